@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# shellcheck shell=bash
+# The only part of the set-up that changes the machine.
+
+missing_packages()
+{
+	comm -23 \
+		<(sed -E 's/#.*//; s/\s+//g; /^$/d' "$lab/packages" | sort -u) \
+		<(dpkg-query -W -f '${db:Status-Status} ${Package}\n' |
+			sed -n 's/^installed //p' | sort -u)
+}
+
+# apt_as_root ARGUMENT...
+apt_as_root()
+{
+	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+		apt-get -o DPkg::Lock::Timeout=600 -o Acquire::Retries=3 "$@"
+}
+
+install_packages()
+{
+	# Stale lists name files that are gone.  An unrelated source may fail.
+	apt_as_root update || true
+
+	# An interrupted installation blocks apt until dpkg has finished it.
+	if compgen -G '/var/lib/dpkg/updates/[0-9]*' >/dev/null; then
+		"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive dpkg --configure -a || true
+	fi
+	apt_as_root install --yes --no-install-recommends --no-remove "$@"
+}
+
+setup_packages()
+{
+	local missing sudo=()
+
+	command -v dpkg-query >/dev/null ||
+		die "the lab needs Debian 12; elsewhere, run it in a Debian 12 container"
+	mapfile -t missing < <(missing_packages)
+	((${#missing[@]})) || return 0
+
+	say "these Debian packages are missing and will be installed: ${missing[*]}"
+	if ((EUID)); then
+		sudo=(sudo)
+		# Ask for a password now, while the prompt is not mixed with progress.
+		sudo true ||
+			die "cannot use sudo; as root, run: apt-get install --no-install-recommends ${missing[*]}"
+	fi
+	step "installing ${#missing[@]} packages" install_packages "${missing[@]}"
+}

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# shellcheck shell=bash
+# Locking, logging and progress for the set-up's components.
+
+die()
+{
+	say "$*"
+	exit 1
+}
+
+# locked NAME COMMAND...: several checkouts may share the cache.
+locked()
+{
+	local name=$1 lock
+
+	shift
+	exec {lock}>"$cache/locks/$name"
+	if ! flock -n "$lock"; then
+		say "waiting for another set-up to finish with $name"
+		flock "$lock"
+	fi
+	"$@"
+	exec {lock}>&-
+}
+
+component()
+{
+	local log=$cache/logs/$1.log
+
+	locked "$1" "setup_${1//-/_}"
+}
+
+# Pass the input to the log, and every 15 seconds show that it is moving.
+log_with_progress()
+{
+	local line start=$SECONDS shown=$SECONDS
+
+	while IFS= read -r line || [[ $line ]]; do
+		printf '%s\n' "$line"
+		if ((SECONDS - shown >= 15)); then
+			shown=$SECONDS
+			say "  $((shown - start)) s: ${line:0:64}"
+		fi
+	done >"$log"
+}
+
+# step TITLE COMMAND...: the output is shown only if COMMAND fails.
+step()
+{
+	local title=$1 status
+
+	shift
+	say "$title"
+	# Testing the pipeline with || would switch off errexit inside COMMAND.
+	set +e
+	(
+		set -e
+		"$@"
+	) </dev/null 2>&1 | log_with_progress
+	status=$?
+	set -e
+	if ((status)); then
+		tail -n 100 "$log" >&2
+		die "failed: $title (log: $log)"
+	fi
+}
+
+# fresh_dir PATH: also clears away what an interrupted run left there.
+fresh_dir()
+{
+	rm -rf "$1"
+	mkdir -p "$1"
+}

@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# shellcheck shell=bash
+# A release build of UCX.  Debian's binary has assertions compiled in, which
+# would flatter ucx1 in a comparison.
+
+ucx_options=(
+	--disable-logging --disable-debug --disable-assertions --disable-params-check
+	--with-verbs --with-rc --with-ud --with-dc --with-mlx5-dv --with-devx
+	--without-rdmacm --without-java --without-go --without-fuse3 --without-cuda
+	--without-rocm --without-knem --without-xpmem --without-ugni
+	--disable-static --disable-backtrace-detail --disable-doxygen-doc
+	--disable-dependency-tracking --enable-silent-rules
+)
+
+ucx_configure()
+{
+	cd "$1/src" || return
+	[[ -x configure ]] || nice ./autogen.sh
+	nice ./configure --prefix="$2" "${ucx_options[@]}"
+}
+
+ucx_install()
+{
+	nice make -C "$1/src" -j "$(nproc)"
+	nice make -C "$1/src" install DESTDIR="$1/staged"
+	mv -T "$1/staged$2" "$2"
+}
+
+setup_ucx()
+{
+	local prefix=$cache/ucx-release work=$cache/ucx-release.partial
+
+	[[ ! -d $prefix ]] || return 0
+	archive_open
+	fresh_dir "$work"
+	step "fetching UCX's source" archive_source ucx "$work/src"
+	step "configuring UCX" ucx_configure "$work" "$prefix"
+	step "building UCX (once; about 4 minutes of CPU time)" ucx_install "$work" "$prefix"
+	rm -r "$work"
+}
