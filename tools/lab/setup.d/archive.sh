@@ -34,15 +34,14 @@ archive_refresh()
 	local file list parts
 
 	eval "$(apt-config shell list Dir::Etc::SourceList/f parts Dir::Etc::SourceParts/d)"
-	fresh_dir "$archive/sources.list.d"
-	mkdir -p "$archive"/{lists/partial,cache/archives/partial}
+	mkdir -p "$archive"/{sources.list.d,lists/partial,cache/archives/partial}
 
 	for file in "$list" "$parts"/*.list; do
 		[[ ! -r $file ]] || one_line_sources <"$file"
-	done >"$archive/sources.list"
+	done | replace_file "$archive/sources.list"
 	for file in "$parts"/*.sources; do
-		deb822_sources <"$file" >"$archive/sources.list.d/${file##*/}"
-	done
+		[[ ! -r $file ]] || deb822_sources <"$file"
+	done | replace_file "$archive/sources.list.d/debian.sources"
 
 	# One broken source need not matter; if it does, the download says so.
 	apt-get "${archive_options[@]}" update || true

@@ -33,13 +33,18 @@ component()
 # Pass the input to the log, and every 15 seconds show that it is moving.
 log_with_progress()
 {
-	local line start=$SECONDS shown=$SECONDS
+	local line latest='' start=$SECONDS shown=$SECONDS status=0
 
-	while IFS= read -r line || [[ $line ]]; do
-		printf '%s\n' "$line"
+	# read returns 1 at the end of the input, and over 128 when it times out.
+	while ((status != 1)); do
+		status=0
+		IFS= read -r -t 5 line || status=$?
+		printf '%s' "$line"
+		((status)) || echo
+		latest=${line:-$latest}
 		if ((SECONDS - shown >= 15)); then
 			shown=$SECONDS
-			say "  $((shown - start)) s: ${line:0:64}"
+			say "  $((shown - start)) s: ${latest:0:64}"
 		fi
 	done >"$log"
 }
@@ -63,6 +68,13 @@ step()
 		tail -n 100 "$log" >&2
 		die "failed: $title (log: $log)"
 	fi
+}
+
+# replace_file PATH: with the input, in one step, since others may be reading it.
+replace_file()
+{
+	cat >"$1.partial"
+	mv "$1.partial" "$1"
 }
 
 # fresh_dir PATH: also clears away what an interrupted run left there.
