@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# shellcheck shell=bash
+# QEMU's command line, and its life.
+#
+# A guest writes to plain files in its directory, which tail(1) follows.  So a
+# slow reader never stalls the guest, and nothing is lost when it stops.
+
+kernel_command_line()
+{
+	local words=(
+		console=ttyS0 panic=-1 oops=panic
+		sysctl.kernel.hung_task_panic=1 sysctl.kernel.hung_task_timeout_secs=60
+		# A busy host must not look like broken timers.
+		tsc=reliable no_timer_check
+		# Seconds of emulated work that test nothing of ours.
+		cryptomgr.notests
+		# QEMU reuses translated code at fixed addresses; the command gets random ones.
+		norandmaps
+	)
+
+	((count)) || words+=(slub_debug=FZP)
+	((!iommu)) || words+=(intel_iommu=on iommu.strict=1 iommu.passthrough=0)
+	echo "${words[*]}"
+}
+
+add_board()
+{
+	qemu+=(
+		-nodefaults -no-user-config -display none -no-reboot -nic none
+		-L /usr/share/seabios -L /usr/share/qemu
+		-machine 'q35,sata=off,smbus=off' -accel tcg -cpu 'max,la57=off'
+		-smp "$cpus" -m 2G -d guest_errors
+		-kernel "$kernel_dir/vmlinux" -initrd "$1/initramfs"
+		-append "$(kernel_command_line)"
+		-fsdev 'local,id=host,path=/,readonly=on,security_model=none,multidevs=remap'
+	)
+	((!count)) || qemu+=(-icount 'shift=0,sleep=off')
+	# The IOMMU has to precede the devices.
+	((!iommu)) || qemu+=(-device 'intel-iommu,intremap=on')
+	qemu+=(-device 'virtio-9p-pci,fsdev=host,mount_tag=host')
+}
+
+# guest/main knows the ports by these numbers.
+add_channels()
+{
+	local directory=${1//,/,,} port=1 name
+
+	qemu+=(
+		-chardev "file,id=console,path=$directory/kernel.log,append=on" -serial chardev:console
+		# Without ioeventfd, a write has reached its file when it returns.
+		-device 'virtio-serial-pci,max_ports=4,ioeventfd=off'
+	)
+	for name in stdout stderr verdict; do
+		qemu+=(
+			-chardev "file,id=$name,path=$directory/$name,append=on"
+			-device "virtserialport,chardev=$name,nr=$((port++))"
+		)
+	done
+}
+
+add_adapters()
+{
+	local properties='' option index
+
+	for option in "${nic_options[@]}"; do
+		properties+=,${option//,/,,}
+	done
+	for ((index = 0; index < nics; index++)); do
+		qemu+=(-device "connectx,id=nic$index$properties")
+	done
+}
+
+# follow PID FILE: copy FILE as it grows, until PID has ended.
+follow()
+{
+	exec tail -c +1 -f -s 0.1 --pid "$1" "$2"
+}
+
+# run_machine GUEST_DIRECTORY: sets machine_status.
+run_machine()
+{
+	local qemu=("$qemu_binary") machine output
+
+	add_board "$1"
+	add_channels "$1"
+	add_adapters
+	touch "$1"/{kernel.log,stdout,stderr,verdict,qemu.log}
+
+	# The parent-death signal stops QEMU even if this script is killed outright.
+	setpriv --pdeathsig TERM timeout --foreground --kill-after 5 "$timeout" \
+		"${qemu[@]}" </dev/null &>>"$1/qemu.log" &
+	machine=$!
+	follow "$machine" "$1/stdout" &
+	output=$!
+	follow "$machine" "$1/stderr" >&2 &
+	if ((verbose)); then
+		follow "$machine" "$1/kernel.log" >&2 &
+		follow "$machine" "$1/qemu.log" >&2 &
+	fi
+
+	# With nobody left to read the output, stop as a command in a pipeline does.
+	wait "$output" || exit
+	machine_status=0
+	wait "$machine" || machine_status=$?
+	wait
+}

@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# shellcheck shell=bash
+# The runner's command line.
+
+kernel=6.12
+nic=ib
+nics=1
+nic_options=()
+hosts=1
+cpus=1
+count=0
+iommu=0
+load_module=1
+timeout=600
+verbose=0
+logs=
+command=()
+
+usage()
+{
+	cat <<-END
+	usage: tools/lab/run [OPTION...] -- COMMAND [ARG...]
+
+	Boot a guest, run COMMAND in it as root, and pass on its output and status.
+
+	  --kernel 6.1|6.12       guest kernel (6.12)
+	  --nic ib                kind of adapter: ConnectX on InfiniBand
+	  --nics N                number of adapters, 0 to 4 (1)
+	  --nic-option KEY=VALUE  set a property of each adapter; repeatable
+	  --cpus N                number of vCPUs, 1 to 16 (1)
+	  --count                 make rdtsc count instructions; one vCPU
+	  --iommu                 put the adapters behind a strict IOMMU
+	  --no-module             leave ucx1.ko unloaded
+	  --timeout SECONDS       time limit, boot included (600)
+	  --verbose               show the kernel's and the adapter's logs live
+	  --logs DIRECTORY        keep those logs, as kernel.log and qemu.log
+
+	The status is 124 after a timeout, and 125 after a kernel warning, a leak
+	or any other failure of the lab.
+	END
+}
+
+# check_number OPTION VALUE MINIMUM MAXIMUM
+check_number()
+{
+	[[ $2 =~ ^(0|[1-9][0-9]{0,8})$ ]] && (($2 >= $3 && $2 <= $4)) && return
+	die "$1 takes a number from $3 to $4, not '$2'"
+}
+
+set_option()
+{
+	case $1 in
+	--kernel) kernel=$2 ;;
+	--nic) nic=$2 ;;
+	--nics) nics=$2 ;;
+	--nic-option) nic_options+=("$2") ;;
+	--hosts) hosts=$2 ;;
+	--cpus) cpus=$2 ;;
+	--timeout) timeout=$2 ;;
+	--logs) logs=$2 ;;
+	*) die "unknown option '$1=$2'; try --help" ;;
+	esac
+}
+
+check_options()
+{
+	local option
+
+	is_one_of "$kernel" "${kernel_series[@]}" ||
+		die "--kernel takes one of ${kernel_series[*]}, not '$kernel'"
+	is_one_of "$nic" ib roce rxe || die "--nic takes ib, roce or rxe, not '$nic'"
+	check_number --nics "$nics" 0 4
+	check_number --hosts "$hosts" 1 16
+	check_number --cpus "$cpus" 1 16
+	check_number --timeout "$timeout" 1 604800
+	for option in "${nic_options[@]}"; do
+		[[ $option =~ ^[[:alnum:]_.-]+= ]] ||
+			die "--nic-option takes KEY=VALUE, not '$option'"
+	done
+
+	[[ $nic == ib ]] || die "--nic $nic is not supported; only --nic ib is"
+	((hosts == 1)) || die "--hosts $hosts is not supported; only one guest is"
+	((!count || cpus == 1)) || die "--count needs one vCPU, not --cpus $cpus"
+	((${#command[@]})) || die "no command given; try --help"
+}
+
+parse_options()
+{
+	while [[ ${1-} == -* ]]; do
+		case $1 in
+		--)
+			shift
+			break
+			;;
+		-h | --help)
+			usage
+			exit
+			;;
+		--count) count=1 ;;
+		--iommu) iommu=1 ;;
+		--no-module) load_module=0 ;;
+		--verbose) verbose=1 ;;
+		--kernel | --nic | --nics | --nic-option | --hosts | --cpus | --timeout | --logs)
+			[[ $# -ge 2 && $2 != -- ]] || die "$1 needs a value; try --help"
+			set_option "$1" "$2"
+			shift
+			;;
+		--*=*) set_option "${1%%=*}" "${1#*=}" ;;
+		*) die "unknown option '$1'; try --help" ;;
+		esac
+		shift
+	done
+	command=("$@")
+	check_options
+}
