@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The command queue: mailboxes, checks common to all commands, dispatch. */
+#ifndef CONNECTX_CMDIF_H
+#define CONNECTX_CMDIF_H
+
+#include "adapter.h"
+
+#define CX_LOG_COMMAND_SLOTS 5
+#define CX_LOG_COMMAND_STRIDE 6
+
+void cx_cmdif_doorbell(CxAdapter *cx, uint32_t slots);
+
+#endif

@@ -1,0 +1,362 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Completion queues. */
+#include "qemu/osdep.h"
+#include "buffer.h"
+#include "cq.h"
+#include "eq.h"
+
+#define INDEX_MASK 0xffffff
+#define ARM_RECORD 4
+#define ARM_SOLICITED BIT(24)
+#define NO_SEQUENCE (-1)
+
+#define CQE_OWNER BIT(0)
+#define CQE_SOLICITED BIT(1)
+#define CQE_SCATTER_SMALL BIT(2)
+#define CQE_SCATTER_LARGE BIT(3)
+#define CQE_GLOBAL BIT(28)
+
+/* A 128-byte CQE has this in its second half. */
+typedef struct CxCqe {
+    uint8_t reserved0[22];
+    uint16_t source_lid;
+    uint32_t source;
+    uint8_t reserved1[4];
+    uint32_t user_index;
+    uint32_t immediate;
+    uint8_t reserved2[4];
+    uint32_t length;
+    uint64_t timestamp;         /* its last byte is an error's syndrome */
+    uint32_t opcode_qpn;
+    uint16_t wqe_counter;
+    uint8_t signature;
+    uint8_t kind_owner;
+} CxCqe;
+
+QEMU_BUILD_BUG_ON(sizeof(CxCqe) != 64);
+
+typedef enum CxArming {
+    CX_DISARMED,
+    CX_ARMED_SOLICITED,
+    CX_ARMED,
+} CxArming;
+
+struct CxCq {
+    CxObject object;
+    uint8_t context[CX_SIZE(cqc)];
+    const CxObject *uar;
+    CxEq *eq;
+    CxBuffer *buffer;
+    uint64_t record;
+    unsigned log_size;
+    unsigned stride;
+    bool ignore_overrun;
+    uint8_t status;
+
+    uint64_t producer;
+    uint64_t solicited_end;     /* the producer after the last solicited CQE */
+    uint32_t consumer;          /* as last read from the record */
+
+    CxArming arming;
+    int arm_sequence;
+    int fired_sequence;
+};
+
+typedef struct CxLateCqe {
+    CxCq *cq;
+    int64_t made;
+    CxCompletion completion;
+} CxLateCqe;
+
+bool cx_cq_has_large_entries(const CxCq *cq)
+{
+    return cq->stride > sizeof(CxCqe);
+}
+
+static void fire(CxCq *cq)
+{
+    cq->arming = CX_DISARMED;
+    cq->fired_sequence = cq->arm_sequence;
+    cx_event_completion(cq->eq, &cq->object);
+}
+
+static bool looks_full(const CxCq *cq)
+{
+    return ((cq->producer - cq->consumer) & INDEX_MASK) >= BIT(cq->log_size);
+}
+
+static bool has_room(CxCq *cq)
+{
+    if (cq->ignore_overrun || !looks_full(cq)) {
+        return true;
+    }
+    cq->object.cx->counters.dma_reads++;
+    cq->consumer = cx_peek_be32(cq->object.cx, cq->record);
+    return !looks_full(cq);
+}
+
+/* Before the first lap, an entry must not look like a completion. */
+static void check_unused(CxCq *cq, uint64_t address)
+{
+    uint8_t last = cx_peek_be32(cq->object.cx, address + sizeof(CxCqe) - 4);
+
+    if (last >> 4 != CX_CQE_INVALID && !(last & CQE_OWNER)) {
+        cx_object_refuse(&cq->object, "entry %" PRIu64 " was not marked "
+                         "invalid", cq->producer);
+    }
+}
+
+static void encode(CxCqe *cqe, const CxCompletion *c, bool owner)
+{
+    *cqe = (CxCqe) {
+        .source_lid = cpu_to_be16(c->source_lid),
+        .source = cpu_to_be32((c->global ? CQE_GLOBAL : 0) | c->sl << 24 |
+                              c->source_qpn),
+        .user_index = cpu_to_be32(c->user_index),
+        .immediate = cpu_to_be32(c->immediate),
+        .length = cpu_to_be32(c->length),
+        .timestamp = cpu_to_be64(c->syndrome ? c->syndrome : cx_now()),
+        .opcode_qpn = cpu_to_be32((uint32_t)c->opcode << 24 | c->qpn),
+        .wqe_counter = cpu_to_be16(c->wqe_counter),
+        .kind_owner = c->kind << 4 | (c->solicited ? CQE_SOLICITED : 0) | owner,
+    };
+    if (c->scatter == CX_SCATTER_SMALL) {
+        memcpy(cqe, c->data, CX_SCATTER_SMALL);
+        cqe->kind_owner |= CQE_SCATTER_SMALL;
+    } else if (c->scatter == CX_SCATTER_LARGE) {
+        cqe->kind_owner |= CQE_SCATTER_LARGE;
+    }
+}
+
+static bool store(CxCq *cq, const CxCompletion *completion)
+{
+    uint64_t offset = (cq->producer & (BIT(cq->log_size) - 1)) * cq->stride;
+    uint64_t address = cx_buffer_address(cq->buffer, offset + cq->stride -
+                                                     sizeof(CxCqe));
+    CxAdapter *cx = cq->object.cx;
+    CxCqe cqe;
+
+    if (cq->producer < BIT(cq->log_size)) {
+        check_unused(cq, address);
+    }
+    /* Hardware writes both halves at once, so only one is counted. */
+    if (completion->scatter == CX_SCATTER_LARGE &&
+        !cx_poke(cx, cx_buffer_address(cq->buffer, offset), completion->data,
+                 CX_SCATTER_LARGE)) {
+        return false;
+    }
+    encode(&cqe, completion, cq->producer >> cq->log_size & 1);
+    return cx_dma_publish(cx, address, (uint8_t *)&cqe, sizeof(cqe));
+}
+
+static void write_cqe(CxCq *cq, const CxCompletion *completion)
+{
+    bool solicited = completion->solicited || completion->syndrome;
+
+    if (cq->status) {
+        return;
+    }
+    if (!has_room(cq)) {
+        cx_object_refuse(&cq->object, "overrun");
+        cq->status = MLX5_CQC_STATUS_CQ_OVERFLOW;
+        cx_event_cq_error(&cq->object, CX_CQ_OVERRUN);
+        return;
+    }
+    if (!store(cq, completion)) {
+        cq->status = MLX5_CQC_STATUS_CQ_WRITE_FAIL;
+        cx_event_cq_error(&cq->object, CX_CQ_ACCESS_ERROR);
+        return;
+    }
+    cq->object.cx->counters.cqes++;
+    cq->producer++;
+    if (completion->reported) {
+        *completion->reported = completion->reported_value;
+    }
+    if (solicited) {
+        cq->solicited_end = cq->producer;
+    }
+    if (cq->arming == CX_ARMED || (cq->arming && solicited)) {
+        fire(cq);
+    } else if (completion->always_event) {
+        cx_event_completion(cq->eq, &cq->object);
+    }
+}
+
+void cx_cq_release_due(CxAdapter *cx)
+{
+    CxLateCqe *late;
+
+    while ((late = g_queue_peek_head(&cx->late_cqes))) {
+        int64_t due = late->made + cx->knobs.completion_delay_us * SCALE_US;
+
+        if (due > cx_now()) {
+            timer_mod_anticipate_ns(cx->cqe_timer, due);
+            return;
+        }
+        write_cqe(late->cq, &late->completion);
+        g_free(g_queue_pop_head(&cx->late_cqes));
+    }
+}
+
+void cx_cq_complete(CxCq *cq, const CxCompletion *completion)
+{
+    CxAdapter *cx = cq->object.cx;
+    CxLateCqe *late;
+
+    if (!cx->knobs.completion_delay_us) {
+        write_cqe(cq, completion);
+        return;
+    }
+    late = g_new(CxLateCqe, 1);
+    *late = (CxLateCqe) { cq, cx_now(), *completion };
+    g_queue_push_tail(&cx->late_cqes, late);
+    cx_cq_release_due(cx);
+}
+
+void cx_cq_settle(CxCq *cq)
+{
+    GQueue *queue = &cq->object.cx->late_cqes;
+    GList *next;
+
+    for (GList *item = queue->head; item; item = next) {
+        CxLateCqe *late = item->data;
+
+        next = item->next;
+        if (late->cq == cq) {
+            write_cqe(cq, &late->completion);
+            g_queue_delete_link(queue, item);
+            g_free(late);
+        }
+    }
+}
+
+static void cqe_timer(void *opaque)
+{
+    cx_cq_release_due(opaque);
+}
+
+void cx_cq_init(CxAdapter *cx)
+{
+    cx->cqe_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, cqe_timer, cx);
+}
+
+void cx_cq_cleanup(CxAdapter *cx)
+{
+    timer_free(cx->cqe_timer);
+}
+
+void cx_cq_doorbell(const CxObject *uar, uint64_t value)
+{
+    CxCq *cq = cx_object_find(uar->cx, CX_CQ, value & INDEX_MASK);
+    uint32_t request = value >> 32;
+    int sequence = extract32(request, 28, 2);
+    uint32_t unread;
+
+    if (!cq || cq->uar != uar) {
+        cx_object_refuse(uar, "it does not own cq 0x%x",
+                         (uint32_t)value & INDEX_MASK);
+        return;
+    }
+    /* Hardware falls back on the record when it has to drop a doorbell. */
+    if (cx_peek_be32(uar->cx, cq->record + ARM_RECORD) != request) {
+        cx_object_refuse(&cq->object, "its arm record differs from the "
+                         "doorbell");
+    }
+    /* Software has not yet seen the event that this request already caused. */
+    if (sequence == cq->fired_sequence) {
+        uar->cx->counters.stale_arms++;
+        return;
+    }
+    cq->arm_sequence = sequence;
+    cq->arming = MAX(cq->arming, request & ARM_SOLICITED ? CX_ARMED_SOLICITED :
+                                                           CX_ARMED);
+    unread = (cq->producer - request) & INDEX_MASK;
+    if (cq->arming == CX_ARMED ? unread :
+                                 cq->producer - cq->solicited_end < unread) {
+        fire(cq);
+    }
+}
+
+static void finalize_cq(CxObject *object)
+{
+    g_free(container_of(object, CxCq, object)->buffer);
+}
+
+/* Fields that the kernel's header leaves unnamed. */
+#define CQC_RECORD_UMEM { CX_OFFSET(create_cq_in, cq_context) + 0x20, 32 }
+#define CQ_UMEM_OFFSET { 0x280, 64 }
+#define CQ_UMEM { 0x2c0, 32 }
+
+static void create_cq(CxCommand *cmd)
+{
+    const uint8_t *cqc = CX_AT(create_cq_in, cmd->in, cq_context);
+    CxObject *uar = cx_command_use(cmd, CX_UAR, CX_GET(cqc, cqc, uar_page));
+    CxEq *eq = cx_command_use(cmd, CX_EQ,
+                              CX_GET(cqc, cqc, c_eqn_or_apu_element));
+    unsigned log_size = CX_GET(cqc, cqc, log_cq_size);
+    unsigned stride = sizeof(CxCqe) << CX_GET(cqc, cqc, cqe_sz);
+    g_autofree CxBuffer *buffer = NULL;
+    uint64_t record;
+    CxCq *cq;
+
+    cx_require(cmd, log_size <= CX_LOG_MAX_CQ_SIZE, "the queue is too long");
+    cx_require(cmd, stride <= 2 * sizeof(CxCqe), "a CQE has 64 or 128 bytes");
+    record = cx_record_address(cmd, &(CxRecordSpec) {
+        .size = 8,
+        .address = CX_GET(cqc, cqc, dbr_addr),
+        .in_umem = CX_GET(cqc, cqc, dbr_umem_valid),
+        .umem = cx_field_get(cmd->in, (CxField)CQC_RECORD_UMEM),
+    });
+    buffer = cx_buffer_new(cmd, &(CxBufferSpec) {
+        .size = (uint64_t)stride << log_size,
+        .log_page_size = CX_GET(cqc, cqc, log_page_size),
+        .page_offset = CX_GET(cqc, cqc, page_offset),
+        .in_umem = CX_GET(create_cq_in, cmd->in, cq_umem_valid),
+        .umem = cx_field_get(cmd->in, (CxField)CQ_UMEM),
+        .umem_offset = cx_field_get(cmd->in, (CxField)CQ_UMEM_OFFSET),
+    });
+    cq = cx_command_create(cmd, CX_CQ, sizeof(*cq));
+    if (!cq) {
+        return;
+    }
+    cq->object.finalize = finalize_cq;
+    memcpy(cq->context, cqc, sizeof(cq->context));
+    cq->uar = uar;
+    cq->eq = eq;
+    cq->buffer = g_steal_pointer(&buffer);
+    cq->record = record;
+    cq->log_size = log_size;
+    cq->stride = stride;
+    cq->ignore_overrun = CX_GET(cqc, cqc, oi);
+    cq->fired_sequence = NO_SEQUENCE;
+}
+
+static void query_cq(CxCommand *cmd)
+{
+    uint8_t *cqc = CX_AT(query_cq_out, cmd->out, cq_context);
+    const CxCq *cq = cx_command_target(cmd, CX_CQ);
+
+    if (cq) {
+        memcpy(cqc, cq->context, sizeof(cq->context));
+        CX_SET(cqc, cqc, status, cq->status);
+        CX_SET(cqc, cqc, producer_counter, cq->producer);
+        CX_SET(cqc, cqc, consumer_counter, cx_peek_be32(cmd->cx, cq->record));
+    }
+}
+
+#define CQC(name) CX_FIELD(create_cq_in, cq_context.name)
+
+const CxHandler cx_cq_handlers[] = {
+    CX_HANDLER(CREATE_CQ, create_cq, .run = create_cq,
+               .fields = CX_FIELDS(CQC(cqe_sz), CQC(oi), CQC(log_cq_size),
+                                   CQC(uar_page), CQC(c_eqn_or_apu_element),
+                                   CQC(log_page_size), CQC(page_offset),
+                                   CQC(dbr_addr), CQC(dbr_umem_valid),
+                                   CQC_RECORD_UMEM, CQ_UMEM, CQ_UMEM_OFFSET,
+                                   CX_FIELD(create_cq_in, cq_umem_valid))),
+    CX_HANDLER(QUERY_CQ, query_cq, .run = query_cq,
+               .out_size = CX_SIZE(query_cq_out),
+               .fields = CX_FIELDS(CX_OBJECT_NUMBER)),
+    CX_DESTROYER(DESTROY_CQ, destroy_cq, CX_CQ),
+    { }
+};

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The switch that joins all adapters, and the faults that it can inject. */
+#ifndef CONNECTX_FABRIC_H
+#define CONNECTX_FABRIC_H
+
+#include "qemu/queue.h"
+#include "packet.h"
+
+#define CX_MAX_UNICAST_LID 0xbfff
+
+typedef struct CxPort CxPort;
+
+struct CxPort {
+    uint16_t lid;
+    uint64_t guid;
+    bool up;
+    void (*receive)(CxPort *port, const CxPacket *packet);
+    QLIST_ENTRY(CxPort) link;
+};
+
+typedef struct CxFabricKnobs {
+    uint64_t drop_next;
+    uint64_t drop_acks;
+    uint64_t drop_ud;
+    uint64_t drop_every;
+    uint64_t delay_us;
+    uint64_t reorder;
+    uint64_t reorder_us;
+} CxFabricKnobs;
+
+extern CxFabricKnobs cx_fabric_knobs;
+
+/* Assigns a LID and a GUID to a port that has none. */
+bool cx_fabric_attach(CxPort *port, Error **errp);
+void cx_fabric_detach(CxPort *port);
+void cx_port_gid(const CxPort *port, uint8_t *gid);
+
+/*
+ * Sending takes the packet over and only queues it, so no receiver runs inside
+ * a sender.  False means that it was lost.  Every register write and timer
+ * that may have sent something ends with cx_fabric_run().
+ */
+bool cx_fabric_send(CxPort *port, CxPacket *packet);
+void cx_fabric_run(void);
+
+void cx_fabric_restart_pattern(void);
+void cx_fabric_latency_changed(void);
+
+#endif

@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Bringing the adapter up and down, and what it says that it can do. */
+#include "qemu/osdep.h"
+#include "command.h"
+#include "mkey.h"
+
+#define ISSI 1
+#define MELLANOX_OUI 0x0002c9
+#define CAPABILITY_GENERAL 0
+#define CAPABILITY_ATOMIC 3
+#define CLOCK_MHZ 1000
+#define ATOMIC_SIZES (4 | 8)
+/* Compare-and-swap and fetch-and-add, each plain and masked. */
+#define ATOMIC_OPERATIONS 0xf
+
+#define CAP(name, value) { CX_FIELD(cmd_hca_cap, name), value }
+
+static const struct {
+    CxField field;
+    uint32_t value;
+} general_capabilities[] = {
+    CAP(num_ports, 1),
+    CAP(ib_virt, 1),            /* port attributes by command, not by MAD */
+    CAP(local_ca_ack_delay, 8),
+    CAP(rc, 1),
+    CAP(ud, 1),
+    CAP(dct, 1),
+    CAP(xrc, 1),                /* mlx5_ib's own resources need it */
+    CAP(atomic, 1),
+    CAP(bf, 1),
+    CAP(cq_oi, 1),
+    CAP(cqe_version, 1),
+    CAP(compact_address_vector, 1),
+    CAP(sctr_data_cqe, 1),
+    CAP(fixed_buffer_size, 1),
+    CAP(umr_extended_translation_offset, 1),
+    CAP(pkv, 1),
+    CAP(qkv, 1),
+
+    CAP(log_max_qp, CX_LOG_MAX_OBJECTS),
+    CAP(log_max_sq, CX_LOG_MAX_OBJECTS),
+    CAP(log_max_cq, CX_LOG_MAX_OBJECTS),
+    CAP(log_max_srq, CX_LOG_MAX_OBJECTS),
+    CAP(log_max_rmp, CX_LOG_MAX_OBJECTS),
+    CAP(log_max_pd, CX_LOG_MAX_OBJECTS),
+    CAP(log_max_xrcd, CX_LOG_MAX_OBJECTS),
+    CAP(log_max_umem, CX_LOG_MAX_OBJECTS),
+    CAP(log_max_uctx, 16),
+    CAP(log_max_mkey, 24),
+    CAP(log_max_eq, 8),
+
+    CAP(log_max_qp_sz, CX_LOG_MAX_QUEUE_SIZE),
+    CAP(log_max_srq_sz, CX_LOG_MAX_QUEUE_SIZE),
+    CAP(log_max_wq_sz, CX_LOG_MAX_QUEUE_SIZE),
+    CAP(log_max_cq_sz, CX_LOG_MAX_CQ_SIZE),
+    CAP(log_max_eq_sz, CX_LOG_MAX_CQ_SIZE),
+    CAP(max_wqe_sz_sq, CX_MAX_SEND_WQE),
+    CAP(max_wqe_sz_sq_dc, CX_MAX_SEND_WQE),
+    CAP(max_wqe_sz_rq, CX_MAX_RECEIVE_WQE),
+    CAP(log_max_msg, CX_LOG_MAX_MESSAGE),
+    CAP(log_max_ra_req_qp, CX_LOG_MAX_READS),
+    CAP(log_max_ra_res_qp, CX_LOG_MAX_READS),
+    CAP(log_max_ra_req_dc, CX_LOG_MAX_READS),
+    CAP(log_max_ra_res_dc, CX_LOG_MAX_READS),
+    CAP(log_max_mrw_sz, 64),
+    CAP(log_max_klm_list_size, CX_LOG_MAX_INDIRECT_LIST),
+    CAP(max_indirection, CX_MAX_INDIRECTION),
+
+    CAP(log_pg_sz, CX_PAGE_SHIFT),
+    CAP(uar_sz, CX_LOG_BAR_SIZE - 20),
+    CAP(log_bf_reg_size, CX_LOG_BLUEFLAME_SIZE),
+    CAP(device_frequency_mhz, CLOCK_MHZ),
+    CAP(device_frequency_khz, CLOCK_MHZ * 1000),
+};
+
+static void query_capabilities(CxCommand *cmd)
+{
+    unsigned mode = CX_GET(query_hca_cap_in, cmd->in, op_mod);
+    uint8_t *caps = CX_AT(query_hca_cap_out, cmd->out, capability);
+
+    /* Every other kind is all zeros: not supported. */
+    if (mode >> 1 == CAPABILITY_GENERAL) {
+        for (size_t i = 0; i < ARRAY_SIZE(general_capabilities); i++) {
+            cx_field_set(caps, general_capabilities[i].field,
+                         general_capabilities[i].value);
+        }
+    } else if (mode >> 1 == CAPABILITY_ATOMIC) {
+        CX_SET(atomic_caps, caps, atomic_operations, ATOMIC_OPERATIONS);
+        CX_SET(atomic_caps, caps, atomic_size_qp, ATOMIC_SIZES);
+        CX_SET(atomic_caps, caps, atomic_size_dc, ATOMIC_SIZES);
+        CX_SET(atomic_caps, caps, supported_atomic_req_8B_endianness_mode_1, 1);
+        CX_SET(atomic_caps, caps, atomic_req_8B_endianness_mode,
+               cmd->cx->host_order_atomics);
+    }
+}
+
+/* The driver sends whole structures, but only a few fields are writable. */
+static void set_capabilities(CxCommand *cmd)
+{
+    unsigned kind = CX_GET(set_hca_cap_in, cmd->in, op_mod) >> 1;
+    const uint8_t *caps = CX_AT(set_hca_cap_in, cmd->in, capability);
+
+    cx_require(cmd, !cmd->cx->initialized, "INIT_HCA has fixed them");
+    if (kind == CAPABILITY_GENERAL) {
+        cx_require(cmd, !CX_GET(cmd_hca_cap, caps, uar_4k) &&
+                   !CX_GET(cmd_hca_cap, caps, log_uar_page_sz),
+                   "only 4 KiB UAR pages are modelled");
+        return;
+    }
+    cx_require(cmd, kind == CAPABILITY_ATOMIC, "kind %u is read-only", kind);
+    if (!cmd->status) {
+        cmd->cx->host_order_atomics =
+            CX_GET(atomic_caps, caps, atomic_req_8B_endianness_mode);
+    }
+}
+
+/* For queries whose true answer is zero: no pages wanted, no bond. */
+static void succeed(CxCommand *cmd)
+{
+}
+
+static void manage_pages(CxCommand *cmd)
+{
+    cx_require(cmd, !CX_GET(manage_pages_in, cmd->in, input_num_entries),
+               "no pages were asked for");
+}
+
+static void query_issi(CxCommand *cmd)
+{
+    CX_SET(query_issi_out, cmd->out, current_issi, ISSI);
+    CX_SET(query_issi_out, cmd->out, supported_issi_dw0, BIT(ISSI));
+}
+
+static void set_issi(CxCommand *cmd)
+{
+    cx_require(cmd, CX_GET(set_issi_in, cmd->in, current_issi) == ISSI,
+               "only interface step %d is modelled", ISSI);
+}
+
+static void init_hca(CxCommand *cmd)
+{
+    cmd->cx->initialized = true;
+}
+
+static void teardown_hca(CxCommand *cmd)
+{
+    CxAdapter *cx = cmd->cx;
+
+    for (CxType type = 0; type < CX_TYPES; type++) {
+        if (cx->counters.objects[type]) {
+            cx_refuse(cx, "TEARDOWN_HCA: %" PRIu64 " of type %s were leaked",
+                      cx->counters.objects[type], cx_type_name(type));
+        }
+    }
+    cx_adapter_reset(cx);
+}
+
+static void reset_function(CxCommand *cmd)
+{
+    cx_adapter_reset(cmd->cx);
+}
+
+static void query_adapter(CxCommand *cmd)
+{
+    static const char board[] = "LAB0000000001";
+    uint8_t *block = CX_AT(query_adapter_out, cmd->out, query_adapter_struct);
+
+    CX_SET(query_adapter_param_block, block, ieee_vendor_id, MELLANOX_OUI);
+    memcpy(CX_AT(query_adapter_param_block, block, vsd_contd_psid), board,
+           sizeof(board));
+}
+
+static void query_special_contexts(CxCommand *cmd)
+{
+    CX_SET(query_special_contexts_out, cmd->out, resd_lkey, CX_RESERVED_LKEY);
+}
+
+#define OP_MOD CX_FIELD(any_in, op_mod)
+
+const CxHandler cx_hca_handlers[] = {
+    CX_HANDLER(ENABLE_HCA, enable_hca, .run = reset_function),
+    CX_HANDLER(DISABLE_HCA, disable_hca, .run = reset_function),
+    CX_HANDLER(INIT_HCA, init_hca, .run = init_hca),
+    CX_HANDLER(TEARDOWN_HCA, teardown_hca, .run = teardown_hca),
+    CX_HANDLER(QUERY_ISSI, query_issi, .run = query_issi,
+               .out_size = CX_SIZE(query_issi_out)),
+    CX_HANDLER(SET_ISSI, set_issi, .run = set_issi,
+               .fields = CX_FIELDS(CX_FIELD(set_issi_in, current_issi))),
+    CX_HANDLER(QUERY_PAGES, query_pages, .run = succeed,
+               .fields = CX_FIELDS(OP_MOD)),
+    CX_HANDLER(MANAGE_PAGES, manage_pages, .run = manage_pages,
+               .fields = CX_FIELDS(OP_MOD, CX_FIELD(manage_pages_in,
+                                                    input_num_entries))),
+    CX_HANDLER(QUERY_HCA_CAP, query_hca_cap, .run = query_capabilities,
+               .out_size = CX_SIZE(any_out) + CX_SIZE(cmd_hca_cap),
+               .fields = CX_FIELDS(OP_MOD)),
+    CX_HANDLER(SET_HCA_CAP, set_hca_cap, .run = set_capabilities,
+               .fields = CX_FIELDS(OP_MOD,
+                                   CX_FIELD(set_hca_cap_in, capability))),
+    CX_HANDLER(QUERY_ADAPTER, query_adapter, .run = query_adapter,
+               .out_size = CX_SIZE(query_adapter_out)),
+    CX_HANDLER(QUERY_SPECIAL_CONTEXTS, query_special_contexts,
+               .run = query_special_contexts),
+    CX_HANDLER(QUERY_LAG, query_lag, .run = succeed),
+    CX_HANDLER(NOP, nop, .run = succeed),
+    { }
+};

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The port: its attributes, its link, and the way in for packets. */
+#ifndef CONNECTX_PORT_H
+#define CONNECTX_PORT_H
+
+#include "adapter.h"
+
+bool cx_port_init(CxAdapter *cx, Error **errp);
+void cx_port_cleanup(CxAdapter *cx);
+void cx_port_link_changed(CxAdapter *cx);
+
+#endif
