@@ -1,0 +1,493 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR BSD-2-Clause */
+/*
+ * The interface of /dev/ucx1.
+ *
+ * One open file holds one context: the queues and keys of one worker on one
+ * port. Every argument starts with its own size and may grow at the end, so
+ * the command numbers carry no size. Fields named out_* are written by the
+ * kernel; reserved fields, unknown flags and an unknown tail must be zero.
+ *
+ * An errno means the same for every command:
+ *
+ *   E2BIG       the argument has a non-zero tail that this module lacks
+ *   EAGAIN      rate limit; repeat the command later
+ *   EBADFD      the file has no context yet, or has one already
+ *   EDQUOT      RLIMIT_MEMLOCK would be exceeded
+ *   EFAULT      bad pointer, or memory that cannot be pinned as asked
+ *   EINVAL      a field is out of range
+ *   EIO         the adapter refused a command
+ *   ENETDOWN    the port is not active
+ *   ENODEV      no such port, or the context has lost its device
+ *   ENOENT      no such object
+ *   ENOKEY      the port is not a member of the partition
+ *   ENOSPC      the context or the adapter has no more objects of this kind
+ *   EOPNOTSUPP  the device cannot do this, or a flag is unknown
+ *   EPERM       the context belongs to another address space
+ */
+#ifndef _UAPI_UCX1_IOCTL_H
+#define _UAPI_UCX1_IOCTL_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define UCX1_ABI_VERSION 1
+#define UCX1_IOC_TYPE 0xcf
+
+enum {
+	UCX1_CMD_QUERY_PORT,
+	UCX1_CMD_OPEN,
+	UCX1_CMD_CLOSE,
+	UCX1_CMD_QUERY_ADDRESS,
+	UCX1_CMD_REGISTER,
+	UCX1_CMD_DEREGISTER,
+	UCX1_CMD_CREATE_DCI,
+	UCX1_CMD_RESET_DCI,
+	UCX1_CMD_RESOLVE,
+	UCX1_CMD_CREATE_ENDPOINT,
+	UCX1_CMD_START_ENDPOINT,
+	UCX1_CMD_ADOPT_ENDPOINT,
+	UCX1_CMD_ABORT_ENDPOINT,
+	UCX1_CMD_DESTROY_ENDPOINT,
+	UCX1_CMD_READ_EVENTS,
+	UCX1_CMD_ARM,
+	UCX1_CMD_WAKE,
+};
+
+#define UCX1_IOC(name) _IO(UCX1_IOC_TYPE, UCX1_CMD_##name)
+
+/* What a port can do. */
+enum {
+	UCX1_CAP_DC = 1 << 0,
+	/* Write-combining is known to work, so BlueFlame is safe to use. */
+	UCX1_CAP_WRITE_COMBINING = 1 << 1,
+	UCX1_CAP_BLUEFLAME = 1 << 2,
+	UCX1_CAP_ATOMIC = 1 << 3,
+	/* 32- and 64-bit masked compare-and-swap and fetch-and-add. */
+	UCX1_CAP_MASKED_ATOMIC = 1 << 4,
+	/* 64-bit atomics reply in host order; all others reply big-endian. */
+	UCX1_CAP_ATOMIC64_HOST_ORDER = 1 << 5,
+};
+
+/**
+ * struct ucx1_ioc_query_port - UCX1_IOC(QUERY_PORT); needs no context
+ * @size: sizeof(struct ucx1_ioc_query_port)
+ * @index: the port with the lowest index not below this; updated to its own
+ * @out_abi_version: UCX1_ABI_VERSION of the module
+ * @out_caps: UCX1_CAP_*
+ * @out_number: the port's number on its device
+ * @out_active: 1 if the port can carry traffic
+ * @out_device: name of the RDMA device
+ * @out_unsupported: why the port cannot be served; empty if it can
+ */
+struct ucx1_ioc_query_port {
+	__u32 size;
+	__u32 index;
+	__u32 out_abi_version;
+	__u32 out_caps;
+	__u32 out_number;
+	__u32 out_active;
+	char out_device[64];
+	char out_unsupported[96];
+};
+
+/**
+ * struct ucx1_ioc_area - memory to pass to mmap() with MAP_SHARED
+ * @offset: file offset
+ * @length: exact length of the mapping
+ */
+struct ucx1_ioc_area {
+	__aligned_u64 offset;
+	__aligned_u64 length;
+};
+
+/**
+ * struct ucx1_ioc_status - the read-only status page
+ * @events: advances whenever there is something for the process to look at
+ * @lost: 1 once the context's queues and keys are gone
+ * @address_changes: advances when QUERY_ADDRESS has a new answer
+ *
+ * The kernel writes @events last, with release ordering.
+ */
+struct ucx1_ioc_status {
+	__u32 events;
+	__u32 lost;
+	__u32 address_changes;
+};
+
+enum {
+	/* Make a DC target, so that peers can send without connecting. */
+	UCX1_OPEN_DC = 1 << 0,
+	/* Put a route header in every packet, also within the subnet. */
+	UCX1_OPEN_GLOBAL_ROUTE = 1 << 1,
+};
+
+#define UCX1_RECORD_SIZE 8
+#define UCX1_RECEIVE_STRIDE 32
+#define UCX1_SEND_BLOCK 64
+#define UCX1_MAX_QUEUES 65536
+#define UCX1_MAX_DCIS 320
+
+/* An endpoint's handle is its index, never 0, and a count of the index's uses. */
+#define UCX1_ENDPOINT_INDEX_BITS 20
+#define UCX1_ENDPOINT_HANDLE_BITS 24
+
+/**
+ * struct ucx1_ioc_open - UCX1_IOC(OPEN): give the file its context
+ * @size: sizeof(struct ucx1_ioc_open)
+ * @flags: UCX1_OPEN_*
+ * @port_index: from QUERY_PORT
+ * @cq_entries: a power of two
+ * @cqe_size: 64 or 128
+ * @receive_entries: a power of two
+ * @send_blocks: blocks in each send ring, a power of two
+ * @max_queues: most RC QPs and DCIs at a time; their ids are below this
+ * @max_endpoints: endpoint indices are at most this
+ * @max_optional_rc: most RC QPs before UCX1_START_OPTIONAL is declined
+ * @pkey: partition, or 0 for the first in the port's table
+ * @service_level: 0 to 15
+ * @ack_timeout: 4.096 us times two to this power, 1 to 31
+ * @retries: after a timeout, 0 to 7
+ * @rnr_timer: InfiniBand's code for the receiver-not-ready delay
+ * @dc_rnr_retries: 0 to 6; RC retries without limit
+ * @reserved: zero
+ * @out_id: names the context under /sys/class/ucx1
+ * @out_cq_record: offset of the CQ's doorbell record in @out_records
+ * @out_receive_record: likewise, for the receive queue
+ * @out_doorbell_offset: the first doorbell register in @out_doorbell
+ * @out_doorbell_stride: distance to the second one
+ * @out_reserved: zero
+ * @out_status: struct ucx1_ioc_status
+ * @out_records: doorbell records, written by the process
+ * @out_doorbell: the adapter's doorbell page, write-only
+ * @out_cq: the completion ring, for sends and receives alike
+ * @out_receive: the shared receive ring, a linked list that starts at entry 0
+ */
+struct ucx1_ioc_open {
+	__u32 size;
+	__u32 flags;
+	__u32 port_index;
+	__u32 cq_entries;
+	__u32 cqe_size;
+	__u32 receive_entries;
+	__u32 send_blocks;
+	__u32 max_queues;
+	__u32 max_endpoints;
+	__u32 max_optional_rc;
+	__u16 pkey;
+	__u8 service_level;
+	__u8 ack_timeout;
+	__u8 retries;
+	__u8 rnr_timer;
+	__u8 dc_rnr_retries;
+	__u8 reserved;
+	__u32 out_id;
+	__u32 out_cq_record;
+	__u32 out_receive_record;
+	__u32 out_doorbell_offset;
+	__u32 out_doorbell_stride;
+	__u32 out_reserved;
+	struct ucx1_ioc_area out_status;
+	struct ucx1_ioc_area out_records;
+	struct ucx1_ioc_area out_doorbell;
+	struct ucx1_ioc_area out_cq;
+	struct ucx1_ioc_area out_receive;
+};
+
+/**
+ * struct ucx1_ioc_plain - argument of commands that need none
+ * @size: sizeof(struct ucx1_ioc_plain)
+ * @reserved: zero
+ *
+ * UCX1_IOC(CLOSE) ends the context and tells its peers that this was meant.
+ * UCX1_IOC(WAKE) advances the status page and wakes poll(), from any thread.
+ */
+struct ucx1_ioc_plain {
+	__u32 size;
+	__u32 reserved;
+};
+
+/**
+ * struct ucx1_ioc_object - argument of commands that take one object
+ * @size: sizeof(struct ucx1_ioc_object)
+ * @handle: the object
+ *
+ * UCX1_IOC(DEREGISTER) takes a region.
+ *
+ * UCX1_IOC(RESET_DCI) takes a queue id, discards the queue's work and starts
+ * it again at index 0. If it fails with anything but EAGAIN, the DCI is gone.
+ *
+ * UCX1_IOC(ABORT_ENDPOINT) tells the other end and destroys the endpoint's RC
+ * queue. UCX1_IOC(DESTROY_ENDPOINT) also frees the handle.
+ */
+struct ucx1_ioc_object {
+	__u32 size;
+	__u32 handle;
+};
+
+enum {
+	/* Packets to this port need a route header. */
+	UCX1_LOCATION_GLOBAL = 1 << 0,
+};
+
+/**
+ * struct ucx1_ioc_location - where a port is on the fabric
+ * @gid: its GID
+ * @lid: its LID
+ * @flags: UCX1_LOCATION_*
+ */
+struct ucx1_ioc_location {
+	__u8 gid[16];
+	__u16 lid;
+	__u16 flags;
+};
+
+/**
+ * struct ucx1_ioc_identity - what a kernel needs to reach a context
+ * @epoch: drawn when the module took on the port
+ * @cookie: drawn when the context was opened; a secret
+ * @context: the context's id
+ * @control_qpn: the port's control QP
+ * @location: the port
+ * @reserved: zero
+ */
+struct ucx1_ioc_identity {
+	__aligned_u64 epoch;
+	__aligned_u64 cookie;
+	__u32 context;
+	__u32 control_qpn;
+	struct ucx1_ioc_location location;
+	__u32 reserved;
+};
+
+/**
+ * struct ucx1_ioc_query_address - UCX1_IOC(QUERY_ADDRESS)
+ * @size: sizeof(struct ucx1_ioc_query_address)
+ * @out_flush_key: lets a peer read 8 zero bytes at address 0
+ * @out_identity: of this context
+ * @out_dc_key: access key of the DC target
+ * @out_dc_target: its number, or 0 if there is none
+ * @out_pkey: the partition in use
+ * @out_mtu: in bytes
+ */
+struct ucx1_ioc_query_address {
+	__u32 size;
+	__u32 out_flush_key;
+	struct ucx1_ioc_identity out_identity;
+	__aligned_u64 out_dc_key;
+	__u32 out_dc_target;
+	__u16 out_pkey;
+	__u16 out_mtu;
+};
+
+enum {
+	UCX1_REGION_LOCAL_WRITE = 1 << 0,
+	UCX1_REGION_REMOTE_READ = 1 << 1,
+	UCX1_REGION_REMOTE_WRITE = 1 << 2,
+	UCX1_REGION_REMOTE_ATOMIC = 1 << 3,
+};
+
+/**
+ * struct ucx1_ioc_register - UCX1_IOC(REGISTER): pin memory and make a key
+ * @size: sizeof(struct ucx1_ioc_register)
+ * @access: UCX1_REGION_*; remote writes and atomics need local write too
+ * @address: first byte
+ * @length: not 0
+ * @out_handle: for DEREGISTER
+ * @out_key: local and remote key
+ */
+struct ucx1_ioc_register {
+	__u32 size;
+	__u32 access;
+	__aligned_u64 address;
+	__aligned_u64 length;
+	__u32 out_handle;
+	__u32 out_key;
+};
+
+/**
+ * struct ucx1_ioc_queue - a send queue
+ * @id: appears as the user index in its completions
+ * @qpn: for its control segments
+ * @record: offset of its doorbell record in the context's records
+ * @blocks: size of the ring
+ * @ring: holds the ring twice in a row, so a WQE may run past the end
+ */
+struct ucx1_ioc_queue {
+	__u32 id;
+	__u32 qpn;
+	__u32 record;
+	__u32 blocks;
+	struct ucx1_ioc_area ring;
+};
+
+/**
+ * struct ucx1_ioc_create_dci - UCX1_IOC(CREATE_DCI)
+ * @size: sizeof(struct ucx1_ioc_create_dci)
+ * @reserved: zero
+ * @out_queue: ready to send; lives as long as the context
+ */
+struct ucx1_ioc_create_dci {
+	__u32 size;
+	__u32 reserved;
+	struct ucx1_ioc_queue out_queue;
+};
+
+#define UCX1_VECTOR_SIZE 48
+
+/**
+ * struct ucx1_ioc_resolve - UCX1_IOC(RESOLVE): find the path to a port
+ * @size: sizeof(struct ucx1_ioc_resolve)
+ * @location: the port
+ * @out_vector: a WQE address vector without key and target number; only the
+ *	first 16 bytes count unless its extension bit is set
+ */
+struct ucx1_ioc_resolve {
+	__u32 size;
+	struct ucx1_ioc_location location;
+	__u8 out_vector[UCX1_VECTOR_SIZE];
+};
+
+/* Why an endpoint failed. These values also go on the wire. */
+enum ucx1_ioc_failure {
+	UCX1_FAILURE_NONE,
+	UCX1_FAILURE_ENDPOINT_CLOSED,
+	UCX1_FAILURE_ENDPOINT_ABORTED,
+	UCX1_FAILURE_ENDPOINT_REMOVED,
+	UCX1_FAILURE_WORKER_CLOSED,
+	UCX1_FAILURE_WORKER_DIED,
+	UCX1_FAILURE_NO_WORKER,
+	UCX1_FAILURE_NO_ANSWER,
+	UCX1_FAILURE_HOST_SILENT,
+	UCX1_FAILURE_HOST_RESTARTED,
+	UCX1_FAILURE_ADDRESS_CHANGED,
+	UCX1_FAILURE_DEVICE_LOST,
+	UCX1_FAILURE_PEER_RESOURCES,
+	UCX1_FAILURE_LOCAL_RESOURCES,
+	UCX1_FAILURE_LOCAL_MEMLOCK,
+	UCX1_FAILURE_COUNT
+};
+
+enum {
+	/* @peer_handle is valid. */
+	UCX1_ENDPOINT_PAIRED = 1 << 0,
+	/* @queue is valid and connected. */
+	UCX1_ENDPOINT_RC = 1 << 1,
+};
+
+/**
+ * struct ucx1_ioc_endpoint - the state of an endpoint
+ * @handle: the endpoint
+ * @flags: UCX1_ENDPOINT_*
+ * @failure: enum ucx1_ioc_failure
+ * @peer_handle: the other end's handle
+ * @queue: the RC queue
+ */
+struct ucx1_ioc_endpoint {
+	__u32 handle;
+	__u32 flags;
+	__u32 failure;
+	__u32 peer_handle;
+	struct ucx1_ioc_queue queue;
+};
+
+/* How an endpoint finds its other end. */
+enum ucx1_ioc_match {
+	/* The n-th endpoints that two contexts make to each other are a pair. */
+	UCX1_MATCH_IN_ORDER,
+	/* The kernel picks a number, which the peer can claim if it is told. */
+	UCX1_MATCH_OWN_NUMBER,
+	/* Claim the other end of the peer's UCX1_MATCH_OWN_NUMBER endpoint. */
+	UCX1_MATCH_PEER_NUMBER,
+};
+
+/**
+ * struct ucx1_ioc_create_endpoint - UCX1_IOC(CREATE_ENDPOINT); sends nothing
+ * @size: sizeof(struct ucx1_ioc_create_endpoint)
+ * @match: enum ucx1_ioc_match
+ * @peer: the other context
+ * @number: given for UCX1_MATCH_PEER_NUMBER, otherwise 0 and returned
+ * @reserved: zero
+ * @out_state: not blank if the peer connected first
+ */
+struct ucx1_ioc_create_endpoint {
+	__u32 size;
+	__u32 match;
+	struct ucx1_ioc_identity peer;
+	__u32 number;
+	__u32 reserved;
+	struct ucx1_ioc_endpoint out_state;
+};
+
+enum {
+	/* Learn the other end's handle, and hear when it closes. */
+	UCX1_START_PAIR = 1 << 0,
+	/* Connect an RC queue, which pairs the ends too. */
+	UCX1_START_RC = 1 << 1,
+	/* With UCX1_START_RC: carry on without it if either side declines. */
+	UCX1_START_OPTIONAL = 1 << 2,
+};
+
+/**
+ * struct ucx1_ioc_start_endpoint - UCX1_IOC(START_ENDPOINT)
+ * @size: sizeof(struct ucx1_ioc_start_endpoint)
+ * @handle: the endpoint
+ * @flags: UCX1_START_*
+ * @reserved: zero
+ *
+ * Subscribes to the peer's death, and starts what @flags ask for. It does not
+ * wait: the outcome arrives as an event.
+ */
+struct ucx1_ioc_start_endpoint {
+	__u32 size;
+	__u32 handle;
+	__u32 flags;
+	__u32 reserved;
+};
+
+/**
+ * struct ucx1_ioc_adopt_endpoint - UCX1_IOC(ADOPT_ENDPOINT)
+ * @size: sizeof(struct ucx1_ioc_adopt_endpoint)
+ * @queue_id: an RC queue that a message arrived on
+ * @out_state: of its endpoint, with a valid queue
+ *
+ * An endpoint that only the peer asked for is the kernel's to destroy. Once
+ * adopted it is the process's, and has events, but can still be claimed.
+ */
+struct ucx1_ioc_adopt_endpoint {
+	__u32 size;
+	__u32 queue_id;
+	struct ucx1_ioc_endpoint out_state;
+};
+
+#define UCX1_EVENT_BATCH 8
+
+/**
+ * struct ucx1_ioc_read_events - UCX1_IOC(READ_EVENTS)
+ * @size: sizeof(struct ucx1_ioc_read_events)
+ * @out_count: entries filled; more may wait if this is UCX1_EVENT_BATCH
+ * @out_events: endpoints whose state changed since it was last read
+ */
+struct ucx1_ioc_read_events {
+	__u32 size;
+	__u32 out_count;
+	struct ucx1_ioc_endpoint out_events[UCX1_EVENT_BATCH];
+};
+
+/**
+ * struct ucx1_ioc_arm - UCX1_IOC(ARM): prepare to sleep in poll()
+ * @size: sizeof(struct ucx1_ioc_arm)
+ * @consumed: number of completions taken so far
+ * @events_seen: the value of ucx1_ioc_status.events that was acted on
+ * @timeout_ms: also wake after this long, unless 0
+ *
+ * The file is readable from when either count is out of date until the next
+ * ARM, so there is no window in which a wake-up can be lost.
+ */
+struct ucx1_ioc_arm {
+	__u32 size;
+	__u32 consumed;
+	__u32 events_seen;
+	__u32 timeout_ms;
+};
+
+#endif

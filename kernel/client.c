@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The ib_core client: takes on devices, follows their ports, and lets them go. */
+#include "core/object.h"
+#include "mlx5/mlx5.h"
+#include "ucx1.h"
+#include "wireup/wireup.h"
+
+static DEFINE_XARRAY_ALLOC(ports);
+static struct ib_client client;
+
+/* The port with this index or, unless @exact, the next one. */
+static struct ucx1_port *get_port(unsigned long *index, bool exact)
+{
+	struct ucx1_port *port;
+
+	xa_lock(&ports);
+	port = xa_find(&ports, index, exact ? *index : U32_MAX, XA_PRESENT);
+	if (port)
+		get_device(&port->dev);
+	xa_unlock(&ports);
+	return port;
+}
+
+/* The port's device stays until ucx1_client_release_port(). */
+struct ucx1_port *ucx1_client_hold_port(u32 first, bool exact)
+{
+	struct ucx1_port *port;
+	unsigned long index;
+
+	for (index = first; (port = get_port(&index, exact)); index++) {
+		down_read(&port->removal_lock);
+		if (!port->removed &&
+		    rdma_dev_access_netns(port->device->ibdev, current->nsproxy->net_ns))
+			return port;
+		ucx1_client_release_port(port);
+		if (exact)
+			break;
+	}
+	return NULL;
+}
+
+void ucx1_client_release_port(struct ucx1_port *port)
+{
+	up_read(&port->removal_lock);
+	put_device(&port->dev);
+}
+
+static void port_event_work(struct work_struct *work)
+{
+	struct ucx1_port *port = container_of(work, struct ucx1_port, event_work);
+
+	ucx1_port_refresh(port);
+	if (!port->wireup)
+		return;
+	if (READ_ONCE(port->fatal))
+		ucx1_context_end_all(port);
+	else
+		ucx1_wireup_port_changed(port);
+}
+
+static void handle_event(struct ib_event_handler *handler, struct ib_event *event)
+{
+	struct ucx1_device *device = container_of(handler, typeof(*device), event_handler);
+	u32 i;
+
+	for (i = 0; i < device->ibdev->phys_port_cnt; i++) {
+		struct ucx1_port *port = device->ports[i];
+
+		if (event->event == IB_EVENT_DEVICE_FATAL)
+			WRITE_ONCE(port->fatal, true);
+		queue_work(system_unbound_wq, &port->event_work);
+	}
+}
+
+static void release_port(struct device *dev)
+{
+	ucx1_object_free(UCX1_OBJECT_PORT, container_of(dev, struct ucx1_port, dev));
+}
+
+static void stop_port(struct ucx1_port *port)
+{
+	if (port->wireup) {
+		ucx1_context_end_all(port);
+		ucx1_wireup_destroy(port);
+	}
+	put_device(&port->dev);
+}
+
+#define PORT_NAME "%s:%u"
+
+/* A port that cannot be served is listed all the same, with the reason. */
+static struct ucx1_port *add_port(struct ucx1_device *device, u32 number,
+				  const char *unsupported)
+{
+	struct ucx1_port *port;
+
+	port = ucx1_object_alloc(UCX1_OBJECT_PORT, sizeof(*port));
+	if (!port)
+		return NULL;
+	port->device = device;
+	port->number = number;
+	port->unsupported = unsupported;
+	init_rwsem(&port->removal_lock);
+	spin_lock_init(&port->lock);
+	INIT_LIST_HEAD(&port->contexts);
+	INIT_WORK(&port->event_work, port_event_work);
+	device_initialize(&port->dev);
+	port->dev.class = &ucx1_class;
+	port->dev.groups = ucx1_port_groups;
+	port->dev.release = release_port;
+
+	ucx1_port_refresh(port);
+	if (!unsupported && ucx1_wireup_create(port))
+		port->unsupported = "the control QP could not be made";
+
+	if (dev_set_name(&port->dev, PORT_NAME, dev_name(&device->ibdev->dev), number) ||
+	    device_add(&port->dev))
+		goto err_stop;
+	if (xa_alloc(&ports, &port->index, port, xa_limit_31b, GFP_KERNEL))
+		goto err_del;
+	return port;
+
+err_del:
+	device_del(&port->dev);
+err_stop:
+	stop_port(port);
+	return NULL;
+}
+
+/* Frees every object on the adapter, and waits for no process. */
+static void remove_port(struct ucx1_port *port)
+{
+	xa_erase(&ports, port->index);
+	down_write(&port->removal_lock);
+	port->removed = true;
+	up_write(&port->removal_lock);
+
+	cancel_work_sync(&port->event_work);
+	device_del(&port->dev);
+	stop_port(port);
+}
+
+static void destroy_device(struct ucx1_device *device)
+{
+	u32 i;
+
+	for (i = 0; i < device->ibdev->phys_port_cnt && device->ports[i]; i++)
+		remove_port(device->ports[i]);
+	if (device->engine)
+		device->engine->detach(device);
+	ucx1_object_free(UCX1_OBJECT_DEVICE, device);
+}
+
+static int add_device(struct ib_device *ibdev)
+{
+	u32 i, count = ibdev->phys_port_cnt;
+	struct ucx1_device *device;
+	const char *unsupported;
+
+	device = ucx1_object_alloc(UCX1_OBJECT_DEVICE, struct_size(device, ports, count));
+	if (!device)
+		return -ENOMEM;
+	device->ibdev = ibdev;
+	unsupported = ucx1_mlx5_engine.attach(device);
+	if (!unsupported)
+		device->engine = &ucx1_mlx5_engine;
+
+	for (i = 0; i < count; i++) {
+		device->ports[i] = add_port(device, rdma_start_port(ibdev) + i, unsupported);
+		if (!device->ports[i]) {
+			destroy_device(device);
+			return -ENOMEM;
+		}
+	}
+
+	INIT_IB_EVENT_HANDLER(&device->event_handler, ibdev, handle_event);
+	ib_register_event_handler(&device->event_handler);
+	/* A port may have changed before the handler was there. */
+	for (i = 0; i < count; i++) {
+		queue_work(system_unbound_wq, &device->ports[i]->event_work);
+		flush_work(&device->ports[i]->event_work);
+	}
+	ib_set_client_data(ibdev, &client, device);
+	return 0;
+}
+
+static void remove_device(struct ib_device *ibdev, void *data)
+{
+	struct ucx1_device *device = data;
+
+	ib_unregister_event_handler(&device->event_handler);
+	destroy_device(device);
+}
+
+static void rename_device(struct ib_device *ibdev, void *data)
+{
+	char name[IB_DEVICE_NAME_MAX + sizeof(":4294967295")];
+	struct ucx1_device *device = data;
+	u32 i;
+
+	for (i = 0; i < ibdev->phys_port_cnt; i++) {
+		snprintf(name, sizeof(name), PORT_NAME, dev_name(&ibdev->dev),
+			 device->ports[i]->number);
+		device_rename(&device->ports[i]->dev, name);
+	}
+}
+
+static struct ib_client client = {
+	.name = "ucx1",
+	.add = add_device,
+	.remove = remove_device,
+	.rename = rename_device,
+};
+
+int ucx1_client_init(void)
+{
+	return ib_register_client(&client);
+}
+
+void ucx1_client_exit(void)
+{
+	ib_unregister_client(&client);
+	xa_destroy(&ports);
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Every difference between kernels. Kbuild defines the HAVE_* macros. */
+#ifndef UCX1_COMPAT_H
+#define UCX1_COMPAT_H
+
+#include <linux/mlx5/driver.h>
+#include <linux/mm.h>
+
+#if __has_include(<rdma/iter.h>)
+#include <rdma/iter.h>
+#endif
+
+#ifndef HAVE_VM_FLAGS_SET
+static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
+{
+	vma->vm_flags |= flags;
+}
+
+static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
+{
+	vma->vm_flags &= ~flags;
+}
+#endif
+
+#ifndef HAVE_MLX5_COMP_EQN_GET
+#define mlx5_comp_eqn_get mlx5_vector2eqn
+#endif
+
+#ifndef HAVE_MLX5_WC_SUPPORT_GET
+/* mlx5_ib knows the answer here, but keeps it to itself. */
+static inline bool mlx5_wc_support_get(struct mlx5_core_dev *mdev)
+{
+	return false;
+}
+#endif
+
+#endif

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Who pays for a context, also when a work item allocates on a peer's request. */
+#ifndef UCX1_CORE_ACCOUNT_H
+#define UCX1_CORE_ACCOUNT_H
+
+#include <linux/atomic.h>
+#include <linux/sched/mm.h>
+
+struct ucx1_account {
+	struct mm_struct *mm;
+	struct mem_cgroup *memcg;
+	unsigned long page_limit; /* RLIMIT_MEMLOCK when last refreshed */
+	atomic_long_t ring_pages;
+	atomic_long_t region_pages;
+};
+
+void ucx1_account_init(struct ucx1_account *account);
+void ucx1_account_destroy(struct ucx1_account *account);
+void ucx1_account_refresh(struct ucx1_account *account);
+bool ucx1_account_has_room(struct ucx1_account *account, unsigned long pages);
+int ucx1_account_charge(struct ucx1_account *account, unsigned long pages);
+void ucx1_account_uncharge(struct ucx1_account *account, unsigned long pages);
+
+/* Charges allocations to @account until the result goes to set_active_memcg(). */
+static inline struct mem_cgroup *ucx1_account_enter(struct ucx1_account *account)
+{
+	return set_active_memcg(account->memcg);
+}
+
+#endif

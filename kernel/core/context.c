@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "core/context.h"
+#include "core/engine.h"
+
+#define CQE_INVALID 0xf0 /* last byte of an entry that was never written */
+
+/* Safe in any context. */
+void ucx1_context_wake(struct ucx1_context *ctx)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&ctx->event_lock, flags);
+	ctx->woken = true;
+	spin_unlock_irqrestore(&ctx->event_lock, flags);
+	wake_up_interruptible(&ctx->wait);
+}
+
+/* Safe in any context, once the rings exist. */
+void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_news news)
+{
+	struct ucx1_ioc_status *page = ucx1_ring_at(ctx->status, 0);
+	unsigned long flags;
+
+	spin_lock_irqsave(&ctx->event_lock, flags);
+	if (news == UCX1_NEWS_LOST)
+		WRITE_ONCE(page->lost, ctx->published.lost = 1);
+	if (news == UCX1_NEWS_ADDRESS)
+		WRITE_ONCE(page->address_changes, ++ctx->published.address_changes);
+	/* Pairs with the acquiring load in the library's progress call. */
+	smp_store_release(&page->events, ++ctx->published.events);
+	spin_unlock_irqrestore(&ctx->event_lock, flags);
+	wake_up_interruptible(&ctx->wait);
+}
+
+static void timeout_work(struct work_struct *work)
+{
+	ucx1_context_wake(container_of(to_delayed_work(work), struct ucx1_context,
+				       timeout_work));
+}
+
+void ucx1_context_init_events(struct ucx1_context *ctx)
+{
+	spin_lock_init(&ctx->event_lock);
+	init_waitqueue_head(&ctx->wait);
+	INIT_DELAYED_WORK(&ctx->timeout_work, timeout_work);
+}
+
+void ucx1_context_arm(struct ucx1_context *ctx, const struct ucx1_ioc_arm *arm)
+{
+	lockdep_assert_held(&ctx->lock);
+	cancel_delayed_work(&ctx->timeout_work);
+
+	spin_lock_irq(&ctx->event_lock);
+	ctx->woken = false;
+	ctx->events_seen = arm->events_seen;
+	spin_unlock_irq(&ctx->event_lock);
+
+	ctx->engine->arm(ctx, arm->consumed);
+	if (arm->timeout_ms)
+		schedule_delayed_work(&ctx->timeout_work,
+				      msecs_to_jiffies(arm->timeout_ms));
+}
+
+bool ucx1_context_readable(struct ucx1_context *ctx)
+{
+	bool readable;
+
+	spin_lock_irq(&ctx->event_lock);
+	readable = ctx->woken || ctx->published.lost ||
+		   ctx->published.events != ctx->events_seen;
+	spin_unlock_irq(&ctx->event_lock);
+	return readable;
+}
+
+/* For callers that cannot wait for the firmware. */
+void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
+{
+	WRITE_ONCE(ctx->end_reason, reason);
+	queue_work(system_unbound_wq, &ctx->end_work);
+}
+
+static int create_ring(struct ucx1_context *ctx, struct ucx1_ring **slot,
+		       size_t size, unsigned int flags)
+{
+	struct ucx1_ring *ring;
+
+	ring = ucx1_ring_create(&ctx->account, &ctx->mapping, size, flags);
+	if (IS_ERR(ring))
+		return PTR_ERR(ring);
+	*slot = ring;
+	return 0;
+}
+
+/* On failure the caller destroys the rings that were made. */
+int ucx1_context_create_rings(struct ucx1_context *ctx)
+{
+	const struct ucx1_ioc_open *params = &ctx->params;
+	size_t end, cq_size = params->cq_entries * params->cqe_size;
+	int err;
+
+	err = create_ring(ctx, &ctx->status, PAGE_SIZE, UCX1_RING_READ_ONLY);
+	if (err)
+		return err;
+	err = create_ring(ctx, &ctx->records, UCX1_QUEUE_RECORD(params->max_queues), 0);
+	if (err)
+		return err;
+	err = create_ring(ctx, &ctx->receive,
+			  params->receive_entries * UCX1_RECEIVE_STRIDE, 0);
+	if (err)
+		return err;
+	err = create_ring(ctx, &ctx->cq, cq_size, 0);
+	if (err)
+		return err;
+
+	for (end = params->cqe_size; end <= cq_size; end += params->cqe_size)
+		*(u8 *)ucx1_ring_at(ctx->cq, end - 1) = CQE_INVALID;
+
+	ctx->doorbell.page_count = 1;
+	return ucx1_mapping_publish(&ctx->mapping, &ctx->doorbell);
+}
+
+void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use)
+{
+	ucx1_ring_unmap_dma(ctx->records, still_in_use);
+	ucx1_ring_unmap_dma(ctx->receive, still_in_use);
+	ucx1_ring_unmap_dma(ctx->cq, still_in_use);
+}
+
+void ucx1_context_destroy_rings(struct ucx1_context *ctx)
+{
+	struct ucx1_ring **rings[] = { &ctx->cq, &ctx->receive, &ctx->records,
+				       &ctx->status };
+	struct ucx1_ring *ring, *next;
+	unsigned int i;
+
+	ucx1_mapping_withdraw(&ctx->mapping, &ctx->doorbell);
+	list_for_each_entry_safe(ring, next, &ctx->retired_rings, entry)
+		ucx1_ring_destroy(ring);
+	INIT_LIST_HEAD(&ctx->retired_rings);
+	for (i = 0; i < ARRAY_SIZE(rings); i++) {
+		ucx1_ring_destroy(*rings[i]);
+		*rings[i] = NULL;
+	}
+}
+
+/* The path that this context's data takes to a port. */
+int ucx1_context_path(struct ucx1_context *ctx, const struct ucx1_ioc_location *to,
+		      struct rdma_ah_attr *path)
+{
+	int err = ucx1_port_path(ctx->port, to,
+				 ctx->params.flags & UCX1_OPEN_GLOBAL_ROUTE, path);
+
+	if (!err)
+		rdma_ah_set_sl(path, ctx->params.service_level);
+	return err;
+}

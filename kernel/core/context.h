@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A context: what one open file owns on one port.
+ *
+ * Locks, outermost first:
+ *
+ *   ucx1_context.lock        ioctls and shutdown; may pin memory and wait for
+ *                            the firmware or for a link's work item
+ *   ucx1_port.removal_lock   opening against removal
+ *   ucx1_wireup.lock         all wireup state of a port; never held across a
+ *                            firmware command, so connections do not queue
+ *   mmap_lock, then ucx1_mapping.lock
+ *   ucx1_port.lock, ucx1_context.event_lock
+ */
+#ifndef UCX1_CORE_CONTEXT_H
+#define UCX1_CORE_CONTEXT_H
+
+#include <linux/mmu_notifier.h>
+
+#include "core/port.h"
+#include "core/ring.h"
+
+struct ucx1_directory;
+
+enum ucx1_context_state {
+	UCX1_CONTEXT_BLANK,
+	UCX1_CONTEXT_OPEN,
+	UCX1_CONTEXT_ENDED, /* only the rings remain, until the file is released */
+};
+
+/* What the engine reports about the objects it made for the context. */
+struct ucx1_context_layout {
+	unsigned long doorbell_pfn;
+	u32 doorbell_offset;
+	u32 doorbell_stride;
+	u32 flush_key;
+	u32 dc_target;
+};
+
+struct ucx1_context {
+	struct device dev; /* its reference count keeps this structure */
+	struct mutex lock; /* see above */
+	enum ucx1_context_state state;
+	struct ucx1_account account;
+	struct ucx1_mapping mapping;
+
+	struct mmu_notifier owner_notifier;
+	struct work_struct end_work;
+	enum ucx1_ioc_failure end_reason;
+	struct pid *pid;
+	kuid_t uid;
+	char comm[TASK_COMM_LEN];
+
+	/* Constant once open. */
+	struct ucx1_port *port;
+	struct list_head port_entry;
+	const struct ucx1_engine *engine;
+	void *engine_state;
+	struct ucx1_directory *directory;
+	struct ucx1_ioc_open params;
+	struct ucx1_context_layout layout;
+	u64 cookie;
+	u64 dc_key;
+	u32 id;
+	u16 pkey_index;
+	enum ib_mtu mtu;
+
+	struct ucx1_area doorbell;
+	struct ucx1_ring *status;
+	struct ucx1_ring *records;
+	struct ucx1_ring *cq;
+	struct ucx1_ring *receive;
+
+	struct xarray regions;
+	struct xarray queues;
+	bool ending; /* send rings now go to @retired_rings */
+	struct list_head retired_rings; /* under the xa_lock of @queues */
+	atomic_t region_count;
+	atomic_t queue_count;
+	atomic_t endpoint_count;
+	unsigned int dci_count;
+	struct ratelimit_state reset_limit;
+
+	spinlock_t event_lock; /* the three below */
+	struct ucx1_ioc_status published;
+	u32 events_seen;
+	bool woken;
+	wait_queue_head_t wait;
+	struct delayed_work timeout_work;
+};
+
+/* The first two doorbell records are the CQ's and the receive queue's. */
+#define UCX1_CQ_RECORD 0
+#define UCX1_RECEIVE_RECORD UCX1_RECORD_SIZE
+#define UCX1_QUEUE_RECORD(id) (((id) + 2) * UCX1_RECORD_SIZE)
+
+enum ucx1_news {
+	UCX1_NEWS_EVENT,
+	UCX1_NEWS_ADDRESS,
+	UCX1_NEWS_LOST,
+};
+
+void ucx1_context_init_events(struct ucx1_context *ctx);
+void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_news news);
+void ucx1_context_wake(struct ucx1_context *ctx);
+void ucx1_context_arm(struct ucx1_context *ctx, const struct ucx1_ioc_arm *arm);
+bool ucx1_context_readable(struct ucx1_context *ctx);
+void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reason);
+int ucx1_context_create_rings(struct ucx1_context *ctx);
+void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use);
+void ucx1_context_destroy_rings(struct ucx1_context *ctx);
+int ucx1_context_path(struct ucx1_context *ctx, const struct ucx1_ioc_location *to,
+		      struct rdma_ah_attr *path);
+
+#endif

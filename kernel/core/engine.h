@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * An engine makes a device execute the mlx5 WQEs in a context's rings and
+ * write mlx5 CQEs back. Code above it asks ucx1_device.caps, never the name.
+ *
+ * Every operation may sleep. One that destroys returns an error if the device
+ * may still use the object's memory, which the caller then leaks.
+ */
+#ifndef UCX1_CORE_ENGINE_H
+#define UCX1_CORE_ENGINE_H
+
+#include <rdma/ib_verbs.h>
+
+struct ucx1_context;
+struct ucx1_device;
+struct ucx1_queue;
+struct ucx1_region;
+
+/* What the two ends of an RC connection tell each other. */
+struct ucx1_rc_params {
+	u32 qpn;
+	u32 psn;
+	u8 mtu; /* enum ib_mtu */
+	u8 log_read_depth;
+};
+
+struct ucx1_engine {
+	const char *name;
+
+	/* Fills in the device's caps. Returns NULL, or why it cannot be served. */
+	const char *(*attach)(struct ucx1_device *device);
+	void (*detach)(struct ucx1_device *device);
+
+	/* Makes the CQ, the receive queue and the DC target; fills in the layout. */
+	int (*open)(struct ucx1_context *ctx);
+	/* Stops DC traffic from reaching the context; comes before close(). */
+	void (*quiesce)(struct ucx1_context *ctx);
+	int (*close)(struct ucx1_context *ctx);
+	/* Asks for ucx1_context_wake() once there are more completions than this. */
+	void (*arm)(struct ucx1_context *ctx, u32 consumed);
+	void (*write_vector)(struct ucx1_context *ctx,
+			     const struct rdma_ah_attr *path, void *vector);
+
+	/* Pins the range in the calling process and fills in the key. */
+	int (*create_key)(struct ucx1_context *ctx, struct ucx1_region *region);
+	int (*destroy_key)(struct ucx1_context *ctx, struct ucx1_region *region);
+
+	/* Fills in the QP number. A DCI comes back ready to send. */
+	int (*create_queue)(struct ucx1_queue *queue);
+	int (*connect_queue)(struct ucx1_queue *queue, const struct rdma_ah_attr *path,
+			     const struct ucx1_rc_params *peer);
+	/* Flushes an RC queue, and waits until it has returned its receive buffers. */
+	void (*stop_queue)(struct ucx1_queue *queue);
+	int (*reset_dci)(struct ucx1_queue *queue);
+	int (*destroy_queue)(struct ucx1_queue *queue);
+};
+
+#endif

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/fs.h>
+#include <linux/module.h>
+#include <linux/mount.h>
+#include <linux/pseudo_fs.h>
+
+#include "compat.h"
+#include "core/mapping.h"
+
+#define UCX1_FS_MAGIC 0x75637831
+#define AREA_SHIFT 28 /* file offsets per area */
+#define AREA_LIMIT XA_LIMIT(1, 2 * UCX1_MAX_QUEUES)
+
+static struct vfsmount *mount;
+static int mount_users;
+
+static int ucx1_init_fs_context(struct fs_context *fc)
+{
+	return init_pseudo(fc, UCX1_FS_MAGIC) ? 0 : -ENOMEM;
+}
+
+static struct file_system_type ucx1_fs_type = {
+	.name = "ucx1",
+	.owner = THIS_MODULE,
+	.init_fs_context = ucx1_init_fs_context,
+	.kill_sb = kill_anon_super,
+};
+
+int ucx1_mapping_init(struct ucx1_mapping *mapping)
+{
+	int err;
+
+	err = simple_pin_fs(&ucx1_fs_type, &mount, &mount_users);
+	if (err)
+		return err;
+
+	mapping->inode = alloc_anon_inode(mount->mnt_sb);
+	if (IS_ERR(mapping->inode)) {
+		simple_release_fs(&mount, &mount_users);
+		return PTR_ERR(mapping->inode);
+	}
+	mutex_init(&mapping->lock);
+	xa_init_flags(&mapping->areas, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	return 0;
+}
+
+/* The file has been released, so nothing is mapped any more. */
+void ucx1_mapping_destroy(struct ucx1_mapping *mapping)
+{
+	if (mapping->doorbell_sink)
+		__free_page(mapping->doorbell_sink);
+	xa_destroy(&mapping->areas);
+	mutex_destroy(&mapping->lock);
+	iput(mapping->inode);
+	simple_release_fs(&mount, &mount_users);
+}
+
+struct ucx1_ioc_area ucx1_area_describe(const struct ucx1_area *area)
+{
+	return (struct ucx1_ioc_area){
+		.offset = (u64)area->index << AREA_SHIFT,
+		.length = (u64)area->page_count << (PAGE_SHIFT + area->mirrored),
+	};
+}
+
+int ucx1_mapping_publish(struct ucx1_mapping *mapping, struct ucx1_area *area)
+{
+	int err;
+
+	if (ucx1_area_describe(area).length > BIT(AREA_SHIFT))
+		return -EINVAL;
+
+	mutex_lock(&mapping->lock);
+	err = xa_alloc(&mapping->areas, &area->index, area, AREA_LIMIT,
+		       GFP_KERNEL_ACCOUNT);
+	mutex_unlock(&mapping->lock);
+	return err == -EBUSY ? -ENOSPC : err;
+}
+
+static void zap_area(struct ucx1_mapping *mapping, struct ucx1_area *area)
+{
+	struct ucx1_ioc_area range = ucx1_area_describe(area);
+
+	lockdep_assert_held(&mapping->lock);
+	unmap_mapping_range(mapping->inode->i_mapping, range.offset,
+			    range.length, true);
+}
+
+void ucx1_mapping_withdraw(struct ucx1_mapping *mapping, struct ucx1_area *area)
+{
+	if (!area->index)
+		return;
+
+	mutex_lock(&mapping->lock);
+	xa_erase(&mapping->areas, area->index);
+	zap_area(mapping, area);
+	area->index = 0;
+	mutex_unlock(&mapping->lock);
+}
+
+/* Once this returns with a @pfn of 0, no process can reach the adapter's page. */
+void ucx1_mapping_set_doorbell(struct ucx1_mapping *mapping,
+			       struct ucx1_area *area, unsigned long pfn)
+{
+	mutex_lock(&mapping->lock);
+	mapping->doorbell_pfn = pfn;
+	if (area->index)
+		zap_area(mapping, area);
+	mutex_unlock(&mapping->lock);
+}
+
+/* A process that has lost its device rings a plain page instead of crashing. */
+static vm_fault_t doorbell_fault(struct vm_fault *vmf)
+{
+	struct vm_area_struct *vma = vmf->vma;
+	struct ucx1_mapping *mapping = vma->vm_private_data;
+	vm_fault_t ret = VM_FAULT_OOM;
+
+	mutex_lock(&mapping->lock);
+	if (mapping->doorbell_pfn) {
+		ret = vmf_insert_pfn_prot(vma, vmf->address, mapping->doorbell_pfn,
+					  pgprot_writecombine(vma->vm_page_prot));
+		goto out;
+	}
+	if (!mapping->doorbell_sink)
+		mapping->doorbell_sink = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
+	if (mapping->doorbell_sink)
+		ret = vmf_insert_pfn(vma, vmf->address,
+				     page_to_pfn(mapping->doorbell_sink));
+out:
+	mutex_unlock(&mapping->lock);
+	return ret;
+}
+
+static const struct vm_operations_struct doorbell_vm_ops = {
+	.fault = doorbell_fault,
+};
+
+/*
+ * Pages go in at fault time only. During mmap the VMA is not yet where
+ * unmap_mapping_range() looks, so pages inserted then could escape a zap.
+ */
+static vm_fault_t pages_fault(struct vm_fault *vmf)
+{
+	struct ucx1_mapping *mapping = vmf->vma->vm_private_data;
+	pgoff_t offset = vmf->pgoff & (BIT(AREA_SHIFT - PAGE_SHIFT) - 1);
+	vm_fault_t ret = VM_FAULT_SIGBUS;
+	struct ucx1_area *area;
+
+	mutex_lock(&mapping->lock);
+	area = xa_load(&mapping->areas, vmf->pgoff >> (AREA_SHIFT - PAGE_SHIFT));
+	if (area && area->pages)
+		ret = vmf_insert_page(vmf->vma, vmf->address,
+				      area->pages[offset % area->page_count]);
+	mutex_unlock(&mapping->lock);
+	return ret;
+}
+
+static const struct vm_operations_struct pages_vm_ops = {
+	.fault = pages_fault,
+};
+
+static int map_area(struct ucx1_area *area, struct vm_area_struct *vma)
+{
+	struct ucx1_ioc_area range = ucx1_area_describe(area);
+
+	if (vma->vm_pgoff != range.offset >> PAGE_SHIFT ||
+	    vma->vm_end - vma->vm_start != range.length)
+		return -EINVAL;
+	if (area->read_only) {
+		if (vma->vm_flags & VM_WRITE)
+			return -EPERM;
+		vm_flags_clear(vma, VM_MAYWRITE);
+	}
+
+	vm_flags_clear(vma, VM_MAYEXEC);
+	vm_flags_set(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
+	if (area->pages) {
+		vm_flags_set(vma, VM_MIXEDMAP);
+		vma->vm_ops = &pages_vm_ops;
+	} else {
+		vm_flags_set(vma, VM_IO | VM_PFNMAP);
+		vma->vm_ops = &doorbell_vm_ops;
+	}
+	return 0;
+}
+
+int ucx1_mapping_mmap(struct ucx1_mapping *mapping, struct vm_area_struct *vma)
+{
+	struct ucx1_area *area;
+	int err;
+
+	if (!(vma->vm_flags & VM_SHARED) || (vma->vm_flags & VM_EXEC))
+		return -EINVAL;
+
+	vma->vm_private_data = mapping;
+	mutex_lock(&mapping->lock);
+	area = xa_load(&mapping->areas, vma->vm_pgoff >> (AREA_SHIFT - PAGE_SHIFT));
+	err = area ? map_area(area, vma) : -ENOENT;
+	mutex_unlock(&mapping->lock);
+	return err;
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What a context lets its process map, and how that is taken back. */
+#ifndef UCX1_CORE_MAPPING_H
+#define UCX1_CORE_MAPPING_H
+
+#include <linux/mutex.h>
+#include <linux/xarray.h>
+#include <uapi/ucx1_ioctl.h>
+
+struct page;
+struct vm_area_struct;
+
+/* A range of file offsets, backed by @pages or else by the doorbell page. */
+struct ucx1_area {
+	struct page **pages;
+	unsigned int page_count;
+	bool mirrored; /* mapped twice in a row */
+	bool read_only;
+	u32 index; /* 0 until published */
+};
+
+struct ucx1_mapping {
+	struct inode *inode; /* private, so that a zap hits this context alone */
+	struct mutex lock; /* the rest; nests inside mmap_lock */
+	struct xarray areas;
+	unsigned long doorbell_pfn; /* 0 once revoked */
+	struct page *doorbell_sink;
+};
+
+int ucx1_mapping_init(struct ucx1_mapping *mapping);
+void ucx1_mapping_destroy(struct ucx1_mapping *mapping);
+int ucx1_mapping_publish(struct ucx1_mapping *mapping, struct ucx1_area *area);
+void ucx1_mapping_withdraw(struct ucx1_mapping *mapping, struct ucx1_area *area);
+void ucx1_mapping_set_doorbell(struct ucx1_mapping *mapping,
+			       struct ucx1_area *area, unsigned long pfn);
+int ucx1_mapping_mmap(struct ucx1_mapping *mapping, struct vm_area_struct *vma);
+struct ucx1_ioc_area ucx1_area_describe(const struct ucx1_area *area);
+
+#endif

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* RDMA devices and their ports, as the module has taken them on. */
+#ifndef UCX1_CORE_PORT_H
+#define UCX1_CORE_PORT_H
+
+#include <linux/device.h>
+#include <rdma/ib_verbs.h>
+#include <uapi/ucx1_ioctl.h>
+
+struct ucx1_engine;
+struct ucx1_port;
+struct ucx1_wireup;
+
+struct ucx1_device {
+	struct ib_device *ibdev;
+	const struct ucx1_engine *engine; /* NULL if none can serve the device */
+	void *engine_state;
+	u32 caps;
+	u8 log_read_depth;
+	struct ib_event_handler event_handler;
+	struct ucx1_port *ports[];
+};
+
+/* A copy, because asking the driver costs firmware commands. */
+struct ucx1_port_state {
+	struct ucx1_ioc_location location;
+	enum ib_mtu mtu;
+	bool active;
+};
+
+struct ucx1_port {
+	struct device dev; /* its reference count keeps this structure */
+	struct ucx1_device *device; /* valid until @removed */
+	struct ucx1_wireup *wireup; /* likewise; NULL if @unsupported */
+	const char *unsupported;
+	u32 index;
+	u32 number;
+
+	struct rw_semaphore removal_lock; /* held for reading while opening */
+	bool removed;
+
+	spinlock_t lock; /* the two below */
+	struct ucx1_port_state state;
+	struct list_head contexts;
+
+	struct work_struct event_work;
+	bool fatal;
+};
+
+struct ucx1_port_state ucx1_port_state(struct ucx1_port *port);
+int ucx1_port_refresh(struct ucx1_port *port);
+int ucx1_port_find_pkey(struct ucx1_port *port, u16 *pkey, u16 *index);
+int ucx1_port_path(struct ucx1_port *port, const struct ucx1_ioc_location *to,
+		   bool global, struct rdma_ah_attr *path);
+
+#endif

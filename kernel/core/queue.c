@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/random.h>
+
+#include "core/object.h"
+#include "core/queue.h"
+
+#define PSN_MASK GENMASK(23, 0)
+
+static void clear_record(struct ucx1_queue *queue)
+{
+	memset(ucx1_ring_at(queue->ctx->records, UCX1_QUEUE_RECORD(queue->id)), 0,
+	       UCX1_RECORD_SIZE);
+}
+
+struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, u32 endpoint)
+{
+	struct ucx1_queue *queue;
+	int err;
+
+	queue = ucx1_object_alloc(UCX1_OBJECT_QUEUE, sizeof(*queue));
+	if (!queue)
+		return ERR_PTR(-ENOMEM);
+	queue->ctx = ctx;
+	queue->endpoint = endpoint;
+	/* So that packets meant for an earlier QP of this number do not fit. */
+	queue->psn = get_random_u32() & PSN_MASK;
+
+	err = xa_alloc(&ctx->queues, &queue->id, queue,
+		       XA_LIMIT(0, ctx->params.max_queues - 1), GFP_KERNEL_ACCOUNT);
+	if (err) {
+		err = err == -EBUSY ? -ENOSPC : err;
+		goto err_free;
+	}
+	queue->ring = ucx1_ring_create(&ctx->account, &ctx->mapping,
+				       ctx->params.send_blocks * UCX1_SEND_BLOCK,
+				       UCX1_RING_MIRRORED);
+	if (IS_ERR(queue->ring)) {
+		err = PTR_ERR(queue->ring);
+		goto err_erase;
+	}
+	clear_record(queue);
+	err = ctx->engine->create_queue(queue);
+	if (err)
+		goto err_ring;
+
+	atomic_inc(&ctx->queue_count);
+	return queue;
+
+err_ring:
+	ucx1_ring_destroy(queue->ring);
+err_erase:
+	xa_erase(&ctx->queues, queue->id);
+err_free:
+	ucx1_object_free(UCX1_OBJECT_QUEUE, queue);
+	return ERR_PTR(err);
+}
+
+/* The ring stays mapped if the process did not ask for this and may still write it. */
+static void release_queue(struct ucx1_queue *queue, bool keep_ring)
+{
+	struct ucx1_context *ctx = queue->ctx;
+
+	ucx1_ring_unmap_dma(queue->ring, ctx->engine->destroy_queue(queue));
+
+	xa_lock(&ctx->queues);
+	__xa_erase(&ctx->queues, queue->id);
+	if (keep_ring)
+		list_add(&queue->ring->entry, &ctx->retired_rings);
+	xa_unlock(&ctx->queues);
+
+	if (!keep_ring)
+		ucx1_ring_destroy(queue->ring);
+	atomic_dec(&ctx->queue_count);
+	ucx1_object_free(UCX1_OBJECT_QUEUE, queue);
+}
+
+void ucx1_queue_destroy(struct ucx1_queue *queue)
+{
+	bool ending = READ_ONCE(queue->ctx->ending);
+
+	/* Receive buffers only matter to a context that carries on. */
+	if (!ending)
+		ucx1_queue_stop(queue);
+	release_queue(queue, ending);
+}
+
+int ucx1_queue_connect(struct ucx1_queue *queue, const struct ucx1_ioc_location *to,
+		       const struct ucx1_rc_params *peer)
+{
+	struct ucx1_rc_params agreed = *peer, own = ucx1_queue_rc_params(queue);
+	struct rdma_ah_attr path;
+	int err;
+
+	err = ucx1_context_path(queue->ctx, to, &path);
+	if (err)
+		return err;
+
+	agreed.mtu = min(own.mtu, peer->mtu);
+	agreed.log_read_depth = min(own.log_read_depth, peer->log_read_depth);
+	err = queue->ctx->engine->connect_queue(queue, &path, &agreed);
+	queue->receiving = !err;
+	return err;
+}
+
+void ucx1_queue_stop(struct ucx1_queue *queue)
+{
+	if (queue->receiving)
+		queue->ctx->engine->stop_queue(queue);
+	queue->receiving = false;
+}
+
+void ucx1_queue_describe(const struct ucx1_queue *queue, struct ucx1_ioc_queue *out)
+{
+	out->id = queue->id;
+	out->qpn = queue->qpn;
+	out->record = UCX1_QUEUE_RECORD(queue->id);
+	out->blocks = ucx1_queue_blocks(queue);
+	out->ring = ucx1_area_describe(&queue->ring->area);
+}
+
+struct ucx1_rc_params ucx1_queue_rc_params(const struct ucx1_queue *queue)
+{
+	return (struct ucx1_rc_params){
+		.qpn = queue->qpn,
+		.psn = queue->psn,
+		.mtu = queue->ctx->mtu,
+		.log_read_depth = queue->ctx->port->device->log_read_depth,
+	};
+}
+
+/* The handle of the endpoint that an RC queue belongs to, or 0. */
+u32 ucx1_queue_endpoint(struct ucx1_context *ctx, u32 id)
+{
+	struct ucx1_queue *queue;
+	u32 endpoint;
+
+	xa_lock(&ctx->queues);
+	queue = xa_load(&ctx->queues, id);
+	endpoint = queue ? queue->endpoint : 0;
+	xa_unlock(&ctx->queues);
+	return endpoint;
+}
+
+/* RC queues come and go in work items, but DCIs only under the context's lock. */
+static struct ucx1_queue *find_dci(struct ucx1_context *ctx, u32 id)
+{
+	struct ucx1_queue *queue;
+
+	lockdep_assert_held(&ctx->lock);
+	xa_lock(&ctx->queues);
+	queue = xa_load(&ctx->queues, id);
+	if (queue && !ucx1_queue_is_dci(queue))
+		queue = NULL;
+	xa_unlock(&ctx->queues);
+	return queue;
+}
+
+int ucx1_dci_create(struct ucx1_context *ctx, struct ucx1_ioc_queue *out)
+{
+	struct ucx1_queue *queue;
+
+	if (!(ctx->params.flags & UCX1_OPEN_DC))
+		return -EOPNOTSUPP;
+	if (ctx->dci_count >= UCX1_MAX_DCIS)
+		return -ENOSPC;
+
+	queue = ucx1_queue_create(ctx, 0);
+	if (IS_ERR(queue))
+		return PTR_ERR(queue);
+	ctx->dci_count++;
+	ucx1_queue_describe(queue, out);
+	return 0;
+}
+
+int ucx1_dci_reset(struct ucx1_context *ctx, u32 id)
+{
+	struct ucx1_queue *queue = find_dci(ctx, id);
+	int err;
+
+	if (!queue)
+		return -ENOENT;
+	/* Each reset is four commands on an interface that the whole host shares. */
+	if (!__ratelimit(&ctx->reset_limit))
+		return -EAGAIN;
+
+	clear_record(queue);
+	err = ctx->engine->reset_dci(queue);
+	if (err) {
+		release_queue(queue, false);
+		ctx->dci_count--;
+	}
+	return err;
+}
+
+void ucx1_dci_destroy_all(struct ucx1_context *ctx)
+{
+	struct ucx1_queue *queue;
+	unsigned long id;
+
+	xa_for_each(&ctx->queues, id, queue) {
+		queue = find_dci(ctx, id);
+		if (queue)
+			ucx1_queue_destroy(queue);
+	}
+	ctx->dci_count = 0;
+}

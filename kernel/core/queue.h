@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Send queues that the process writes: RC QPs and DCIs. */
+#ifndef UCX1_CORE_QUEUE_H
+#define UCX1_CORE_QUEUE_H
+
+#include "core/context.h"
+#include "core/engine.h"
+
+struct ucx1_queue {
+	struct ucx1_context *ctx;
+	struct ucx1_ring *ring;
+	u32 id;
+	u32 qpn;
+	u32 psn;
+	u32 endpoint; /* handle of an RC queue's endpoint; 0 for a DCI */
+	bool receiving; /* connected, and not stopped since */
+};
+
+static inline bool ucx1_queue_is_dci(const struct ucx1_queue *queue)
+{
+	return !queue->endpoint;
+}
+
+static inline u32 ucx1_queue_blocks(const struct ucx1_queue *queue)
+{
+	return queue->ring->area.page_count * (PAGE_SIZE / UCX1_SEND_BLOCK);
+}
+
+struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, u32 endpoint);
+void ucx1_queue_destroy(struct ucx1_queue *queue);
+int ucx1_queue_connect(struct ucx1_queue *queue, const struct ucx1_ioc_location *to,
+		       const struct ucx1_rc_params *peer);
+void ucx1_queue_stop(struct ucx1_queue *queue);
+void ucx1_queue_describe(const struct ucx1_queue *queue, struct ucx1_ioc_queue *out);
+struct ucx1_rc_params ucx1_queue_rc_params(const struct ucx1_queue *queue);
+u32 ucx1_queue_endpoint(struct ucx1_context *ctx, u32 id);
+
+int ucx1_dci_create(struct ucx1_context *ctx, struct ucx1_ioc_queue *out);
+int ucx1_dci_reset(struct ucx1_context *ctx, u32 id);
+void ucx1_dci_destroy_all(struct ucx1_context *ctx);
+
+#endif

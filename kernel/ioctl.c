@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The commands of /dev/ucx1. Handlers work on a kernel copy of their argument. */
+#include <linux/nospec.h>
+#include <linux/uaccess.h>
+
+#include "core/queue.h"
+#include "core/region.h"
+#include "ucx1.h"
+#include "wireup/wireup.h"
+
+#define MAX_CQ_ENTRIES BIT(20)
+#define MAX_RING_ENTRIES BIT(15) /* half the range of a 16-bit WQE index */
+
+union argument {
+	struct ucx1_ioc_plain plain;
+	struct ucx1_ioc_object object;
+	struct ucx1_ioc_query_port query_port;
+	struct ucx1_ioc_open open;
+	struct ucx1_ioc_query_address query_address;
+	struct ucx1_ioc_register region;
+	struct ucx1_ioc_create_dci create_dci;
+	struct ucx1_ioc_resolve resolve;
+	struct ucx1_ioc_create_endpoint create_endpoint;
+	struct ucx1_ioc_start_endpoint start_endpoint;
+	struct ucx1_ioc_adopt_endpoint adopt_endpoint;
+	struct ucx1_ioc_read_events read_events;
+	struct ucx1_ioc_arm arm;
+};
+
+static int query_port(struct ucx1_context *ctx, union argument *arg)
+{
+	struct ucx1_ioc_query_port *cmd = &arg->query_port;
+	struct ucx1_port *port = ucx1_client_hold_port(cmd->index, false);
+
+	if (!port)
+		return -ENODEV;
+
+	cmd->index = port->index;
+	cmd->out_abi_version = UCX1_ABI_VERSION;
+	cmd->out_caps = port->device->caps;
+	cmd->out_number = port->number;
+	cmd->out_active = ucx1_port_state(port).active;
+	strscpy_pad(cmd->out_device, port->device->ibdev->name, sizeof(cmd->out_device));
+	strscpy_pad(cmd->out_unsupported, port->unsupported ?: "",
+		    sizeof(cmd->out_unsupported));
+	ucx1_client_release_port(port);
+	return 0;
+}
+
+static bool is_ring_size(u32 size, u32 max)
+{
+	return is_power_of_2(size) && size >= 2 && size <= max;
+}
+
+static int check_open(const struct ucx1_ioc_open *cmd)
+{
+	if (cmd->flags & ~(UCX1_OPEN_DC | UCX1_OPEN_GLOBAL_ROUTE))
+		return -EOPNOTSUPP;
+	if (cmd->reserved || !is_ring_size(cmd->cq_entries, MAX_CQ_ENTRIES) ||
+	    (cmd->cqe_size != 64 && cmd->cqe_size != 128) ||
+	    !is_ring_size(cmd->receive_entries, MAX_RING_ENTRIES) ||
+	    !is_ring_size(cmd->send_blocks, MAX_RING_ENTRIES) || !cmd->max_queues ||
+	    cmd->max_queues > UCX1_MAX_QUEUES || !cmd->max_endpoints ||
+	    cmd->max_endpoints >> UCX1_ENDPOINT_INDEX_BITS)
+		return -EINVAL;
+	if (cmd->service_level > 15 || !cmd->ack_timeout || cmd->ack_timeout > 31 ||
+	    cmd->retries > 7 || cmd->rnr_timer > 31 || cmd->dc_rnr_retries > 6)
+		return -EINVAL;
+	return 0;
+}
+
+static int open_context(struct ucx1_context *ctx, union argument *arg)
+{
+	struct ucx1_ioc_open *cmd = &arg->open;
+	struct ucx1_port *port;
+	int err;
+
+	err = check_open(cmd);
+	if (err)
+		return err;
+	port = ucx1_client_hold_port(cmd->port_index, true);
+	if (!port)
+		return -ENODEV;
+	err = ucx1_context_open(ctx, port, cmd);
+	ucx1_client_release_port(port);
+	if (err)
+		return err;
+
+	cmd->out_id = ctx->id;
+	cmd->out_cq_record = UCX1_CQ_RECORD;
+	cmd->out_receive_record = UCX1_RECEIVE_RECORD;
+	cmd->out_doorbell_offset = ctx->layout.doorbell_offset;
+	cmd->out_doorbell_stride = ctx->layout.doorbell_stride;
+	cmd->out_reserved = 0;
+	cmd->out_status = ucx1_area_describe(&ctx->status->area);
+	cmd->out_records = ucx1_area_describe(&ctx->records->area);
+	cmd->out_doorbell = ucx1_area_describe(&ctx->doorbell);
+	cmd->out_cq = ucx1_area_describe(&ctx->cq->area);
+	cmd->out_receive = ucx1_area_describe(&ctx->receive->area);
+	return 0;
+}
+
+static int close_context(struct ucx1_context *ctx, union argument *arg)
+{
+	if (arg->plain.reserved)
+		return -EINVAL;
+	ucx1_context_end(ctx, UCX1_FAILURE_WORKER_CLOSED);
+	return 0;
+}
+
+static int query_address(struct ucx1_context *ctx, union argument *arg)
+{
+	struct ucx1_ioc_query_address *cmd = &arg->query_address;
+	bool dc = ctx->params.flags & UCX1_OPEN_DC;
+
+	ucx1_directory_identity(ctx, &cmd->out_identity);
+	cmd->out_flush_key = ctx->layout.flush_key;
+	cmd->out_dc_key = dc ? ctx->dc_key : 0;
+	cmd->out_dc_target = dc ? ctx->layout.dc_target : 0;
+	cmd->out_pkey = ctx->params.pkey;
+	cmd->out_mtu = ib_mtu_enum_to_int(ctx->mtu);
+	return 0;
+}
+
+static int register_region(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_region_create(ctx, &arg->region);
+}
+
+static int deregister_region(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_region_destroy(ctx, arg->object.handle);
+}
+
+static int create_dci(struct ucx1_context *ctx, union argument *arg)
+{
+	if (arg->create_dci.reserved)
+		return -EINVAL;
+	return ucx1_dci_create(ctx, &arg->create_dci.out_queue);
+}
+
+static int reset_dci(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_dci_reset(ctx, arg->object.handle);
+}
+
+static int resolve(struct ucx1_context *ctx, union argument *arg)
+{
+	struct rdma_ah_attr path;
+	int err = ucx1_context_path(ctx, &arg->resolve.location, &path);
+
+	if (!err)
+		ctx->engine->write_vector(ctx, &path, arg->resolve.out_vector);
+	return err;
+}
+
+static int create_endpoint(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_endpoint_create(ctx, &arg->create_endpoint);
+}
+
+static int start_endpoint(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_endpoint_start(ctx, &arg->start_endpoint);
+}
+
+static int adopt_endpoint(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_endpoint_adopt(ctx, &arg->adopt_endpoint);
+}
+
+static int abort_endpoint(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_endpoint_end(ctx, arg->object.handle, false);
+}
+
+static int destroy_endpoint(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_endpoint_end(ctx, arg->object.handle, true);
+}
+
+static int read_events(struct ucx1_context *ctx, union argument *arg)
+{
+	ucx1_endpoint_read_events(ctx, &arg->read_events);
+	return 0;
+}
+
+static int arm(struct ucx1_context *ctx, union argument *arg)
+{
+	ucx1_context_arm(ctx, &arg->arm);
+	return 0;
+}
+
+static int wake(struct ucx1_context *ctx, union argument *arg)
+{
+	if (arg->plain.reserved)
+		return -EINVAL;
+	/* Pairs with the store that ends ucx1_context_open(). */
+	if (smp_load_acquire(&ctx->state) == UCX1_CONTEXT_BLANK)
+		return -EBADFD;
+	ucx1_context_tell(ctx, UCX1_NEWS_EVENT);
+	return 0;
+}
+
+enum needs {
+	NEEDS_OPEN,
+	NEEDS_BLANK,
+	NEEDS_NO_LOCK,
+};
+
+#define COMMAND(name, function, member, state)               \
+	[UCX1_CMD_##name] = {                                \
+		.run = function,                             \
+		.size = sizeof_field(union argument, member), \
+		.needs = state,                              \
+	}
+
+static const struct command {
+	int (*run)(struct ucx1_context *ctx, union argument *arg);
+	u32 size;
+	enum needs needs;
+} commands[] = {
+	COMMAND(QUERY_PORT, query_port, query_port, NEEDS_NO_LOCK),
+	COMMAND(OPEN, open_context, open, NEEDS_BLANK),
+	COMMAND(CLOSE, close_context, plain, NEEDS_OPEN),
+	COMMAND(QUERY_ADDRESS, query_address, query_address, NEEDS_OPEN),
+	COMMAND(REGISTER, register_region, region, NEEDS_OPEN),
+	COMMAND(DEREGISTER, deregister_region, object, NEEDS_OPEN),
+	COMMAND(CREATE_DCI, create_dci, create_dci, NEEDS_OPEN),
+	COMMAND(RESET_DCI, reset_dci, object, NEEDS_OPEN),
+	COMMAND(RESOLVE, resolve, resolve, NEEDS_OPEN),
+	COMMAND(CREATE_ENDPOINT, create_endpoint, create_endpoint, NEEDS_OPEN),
+	COMMAND(START_ENDPOINT, start_endpoint, start_endpoint, NEEDS_OPEN),
+	COMMAND(ADOPT_ENDPOINT, adopt_endpoint, adopt_endpoint, NEEDS_OPEN),
+	COMMAND(ABORT_ENDPOINT, abort_endpoint, object, NEEDS_OPEN),
+	COMMAND(DESTROY_ENDPOINT, destroy_endpoint, object, NEEDS_OPEN),
+	COMMAND(READ_EVENTS, read_events, read_events, NEEDS_OPEN),
+	COMMAND(ARM, arm, arm, NEEDS_OPEN),
+	COMMAND(WAKE, wake, plain, NEEDS_NO_LOCK),
+};
+
+static int run_command(struct ucx1_context *ctx, const struct command *command,
+		       union argument *arg)
+{
+	int err;
+
+	if (command->needs == NEEDS_NO_LOCK)
+		return command->run(ctx, arg);
+
+	if (mutex_lock_killable(&ctx->lock))
+		return -EINTR;
+	ucx1_account_refresh(&ctx->account);
+	if (ctx->state == UCX1_CONTEXT_ENDED)
+		err = -ENODEV;
+	else if ((ctx->state == UCX1_CONTEXT_BLANK) != (command->needs == NEEDS_BLANK))
+		err = -EBADFD;
+	else
+		err = command->run(ctx, arg);
+	mutex_unlock(&ctx->lock);
+	return err;
+}
+
+/* If the result cannot be copied out, what was made goes with the context. */
+long ucx1_ioctl(struct file *file, unsigned int number, unsigned long user_arg)
+{
+	struct ucx1_context *ctx = file->private_data;
+	void __user *user = (void __user *)user_arg;
+	unsigned int index = _IOC_NR(number);
+	const struct command *command;
+	union argument arg;
+	u32 size;
+	int err;
+
+	if (number != _IO(UCX1_IOC_TYPE, index) || index >= ARRAY_SIZE(commands))
+		return -ENOTTY;
+	command = &commands[array_index_nospec(index, ARRAY_SIZE(commands))];
+	if (current->mm != ctx->account.mm)
+		return -EPERM;
+
+	if (get_user(size, (u32 __user *)user))
+		return -EFAULT;
+	if (size < command->size)
+		return -EINVAL;
+	if (size > PAGE_SIZE)
+		return -E2BIG;
+	err = copy_struct_from_user(&arg, command->size, user, size);
+	if (!err)
+		err = run_command(ctx, command, &arg);
+	if (!err && copy_to_user(user, &arg, command->size))
+		err = -EFAULT;
+	return err;
+}

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A context's life. It ends when the process closes it, when the process's
+ * address space goes, or when the device does, whichever comes first.
+ */
+#include <linux/random.h>
+
+#include "core/object.h"
+#include "core/queue.h"
+#include "core/region.h"
+#include "ucx1.h"
+#include "wireup/wireup.h"
+
+#define DCI_RESET_PERIOD (HZ / 10)
+#define DCI_RESETS_PER_PERIOD 32
+
+/* Cyclic, so that a packet for a dead context finds none, and is answered. */
+static DEFINE_XARRAY_ALLOC1(context_ids);
+static u32 next_context_id;
+
+static void free_context(struct device *dev)
+{
+	struct ucx1_context *ctx = container_of(dev, struct ucx1_context, dev);
+
+	mutex_destroy(&ctx->lock);
+	ucx1_object_free(UCX1_OBJECT_CONTEXT, ctx);
+}
+
+static void end_locking(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
+{
+	mutex_lock(&ctx->lock);
+	ucx1_context_end(ctx, reason);
+	mutex_unlock(&ctx->lock);
+}
+
+static void end_work(struct work_struct *work)
+{
+	struct ucx1_context *ctx = container_of(work, struct ucx1_context, end_work);
+
+	end_locking(ctx, READ_ONCE(ctx->end_reason));
+}
+
+/* A forked child may keep the file open long after its owner has died. */
+static void owner_exited(struct mmu_notifier *notifier, struct mm_struct *mm)
+{
+	ucx1_context_end_later(container_of(notifier, struct ucx1_context, owner_notifier),
+			       UCX1_FAILURE_WORKER_DIED);
+}
+
+static const struct mmu_notifier_ops owner_ops = {
+	.release = owner_exited,
+};
+
+struct ucx1_context *ucx1_context_alloc(void)
+{
+	struct ucx1_context *ctx;
+	int err;
+
+	if (!current->mm)
+		return ERR_PTR(-EPERM);
+
+	ctx = ucx1_object_alloc(UCX1_OBJECT_CONTEXT, sizeof(*ctx));
+	if (!ctx)
+		return ERR_PTR(-ENOMEM);
+	err = ucx1_mapping_init(&ctx->mapping);
+	if (err) {
+		ucx1_object_free(UCX1_OBJECT_CONTEXT, ctx);
+		return ERR_PTR(err);
+	}
+
+	mutex_init(&ctx->lock);
+	ucx1_account_init(&ctx->account);
+	ucx1_context_init_events(ctx);
+	INIT_WORK(&ctx->end_work, end_work);
+	INIT_LIST_HEAD(&ctx->retired_rings);
+	xa_init_flags(&ctx->regions, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	xa_init_flags(&ctx->queues, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	ratelimit_state_init(&ctx->reset_limit, DCI_RESET_PERIOD, DCI_RESETS_PER_PERIOD);
+	ratelimit_set_flags(&ctx->reset_limit, RATELIMIT_MSG_ON_RELEASE);
+	ctx->owner_notifier.ops = &owner_ops;
+	ctx->pid = get_task_pid(current, PIDTYPE_TGID);
+	ctx->uid = current_euid();
+	get_task_comm(ctx->comm, current);
+
+	device_initialize(&ctx->dev);
+	ctx->dev.class = &ucx1_class;
+	ctx->dev.groups = ucx1_context_groups;
+	ctx->dev.release = free_context;
+	/* Jobs open contexts by the thousand, and udev has nothing to do for them. */
+	dev_set_uevent_suppress(&ctx->dev, true);
+	return ctx;
+}
+
+void ucx1_context_release(struct ucx1_context *ctx)
+{
+	end_locking(ctx, UCX1_FAILURE_WORKER_DIED);
+	if (ctx->owner_notifier.mm)
+		mmu_notifier_unregister(&ctx->owner_notifier, ctx->account.mm);
+	cancel_work_sync(&ctx->end_work);
+	cancel_delayed_work_sync(&ctx->timeout_work);
+
+	ucx1_context_destroy_rings(ctx);
+	xa_destroy(&ctx->queues);
+	xa_destroy(&ctx->regions);
+	ucx1_mapping_destroy(&ctx->mapping);
+	ucx1_account_destroy(&ctx->account);
+	put_pid(ctx->pid);
+	put_device(&ctx->dev);
+}
+
+static int bind_port(struct ucx1_context *ctx, struct ucx1_port *port)
+{
+	struct ucx1_port_state state = ucx1_port_state(port);
+
+	if (port->unsupported ||
+	    ((ctx->params.flags & UCX1_OPEN_DC) && !(port->device->caps & UCX1_CAP_DC)))
+		return -EOPNOTSUPP;
+	if (!state.active)
+		return -ENETDOWN;
+
+	ctx->port = port;
+	ctx->engine = port->device->engine;
+	ctx->mtu = state.mtu;
+	ctx->cookie = get_random_u64();
+	ctx->dc_key = get_random_u64();
+	return ucx1_port_find_pkey(port, &ctx->params.pkey, &ctx->pkey_index);
+}
+
+static void close_engine(struct ucx1_context *ctx)
+{
+	ucx1_mapping_set_doorbell(&ctx->mapping, &ctx->doorbell, 0);
+	ucx1_context_unmap_rings(ctx, ctx->engine->close(ctx));
+}
+
+/* The caller holds the context's lock and the port. */
+int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
+		      const struct ucx1_ioc_open *params)
+{
+	int err;
+
+	ctx->params = *params;
+	err = bind_port(ctx, port);
+	if (!err && !ctx->owner_notifier.mm)
+		err = mmu_notifier_register(&ctx->owner_notifier, ctx->account.mm);
+	if (err)
+		return err;
+
+	err = xa_alloc_cyclic(&context_ids, &ctx->id, NULL, xa_limit_31b, &next_context_id,
+			      GFP_KERNEL);
+	if (err < 0)
+		return err;
+	err = ucx1_context_create_rings(ctx);
+	if (!err)
+		err = ctx->engine->open(ctx);
+	if (err)
+		goto err_rings;
+	ucx1_mapping_set_doorbell(&ctx->mapping, &ctx->doorbell, ctx->layout.doorbell_pfn);
+
+	err = ucx1_directory_create(ctx);
+	if (err)
+		goto err_engine;
+	err = dev_set_name(&ctx->dev, "context%u", ctx->id) ?: device_add(&ctx->dev);
+	if (err)
+		goto err_directory;
+
+	spin_lock(&port->lock);
+	list_add_tail(&ctx->port_entry, &port->contexts);
+	spin_unlock(&port->lock);
+	/* Pairs with the load in UCX1_IOC(WAKE), which takes no lock. */
+	smp_store_release(&ctx->state, UCX1_CONTEXT_OPEN);
+	return 0;
+
+err_directory:
+	ucx1_directory_stop(ctx);
+	ucx1_directory_destroy(ctx, UCX1_FAILURE_WORKER_CLOSED);
+err_engine:
+	close_engine(ctx);
+err_rings:
+	ucx1_context_destroy_rings(ctx);
+	xa_erase(&context_ids, ctx->id);
+	return err;
+}
+
+/* Gives back everything on the adapter. The rings stay, so the process gets no signal. */
+void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
+{
+	struct ucx1_port *port = ctx->port;
+
+	lockdep_assert_held(&ctx->lock);
+	if (ctx->state != UCX1_CONTEXT_OPEN)
+		return;
+	WRITE_ONCE(ctx->state, UCX1_CONTEXT_ENDED);
+	WRITE_ONCE(ctx->ending, true);
+
+	/* First the queues, so that the peers hear of the end after the last message. */
+	ucx1_directory_stop(ctx);
+	ucx1_dci_destroy_all(ctx);
+	ctx->engine->quiesce(ctx);
+	ucx1_directory_destroy(ctx, reason);
+	/* No buffer is in use any more, so the process may end its requests. */
+	ucx1_context_tell(ctx, UCX1_NEWS_LOST);
+
+	ucx1_region_destroy_all(ctx);
+	close_engine(ctx);
+	device_del(&ctx->dev);
+	xa_erase(&context_ids, ctx->id);
+
+	/* Last, because removal of the port waits for its list to empty. */
+	spin_lock(&port->lock);
+	list_del(&ctx->port_entry);
+	spin_unlock(&port->lock);
+}
+
+void ucx1_context_end_all(struct ucx1_port *port)
+{
+	struct ucx1_context *ctx;
+
+	for (;;) {
+		spin_lock(&port->lock);
+		ctx = list_first_entry_or_null(&port->contexts, typeof(*ctx), port_entry);
+		if (ctx)
+			get_device(&ctx->dev);
+		spin_unlock(&port->lock);
+		if (!ctx)
+			return;
+
+		end_locking(ctx, UCX1_FAILURE_DEVICE_LOST);
+		put_device(&ctx->dev);
+	}
+}

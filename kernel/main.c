@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/module.h>
+
+#include "core/object.h"
+#include "ucx1.h"
+
+static int __init ucx1_init(void)
+{
+	int err;
+
+	err = class_register(&ucx1_class);
+	if (err)
+		return err;
+	err = ucx1_client_init();
+	if (err)
+		goto err_class;
+	err = ucx1_file_init();
+	if (err)
+		goto err_client;
+	ucx1_object_init();
+	return 0;
+
+err_client:
+	ucx1_client_exit();
+err_class:
+	class_unregister(&ucx1_class);
+	return err;
+}
+
+static void __exit ucx1_exit(void)
+{
+	ucx1_file_exit();
+	ucx1_client_exit();
+	class_unregister(&ucx1_class);
+	ucx1_object_exit();
+}
+
+module_init(ucx1_init);
+module_exit(ucx1_exit);
+
+MODULE_DESCRIPTION("RDMA messaging with the control plane in the kernel");
+MODULE_LICENSE("GPL");

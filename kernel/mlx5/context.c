@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Making and destroying a context's firmware objects, as many at once as can be. */
+#include "core/object.h"
+#include "mlx5/private.h"
+
+static int create_pd(struct ucx1_mlx5_context *mctx)
+{
+	u32 out[MLX5_ST_SZ_DW(alloc_pd_out)] = {};
+	u32 in[MLX5_ST_SZ_DW(alloc_pd_in)] = {};
+	int err;
+
+	MLX5_SET(alloc_pd_in, in, opcode, MLX5_CMD_OP_ALLOC_PD);
+	err = ucx1_mlx5_command(mctx->mdev, in, sizeof(in), out, sizeof(out));
+	mctx->pdn = MLX5_GET(alloc_pd_out, out, pd);
+	return err;
+}
+
+static int destroy_pd(struct ucx1_mlx5_context *mctx)
+{
+	return mlx5_core_dealloc_pd(mctx->mdev, mctx->pdn);
+}
+
+static int destroy_uar(struct ucx1_mlx5_context *mctx)
+{
+	u32 in[MLX5_ST_SZ_DW(dealloc_uar_in)] = {};
+
+	if (mctx->uar_page)
+		iounmap(mctx->uar_page);
+	MLX5_SET(dealloc_uar_in, in, opcode, MLX5_CMD_OP_DEALLOC_UAR);
+	MLX5_SET(dealloc_uar_in, in, uar, mctx->uar);
+	return mlx5_cmd_exec_in(mctx->mdev, dealloc_uar, in);
+}
+
+/* A whole page of our own: mlx5_core's UAR helpers share pages among their callers. */
+static int create_uar(struct ucx1_mlx5_context *mctx)
+{
+	struct ucx1_context_layout *layout = &mctx->ctx->layout;
+	u32 out[MLX5_ST_SZ_DW(alloc_uar_out)] = {};
+	u32 in[MLX5_ST_SZ_DW(alloc_uar_in)] = {};
+	struct mlx5_core_dev *mdev = mctx->mdev;
+	u32 page;
+	int err;
+
+	MLX5_SET(alloc_uar_in, in, opcode, MLX5_CMD_OP_ALLOC_UAR);
+	err = ucx1_mlx5_command(mdev, in, sizeof(in), out, sizeof(out));
+	if (err)
+		return err;
+
+	mctx->uar = MLX5_GET(alloc_uar_out, out, uar);
+	page = MLX5_CAP_GEN(mdev, uar_4k) ? mctx->uar >> UCX1_MLX5_LOG_PAGE : mctx->uar;
+	layout->doorbell_pfn = PHYS_PFN(mdev->bar_addr) + page;
+	layout->doorbell_offset = MLX5_BF_OFFSET;
+	layout->doorbell_stride = BIT(MLX5_CAP_GEN(mdev, log_bf_reg_size)) / 2;
+
+	/* On x86 the process's mapping only combines writes while this one exists. */
+	mctx->uar_page = ioremap_wc(PFN_PHYS(layout->doorbell_pfn), PAGE_SIZE);
+	if (!mctx->uar_page) {
+		destroy_uar(mctx);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+static const struct part {
+	int (*create)(struct ucx1_mlx5_context *mctx);
+	int (*destroy)(struct ucx1_mlx5_context *mctx);
+} parts[] = {
+	[UCX1_MLX5_PD] = { create_pd, destroy_pd },
+	[UCX1_MLX5_UAR] = { create_uar, destroy_uar },
+	[UCX1_MLX5_CQ] = { ucx1_mlx5_create_cq, ucx1_mlx5_destroy_cq },
+	[UCX1_MLX5_RMP] = { ucx1_mlx5_create_rmp, ucx1_mlx5_destroy_rmp },
+	[UCX1_MLX5_FLUSH_KEY] = { ucx1_mlx5_create_flush_key, ucx1_mlx5_destroy_flush_key },
+	[UCX1_MLX5_DCT] = { ucx1_mlx5_create_dct, ucx1_mlx5_destroy_dct },
+};
+
+static_assert(ARRAY_SIZE(parts) == UCX1_MLX5_PARTS);
+
+struct job {
+	struct work_struct work;
+	struct ucx1_mlx5_context *mctx;
+	enum ucx1_mlx5_part part;
+	int err;
+};
+
+static void run_job(struct work_struct *work)
+{
+	struct job *job = container_of(work, struct job, work);
+	struct mem_cgroup *memcg = ucx1_account_enter(&job->mctx->ctx->account);
+
+	job->err = parts[job->part].create(job->mctx);
+	if (!job->err)
+		set_bit(job->part, &job->mctx->made);
+	set_active_memcg(memcg);
+}
+
+/* Makes parts that do not depend on each other, for the wait of one command. */
+static int create_together(struct ucx1_mlx5_context *mctx, enum ucx1_mlx5_part first,
+			   enum ucx1_mlx5_part last)
+{
+	struct job jobs[UCX1_MLX5_PARTS];
+	enum ucx1_mlx5_part part;
+	int err = 0;
+
+	for (part = first; part <= last; part++) {
+		jobs[part].mctx = mctx;
+		jobs[part].part = part;
+		INIT_WORK_ONSTACK(&jobs[part].work, run_job);
+		if (part < last)
+			queue_work(system_unbound_wq, &jobs[part].work);
+		else
+			run_job(&jobs[part].work);
+	}
+	for (part = first; part <= last; part++) {
+		flush_work(&jobs[part].work);
+		destroy_work_on_stack(&jobs[part].work);
+		err = err ?: jobs[part].err;
+	}
+	return err;
+}
+
+static int map_rings(struct ucx1_mlx5_context *mctx)
+{
+	struct ucx1_context *ctx = mctx->ctx;
+	struct ib_device *ibdev = ctx->port->device->ibdev;
+	struct ucx1_ring *page;
+
+	page = ucx1_ring_create(&ctx->account, &ctx->mapping, PAGE_SIZE,
+				UCX1_RING_READ_ONLY);
+	if (IS_ERR(page))
+		return PTR_ERR(page);
+	mctx->flush_page = page;
+
+	return ucx1_ring_map_dma(page, ibdev) ?: ucx1_ring_map_dma(ctx->records, ibdev) ?:
+	       ucx1_ring_map_dma(ctx->receive, ibdev) ?: ucx1_ring_map_dma(ctx->cq, ibdev);
+}
+
+static bool sizes_fit(struct mlx5_core_dev *mdev, const struct ucx1_ioc_open *params)
+{
+	return ilog2(params->cq_entries) <= MLX5_CAP_GEN(mdev, log_max_cq_sz) &&
+	       ilog2(params->receive_entries) <= MLX5_CAP_GEN(mdev, log_max_srq_sz) &&
+	       ilog2(params->send_blocks) <= MLX5_CAP_GEN(mdev, log_max_qp_sz);
+}
+
+int ucx1_mlx5_open(struct ucx1_context *ctx)
+{
+	struct ucx1_mlx5_device *device = ctx->port->device->engine_state;
+	struct ucx1_mlx5_context *mctx;
+	int err;
+
+	if (!sizes_fit(device->mdev, &ctx->params))
+		return -EINVAL;
+
+	mctx = ucx1_object_alloc(UCX1_OBJECT_ENGINE, sizeof(*mctx));
+	if (!mctx)
+		return -ENOMEM;
+	mctx->ctx = ctx;
+	mctx->device = device;
+	mctx->mdev = device->mdev;
+	ctx->engine_state = mctx;
+
+	err = map_rings(mctx);
+	if (!err)
+		err = create_together(mctx, UCX1_MLX5_PD, UCX1_MLX5_UAR);
+	if (!err)
+		err = create_together(mctx, UCX1_MLX5_CQ, UCX1_MLX5_FLUSH_KEY);
+	if (!err && (ctx->params.flags & UCX1_OPEN_DC))
+		err = create_together(mctx, UCX1_MLX5_DCT, UCX1_MLX5_DCT);
+	if (err)
+		ucx1_context_unmap_rings(ctx, ucx1_mlx5_close(ctx));
+	return err;
+}
+
+static int destroy_part(struct ucx1_mlx5_context *mctx, enum ucx1_mlx5_part part)
+{
+	int err;
+
+	if (!test_bit(part, &mctx->made))
+		return 0;
+	err = parts[part].destroy(mctx);
+	if (!err)
+		clear_bit(part, &mctx->made);
+	return err;
+}
+
+/* If this fails, closing tries once more. */
+void ucx1_mlx5_quiesce(struct ucx1_context *ctx)
+{
+	destroy_part(to_mlx5(ctx), UCX1_MLX5_DCT);
+}
+
+int ucx1_mlx5_close(struct ucx1_context *ctx)
+{
+	struct ucx1_mlx5_context *mctx = to_mlx5(ctx);
+	int part, err = 0;
+
+	for (part = UCX1_MLX5_PARTS - 1; part >= 0; part--)
+		err = destroy_part(mctx, part) ?: err;
+
+	ucx1_ring_unmap_dma(mctx->flush_page, err);
+	ucx1_ring_destroy(mctx->flush_page);
+	ucx1_object_free(UCX1_OBJECT_ENGINE, mctx);
+	ctx->engine_state = NULL;
+	return err;
+}

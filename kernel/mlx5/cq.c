@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The completion queue. The process polls it; the kernel only arms it. */
+#include <linux/interrupt.h>
+
+#include "mlx5/private.h"
+
+/* Hard interrupt context. */
+static void handle_completion(struct mlx5_core_cq *cq, struct mlx5_eqe *eqe)
+{
+	struct ucx1_mlx5_context *mctx = container_of(cq, typeof(*mctx), cq);
+
+	atomic_inc(&mctx->cq_events);
+	ucx1_context_wake(mctx->ctx);
+}
+
+static void handle_error(struct mlx5_core_cq *cq, enum mlx5_event event)
+{
+	struct ucx1_mlx5_context *mctx = container_of(cq, typeof(*mctx), cq);
+
+	ucx1_context_end_later(mctx->ctx, UCX1_FAILURE_DEVICE_LOST);
+}
+
+int ucx1_mlx5_create_cq(struct ucx1_mlx5_context *mctx)
+{
+	u32 out[MLX5_ST_SZ_DW(create_cq_out)] = {};
+	int err, size = MLX5_ST_SZ_BYTES(create_cq_in);
+	struct ucx1_context *ctx = mctx->ctx;
+	void *in, *cqc;
+
+	in = ucx1_mlx5_ring_command(ctx->cq, &size);
+	if (!in)
+		return -ENOMEM;
+
+	cqc = MLX5_ADDR_OF(create_cq_in, in, cq_context);
+	MLX5_SET(cqc, cqc, cqe_sz, cqe_sz_to_mlx_sz(ctx->params.cqe_size, false));
+	MLX5_SET(cqc, cqc, log_cq_size, ilog2(ctx->params.cq_entries));
+	MLX5_SET(cqc, cqc, log_page_size, UCX1_MLX5_LOG_PAGE);
+	MLX5_SET(cqc, cqc, uar_page, mctx->uar);
+	MLX5_SET(cqc, cqc, c_eqn_or_apu_element, mctx->device->eqn);
+	MLX5_SET64(cqc, cqc, dbr_addr, ucx1_ring_dma_at(ctx->records, UCX1_CQ_RECORD));
+	/* An overrun is the process's own problem, and must not flood the log. */
+	MLX5_SET(cqc, cqc, oi, 1);
+
+	mctx->cq.comp = handle_completion;
+	mctx->cq.event = handle_error;
+	err = mlx5_create_cq(mctx->mdev, &mctx->cq, in, size, out, sizeof(out));
+	err = ucx1_mlx5_status(mctx->mdev, err, in, out);
+	kvfree(in);
+	return err;
+}
+
+int ucx1_mlx5_destroy_cq(struct ucx1_mlx5_context *mctx)
+{
+	int err = mlx5_core_destroy_cq(mctx->mdev, &mctx->cq);
+
+	/* On failure mlx5_core unhooks the CQ, but does not wait for its handlers. */
+	if (err) {
+		synchronize_irq(mctx->cq.irqn);
+		mlx5_cq_put(&mctx->cq);
+		wait_for_completion(&mctx->cq.free);
+	}
+	return err;
+}
+
+void ucx1_mlx5_arm(struct ucx1_context *ctx, u32 consumed)
+{
+	struct ucx1_mlx5_context *mctx = to_mlx5(ctx);
+	__be32 *record = ucx1_ring_at(ctx->records, UCX1_CQ_RECORD);
+	struct mlx5_core_cq cq = {
+		.cqn = mctx->cq.cqn,
+		.arm_db = &record[1],
+		.arm_sn = atomic_read(&mctx->cq_events),
+	};
+
+	mlx5_cq_arm(&cq, MLX5_CQ_DB_REQ_NOT, mctx->uar_page, consumed);
+	/* The page combines writes, so push this one out. */
+	wmb();
+}

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Finding the mlx5_core device under an RDMA device, and reading its capabilities. */
+#include "compat.h"
+#include "core/object.h"
+#include "mlx5/mlx5.h"
+#include "mlx5/private.h"
+
+#define RDMA_CHILD "mlx5_core.rdma."
+#define MAX_WQE_SIZE 256 /* that the library writes */
+#define LOG_MAX_READ_DEPTH 4
+#define PLAIN_ATOMICS (MLX5_ATOMIC_OPS_CMP_SWAP | MLX5_ATOMIC_OPS_FETCH_ADD)
+#define MASKED_ATOMICS \
+	(MLX5_ATOMIC_OPS_EXTENDED_CMP_SWAP | MLX5_ATOMIC_OPS_EXTENDED_FETCH_ADD)
+#define MASKED_SIZES (sizeof(u32) | sizeof(u64))
+
+static int match_rdma_child(struct device *dev, void *data)
+{
+	struct mlx5_core_dev **mdev = data;
+
+	if (!str_has_prefix(dev_name(dev), RDMA_CHILD))
+		return 0;
+	*mdev = container_of(to_auxiliary_dev(dev), struct mlx5_adev, adev)->mdev;
+	return 1;
+}
+
+/* mlx5_ib is bound to that child, so the result outlives the RDMA device. */
+static struct mlx5_core_dev *find_core_device(struct ib_device *ibdev)
+{
+	struct mlx5_core_dev *mdev = NULL;
+
+	if (ibdev->ops.driver_id == RDMA_DRIVER_MLX5 && ibdev->dev.parent)
+		device_for_each_child(ibdev->dev.parent, &mdev, match_rdma_child);
+	return mdev;
+}
+
+static const char *check_requirements(struct mlx5_core_dev *mdev)
+{
+	if (!mdev)
+		return "only ConnectX adapters (mlx5) are supported";
+	if (MLX5_CAP_GEN(mdev, port_type) != MLX5_CAP_PORT_TYPE_IB)
+		return "only InfiniBand ports are supported, and this one is Ethernet";
+	if (MLX5_CAP_GEN(mdev, cqe_version) != 1 || !MLX5_CAP_GEN(mdev, log_max_rmp) ||
+	    MLX5_CAP_GEN(mdev, max_wqe_sz_sq) < MAX_WQE_SIZE ||
+	    !MLX5_CAP_GEN(mdev, log_bf_reg_size))
+		return "the adapter is older than ConnectX-4";
+	return NULL;
+}
+
+static void read_atomic_caps(struct ucx1_device *device, struct ucx1_mlx5_device *mlx5)
+{
+	struct mlx5_core_dev *mdev = mlx5->mdev;
+	u32 operations, sizes;
+
+	if (!MLX5_CAP_GEN(mdev, atomic))
+		return;
+	operations = MLX5_CAP_ATOMIC(mdev, atomic_operations);
+	sizes = MLX5_CAP_ATOMIC(mdev, atomic_size_qp);
+	if (device->caps & UCX1_CAP_DC)
+		sizes &= MLX5_CAP_ATOMIC(mdev, atomic_size_dc);
+
+	if ((operations & PLAIN_ATOMICS) != PLAIN_ATOMICS)
+		return;
+	device->caps |= UCX1_CAP_ATOMIC;
+	mlx5->atomic_mode = MLX5_ATOMIC_MODE_IB_COMP;
+	if (MLX5_CAP_ATOMIC(mdev, atomic_req_8B_endianness_mode))
+		device->caps |= UCX1_CAP_ATOMIC64_HOST_ORDER;
+
+	if ((operations & MASKED_ATOMICS) != MASKED_ATOMICS ||
+	    (sizes & MASKED_SIZES) != MASKED_SIZES)
+		return;
+	device->caps |= UCX1_CAP_MASKED_ATOMIC;
+	mlx5->atomic_mode = MLX5_ATOMIC_MODE_8B;
+}
+
+static void read_caps(struct ucx1_device *device, struct ucx1_mlx5_device *mlx5)
+{
+	struct mlx5_core_dev *mdev = mlx5->mdev;
+	u32 depth = min3((u32)LOG_MAX_READ_DEPTH, MLX5_CAP_GEN(mdev, log_max_ra_req_qp),
+			 MLX5_CAP_GEN(mdev, log_max_ra_res_qp));
+
+	if (MLX5_CAP_GEN(mdev, dct) && MLX5_CAP_GEN(mdev, max_wqe_sz_sq_dc) >= MAX_WQE_SIZE) {
+		device->caps |= UCX1_CAP_DC;
+		depth = min3(depth, MLX5_CAP_GEN(mdev, log_max_ra_req_dc),
+			     MLX5_CAP_GEN(mdev, log_max_ra_res_dc));
+	}
+	device->log_read_depth = depth;
+
+	if (MLX5_CAP_GEN(mdev, bf) &&
+	    BIT(MLX5_CAP_GEN(mdev, log_bf_reg_size)) >= 2 * MAX_WQE_SIZE) {
+		device->caps |= UCX1_CAP_BLUEFLAME;
+		if (mlx5_wc_support_get(mdev))
+			device->caps |= UCX1_CAP_WRITE_COMBINING;
+	}
+	read_atomic_caps(device, mlx5);
+}
+
+static const char *attach(struct ucx1_device *device)
+{
+	struct mlx5_core_dev *mdev = find_core_device(device->ibdev);
+	const char *unsupported = check_requirements(mdev);
+	struct ucx1_mlx5_device *mlx5;
+
+	if (unsupported)
+		return unsupported;
+
+	mlx5 = ucx1_object_alloc(UCX1_OBJECT_ENGINE, sizeof(*mlx5));
+	if (!mlx5)
+		return "out of memory";
+	mlx5->mdev = mdev;
+	if (mlx5_comp_eqn_get(mdev, 0, &mlx5->eqn) || ucx1_mlx5_events_start(mlx5)) {
+		ucx1_object_free(UCX1_OBJECT_ENGINE, mlx5);
+		return "mlx5_core has no event queue for it";
+	}
+	read_caps(device, mlx5);
+	device->engine_state = mlx5;
+	return NULL;
+}
+
+static void detach(struct ucx1_device *device)
+{
+	ucx1_mlx5_events_stop(device->engine_state);
+	ucx1_object_free(UCX1_OBJECT_ENGINE, device->engine_state);
+}
+
+const struct ucx1_engine ucx1_mlx5_engine = {
+	.name = "mlx5",
+	.attach = attach,
+	.detach = detach,
+	.open = ucx1_mlx5_open,
+	.quiesce = ucx1_mlx5_quiesce,
+	.close = ucx1_mlx5_close,
+	.arm = ucx1_mlx5_arm,
+	.write_vector = ucx1_mlx5_write_vector,
+	.create_key = ucx1_mlx5_create_key,
+	.destroy_key = ucx1_mlx5_destroy_key,
+	.create_queue = ucx1_mlx5_create_queue,
+	.connect_queue = ucx1_mlx5_connect_queue,
+	.stop_queue = ucx1_mlx5_stop_queue,
+	.reset_dci = ucx1_mlx5_reset_dci,
+	.destroy_queue = ucx1_mlx5_destroy_queue,
+};

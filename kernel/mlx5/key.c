@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Memory keys with a fixed page list, which no WQE can change. */
+#include <linux/random.h>
+#include <rdma/ib_umem.h>
+
+#include "compat.h"
+#include "mlx5/private.h"
+
+#define ANY_QP 0xffffff
+#define PAGE_SIZES GENMASK(31, MLX5_ADAPTER_PAGE_SHIFT)
+/* Keeps the command's size, which mlx5_core holds in an int, far from overflow. */
+#define MAX_PAGES BIT(27)
+
+struct key_command {
+	void *in;
+	__be64 *pages;
+	int size;
+};
+
+static int begin_key(struct key_command *cmd, size_t page_count, unsigned long page_size)
+{
+	u32 octwords = DIV_ROUND_UP(page_count, 2);
+	void *mkc;
+
+	if (page_count > MAX_PAGES)
+		return -ENOSPC;
+	cmd->size = MLX5_ST_SZ_BYTES(create_mkey_in) + octwords * 2 * sizeof(__be64);
+	cmd->in = kvzalloc(cmd->size, GFP_KERNEL_ACCOUNT);
+	if (!cmd->in)
+		return -ENOMEM;
+	cmd->pages = MLX5_ADDR_OF(create_mkey_in, cmd->in, klm_pas_mtt);
+
+	MLX5_SET(create_mkey_in, cmd->in, opcode, MLX5_CMD_OP_CREATE_MKEY);
+	MLX5_SET(create_mkey_in, cmd->in, translations_octword_actual_size, octwords);
+	mkc = MLX5_ADDR_OF(create_mkey_in, cmd->in, memory_key_mkey_entry);
+	MLX5_SET(mkc, mkc, access_mode_1_0, MLX5_MKC_ACCESS_MODE_MTT);
+	MLX5_SET(mkc, mkc, translations_octword_size, octwords);
+	MLX5_SET(mkc, mkc, log_page_size, ilog2(page_size));
+	return 0;
+}
+
+static int finish_key(struct ucx1_mlx5_context *mctx, struct key_command *cmd,
+		      struct ucx1_region *region)
+{
+	void *mkc = MLX5_ADDR_OF(create_mkey_in, cmd->in, memory_key_mkey_entry);
+	u32 out[MLX5_ST_SZ_DW(create_mkey_out)] = {};
+	/* Indices are reused, so this is what stops most stale keys. */
+	u8 variant = get_random_u8();
+	int err;
+
+	MLX5_SET(mkc, mkc, lr, 1);
+	MLX5_SET(mkc, mkc, lw, !!(region->access & IB_ACCESS_LOCAL_WRITE));
+	MLX5_SET(mkc, mkc, rr, !!(region->access & IB_ACCESS_REMOTE_READ));
+	MLX5_SET(mkc, mkc, rw, !!(region->access & IB_ACCESS_REMOTE_WRITE));
+	MLX5_SET(mkc, mkc, a, !!(region->access & IB_ACCESS_REMOTE_ATOMIC));
+	MLX5_SET(mkc, mkc, pd, mctx->pdn);
+	MLX5_SET(mkc, mkc, qpn, ANY_QP);
+	MLX5_SET(mkc, mkc, mkey_7_0, variant);
+	MLX5_SET64(mkc, mkc, start_addr, region->address);
+	MLX5_SET64(mkc, mkc, len, region->length);
+
+	err = ucx1_mlx5_command(mctx->mdev, cmd->in, cmd->size, out, sizeof(out));
+	region->key = mlx5_idx_to_mkey(MLX5_GET(create_mkey_out, out, mkey_index)) | variant;
+	kvfree(cmd->in);
+	return err;
+}
+
+static int create_umem_key(struct ucx1_mlx5_context *mctx, struct ucx1_region *region,
+			   struct ib_umem *umem)
+{
+	unsigned long page_size = ib_umem_find_best_pgsz(umem, PAGE_SIZES, region->address);
+	struct ib_block_iter iter;
+	struct key_command cmd;
+	int err;
+
+	if (!page_size)
+		return -EINVAL;
+	err = begin_key(&cmd, ib_umem_num_dma_blocks(umem, page_size), page_size);
+	if (err)
+		return err;
+
+	rdma_umem_for_each_dma_block(umem, &iter, page_size)
+		*cmd.pages++ = cpu_to_be64(rdma_block_iter_dma_address(&iter));
+	return finish_key(mctx, &cmd, region);
+}
+
+int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region)
+{
+	struct ucx1_device *device = ctx->port->device;
+	struct ib_umem *umem;
+	int err;
+
+	if (!(device->caps & UCX1_CAP_ATOMIC))
+		region->access &= ~IB_ACCESS_REMOTE_ATOMIC;
+
+	umem = ib_umem_get(device->ibdev, region->address, region->length, region->access);
+	if (IS_ERR(umem))
+		return PTR_ERR(umem) == -ENOMEM ? -ENOMEM : -EFAULT;
+
+	err = create_umem_key(to_mlx5(ctx), region, umem);
+	if (err) {
+		ib_umem_release(umem);
+		return err;
+	}
+	region->engine_state = umem;
+	return 0;
+}
+
+int ucx1_mlx5_destroy_key(struct ucx1_context *ctx, struct ucx1_region *region)
+{
+	if (mlx5_core_destroy_mkey(to_mlx5(ctx)->mdev, region->key))
+		return -EIO;
+	ib_umem_release(region->engine_state);
+	return 0;
+}
+
+/* A peer reads through this key to make sure that its earlier puts are in memory. */
+int ucx1_mlx5_create_flush_key(struct ucx1_mlx5_context *mctx)
+{
+	struct ucx1_region region = {
+		.length = sizeof(u64),
+		.access = IB_ACCESS_REMOTE_READ,
+	};
+	struct key_command cmd;
+	int err;
+
+	err = begin_key(&cmd, 1, PAGE_SIZE);
+	if (err)
+		return err;
+	cmd.pages[0] = cpu_to_be64(ucx1_ring_dma_at(mctx->flush_page, 0));
+	err = finish_key(mctx, &cmd, &region);
+	mctx->ctx->layout.flush_key = region.key;
+	return err;
+}
+
+int ucx1_mlx5_destroy_flush_key(struct ucx1_mlx5_context *mctx)
+{
+	return mlx5_core_destroy_mkey(mctx->mdev, mctx->ctx->layout.flush_key);
+}

@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Everything here is made with firmware commands, as mlx5_ib does for a
+ * process. In-kernel verbs would not do: they refuse DC, and their QPs and PDs
+ * reach all of physical memory. See Documentation/architecture.md.
+ */
+#ifndef UCX1_MLX5_PRIVATE_H
+#define UCX1_MLX5_PRIVATE_H
+
+#include <linux/mlx5/cq.h>
+#include <linux/mlx5/driver.h>
+
+#include "core/queue.h"
+#include "core/region.h"
+
+struct ucx1_mlx5_device {
+	struct mlx5_core_dev *mdev;
+	struct notifier_block notifier;
+	spinlock_t lock; /* @waiters */
+	struct list_head waiters;
+	int eqn;
+	u8 atomic_mode; /* 0 without atomics */
+};
+
+/* The firmware objects of a context, in an order in which they can be made. */
+enum ucx1_mlx5_part {
+	UCX1_MLX5_PD,
+	UCX1_MLX5_UAR,
+	UCX1_MLX5_CQ,
+	UCX1_MLX5_RMP,
+	UCX1_MLX5_FLUSH_KEY,
+	UCX1_MLX5_DCT,
+	UCX1_MLX5_PARTS
+};
+
+struct ucx1_mlx5_context {
+	struct ucx1_context *ctx;
+	struct ucx1_mlx5_device *device;
+	struct mlx5_core_dev *mdev;
+	unsigned long made; /* a bit for each part */
+	u32 pdn;
+	u32 uar;
+	u32 rmpn;
+	void __iomem *uar_page;
+	struct mlx5_core_cq cq;
+	atomic_t cq_events;
+	struct ucx1_ring *flush_page;
+};
+
+static inline struct ucx1_mlx5_context *to_mlx5(const struct ucx1_context *ctx)
+{
+	return ctx->engine_state;
+}
+
+/* Page sizes in queue contexts count from the adapter's 4 KiB. */
+#define UCX1_MLX5_LOG_PAGE (PAGE_SHIFT - MLX5_ADAPTER_PAGE_SHIFT)
+
+/* command.c */
+int ucx1_mlx5_status(struct mlx5_core_dev *mdev, int err, void *in, void *out);
+int ucx1_mlx5_command(struct mlx5_core_dev *mdev, void *in, int in_size, void *out,
+		      int out_size);
+void *ucx1_mlx5_ring_command(struct ucx1_ring *ring, int *size);
+
+/* event.c */
+struct ucx1_mlx5_waiter {
+	struct list_head entry;
+	struct completion done;
+	u32 number;
+	u8 event;
+};
+
+int ucx1_mlx5_events_start(struct ucx1_mlx5_device *device);
+void ucx1_mlx5_events_stop(struct ucx1_mlx5_device *device);
+void ucx1_mlx5_expect(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *waiter,
+		      u8 event, u32 number);
+void ucx1_mlx5_forget(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *waiter);
+
+/* context.c */
+int ucx1_mlx5_open(struct ucx1_context *ctx);
+void ucx1_mlx5_quiesce(struct ucx1_context *ctx);
+int ucx1_mlx5_close(struct ucx1_context *ctx);
+
+/* cq.c */
+int ucx1_mlx5_create_cq(struct ucx1_mlx5_context *mctx);
+int ucx1_mlx5_destroy_cq(struct ucx1_mlx5_context *mctx);
+void ucx1_mlx5_arm(struct ucx1_context *ctx, u32 consumed);
+
+/* key.c */
+int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region);
+int ucx1_mlx5_destroy_key(struct ucx1_context *ctx, struct ucx1_region *region);
+int ucx1_mlx5_create_flush_key(struct ucx1_mlx5_context *mctx);
+int ucx1_mlx5_destroy_flush_key(struct ucx1_mlx5_context *mctx);
+
+/* path.c */
+void ucx1_mlx5_write_path(const struct rdma_ah_attr *path, void *ads);
+void ucx1_mlx5_write_vector(struct ucx1_context *ctx, const struct rdma_ah_attr *path,
+			    void *vector);
+
+/* qp.c */
+int ucx1_mlx5_create_queue(struct ucx1_queue *queue);
+int ucx1_mlx5_connect_queue(struct ucx1_queue *queue, const struct rdma_ah_attr *path,
+			    const struct ucx1_rc_params *peer);
+void ucx1_mlx5_stop_queue(struct ucx1_queue *queue);
+int ucx1_mlx5_reset_dci(struct ucx1_queue *queue);
+int ucx1_mlx5_destroy_queue(struct ucx1_queue *queue);
+
+/* target.c */
+int ucx1_mlx5_create_rmp(struct ucx1_mlx5_context *mctx);
+int ucx1_mlx5_destroy_rmp(struct ucx1_mlx5_context *mctx);
+int ucx1_mlx5_create_dct(struct ucx1_mlx5_context *mctx);
+int ucx1_mlx5_destroy_dct(struct ucx1_mlx5_context *mctx);
+
+/* How much of a received message may land in its CQE. */
+static inline u8 ucx1_mlx5_scatter_mode(const struct ucx1_context *ctx)
+{
+	return ctx->params.cqe_size == 128 ? 2 : 1;
+}
+
+/* An event may never come, so each wait for one is bounded. */
+#define UCX1_MLX5_EVENT_TIMEOUT HZ
+
+#endif

@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * RC QPs and DCIs that a process may write. The rlky and fre bits stay clear,
+ * so a WQE can name neither the reserved lkey nor a page list of its own.
+ */
+#include <linux/mlx5/qp.h>
+
+#include "mlx5/private.h"
+
+#define LOG_ACK_REQUEST_FREQUENCY 8
+#define RNR_RETRY_FOREVER 7
+
+/* The commands that lead to RTS share one layout. */
+struct transition {
+	u32 in[MLX5_ST_SZ_DW(init2rtr_qp_in)];
+};
+
+static_assert(sizeof(struct transition) == MLX5_ST_SZ_BYTES(rst2init_qp_in));
+static_assert(sizeof(struct transition) == MLX5_ST_SZ_BYTES(rtr2rts_qp_in));
+
+static void set_common(struct ucx1_queue *queue, void *qpc)
+{
+	struct ucx1_mlx5_context *mctx = to_mlx5(queue->ctx);
+
+	MLX5_SET(qpc, qpc, st, ucx1_queue_is_dci(queue) ? MLX5_QP_ST_DCI : MLX5_QP_ST_RC);
+	MLX5_SET(qpc, qpc, pm_state, MLX5_QP_PM_MIGRATED);
+	MLX5_SET(qpc, qpc, pd, mctx->pdn);
+	MLX5_SET(qpc, qpc, cqn_snd, mctx->cq.cqn);
+	MLX5_SET(qpc, qpc, cqn_rcv, mctx->cq.cqn);
+}
+
+/* Returns the QP context to fill in. */
+static void *begin_transition(struct ucx1_queue *queue, struct transition *cmd, u16 opcode)
+{
+	void *qpc = MLX5_ADDR_OF(init2rtr_qp_in, cmd->in, qpc);
+
+	memset(cmd, 0, sizeof(*cmd));
+	MLX5_SET(init2rtr_qp_in, cmd->in, opcode, opcode);
+	MLX5_SET(init2rtr_qp_in, cmd->in, qpn, queue->qpn);
+	set_common(queue, qpc);
+	MLX5_SET(qpc, qpc, log_ack_req_freq, LOG_ACK_REQUEST_FREQUENCY);
+	return qpc;
+}
+
+static int run_transition(struct ucx1_queue *queue, struct transition *cmd)
+{
+	u32 out[MLX5_ST_SZ_DW(init2rtr_qp_out)] = {};
+
+	return ucx1_mlx5_command(to_mlx5(queue->ctx)->mdev, cmd->in, sizeof(cmd->in), out,
+				 sizeof(out));
+}
+
+/* 2RST and 2ERR carry no context. */
+static int force_state(struct ucx1_queue *queue, u16 opcode)
+{
+	u32 out[MLX5_ST_SZ_DW(qp_2rst_out)] = {};
+	u32 in[MLX5_ST_SZ_DW(qp_2rst_in)] = {};
+
+	MLX5_SET(qp_2rst_in, in, opcode, opcode);
+	MLX5_SET(qp_2rst_in, in, qpn, queue->qpn);
+	return ucx1_mlx5_command(to_mlx5(queue->ctx)->mdev, in, sizeof(in), out, sizeof(out));
+}
+
+/* Returns the optional-parameter bits of what it set. */
+static u32 allow_remote_access(struct ucx1_queue *queue, void *qpc)
+{
+	u8 atomic_mode = to_mlx5(queue->ctx)->device->atomic_mode;
+
+	MLX5_SET(qpc, qpc, rae, !!atomic_mode);
+	MLX5_SET(qpc, qpc, atomic_mode, atomic_mode);
+	if (ucx1_queue_is_dci(queue))
+		return MLX5_QP_OPTPAR_RAE;
+
+	MLX5_SET(qpc, qpc, rre, 1);
+	MLX5_SET(qpc, qpc, rwe, 1);
+	return MLX5_QP_OPTPAR_RAE | MLX5_QP_OPTPAR_RRE | MLX5_QP_OPTPAR_RWE;
+}
+
+static int to_init(struct ucx1_queue *queue)
+{
+	struct transition cmd;
+	void *qpc = begin_transition(queue, &cmd, MLX5_CMD_OP_RST2INIT_QP);
+
+	MLX5_SET(qpc, qpc, primary_address_path.vhca_port_num, queue->ctx->port->number);
+	MLX5_SET(qpc, qpc, primary_address_path.pkey_index, queue->ctx->pkey_index);
+	if (!ucx1_queue_is_dci(queue))
+		allow_remote_access(queue, qpc);
+	return run_transition(queue, &cmd);
+}
+
+/* A DCI has no @path: each of its WQEs carries one. */
+static int to_rtr(struct ucx1_queue *queue, const struct rdma_ah_attr *path,
+		  const struct ucx1_rc_params *peer)
+{
+	struct ucx1_context *ctx = queue->ctx;
+	struct transition cmd;
+	void *qpc = begin_transition(queue, &cmd, MLX5_CMD_OP_INIT2RTR_QP);
+	void *ads = MLX5_ADDR_OF(qpc, qpc, primary_address_path);
+	u32 optional = allow_remote_access(queue, qpc);
+
+	MLX5_SET(init2rtr_qp_in, cmd.in, opt_param_mask, optional);
+	MLX5_SET(qpc, qpc, mtu, peer->mtu);
+	MLX5_SET(qpc, qpc, log_msg_max, MLX5_CAP_GEN(to_mlx5(ctx)->mdev, log_max_msg));
+	MLX5_SET(ads, ads, vhca_port_num, ctx->port->number);
+	if (path) {
+		ucx1_mlx5_write_path(path, ads);
+		MLX5_SET(qpc, qpc, remote_qpn, peer->qpn);
+		MLX5_SET(qpc, qpc, next_rcv_psn, peer->psn);
+		MLX5_SET(qpc, qpc, log_rra_max, peer->log_read_depth);
+		MLX5_SET(qpc, qpc, min_rnr_nak, ctx->params.rnr_timer);
+	} else {
+		MLX5_SET(ads, ads, sl, ctx->params.service_level);
+	}
+	return run_transition(queue, &cmd);
+}
+
+static int to_rts(struct ucx1_queue *queue, const struct ucx1_rc_params *peer)
+{
+	const struct ucx1_ioc_open *params = &queue->ctx->params;
+	struct transition cmd;
+	void *qpc = begin_transition(queue, &cmd, MLX5_CMD_OP_RTR2RTS_QP);
+
+	MLX5_SET(qpc, qpc, log_sra_max, peer->log_read_depth);
+	MLX5_SET(qpc, qpc, retry_count, params->retries);
+	MLX5_SET(qpc, qpc, primary_address_path.ack_timeout, params->ack_timeout);
+	if (ucx1_queue_is_dci(queue)) {
+		/* Bounded, so that a stopped peer cannot keep a DCI. */
+		MLX5_SET(qpc, qpc, rnr_retry, params->dc_rnr_retries);
+	} else {
+		MLX5_SET(qpc, qpc, rnr_retry, RNR_RETRY_FOREVER);
+		MLX5_SET(qpc, qpc, next_send_psn, queue->psn);
+	}
+	return run_transition(queue, &cmd);
+}
+
+int ucx1_mlx5_connect_queue(struct ucx1_queue *queue, const struct rdma_ah_attr *path,
+			    const struct ucx1_rc_params *peer)
+{
+	return to_rtr(queue, path, peer) ?: to_rts(queue, peer);
+}
+
+static int start_queue(struct ucx1_queue *queue)
+{
+	struct ucx1_rc_params own = ucx1_queue_rc_params(queue);
+	int err = to_init(queue);
+
+	if (err || !ucx1_queue_is_dci(queue))
+		return err;
+	return ucx1_mlx5_connect_queue(queue, NULL, &own);
+}
+
+static int create_qp(struct ucx1_queue *queue)
+{
+	struct ucx1_context *ctx = queue->ctx;
+	struct ucx1_mlx5_context *mctx = to_mlx5(ctx);
+	u32 out[MLX5_ST_SZ_DW(create_qp_out)] = {};
+	int err, size = MLX5_ST_SZ_BYTES(create_qp_in);
+	void *in, *qpc;
+
+	in = ucx1_mlx5_ring_command(queue->ring, &size);
+	if (!in)
+		return -ENOMEM;
+
+	MLX5_SET(create_qp_in, in, opcode, MLX5_CMD_OP_CREATE_QP);
+	qpc = MLX5_ADDR_OF(create_qp_in, in, qpc);
+	set_common(queue, qpc);
+	MLX5_SET(qpc, qpc, uar_page, mctx->uar);
+	MLX5_SET(qpc, qpc, user_index, queue->id);
+	MLX5_SET(qpc, qpc, ts_format, mlx5_get_qp_default_ts(mctx->mdev));
+	MLX5_SET(qpc, qpc, log_sq_size, ilog2(ucx1_queue_blocks(queue)));
+	MLX5_SET(qpc, qpc, log_page_size, UCX1_MLX5_LOG_PAGE);
+	MLX5_SET64(qpc, qpc, dbr_addr,
+		   ucx1_ring_dma_at(ctx->records, UCX1_QUEUE_RECORD(queue->id)));
+	/* A DCI never receives, but the firmware wants a receive queue all the same. */
+	MLX5_SET(qpc, qpc, rq_type, MLX5_SRQ_RQ);
+	MLX5_SET(qpc, qpc, srqn_rmpn_xrqn, mctx->rmpn);
+	if (!ucx1_queue_is_dci(queue) && MLX5_CAP_GEN(mctx->mdev, sctr_data_cqe))
+		MLX5_SET(qpc, qpc, cs_res, ucx1_mlx5_scatter_mode(ctx));
+
+	err = ucx1_mlx5_command(mctx->mdev, in, size, out, sizeof(out));
+	queue->qpn = MLX5_GET(create_qp_out, out, qpn);
+	kvfree(in);
+	return err;
+}
+
+int ucx1_mlx5_create_queue(struct ucx1_queue *queue)
+{
+	int err;
+
+	err = ucx1_ring_map_dma(queue->ring, queue->ctx->port->device->ibdev);
+	if (!err)
+		err = create_qp(queue);
+	if (err)
+		return err;
+
+	err = start_queue(queue);
+	if (err)
+		ucx1_ring_unmap_dma(queue->ring, ucx1_mlx5_destroy_queue(queue));
+	return err;
+}
+
+static bool in_error_state(struct ucx1_queue *queue)
+{
+	u32 out[MLX5_ST_SZ_DW(query_qp_out)] = {};
+	u32 in[MLX5_ST_SZ_DW(query_qp_in)] = {};
+
+	MLX5_SET(query_qp_in, in, opcode, MLX5_CMD_OP_QUERY_QP);
+	MLX5_SET(query_qp_in, in, qpn, queue->qpn);
+	return !ucx1_mlx5_command(to_mlx5(queue->ctx)->mdev, in, sizeof(in), out,
+				  sizeof(out)) &&
+	       MLX5_GET(query_qp_out, out, qpc.state) == MLX5_QP_STATE_ERR;
+}
+
+void ucx1_mlx5_stop_queue(struct ucx1_queue *queue)
+{
+	struct ucx1_mlx5_device *device = to_mlx5(queue->ctx)->device;
+	struct ucx1_mlx5_waiter waiter;
+
+	ucx1_mlx5_expect(device, &waiter, MLX5_EVENT_TYPE_SRQ_LAST_WQE, queue->qpn);
+	/* A QP that failed by itself raised the event then, and will not again. */
+	if (!in_error_state(queue) && !force_state(queue, MLX5_CMD_OP_2ERR_QP))
+		wait_for_completion_timeout(&waiter.done, UCX1_MLX5_EVENT_TIMEOUT);
+	ucx1_mlx5_forget(device, &waiter);
+}
+
+int ucx1_mlx5_reset_dci(struct ucx1_queue *queue)
+{
+	return force_state(queue, MLX5_CMD_OP_2RST_QP) ?: start_queue(queue);
+}
+
+int ucx1_mlx5_destroy_queue(struct ucx1_queue *queue)
+{
+	u32 in[MLX5_ST_SZ_DW(destroy_qp_in)] = {};
+
+	MLX5_SET(destroy_qp_in, in, opcode, MLX5_CMD_OP_DESTROY_QP);
+	MLX5_SET(destroy_qp_in, in, qpn, queue->qpn);
+	return mlx5_cmd_exec_in(to_mlx5(queue->ctx)->mdev, destroy_qp, in);
+}

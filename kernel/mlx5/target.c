@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The receiving side of a context: the shared receive queue and the DC target. */
+#include "mlx5/private.h"
+
+#define DCT_HOP_LIMIT 255
+#define DRAIN_POLL_INTERVAL (HZ / 10)
+#define DRAIN_POLLS 50
+
+int ucx1_mlx5_create_rmp(struct ucx1_mlx5_context *mctx)
+{
+	u32 out[MLX5_ST_SZ_DW(create_rmp_out)] = {};
+	int err, size = MLX5_ST_SZ_BYTES(create_rmp_in);
+	struct ucx1_context *ctx = mctx->ctx;
+	void *in, *wq;
+
+	in = ucx1_mlx5_ring_command(ctx->receive, &size);
+	if (!in)
+		return -ENOMEM;
+
+	MLX5_SET(create_rmp_in, in, opcode, MLX5_CMD_OP_CREATE_RMP);
+	MLX5_SET(create_rmp_in, in, ctx.state, MLX5_RMPC_STATE_RDY);
+	wq = MLX5_ADDR_OF(create_rmp_in, in, ctx.wq);
+	MLX5_SET(wq, wq, wq_type, MLX5_WQ_TYPE_LINKED_LIST);
+	MLX5_SET(wq, wq, pd, mctx->pdn);
+	MLX5_SET(wq, wq, log_wq_stride, ilog2(UCX1_RECEIVE_STRIDE));
+	MLX5_SET(wq, wq, log_wq_sz, ilog2(ctx->params.receive_entries));
+	MLX5_SET(wq, wq, log_wq_pg_sz, UCX1_MLX5_LOG_PAGE);
+	MLX5_SET64(wq, wq, dbr_addr, ucx1_ring_dma_at(ctx->records, UCX1_RECEIVE_RECORD));
+
+	err = ucx1_mlx5_command(mctx->mdev, in, size, out, sizeof(out));
+	mctx->rmpn = MLX5_GET(create_rmp_out, out, rmpn);
+	kvfree(in);
+	return err;
+}
+
+int ucx1_mlx5_destroy_rmp(struct ucx1_mlx5_context *mctx)
+{
+	u32 in[MLX5_ST_SZ_DW(destroy_rmp_in)] = {};
+
+	MLX5_SET(destroy_rmp_in, in, opcode, MLX5_CMD_OP_DESTROY_RMP);
+	MLX5_SET(destroy_rmp_in, in, rmpn, mctx->rmpn);
+	return mlx5_cmd_exec_in(mctx->mdev, destroy_rmp, in);
+}
+
+int ucx1_mlx5_create_dct(struct ucx1_mlx5_context *mctx)
+{
+	u32 out[MLX5_ST_SZ_DW(create_dct_out)] = {};
+	u32 in[MLX5_ST_SZ_DW(create_dct_in)] = {};
+	void *dctc = MLX5_ADDR_OF(create_dct_in, in, dct_context_entry);
+	struct ucx1_context *ctx = mctx->ctx;
+	int err;
+
+	MLX5_SET(create_dct_in, in, opcode, MLX5_CMD_OP_CREATE_DCT);
+	MLX5_SET(dctc, dctc, pd, mctx->pdn);
+	MLX5_SET(dctc, dctc, cqn, mctx->cq.cqn);
+	MLX5_SET(dctc, dctc, srqn_xrqn, mctx->rmpn);
+	/* No send queue has this id. */
+	MLX5_SET(dctc, dctc, user_index, UCX1_MAX_QUEUES);
+	MLX5_SET64(dctc, dctc, dc_access_key, ctx->dc_key);
+	MLX5_SET(dctc, dctc, rre, 1);
+	MLX5_SET(dctc, dctc, rwe, 1);
+	MLX5_SET(dctc, dctc, rae, !!mctx->device->atomic_mode);
+	MLX5_SET(dctc, dctc, atomic_mode, mctx->device->atomic_mode);
+	MLX5_SET(dctc, dctc, port, ctx->port->number);
+	MLX5_SET(dctc, dctc, pkey_index, ctx->pkey_index);
+	MLX5_SET(dctc, dctc, mtu, ctx->mtu);
+	MLX5_SET(dctc, dctc, hop_limit, DCT_HOP_LIMIT);
+	MLX5_SET(dctc, dctc, min_rnr_nak, ctx->params.rnr_timer);
+	/* A DC target scatters to 128-byte CQEs only. */
+	if (ctx->params.cqe_size == 128 && MLX5_CAP_GEN(mctx->mdev, sctr_data_cqe))
+		MLX5_SET(dctc, dctc, cs_res, ucx1_mlx5_scatter_mode(ctx));
+
+	err = ucx1_mlx5_command(mctx->mdev, in, sizeof(in), out, sizeof(out));
+	ctx->layout.dc_target = MLX5_GET(create_dct_out, out, dctn);
+	return err;
+}
+
+/* Also false if the adapter no longer answers. */
+static bool still_draining(struct ucx1_mlx5_context *mctx)
+{
+	u32 out[MLX5_ST_SZ_DW(query_dct_out)] = {};
+	u32 in[MLX5_ST_SZ_DW(query_dct_in)] = {};
+
+	MLX5_SET(query_dct_in, in, opcode, MLX5_CMD_OP_QUERY_DCT);
+	MLX5_SET(query_dct_in, in, dctn, mctx->ctx->layout.dc_target);
+	return !ucx1_mlx5_command(mctx->mdev, in, sizeof(in), out, sizeof(out)) &&
+	       MLX5_GET(query_dct_out, out, dct_context_entry.state) !=
+		       MLX5_DCTC_STATE_DRAINED;
+}
+
+static void drain_dct(struct ucx1_mlx5_context *mctx)
+{
+	u32 out[MLX5_ST_SZ_DW(drain_dct_out)] = {};
+	u32 in[MLX5_ST_SZ_DW(drain_dct_in)] = {};
+	u32 dctn = mctx->ctx->layout.dc_target;
+	struct ucx1_mlx5_waiter waiter;
+	int polls = DRAIN_POLLS;
+
+	MLX5_SET(drain_dct_in, in, opcode, MLX5_CMD_OP_DRAIN_DCT);
+	MLX5_SET(drain_dct_in, in, dctn, dctn);
+
+	ucx1_mlx5_expect(mctx->device, &waiter, MLX5_EVENT_TYPE_DCT_DRAINED, dctn);
+	if (!ucx1_mlx5_command(mctx->mdev, in, sizeof(in), out, sizeof(out))) {
+		while (!wait_for_completion_timeout(&waiter.done, DRAIN_POLL_INTERVAL) &&
+		       --polls && still_draining(mctx))
+			;
+	}
+	ucx1_mlx5_forget(mctx->device, &waiter);
+}
+
+int ucx1_mlx5_destroy_dct(struct ucx1_mlx5_context *mctx)
+{
+	u32 in[MLX5_ST_SZ_DW(destroy_dct_in)] = {};
+
+	drain_dct(mctx);
+	MLX5_SET(destroy_dct_in, in, opcode, MLX5_CMD_OP_DESTROY_DCT);
+	MLX5_SET(destroy_dct_in, in, dctn, mctx->ctx->layout.dc_target);
+	return mlx5_cmd_exec_in(mctx->mdev, destroy_dct, in);
+}

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * /sys/class/ucx1, described in Documentation/ABI/testing/sysfs-class-ucx1.
+ * Ports and contexts leave it before what they point to goes, so no lock is needed.
+ */
+#include <linux/string_helpers.h>
+
+#include "core/engine.h"
+#include "ucx1.h"
+#include "wireup/wireup.h"
+
+#define to_port(dev) container_of(dev, struct ucx1_port, dev)
+#define to_context(dev) container_of(dev, struct ucx1_context, dev)
+
+static ssize_t state_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	struct ucx1_port *port = to_port(dev);
+
+	if (port->unsupported)
+		return sysfs_emit(buf, "unsupported\n");
+	return sysfs_emit(buf, "%s\n", ucx1_port_state(port).active ? "active" : "down");
+}
+static DEVICE_ATTR_RO(state);
+
+static ssize_t reason_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", to_port(dev)->unsupported ?: "");
+}
+static DEVICE_ATTR_RO(reason);
+
+static ssize_t engine_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	const struct ucx1_engine *engine = to_port(dev)->device->engine;
+
+	return sysfs_emit(buf, "%s\n", engine ? engine->name : "none");
+}
+static DEVICE_ATTR_RO(engine);
+
+static ssize_t transports_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	struct ucx1_port *port = to_port(dev);
+
+	if (port->unsupported)
+		return sysfs_emit(buf, "\n");
+	return sysfs_emit(buf, "rc%s\n", port->device->caps & UCX1_CAP_DC ? " dc" : "");
+}
+static DEVICE_ATTR_RO(transports);
+
+static ssize_t lid_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", ucx1_port_state(to_port(dev)).location.lid);
+}
+static DEVICE_ATTR_RO(lid);
+
+static struct attribute *port_attrs[] = {
+	&dev_attr_state.attr,	   &dev_attr_reason.attr, &dev_attr_engine.attr,
+	&dev_attr_transports.attr, &dev_attr_lid.attr,	  NULL,
+};
+
+static const struct attribute_group port_group = { .attrs = port_attrs };
+
+struct counter_attribute {
+	struct device_attribute attr;
+	enum ucx1_wireup_counter counter;
+};
+
+static ssize_t counter_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	struct counter_attribute *counter = container_of(attr, typeof(*counter), attr);
+
+	return sysfs_emit(buf, "%llu\n", ucx1_wireup_counter(to_port(dev), counter->counter));
+}
+
+#define COUNTER(name, index) \
+	(&(&(struct counter_attribute){ __ATTR(name, 0444, counter_show, NULL), index })->attr.attr)
+
+static struct attribute *counter_attrs[] = {
+	COUNTER(sent, UCX1_COUNT_SENT),
+	COUNTER(received, UCX1_COUNT_RECEIVED),
+	COUNTER(repeated, UCX1_COUNT_REPEATED),
+	COUNTER(probes, UCX1_COUNT_PROBES),
+	COUNTER(bad_length, UCX1_COUNT_BAD_LENGTH),
+	COUNTER(bad_version, UCX1_COUNT_BAD_VERSION),
+	COUNTER(garbled, UCX1_COUNT_GARBLED),
+	COUNTER(bad_cookie, UCX1_COUNT_BAD_COOKIE),
+	COUNTER(stale, UCX1_COUNT_STALE),
+	COUNTER(overload, UCX1_COUNT_OVERLOAD),
+	NULL,
+};
+
+static_assert(ARRAY_SIZE(counter_attrs) == UCX1_WIREUP_COUNTERS + 1);
+
+static const struct attribute_group counter_group = {
+	.name = "control",
+	.attrs = counter_attrs,
+};
+
+const struct attribute_group *ucx1_port_groups[] = { &port_group, &counter_group, NULL };
+
+static ssize_t pid_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%d\n", pid_vnr(to_context(dev)->pid));
+}
+static DEVICE_ATTR_RO(pid);
+
+static ssize_t uid_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", from_kuid_munged(current_user_ns(), to_context(dev)->uid));
+}
+static DEVICE_ATTR_RO(uid);
+
+static ssize_t command_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	char escaped[4 * TASK_COMM_LEN];
+	int length = string_escape_str(to_context(dev)->comm, escaped, sizeof(escaped),
+				       ESCAPE_HEX | ESCAPE_NAP | ESCAPE_APPEND, "\\");
+
+	return sysfs_emit(buf, "%.*s\n", length, escaped);
+}
+static DEVICE_ATTR_RO(command);
+
+static ssize_t port_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	struct ucx1_port *port = to_context(dev)->port;
+
+	return sysfs_emit(buf, "%s:%u\n", port->device->ibdev->name, port->number);
+}
+static DEVICE_ATTR_RO(port);
+
+static ssize_t pinned_bytes_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	struct ucx1_account *account = &to_context(dev)->account;
+	long pages = atomic_long_read(&account->ring_pages) +
+		     atomic_long_read(&account->region_pages);
+
+	return sysfs_emit(buf, "%llu\n", (u64)pages << PAGE_SHIFT);
+}
+static DEVICE_ATTR_RO(pinned_bytes);
+
+static ssize_t endpoints_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%d\n", atomic_read(&to_context(dev)->endpoint_count));
+}
+static DEVICE_ATTR_RO(endpoints);
+
+static ssize_t queues_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%d\n", atomic_read(&to_context(dev)->queue_count));
+}
+static DEVICE_ATTR_RO(queues);
+
+static ssize_t regions_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%d\n", atomic_read(&to_context(dev)->region_count));
+}
+static DEVICE_ATTR_RO(regions);
+
+static struct attribute *context_attrs[] = {
+	&dev_attr_pid.attr,    &dev_attr_uid.attr,	    &dev_attr_command.attr,
+	&dev_attr_port.attr,   &dev_attr_pinned_bytes.attr, &dev_attr_endpoints.attr,
+	&dev_attr_queues.attr, &dev_attr_regions.attr,	    NULL,
+};
+
+static const struct attribute_group context_group = { .attrs = context_attrs };
+
+const struct attribute_group *ucx1_context_groups[] = { &context_group, NULL };
+
+struct class ucx1_class = {
+	.name = "ucx1",
+};

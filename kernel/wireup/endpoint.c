@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Endpoints, and the commands through which a process makes and follows them. */
+#include "core/object.h"
+#include "wireup/private.h"
+
+#define INDEX_MASK GENMASK(UCX1_ENDPOINT_INDEX_BITS - 1, 0)
+#define HANDLE_MASK GENMASK(UCX1_ENDPOINT_HANDLE_BITS - 1, 0)
+#define START_FLAGS (UCX1_START_PAIR | UCX1_START_RC | UCX1_START_OPTIONAL)
+#define MAX_QPN GENMASK(23, 0)
+
+static int assign_handle(struct ucx1_endpoint *endpoint)
+{
+	struct ucx1_directory *directory = endpoint->directory;
+	u32 index, generation;
+	int err;
+
+	err = xa_alloc(&directory->endpoints, &index, endpoint,
+		       XA_LIMIT(1, directory->ctx->params.max_endpoints), GFP_KERNEL_ACCOUNT);
+	if (err)
+		return err == -EBUSY ? -ENOSPC : err;
+
+	generation = xa_to_value(xa_load(&directory->generations, index));
+	err = xa_err(xa_store(&directory->generations, index, xa_mk_value((u8)(generation + 1)),
+			      GFP_KERNEL_ACCOUNT));
+	if (err)
+		xa_erase(&directory->endpoints, index);
+	endpoint->handle = (generation << UCX1_ENDPOINT_INDEX_BITS | index) & HANDLE_MASK;
+	return err;
+}
+
+/* Finds or makes it. A caller that neither claims nor links it drops it again. */
+struct ucx1_endpoint *ucx1_endpoint_get(struct ucx1_peer *peer, u32 key)
+{
+	struct ucx1_endpoint *endpoint = xa_load(&peer->endpoints, key);
+	int err;
+
+	if (endpoint)
+		return endpoint;
+
+	endpoint = ucx1_object_alloc(UCX1_OBJECT_ENDPOINT, sizeof(*endpoint));
+	if (!endpoint)
+		return ERR_PTR(-ENOMEM);
+	endpoint->directory = peer->key.directory;
+	endpoint->peer = peer;
+	endpoint->key = key;
+	INIT_LIST_HEAD(&endpoint->event_entry);
+
+	err = xa_insert(&peer->endpoints, key, endpoint, GFP_KERNEL_ACCOUNT);
+	if (err)
+		goto err_free;
+	err = assign_handle(endpoint);
+	if (err)
+		goto err_erase;
+	atomic_inc(&endpoint->directory->ctx->endpoint_count);
+	return endpoint;
+
+err_erase:
+	xa_erase(&peer->endpoints, key);
+err_free:
+	ucx1_object_free(UCX1_OBJECT_ENDPOINT, endpoint);
+	return ERR_PTR(err);
+}
+
+static void bury_links(struct ucx1_endpoint *endpoint, bool exposed_too)
+{
+	enum ucx1_link_kind kind;
+
+	for (kind = 0; kind < UCX1_ENDPOINT_LINKS; kind++) {
+		struct ucx1_link *link = endpoint->links[kind];
+
+		if (link && (exposed_too || !link->exposed))
+			ucx1_link_bury(link);
+	}
+}
+
+/* The endpoint has failed. */
+void ucx1_endpoint_free(struct ucx1_endpoint *endpoint)
+{
+	bury_links(endpoint, true);
+	list_del(&endpoint->event_entry);
+	xa_erase(&endpoint->directory->endpoints, endpoint->handle & INDEX_MASK);
+	atomic_dec(&endpoint->directory->ctx->endpoint_count);
+	ucx1_object_free(UCX1_OBJECT_ENDPOINT, endpoint);
+}
+
+void ucx1_endpoint_report(struct ucx1_endpoint *endpoint)
+{
+	struct ucx1_directory *directory = endpoint->directory;
+
+	if (!endpoint->attached || directory->stopped)
+		return;
+	if (list_empty(&endpoint->event_entry))
+		list_add_tail(&endpoint->event_entry, &directory->events);
+	ucx1_context_tell(directory->ctx, UCX1_NEWS_EVENT);
+}
+
+static void disconnect(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure reason,
+		       enum ucx1_ioc_failure tell)
+{
+	enum ucx1_link_kind kind;
+
+	for (kind = 0; kind < UCX1_ENDPOINT_LINKS; kind++) {
+		if (endpoint->links[kind])
+			ucx1_link_close(endpoint->links[kind], tell);
+	}
+	xa_erase(&endpoint->peer->endpoints, endpoint->key);
+	endpoint->peer = NULL;
+	endpoint->failure = reason;
+}
+
+/* Frees the endpoint unless the process knows of it. */
+void ucx1_endpoint_fail(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure reason,
+			enum ucx1_ioc_failure tell)
+{
+	if (!endpoint->peer)
+		return;
+
+	disconnect(endpoint, reason, tell);
+	if (endpoint->attached) {
+		bury_links(endpoint, false);
+		ucx1_endpoint_report(endpoint);
+	} else {
+		ucx1_endpoint_free(endpoint);
+	}
+}
+
+void ucx1_endpoint_drop_if_unused(struct ucx1_endpoint *endpoint)
+{
+	if (!endpoint->attached && !endpoint->links[UCX1_LINK_PAIR] &&
+	    !endpoint->links[UCX1_LINK_RC])
+		ucx1_endpoint_fail(endpoint, UCX1_FAILURE_ENDPOINT_CLOSED, UCX1_FAILURE_NONE);
+}
+
+static void describe(struct ucx1_endpoint *endpoint, struct ucx1_ioc_endpoint *out)
+{
+	struct ucx1_link *pair = endpoint->links[UCX1_LINK_PAIR];
+	struct ucx1_link *rc = endpoint->links[UCX1_LINK_RC];
+
+	*out = (struct ucx1_ioc_endpoint){
+		.handle = endpoint->handle,
+		.failure = endpoint->failure,
+	};
+	if (pair && pair->shake.state == UCX1_SHAKE_CONNECTED) {
+		out->flags |= UCX1_ENDPOINT_PAIRED;
+		out->peer_handle = pair->remote_handle;
+	}
+	if (rc && rc->exposed) {
+		out->flags |= UCX1_ENDPOINT_RC;
+		ucx1_queue_describe(rc->queue, &out->queue);
+	}
+}
+
+static struct ucx1_endpoint *find(struct ucx1_directory *directory, u32 handle)
+{
+	struct ucx1_endpoint *endpoint = xa_load(&directory->endpoints, handle & INDEX_MASK);
+
+	return endpoint && endpoint->handle == handle ? endpoint : NULL;
+}
+
+static int claim(struct ucx1_peer *peer, struct ucx1_ioc_create_endpoint *cmd)
+{
+	struct ucx1_endpoint *endpoint;
+	u32 *counter = NULL;
+
+	if (cmd->match == UCX1_MATCH_IN_ORDER)
+		counter = &peer->next_number;
+	else if (cmd->match == UCX1_MATCH_OWN_NUMBER)
+		counter = &peer->key.directory->own_number;
+	if (counter)
+		cmd->number = *counter & UCX1_NUMBER_MAX;
+
+	endpoint = ucx1_endpoint_get(peer, ucx1_endpoint_key(cmd->match, cmd->number));
+	if (IS_ERR(endpoint))
+		return PTR_ERR(endpoint);
+	if (counter)
+		++*counter;
+	if (endpoint->claimed)
+		return -EINVAL;
+
+	endpoint->claimed = true;
+	endpoint->attached = true;
+	describe(endpoint, &cmd->out_state);
+	return 0;
+}
+
+int ucx1_endpoint_create(struct ucx1_context *ctx, struct ucx1_ioc_create_endpoint *cmd)
+{
+	struct ucx1_wireup *wireup = ctx->directory->wireup;
+	struct ucx1_peer *peer;
+	int err;
+
+	if (cmd->reserved || cmd->peer.reserved || cmd->peer.control_qpn > MAX_QPN ||
+	    cmd->match > UCX1_MATCH_PEER_NUMBER ||
+	    cmd->number > (cmd->match == UCX1_MATCH_PEER_NUMBER ? UCX1_NUMBER_MAX : 0))
+		return -EINVAL;
+
+	mutex_lock(&wireup->lock);
+	peer = ucx1_peer_get(ctx->directory, &cmd->peer);
+	err = IS_ERR(peer) ? PTR_ERR(peer) : claim(peer, cmd);
+	if (!IS_ERR(peer))
+		ucx1_peer_drop_if_unused(peer);
+	mutex_unlock(&wireup->lock);
+	return err;
+}
+
+static int start_link(struct ucx1_endpoint *endpoint, enum ucx1_link_kind kind, bool optional)
+{
+	struct ucx1_directory *directory = endpoint->directory;
+	struct ucx1_link *link = endpoint->links[kind];
+
+	if (link) {
+		link->optional &= optional;
+		return 0;
+	}
+	if (optional && directory->rc_count >= directory->ctx->params.max_optional_rc)
+		return -ENOSPC;
+
+	link = ucx1_link_create(endpoint->peer, endpoint, kind);
+	if (!link)
+		return -ENOMEM;
+	link->optional = optional;
+	ucx1_link_start(link);
+	return 0;
+}
+
+static int start(struct ucx1_endpoint *endpoint, u32 flags)
+{
+	struct ucx1_link *session;
+	int err = 0;
+
+	/* It has failed already, and the event says so. */
+	if (!endpoint->peer)
+		return 0;
+
+	session = ucx1_peer_session(endpoint->peer);
+	if (!session)
+		return -ENOMEM;
+	ucx1_link_start(session);
+
+	if (flags & UCX1_START_PAIR)
+		err = start_link(endpoint, UCX1_LINK_PAIR, false);
+	if (!err && (flags & UCX1_START_RC))
+		err = start_link(endpoint, UCX1_LINK_RC, flags & UCX1_START_OPTIONAL);
+	return err;
+}
+
+int ucx1_endpoint_start(struct ucx1_context *ctx, struct ucx1_ioc_start_endpoint *cmd)
+{
+	struct ucx1_wireup *wireup = ctx->directory->wireup;
+	struct ucx1_endpoint *endpoint;
+	int err = -ENOENT;
+
+	if (cmd->flags & ~START_FLAGS)
+		return -EOPNOTSUPP;
+	if (cmd->reserved)
+		return -EINVAL;
+
+	mutex_lock(&wireup->lock);
+	endpoint = find(ctx->directory, cmd->handle);
+	if (endpoint && endpoint->attached)
+		err = start(endpoint, cmd->flags);
+	mutex_unlock(&wireup->lock);
+	return err;
+}
+
+int ucx1_endpoint_adopt(struct ucx1_context *ctx, struct ucx1_ioc_adopt_endpoint *cmd)
+{
+	struct ucx1_wireup *wireup = ctx->directory->wireup;
+	struct ucx1_endpoint *endpoint;
+	struct ucx1_link *link;
+	int err = -ENOENT;
+
+	mutex_lock(&wireup->lock);
+	endpoint = find(ctx->directory, ucx1_queue_endpoint(ctx, cmd->queue_id));
+	link = endpoint ? endpoint->links[UCX1_LINK_RC] : NULL;
+	/* A message has arrived on it, which says as much as the acknowledgement. */
+	if (link && link->queue && link->queue->id == cmd->queue_id &&
+	    (link->exposed || link->shake.state == UCX1_SHAKE_REPLIED)) {
+		link->exposed = true;
+		endpoint->attached = true;
+		describe(endpoint, &cmd->out_state);
+		err = 0;
+	}
+	mutex_unlock(&wireup->lock);
+	return err;
+}
+
+/* On return the adapter has let go of the endpoint's queue and of every buffer in it. */
+int ucx1_endpoint_end(struct ucx1_context *ctx, u32 handle, bool destroy)
+{
+	enum ucx1_ioc_failure reason = destroy ? UCX1_FAILURE_ENDPOINT_CLOSED :
+						 UCX1_FAILURE_ENDPOINT_ABORTED;
+	struct ucx1_directory *directory = ctx->directory;
+	struct ucx1_endpoint *endpoint;
+	struct ucx1_peer *peer;
+	bool had_queue;
+
+	mutex_lock(&directory->wireup->lock);
+	endpoint = find(directory, handle);
+	if (!endpoint || !endpoint->attached) {
+		mutex_unlock(&directory->wireup->lock);
+		return -ENOENT;
+	}
+
+	had_queue = endpoint->links[UCX1_LINK_RC];
+	peer = endpoint->peer;
+	if (peer) {
+		disconnect(endpoint, reason, reason);
+		ucx1_peer_drop_if_unused(peer);
+	}
+	if (destroy)
+		ucx1_endpoint_free(endpoint);
+	else
+		bury_links(endpoint, true);
+	mutex_unlock(&directory->wireup->lock);
+
+	if (had_queue)
+		flush_work(&directory->reap_work);
+	return 0;
+}
+
+void ucx1_endpoint_read_events(struct ucx1_context *ctx, struct ucx1_ioc_read_events *cmd)
+{
+	struct ucx1_directory *directory = ctx->directory;
+	struct ucx1_endpoint *endpoint, *next;
+
+	cmd->out_count = 0;
+	mutex_lock(&directory->wireup->lock);
+	list_for_each_entry_safe(endpoint, next, &directory->events, event_entry) {
+		list_del_init(&endpoint->event_entry);
+		describe(endpoint, &cmd->out_events[cmd->out_count]);
+		if (++cmd->out_count == UCX1_EVENT_BATCH)
+			break;
+	}
+	mutex_unlock(&directory->wireup->lock);
+}

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Other hosts: one record, and one stream of probes, however many endpoints lead there. */
+#include <linux/moduleparam.h>
+#include <linux/random.h>
+
+#include "core/object.h"
+#include "wireup/private.h"
+
+#define MIN_LIMIT_MS 200
+#define MAX_LIMIT_MS 3600000
+
+static unsigned int liveness_ms = 5000;
+
+static int set_limit(const char *text, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(text, param, MIN_LIMIT_MS, MAX_LIMIT_MS);
+}
+
+static const struct kernel_param_ops limit_ops = {
+	.set = set_limit,
+	.get = param_get_uint,
+};
+
+module_param_cb(liveness_ms, &limit_ops, &liveness_ms, 0644);
+MODULE_PARM_DESC(liveness_ms, "Give up a silent host after this many ms (200 to 3600000)");
+
+const struct rhashtable_params ucx1_host_params = {
+	.key_len = sizeof(struct ucx1_host_key),
+	.key_offset = offsetof(struct ucx1_host, key),
+	.head_offset = offsetof(struct ucx1_host, node),
+	.automatic_shrinking = true,
+};
+
+unsigned int ucx1_liveness_limit_ms(void)
+{
+	return READ_ONCE(liveness_ms);
+}
+
+static u32 now_ms(void)
+{
+	return ktime_to_ms(ktime_get());
+}
+
+struct ucx1_host *ucx1_host_find(struct ucx1_wireup *wireup,
+				 const struct ucx1_host_key *key)
+{
+	return rhashtable_lookup_fast(&wireup->hosts, key, ucx1_host_params);
+}
+
+struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup,
+				const struct ucx1_host_key *key)
+{
+	struct ucx1_host *host = ucx1_host_find(wireup, key);
+	int err;
+
+	if (host) {
+		host->users++;
+		return host;
+	}
+
+	host = ucx1_object_alloc(UCX1_OBJECT_HOST, sizeof(*host));
+	if (!host)
+		return ERR_PTR(-ENOMEM);
+	host->key = *key;
+	host->wireup = wireup;
+	host->users = 1;
+	host->token = get_random_u64();
+	INIT_LIST_HEAD(&host->sessions);
+
+	host->route = ucx1_route_create(wireup->control, &key->location, key->qpn);
+	if (IS_ERR(host->route)) {
+		err = PTR_ERR(host->route);
+		goto err_free;
+	}
+	err = -ENOMEM;
+	if (rhashtable_insert_fast(&wireup->hosts, &host->node, ucx1_host_params))
+		goto err_route;
+	return host;
+
+err_route:
+	ucx1_route_put(host->route);
+err_free:
+	ucx1_object_free(UCX1_OBJECT_HOST, host);
+	return ERR_PTR(err);
+}
+
+void ucx1_host_put(struct ucx1_host *host)
+{
+	if (--host->users)
+		return;
+	rhashtable_remove_fast(&host->wireup->hosts, &host->node, ucx1_host_params);
+	ucx1_route_put(host->route);
+	ucx1_object_free(UCX1_OBJECT_HOST, host);
+}
+
+void ucx1_host_heard(struct ucx1_host *host)
+{
+	ucx1_liveness_heard(&host->liveness, now_ms(), get_random_u8());
+}
+
+static void schedule_check(struct ucx1_wireup *wireup)
+{
+	queue_delayed_work(wireup->workqueue, &wireup->liveness_work,
+			   msecs_to_jiffies(ucx1_liveness_limit_ms() / UCX1_LIVENESS_TICKS));
+}
+
+void ucx1_host_watch(struct ucx1_host *host, struct ucx1_peer *peer)
+{
+	if (list_empty(&host->sessions)) {
+		ucx1_host_heard(host);
+		list_add_tail(&host->watched_entry, &host->wireup->watched_hosts);
+		schedule_check(host->wireup);
+	}
+	list_add_tail(&peer->host_entry, &host->sessions);
+}
+
+void ucx1_host_unwatch(struct ucx1_host *host, struct ucx1_peer *peer)
+{
+	list_del(&peer->host_entry);
+	if (list_empty(&host->sessions))
+		list_del(&host->watched_entry);
+}
+
+/* A host that was only cut off may still hold its side, so that one is told. */
+void ucx1_host_fail(struct ucx1_host *host, enum ucx1_ioc_failure reason)
+{
+	bool silent = reason == UCX1_FAILURE_HOST_SILENT;
+	struct ucx1_peer *peer, *next;
+
+	host->users++;
+	list_for_each_entry_safe(peer, next, &host->sessions, host_entry) {
+		bool answered = peer->session->shake.peer_serial;
+
+		ucx1_peer_fail(peer, silent && !answered ? UCX1_FAILURE_NO_ANSWER : reason,
+			       silent ? reason : UCX1_FAILURE_NONE);
+	}
+	ucx1_host_put(host);
+}
+
+void ucx1_host_address(struct ucx1_host *host, struct ucx1_packet *packet)
+{
+	packet->from.epoch = cpu_to_be64(host->wireup->epoch);
+	packet->to.epoch = cpu_to_be64(host->key.epoch);
+	packet->token = cpu_to_be64(host->token);
+	ucx1_wireup_sign(host->wireup, packet);
+}
+
+static void probe(struct ucx1_host *host)
+{
+	struct ucx1_packet packet = { .type = UCX1_PACKET_PROBE };
+
+	ucx1_host_address(host, &packet);
+	ucx1_wireup_send(host->wireup, host->route, &packet);
+	host->wireup->counters[UCX1_COUNT_PROBES]++;
+}
+
+/* Takes the lock. */
+void ucx1_host_check_all(struct work_struct *work)
+{
+	struct ucx1_wireup *wireup =
+		container_of(to_delayed_work(work), struct ucx1_wireup, liveness_work);
+	u32 now, limit = ucx1_liveness_limit_ms();
+	struct ucx1_host *host, *next;
+
+	mutex_lock(&wireup->lock);
+	now = now_ms();
+	list_for_each_entry_safe(host, next, &wireup->watched_hosts, watched_entry) {
+		switch (ucx1_liveness_check(&host->liveness, now, limit)) {
+		case UCX1_LIVENESS_PROBE:
+			probe(host);
+			break;
+		case UCX1_LIVENESS_DEAD:
+			ucx1_host_fail(host, UCX1_FAILURE_HOST_SILENT);
+			break;
+		case UCX1_LIVENESS_QUIET:
+			break;
+		}
+	}
+	if (!list_empty(&wireup->watched_hosts))
+		schedule_check(wireup);
+	mutex_unlock(&wireup->lock);
+}

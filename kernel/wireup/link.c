@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Carries out what the handshake decides: packets, timers and firmware work. */
+#include "core/object.h"
+#include "wireup/private.h"
+
+#define FIRST_INTERVAL_MS 50
+#define LAST_INTERVAL_MS 500
+
+static void act(struct ucx1_link *link, unsigned int actions);
+
+static void schedule_link(struct ucx1_link *link, unsigned int ms)
+{
+	mod_delayed_work(link->directory->wireup->workqueue, &link->work,
+			 msecs_to_jiffies(ms));
+}
+
+static void build_packet(struct ucx1_link *link, struct ucx1_packet *packet)
+{
+	memset(packet, 0, sizeof(*packet));
+	ucx1_peer_address(link->peer, packet);
+	packet->type = ucx1_shake_message(&link->shake);
+	packet->flags = link->optional ? UCX1_PACKET_OPTIONAL : 0;
+	packet->from.serial = cpu_to_be32(link->shake.serial);
+	packet->to.serial = cpu_to_be32(link->shake.peer_serial);
+	packet->kind = link->kind;
+
+	if (link->endpoint) {
+		packet->match = link->endpoint->key & 3;
+		packet->number = cpu_to_be32(link->endpoint->key >> 2);
+		packet->endpoint = cpu_to_be32(link->endpoint->handle);
+	}
+	if (link->queue) {
+		struct ucx1_rc_params own = ucx1_queue_rc_params(link->queue);
+
+		packet->qpn = cpu_to_be32(own.qpn);
+		packet->psn = cpu_to_be32(own.psn);
+		packet->mtu = own.mtu;
+		packet->log_read_depth = own.log_read_depth;
+	}
+}
+
+static void send_state(struct ucx1_link *link)
+{
+	struct ucx1_packet packet;
+
+	build_packet(link, &packet);
+	ucx1_wireup_send(link->directory->wireup, link->peer->key.host->route, &packet);
+	if (ucx1_shake_waiting(&link->shake))
+		schedule_link(link, link->interval_ms);
+}
+
+static void settle(struct ucx1_link *link)
+{
+	if (link->half_open)
+		link->directory->half_open--;
+	link->half_open = false;
+}
+
+/* Ends the handshake, and with @tell has the peer told why. */
+void ucx1_link_close(struct ucx1_link *link, enum ucx1_ioc_failure tell)
+{
+	struct ucx1_packet packet;
+
+	if (!link->peer)
+		return;
+
+	if (ucx1_shake_close(&link->shake) && tell) {
+		build_packet(link, &packet);
+		packet.reason = tell;
+		ucx1_notice_post(link->peer->key.host, &packet);
+	}
+	settle(link);
+	link->peer = NULL;
+	/* The process may be stopped, and the QP must not go on sending meanwhile. */
+	if (link->exposed && !link->directory->stopped)
+		schedule_link(link, 0);
+}
+
+/* Hands a closed link to the reaper. Flushing its work waits for the queue to be gone. */
+void ucx1_link_bury(struct ucx1_link *link)
+{
+	struct ucx1_directory *directory = link->directory;
+
+	if (link->endpoint)
+		link->endpoint->links[link->kind] = NULL;
+	link->endpoint = NULL;
+	if (link->kind == UCX1_LINK_RC)
+		directory->rc_count--;
+	list_add_tail(&link->dead_entry, &directory->dead_links);
+	queue_work(system_unbound_wq, &directory->reap_work);
+}
+
+/* Takes the lock. */
+void ucx1_link_reap(struct work_struct *work)
+{
+	struct ucx1_directory *directory = container_of(work, typeof(*directory), reap_work);
+	struct ucx1_link *link, *next;
+	LIST_HEAD(dead);
+
+	mutex_lock(&directory->wireup->lock);
+	list_splice_init(&directory->dead_links, &dead);
+	mutex_unlock(&directory->wireup->lock);
+
+	list_for_each_entry_safe(link, next, &dead, dead_entry) {
+		cancel_delayed_work_sync(&link->work);
+		if (link->queue)
+			ucx1_queue_destroy(link->queue);
+		ucx1_object_free(UCX1_OBJECT_LINK, link);
+		cond_resched();
+	}
+}
+
+/* Passes the failure on to whatever cannot do without the link. */
+static void fail_link(struct ucx1_link *link, enum ucx1_ioc_failure reason,
+		      enum ucx1_ioc_failure tell)
+{
+	struct ucx1_endpoint *endpoint = link->endpoint;
+
+	if (!endpoint) {
+		ucx1_peer_fail(link->peer, reason, tell);
+	} else if (link->optional && !link->exposed &&
+		   reason != UCX1_FAILURE_ENDPOINT_CLOSED &&
+		   reason != UCX1_FAILURE_ENDPOINT_ABORTED) {
+		ucx1_link_close(link, tell);
+		ucx1_link_bury(link);
+		ucx1_endpoint_drop_if_unused(endpoint);
+	} else {
+		ucx1_endpoint_fail(endpoint, reason, tell);
+	}
+}
+
+static void finish_firmware_step(struct ucx1_link *link, int err, unsigned int actions)
+{
+	if (!err)
+		act(link, actions);
+	else if (link->peer)
+		fail_link(link,
+			  err == -EDQUOT ? UCX1_FAILURE_LOCAL_MEMLOCK :
+					   UCX1_FAILURE_LOCAL_RESOURCES,
+			  UCX1_FAILURE_PEER_RESOURCES);
+}
+
+/* The next two drop the lock, so the link may be closed when they have it again. */
+static void create_queue(struct ucx1_link *link)
+{
+	struct ucx1_directory *directory = link->directory;
+	u32 handle = link->endpoint->handle;
+	struct ucx1_queue *queue;
+
+	mutex_unlock(&directory->wireup->lock);
+	queue = ucx1_queue_create(directory->ctx, handle);
+	mutex_lock(&directory->wireup->lock);
+
+	if (IS_ERR(queue)) {
+		finish_firmware_step(link, PTR_ERR(queue), 0);
+		return;
+	}
+	link->queue = queue;
+	finish_firmware_step(link, 0, ucx1_shake_prepared(&link->shake));
+}
+
+static void connect_queue(struct ucx1_link *link)
+{
+	struct ucx1_ioc_location location = link->peer->key.host->key.location;
+	struct ucx1_wireup *wireup = link->directory->wireup;
+	int err;
+
+	mutex_unlock(&wireup->lock);
+	err = ucx1_queue_connect(link->queue, &location, &link->remote);
+	mutex_lock(&wireup->lock);
+
+	finish_firmware_step(link, err, err ? 0 : ucx1_shake_configured(&link->shake));
+}
+
+static void repeat(struct ucx1_link *link)
+{
+	if (time_after(jiffies, link->deadline)) {
+		fail_link(link, UCX1_FAILURE_NO_ANSWER, UCX1_FAILURE_NO_ANSWER);
+		return;
+	}
+	link->interval_ms = min(2 * link->interval_ms, (unsigned int)LAST_INTERVAL_MS);
+	link->directory->wireup->counters[UCX1_COUNT_REPEATED]++;
+	send_state(link);
+}
+
+static void link_work(struct work_struct *work)
+{
+	struct ucx1_link *link = container_of(to_delayed_work(work), struct ucx1_link, work);
+	struct ucx1_directory *directory = link->directory;
+	struct mem_cgroup *memcg = ucx1_account_enter(&directory->ctx->account);
+	bool stop = false;
+
+	mutex_lock(&directory->wireup->lock);
+	if (link->shake.state == UCX1_SHAKE_CLOSED)
+		stop = link->exposed && !directory->stopped;
+	else if (link->shake.state == UCX1_SHAKE_PREPARING)
+		create_queue(link);
+	else if (link->shake.state == UCX1_SHAKE_CONFIGURING)
+		connect_queue(link);
+	else if (ucx1_shake_waiting(&link->shake))
+		repeat(link);
+	mutex_unlock(&directory->wireup->lock);
+
+	if (stop)
+		ucx1_queue_stop(link->queue);
+	set_active_memcg(memcg);
+}
+
+static void act(struct ucx1_link *link, unsigned int actions)
+{
+	if (link->kind != UCX1_LINK_RC) {
+		/* Without a QP there is nothing to wait for. */
+		if (actions & UCX1_DO_PREPARE)
+			actions = ucx1_shake_prepared(&link->shake);
+		if (actions & UCX1_DO_CONFIGURE)
+			actions = ucx1_shake_configured(&link->shake);
+	}
+	if (actions & (UCX1_DO_PREPARE | UCX1_DO_CONFIGURE))
+		schedule_link(link, 0);
+	if (actions & UCX1_DO_SEND)
+		send_state(link);
+	if (actions & UCX1_DO_REPORT) {
+		cancel_delayed_work(&link->work);
+		settle(link);
+		link->exposed = link->kind == UCX1_LINK_RC;
+		if (link->endpoint)
+			ucx1_endpoint_report(link->endpoint);
+	}
+}
+
+struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint *endpoint,
+				   enum ucx1_link_kind kind)
+{
+	struct ucx1_directory *directory = peer->key.directory;
+	struct ucx1_link *link;
+
+	link = ucx1_object_alloc(UCX1_OBJECT_LINK, sizeof(*link));
+	if (!link)
+		return NULL;
+	link->directory = directory;
+	link->peer = peer;
+	link->endpoint = endpoint;
+	link->kind = kind;
+	link->interval_ms = FIRST_INTERVAL_MS;
+	link->deadline = jiffies + msecs_to_jiffies(ucx1_liveness_limit_ms());
+	INIT_DELAYED_WORK(&link->work, link_work);
+
+	if (!++directory->serial)
+		directory->serial++;
+	ucx1_shake_init(&link->shake, directory->serial);
+
+	if (endpoint)
+		endpoint->links[kind] = link;
+	if (kind == UCX1_LINK_RC)
+		directory->rc_count++;
+	return link;
+}
+
+void ucx1_link_start(struct ucx1_link *link)
+{
+	act(link, ucx1_shake_start(&link->shake));
+}
+
+/* Returns the actions, of which UCX1_DO_REFUSE is left to the caller. */
+unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet *packet)
+{
+	unsigned int actions = ucx1_shake_receive(&link->shake, packet->type,
+						  be32_to_cpu(packet->from.serial),
+						  be32_to_cpu(packet->to.serial));
+
+	if (actions & UCX1_DO_FAIL) {
+		fail_link(link,
+			  packet->type == UCX1_PACKET_CLOSE ? packet->reason :
+							      UCX1_FAILURE_ENDPOINT_REMOVED,
+			  UCX1_FAILURE_NONE);
+		return actions;
+	}
+	if (actions & UCX1_DO_LEARN) {
+		link->remote_handle = be32_to_cpu(packet->endpoint);
+		link->remote.qpn = be32_to_cpu(packet->qpn);
+		link->remote.psn = be32_to_cpu(packet->psn);
+		link->remote.mtu = packet->mtu;
+		link->remote.log_read_depth = packet->log_read_depth;
+	}
+	act(link, actions);
+	return actions;
+}

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <asm/byteorder.h>
+#include <linux/build_bug.h>
+#include <linux/crc32.h>
+#include <linux/stddef.h>
+
+#include "wireup/packet.h"
+
+#define MAX_24_BITS 0xffffff
+#define FIRST_MULTICAST_LID 0xc000
+#define MTU_CODE_MAX 5
+#define LOG_READ_DEPTH_MAX 7
+
+static_assert(sizeof(struct ucx1_packet) == 112);
+
+/* The link checks its own bits. This keeps out what other programs send astray. */
+static __be32 checksum(const struct ucx1_packet *packet)
+{
+	return cpu_to_be32(~crc32_le(~0U, (const u8 *)packet,
+				     offsetof(struct ucx1_packet, checksum)));
+}
+
+void ucx1_packet_seal(struct ucx1_packet *packet)
+{
+	packet->magic = cpu_to_be32(UCX1_PACKET_MAGIC);
+	packet->version = UCX1_PACKET_VERSION;
+	packet->checksum = checksum(packet);
+}
+
+static bool offer_is_valid(const struct ucx1_packet *packet)
+{
+	if (packet->kind == UCX1_LINK_PAIR)
+		return packet->endpoint &&
+		       !(be32_to_cpu(packet->endpoint) >> UCX1_ENDPOINT_HANDLE_BITS);
+	if (packet->kind == UCX1_LINK_RC)
+		return be32_to_cpu(packet->qpn) <= MAX_24_BITS &&
+		       be32_to_cpu(packet->psn) <= MAX_24_BITS && packet->mtu &&
+		       packet->mtu <= MTU_CODE_MAX &&
+		       packet->log_read_depth <= LOG_READ_DEPTH_MAX;
+	return true;
+}
+
+static bool fields_are_valid(const struct ucx1_packet *packet)
+{
+	if (packet->type >= UCX1_PACKET_TYPES || (packet->flags & ~UCX1_PACKET_OPTIONAL) ||
+	    packet->kind >= UCX1_LINK_KINDS || packet->match > UCX1_MATCH_PEER_NUMBER ||
+	    be32_to_cpu(packet->number) > UCX1_NUMBER_MAX || !packet->lid ||
+	    be16_to_cpu(packet->lid) >= FIRST_MULTICAST_LID ||
+	    (be16_to_cpu(packet->location_flags) & ~UCX1_LOCATION_GLOBAL))
+		return false;
+
+	switch (packet->type) {
+	case UCX1_PACKET_REQUEST:
+		return packet->from.serial && offer_is_valid(packet);
+	case UCX1_PACKET_REPLY:
+	case UCX1_PACKET_ACK:
+		return packet->from.serial && packet->to.serial && offer_is_valid(packet);
+	case UCX1_PACKET_CLOSE:
+	case UCX1_PACKET_GONE:
+		return packet->reason && packet->reason < UCX1_FAILURE_COUNT;
+	default:
+		return true;
+	}
+}
+
+/* Reads no more than @length bytes. */
+enum ucx1_packet_verdict ucx1_packet_check(const struct ucx1_packet *packet, u32 length)
+{
+	if (length >= offsetof(struct ucx1_packet, type) &&
+	    packet->magic == cpu_to_be32(UCX1_PACKET_MAGIC) &&
+	    packet->version != UCX1_PACKET_VERSION)
+		return UCX1_PACKET_BAD_VERSION;
+	if (length != sizeof(*packet))
+		return UCX1_PACKET_BAD_LENGTH;
+	if (packet->magic != cpu_to_be32(UCX1_PACKET_MAGIC) ||
+	    packet->checksum != checksum(packet) || !fields_are_valid(packet))
+		return UCX1_PACKET_GARBLED;
+	return UCX1_PACKET_VALID;
+}
+
+/* What the other end calls the same match. */
+enum ucx1_ioc_match ucx1_match_reverse(enum ucx1_ioc_match match)
+{
+	if (match == UCX1_MATCH_IN_ORDER)
+		return match;
+	return match == UCX1_MATCH_OWN_NUMBER ? UCX1_MATCH_PEER_NUMBER :
+						UCX1_MATCH_OWN_NUMBER;
+}

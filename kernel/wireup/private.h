@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Wireup's objects. ucx1_wireup.lock guards all of them, and every function
+ * declared here expects it held unless its comment says otherwise.
+ *
+ *   wireup       one per port
+ *     host       another port with this module; probed while it has sessions
+ *     notice     a packet that is repeated until it is noted
+ *     directory  one per context
+ *       peer       another context, with a session link once it is used
+ *         endpoint   with a pair link, an RC link, both or neither
+ */
+#ifndef UCX1_WIREUP_PRIVATE_H
+#define UCX1_WIREUP_PRIVATE_H
+
+#include <linux/rhashtable.h>
+
+#include "core/queue.h"
+#include "wireup/control.h"
+#include "wireup/liveness.h"
+#include "wireup/wireup.h"
+
+struct ucx1_wireup {
+	struct ucx1_port *port;
+	struct ucx1_control *control;
+	struct workqueue_struct *workqueue;
+	struct mutex lock; /* see above */
+	u64 epoch;
+	struct ucx1_ioc_location location;
+	struct xarray directories; /* by context id */
+	struct rhashtable hosts;
+	struct rhashtable peers;
+	struct list_head watched_hosts;
+	struct delayed_work liveness_work;
+	struct xarray notices;
+	u32 next_notice;
+	struct ratelimit_state stranger_limit;
+	u64 counters[UCX1_WIREUP_COUNTERS];
+};
+
+/* All of it is the key, so a false address cannot spoil the record of a true one. */
+struct ucx1_host_key {
+	u64 epoch;
+	struct ucx1_ioc_location location;
+	u32 qpn;
+};
+
+struct ucx1_host {
+	struct ucx1_host_key key;
+	struct rhash_head node;
+	struct ucx1_wireup *wireup;
+	struct ucx1_route *route;
+	struct list_head sessions; /* peers */
+	struct list_head watched_entry;
+	struct ucx1_liveness liveness;
+	unsigned int users;
+	u64 token;
+};
+
+struct ucx1_directory {
+	struct ucx1_context *ctx;
+	struct ucx1_wireup *wireup;
+	struct xarray endpoints; /* by index */
+	struct xarray generations; /* by index: how often it has been used */
+	struct list_head peers;
+	struct list_head events; /* endpoints */
+	struct list_head dead_links;
+	struct work_struct reap_work;
+	u32 serial;
+	u32 own_number;
+	u32 peer_count;
+	u32 rc_count;
+	u32 half_open;
+	bool stopped;
+};
+
+struct ucx1_peer_key {
+	struct ucx1_directory *directory;
+	struct ucx1_host *host;
+	u64 cookie;
+	u64 context;
+};
+
+struct ucx1_peer {
+	struct ucx1_peer_key key;
+	struct rhash_head node;
+	struct list_head directory_entry;
+	struct list_head host_entry; /* while it has a session */
+	struct xarray endpoints; /* by ucx1_endpoint.key */
+	struct ucx1_link *session;
+	u32 next_number;
+};
+
+struct ucx1_endpoint {
+	struct ucx1_directory *directory;
+	struct ucx1_peer *peer; /* NULL once failed */
+	struct ucx1_link *links[UCX1_ENDPOINT_LINKS];
+	struct list_head event_entry;
+	u32 handle;
+	u32 key; /* number and match */
+	u8 failure;
+	bool attached; /* the process knows the handle, and has to destroy it */
+	bool claimed;
+};
+
+struct ucx1_link {
+	struct ucx1_directory *directory;
+	struct ucx1_peer *peer; /* NULL once closed */
+	struct ucx1_endpoint *endpoint; /* NULL for a session, and once dead */
+	struct ucx1_queue *queue;
+	struct delayed_work work;
+	struct list_head dead_entry;
+	struct ucx1_shake shake;
+	struct ucx1_rc_params remote;
+	u32 remote_handle;
+	unsigned long deadline;
+	unsigned int interval_ms;
+	u8 kind;
+	bool optional;
+	bool half_open; /* made for the peer, and not yet connected */
+	bool exposed; /* the process may have mapped @queue */
+};
+
+static inline u32 ucx1_endpoint_key(enum ucx1_ioc_match match, u32 number)
+{
+	return number << 2 | match;
+}
+
+/* host.c */
+extern const struct rhashtable_params ucx1_host_params;
+unsigned int ucx1_liveness_limit_ms(void);
+struct ucx1_host *ucx1_host_find(struct ucx1_wireup *wireup,
+				 const struct ucx1_host_key *key);
+struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup,
+				const struct ucx1_host_key *key);
+void ucx1_host_put(struct ucx1_host *host);
+void ucx1_host_watch(struct ucx1_host *host, struct ucx1_peer *peer);
+void ucx1_host_unwatch(struct ucx1_host *host, struct ucx1_peer *peer);
+void ucx1_host_heard(struct ucx1_host *host);
+void ucx1_host_fail(struct ucx1_host *host, enum ucx1_ioc_failure reason);
+void ucx1_host_address(struct ucx1_host *host, struct ucx1_packet *packet);
+void ucx1_host_check_all(struct work_struct *work);
+
+/* notice.c */
+void ucx1_notice_post(struct ucx1_host *host, const struct ucx1_packet *packet);
+bool ucx1_notice_noted(struct ucx1_wireup *wireup, const struct ucx1_packet *answer);
+void ucx1_notice_drain(struct ucx1_wireup *wireup); /* takes the lock */
+
+/* peer.c */
+extern const struct rhashtable_params ucx1_peer_params;
+struct ucx1_peer *ucx1_peer_find(const struct ucx1_peer_key *key);
+struct ucx1_peer *ucx1_peer_get(struct ucx1_directory *directory,
+				const struct ucx1_ioc_identity *identity);
+void ucx1_peer_drop_if_unused(struct ucx1_peer *peer);
+struct ucx1_link *ucx1_peer_session(struct ucx1_peer *peer);
+void ucx1_peer_address(struct ucx1_peer *peer, struct ucx1_packet *packet);
+void ucx1_peer_fail(struct ucx1_peer *peer, enum ucx1_ioc_failure reason,
+		    enum ucx1_ioc_failure tell);
+
+/* endpoint.c */
+struct ucx1_endpoint *ucx1_endpoint_get(struct ucx1_peer *peer, u32 key);
+void ucx1_endpoint_report(struct ucx1_endpoint *endpoint);
+void ucx1_endpoint_fail(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure reason,
+			enum ucx1_ioc_failure tell);
+void ucx1_endpoint_drop_if_unused(struct ucx1_endpoint *endpoint);
+void ucx1_endpoint_free(struct ucx1_endpoint *endpoint);
+
+/* link.c */
+struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint *endpoint,
+				   enum ucx1_link_kind kind);
+void ucx1_link_start(struct ucx1_link *link);
+unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet *packet);
+void ucx1_link_close(struct ucx1_link *link, enum ucx1_ioc_failure tell);
+void ucx1_link_bury(struct ucx1_link *link);
+void ucx1_link_reap(struct work_struct *work);
+
+/* receive.c */
+ucx1_receive_fn ucx1_wireup_receive; /* takes the lock */
+
+/* wireup.c */
+void ucx1_wireup_sign(struct ucx1_wireup *wireup, struct ucx1_packet *packet);
+void ucx1_wireup_send(struct ucx1_wireup *wireup, struct ucx1_route *route,
+		      struct ucx1_packet *packet);
+
+#endif

@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Packets from the fabric, which anyone may have sent. Nothing is kept for one
+ * until its form, our epoch and a context's cookie have been checked.
+ */
+#include "wireup/private.h"
+
+/* Links that a context holds for peers that have not finished the handshake. */
+#define MAX_HALF_OPEN 1024
+
+struct arrival {
+	struct ucx1_wireup *wireup;
+	const struct ucx1_packet *packet;
+	struct ucx1_host_key from;
+	struct ucx1_host *host; /* NULL for a stranger */
+	struct ucx1_directory *directory;
+};
+
+static void count(struct arrival *arrival, enum ucx1_wireup_counter counter)
+{
+	arrival->wireup->counters[counter]++;
+}
+
+/* An answer that needs no state: the packet turned round. */
+static void answer(struct arrival *arrival, enum ucx1_packet_type type,
+		   enum ucx1_ioc_failure reason)
+{
+	const struct ucx1_packet *packet = arrival->packet;
+	struct ucx1_wireup *wireup = arrival->wireup;
+	struct ucx1_packet reply = {
+		.type = type,
+		.reason = reason,
+		.from = packet->to,
+		.to = packet->from,
+		.token = packet->token,
+		.notice = reason ? 0 : packet->notice,
+		.kind = packet->kind,
+		.match = ucx1_match_reverse(packet->match),
+		.number = packet->number,
+	};
+	struct ucx1_route *route;
+
+	ucx1_wireup_sign(wireup, &reply);
+	if (arrival->host) {
+		ucx1_wireup_send(wireup, arrival->host->route, &reply);
+		return;
+	}
+
+	if (!__ratelimit(&wireup->stranger_limit)) {
+		count(arrival, UCX1_COUNT_OVERLOAD);
+		return;
+	}
+	route = ucx1_route_create(wireup->control, &arrival->from.location, arrival->from.qpn);
+	if (IS_ERR(route))
+		return;
+	ucx1_wireup_send(wireup, route, &reply);
+	ucx1_route_put(route);
+}
+
+/* Answers are never answered, so two hosts cannot keep each other busy. */
+static bool wants_answer(const struct ucx1_packet *packet)
+{
+	if (packet->type == UCX1_PACKET_CLOSE || packet->type == UCX1_PACKET_GONE)
+		return packet->notice;
+	return packet->type < UCX1_PACKET_CLOSE || packet->type == UCX1_PACKET_PROBE;
+}
+
+static struct ucx1_peer *find_peer(struct arrival *arrival)
+{
+	struct ucx1_peer_key key = {
+		.directory = arrival->directory,
+		.host = arrival->host,
+		.cookie = be64_to_cpu(arrival->packet->from.cookie),
+		.context = be32_to_cpu(arrival->packet->from.context),
+	};
+
+	return arrival->host ? ucx1_peer_find(&key) : NULL;
+}
+
+static u32 endpoint_key(const struct ucx1_packet *packet)
+{
+	return ucx1_endpoint_key(ucx1_match_reverse(packet->match), be32_to_cpu(packet->number));
+}
+
+static struct ucx1_link *find_link(struct ucx1_peer *peer, const struct ucx1_packet *packet)
+{
+	struct ucx1_endpoint *endpoint;
+
+	if (!peer)
+		return NULL;
+	if (packet->kind == UCX1_LINK_SESSION)
+		return peer->session;
+	endpoint = xa_load(&peer->endpoints, endpoint_key(packet));
+	return endpoint ? endpoint->links[packet->kind] : NULL;
+}
+
+static struct ucx1_link *create_endpoint_link(struct ucx1_peer *peer,
+					      const struct ucx1_packet *packet)
+{
+	struct ucx1_endpoint *endpoint = ucx1_endpoint_get(peer, endpoint_key(packet));
+	struct ucx1_link *link;
+
+	if (IS_ERR(endpoint))
+		return NULL;
+
+	link = ucx1_link_create(peer, endpoint, packet->kind);
+	if (!link) {
+		ucx1_endpoint_drop_if_unused(endpoint);
+		return NULL;
+	}
+	link->optional = packet->kind == UCX1_LINK_RC && (packet->flags & UCX1_PACKET_OPTIONAL);
+	/* Messages are about to name this endpoint, so the process must know it. */
+	if (packet->kind == UCX1_LINK_PAIR && !endpoint->attached) {
+		endpoint->attached = true;
+		ucx1_endpoint_report(endpoint);
+	}
+	return link;
+}
+
+static struct ucx1_link *create_link(struct arrival *arrival)
+{
+	const struct ucx1_packet *packet = arrival->packet;
+	struct ucx1_ioc_identity identity = {
+		.epoch = arrival->from.epoch,
+		.cookie = be64_to_cpu(packet->from.cookie),
+		.context = be32_to_cpu(packet->from.context),
+		.control_qpn = arrival->from.qpn,
+		.location = arrival->from.location,
+	};
+	struct ucx1_peer *peer = ucx1_peer_get(arrival->directory, &identity);
+	struct ucx1_link *link;
+
+	if (IS_ERR(peer))
+		return NULL;
+
+	link = ucx1_peer_session(peer);
+	if (!link) {
+		ucx1_peer_drop_if_unused(peer);
+		return NULL;
+	}
+	if (packet->kind == UCX1_LINK_SESSION)
+		return link;
+	/* The session's own request may have been lost, and this link needs one. */
+	ucx1_link_start(link);
+	return create_endpoint_link(peer, packet);
+}
+
+static void receive_first_request(struct arrival *arrival)
+{
+	struct ucx1_directory *directory = arrival->directory;
+	const struct ucx1_packet *packet = arrival->packet;
+	struct ucx1_link *link = NULL;
+
+	if (directory->half_open >= MAX_HALF_OPEN) {
+		count(arrival, UCX1_COUNT_OVERLOAD);
+		return;
+	}
+	if (!(packet->flags & UCX1_PACKET_OPTIONAL) ||
+	    directory->rc_count < directory->ctx->params.max_optional_rc)
+		link = create_link(arrival);
+	if (!link) {
+		answer(arrival, UCX1_PACKET_CLOSE, UCX1_FAILURE_PEER_RESOURCES);
+		return;
+	}
+	link->half_open = true;
+	directory->half_open++;
+	ucx1_link_receive(link, packet);
+}
+
+static void receive_for_link(struct arrival *arrival)
+{
+	const struct ucx1_packet *packet = arrival->packet;
+	struct ucx1_link *link = find_link(find_peer(arrival), packet);
+	unsigned int actions;
+
+	if (!link && packet->type == UCX1_PACKET_REQUEST) {
+		receive_first_request(arrival);
+		return;
+	}
+
+	actions = link ? ucx1_link_receive(link, packet) :
+			 ucx1_shake_receive_unknown(packet->type);
+	if (actions & UCX1_DO_REFUSE)
+		answer(arrival, UCX1_PACKET_CLOSE, UCX1_FAILURE_ENDPOINT_REMOVED);
+	if (!actions || (actions & UCX1_DO_REFUSE))
+		count(arrival, UCX1_COUNT_STALE);
+}
+
+static void receive_gone(struct arrival *arrival)
+{
+	struct ucx1_peer *peer = find_peer(arrival);
+
+	if (peer)
+		ucx1_peer_fail(peer, arrival->packet->reason, UCX1_FAILURE_NONE);
+	else
+		count(arrival, UCX1_COUNT_STALE);
+}
+
+static void receive_for_context(struct arrival *arrival)
+{
+	const struct ucx1_packet *packet = arrival->packet;
+	bool is_notice = packet->type >= UCX1_PACKET_CLOSE;
+	struct ucx1_directory *directory;
+	struct mem_cgroup *memcg;
+
+	directory = xa_load(&arrival->wireup->directories, be32_to_cpu(packet->to.context));
+	if (directory && directory->ctx->cookie != be64_to_cpu(packet->to.cookie)) {
+		count(arrival, UCX1_COUNT_BAD_COOKIE);
+		return;
+	}
+	if (is_notice && packet->notice)
+		answer(arrival, UCX1_PACKET_NOTED, UCX1_FAILURE_NONE);
+	if (!directory || directory->stopped) {
+		if (!directory && !is_notice)
+			answer(arrival, UCX1_PACKET_GONE, UCX1_FAILURE_NO_WORKER);
+		count(arrival, UCX1_COUNT_STALE);
+		return;
+	}
+
+	arrival->directory = directory;
+	memcg = ucx1_account_enter(&directory->ctx->account);
+	if (packet->type == UCX1_PACKET_GONE)
+		receive_gone(arrival);
+	else
+		receive_for_link(arrival);
+	set_active_memcg(memcg);
+}
+
+static void receive_for_host(struct arrival *arrival)
+{
+	const struct ucx1_packet *packet = arrival->packet;
+	struct ucx1_host *host = arrival->host;
+	bool ours = host && host->token == be64_to_cpu(packet->token);
+
+	if (packet->type == UCX1_PACKET_PROBE && host) {
+		answer(arrival, UCX1_PACKET_ALIVE, UCX1_FAILURE_NONE);
+	} else if (packet->type == UCX1_PACKET_RESTARTED && ours) {
+		ucx1_notice_noted(arrival->wireup, packet);
+		ucx1_host_fail(host, UCX1_FAILURE_HOST_RESTARTED);
+	} else if (packet->type == UCX1_PACKET_NOTED) {
+		if (!ucx1_notice_noted(arrival->wireup, packet))
+			count(arrival, UCX1_COUNT_STALE);
+	} else if (!ours) {
+		count(arrival, UCX1_COUNT_STALE);
+	}
+}
+
+static void receive_valid(struct arrival *arrival, u32 source_qpn)
+{
+	const struct ucx1_packet *packet = arrival->packet;
+
+	arrival->from.epoch = be64_to_cpu(packet->from.epoch);
+	arrival->from.qpn = source_qpn;
+	arrival->from.location.lid = be16_to_cpu(packet->lid);
+	arrival->from.location.flags = be16_to_cpu(packet->location_flags);
+	memcpy(arrival->from.location.gid, packet->gid, sizeof(packet->gid));
+
+	if (be64_to_cpu(packet->to.epoch) != arrival->wireup->epoch) {
+		if (wants_answer(packet))
+			answer(arrival, UCX1_PACKET_RESTARTED, UCX1_FAILURE_NONE);
+		count(arrival, UCX1_COUNT_STALE);
+		return;
+	}
+
+	arrival->host = ucx1_host_find(arrival->wireup, &arrival->from);
+	if (arrival->host) {
+		/* The packet may end the host's last session. */
+		arrival->host->users++;
+		ucx1_host_heard(arrival->host);
+	}
+	if (packet->type <= UCX1_PACKET_GONE)
+		receive_for_context(arrival);
+	else
+		receive_for_host(arrival);
+	if (arrival->host)
+		ucx1_host_put(arrival->host);
+}
+
+void ucx1_wireup_receive(void *owner, const struct ucx1_packet *packet, u32 length,
+			 u32 source_qpn)
+{
+	struct arrival arrival = { .wireup = owner, .packet = packet };
+
+	mutex_lock(&arrival.wireup->lock);
+	count(&arrival, UCX1_COUNT_RECEIVED);
+	switch (ucx1_packet_check(packet, length)) {
+	case UCX1_PACKET_VALID:
+		receive_valid(&arrival, source_qpn);
+		break;
+	case UCX1_PACKET_BAD_LENGTH:
+		count(&arrival, UCX1_COUNT_BAD_LENGTH);
+		break;
+	case UCX1_PACKET_BAD_VERSION:
+		count(&arrival, UCX1_COUNT_BAD_VERSION);
+		break;
+	case UCX1_PACKET_GARBLED:
+		count(&arrival, UCX1_COUNT_GARBLED);
+		break;
+	}
+	mutex_unlock(&arrival.wireup->lock);
+}

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Setting up and taking down wireup, for a port and for each context on it. */
+#include <linux/random.h>
+
+#include "core/object.h"
+#include "wireup/private.h"
+
+#define STRANGER_ANSWERS_PER_SECOND 1000
+
+void ucx1_wireup_sign(struct ucx1_wireup *wireup, struct ucx1_packet *packet)
+{
+	memcpy(packet->gid, wireup->location.gid, sizeof(packet->gid));
+	packet->lid = cpu_to_be16(wireup->location.lid);
+	packet->location_flags = cpu_to_be16(wireup->location.flags);
+}
+
+void ucx1_wireup_send(struct ucx1_wireup *wireup, struct ucx1_route *route,
+		      struct ucx1_packet *packet)
+{
+	lockdep_assert_held(&wireup->lock);
+	ucx1_packet_seal(packet);
+	if (ucx1_control_send(wireup->control, route, packet))
+		wireup->counters[UCX1_COUNT_OVERLOAD]++;
+	else
+		wireup->counters[UCX1_COUNT_SENT]++;
+}
+
+u64 ucx1_wireup_counter(struct ucx1_port *port, enum ucx1_wireup_counter counter)
+{
+	return port->wireup ? READ_ONCE(port->wireup->counters[counter]) : 0;
+}
+
+int ucx1_wireup_create(struct ucx1_port *port)
+{
+	struct ucx1_wireup *wireup;
+	int err = -ENOMEM;
+
+	wireup = ucx1_object_alloc(UCX1_OBJECT_WIREUP, sizeof(*wireup));
+	if (!wireup)
+		return err;
+	wireup->port = port;
+	wireup->epoch = get_random_u64();
+	wireup->location = ucx1_port_state(port).location;
+	mutex_init(&wireup->lock);
+	xa_init(&wireup->directories);
+	xa_init_flags(&wireup->notices, XA_FLAGS_ALLOC1);
+	INIT_LIST_HEAD(&wireup->watched_hosts);
+	INIT_DELAYED_WORK(&wireup->liveness_work, ucx1_host_check_all);
+	ratelimit_state_init(&wireup->stranger_limit, HZ, STRANGER_ANSWERS_PER_SECOND);
+	ratelimit_set_flags(&wireup->stranger_limit, RATELIMIT_MSG_ON_RELEASE);
+
+	wireup->workqueue = alloc_workqueue("ucx1", WQ_UNBOUND, 0);
+	if (!wireup->workqueue)
+		goto err_free;
+	err = rhashtable_init(&wireup->hosts, &ucx1_host_params);
+	if (err)
+		goto err_workqueue;
+	err = rhashtable_init(&wireup->peers, &ucx1_peer_params);
+	if (err)
+		goto err_hosts;
+
+	wireup->control = ucx1_control_create(port, ucx1_wireup_receive, wireup);
+	if (IS_ERR(wireup->control)) {
+		err = PTR_ERR(wireup->control);
+		goto err_peers;
+	}
+	err = ucx1_control_start(wireup->control);
+	if (err)
+		goto err_control;
+	port->wireup = wireup;
+	return 0;
+
+err_control:
+	ucx1_control_destroy(wireup->control);
+err_peers:
+	rhashtable_destroy(&wireup->peers);
+err_hosts:
+	rhashtable_destroy(&wireup->hosts);
+err_workqueue:
+	destroy_workqueue(wireup->workqueue);
+err_free:
+	ucx1_object_free(UCX1_OBJECT_WIREUP, wireup);
+	return err;
+}
+
+/* Every context has ended, so notices are all that is left. */
+void ucx1_wireup_destroy(struct ucx1_port *port)
+{
+	struct ucx1_wireup *wireup = port->wireup;
+
+	ucx1_notice_drain(wireup);
+	ucx1_control_stop(wireup->control);
+	cancel_delayed_work_sync(&wireup->liveness_work);
+	destroy_workqueue(wireup->workqueue);
+	ucx1_control_destroy(wireup->control);
+
+	rhashtable_destroy(&wireup->peers);
+	rhashtable_destroy(&wireup->hosts);
+	xa_destroy(&wireup->notices);
+	xa_destroy(&wireup->directories);
+	mutex_destroy(&wireup->lock);
+	port->wireup = NULL;
+	ucx1_object_free(UCX1_OBJECT_WIREUP, wireup);
+}
+
+static void fail_peers(struct ucx1_directory *directory, enum ucx1_ioc_failure reason)
+{
+	struct ucx1_peer *peer, *next;
+
+	list_for_each_entry_safe(peer, next, &directory->peers, directory_entry)
+		ucx1_peer_fail(peer, reason, reason);
+}
+
+/* Peers' QPs and address vectors name the old location, so none of them works now. */
+void ucx1_wireup_port_changed(struct ucx1_port *port)
+{
+	struct ucx1_ioc_location location = ucx1_port_state(port).location;
+	struct ucx1_wireup *wireup = port->wireup;
+	struct ucx1_directory *directory;
+	unsigned long id;
+
+	mutex_lock(&wireup->lock);
+	if (memcmp(&location, &wireup->location, sizeof(location))) {
+		/* The notices are signed with the location that the peers know. */
+		xa_for_each(&wireup->directories, id, directory) {
+			fail_peers(directory, UCX1_FAILURE_ADDRESS_CHANGED);
+			ucx1_context_tell(directory->ctx, UCX1_NEWS_ADDRESS);
+		}
+		wireup->location = location;
+	}
+	mutex_unlock(&wireup->lock);
+}
+
+/* Makes the context reachable. */
+int ucx1_directory_create(struct ucx1_context *ctx)
+{
+	struct ucx1_wireup *wireup = ctx->port->wireup;
+	struct ucx1_directory *directory;
+	int err;
+
+	directory = ucx1_object_alloc(UCX1_OBJECT_WIREUP, sizeof(*directory));
+	if (!directory)
+		return -ENOMEM;
+	directory->ctx = ctx;
+	directory->wireup = wireup;
+	xa_init_flags(&directory->endpoints, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	xa_init_flags(&directory->generations, XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&directory->peers);
+	INIT_LIST_HEAD(&directory->events);
+	INIT_LIST_HEAD(&directory->dead_links);
+	INIT_WORK(&directory->reap_work, ucx1_link_reap);
+
+	mutex_lock(&wireup->lock);
+	err = xa_insert(&wireup->directories, ctx->id, directory, GFP_KERNEL);
+	mutex_unlock(&wireup->lock);
+	if (err) {
+		ucx1_object_free(UCX1_OBJECT_WIREUP, directory);
+		return err;
+	}
+	ctx->directory = directory;
+	return 0;
+}
+
+/* Destroys the endpoints and their queues, and tells nobody yet. */
+void ucx1_directory_stop(struct ucx1_context *ctx)
+{
+	struct ucx1_directory *directory = ctx->directory;
+	struct ucx1_endpoint *endpoint;
+	unsigned long index;
+
+	mutex_lock(&directory->wireup->lock);
+	directory->stopped = true;
+	xa_for_each(&directory->endpoints, index, endpoint) {
+		endpoint->attached = true;
+		ucx1_endpoint_fail(endpoint, UCX1_FAILURE_WORKER_CLOSED, UCX1_FAILURE_NONE);
+		ucx1_endpoint_free(endpoint);
+	}
+	mutex_unlock(&directory->wireup->lock);
+	flush_work(&directory->reap_work);
+}
+
+/* Tells the peers. All queues have stopped, so no message can follow the notice. */
+void ucx1_directory_destroy(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
+{
+	struct ucx1_directory *directory = ctx->directory;
+
+	mutex_lock(&directory->wireup->lock);
+	fail_peers(directory, reason);
+	xa_erase(&directory->wireup->directories, ctx->id);
+	mutex_unlock(&directory->wireup->lock);
+	flush_work(&directory->reap_work);
+
+	xa_destroy(&directory->generations);
+	xa_destroy(&directory->endpoints);
+	ucx1_object_free(UCX1_OBJECT_WIREUP, directory);
+	ctx->directory = NULL;
+}
+
+void ucx1_directory_identity(struct ucx1_context *ctx, struct ucx1_ioc_identity *identity)
+{
+	struct ucx1_wireup *wireup = ctx->directory->wireup;
+
+	mutex_lock(&wireup->lock);
+	*identity = (struct ucx1_ioc_identity){
+		.epoch = wireup->epoch,
+		.cookie = ctx->cookie,
+		.context = ctx->id,
+		.control_qpn = ucx1_control_qpn(wireup->control),
+		.location = wireup->location,
+	};
+	mutex_unlock(&wireup->lock);
+}
