@@ -1,0 +1,431 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * libucx1: RDMA messaging with the control plane in the kernel.
+ *
+ * A worker owns a port's queues; an endpoint leads from it to another worker.
+ * One thread at a time may use a worker and everything made from it.
+ *
+ * A function that fails returns a negative errno, and ucx1_last_error() says
+ * why. An operation has three other results:
+ *
+ *   0                 done: its buffers may be reused
+ *   UCX1_IN_PROGRESS  started: its completion will end, exactly once
+ *   -EAGAIN           no resource: nothing happened; call progress and try
+ *                     again, or wait in line with ucx1_ep_queue()
+ *
+ * An endpoint's operations start in the order of their calls, and its messages
+ * arrive in that order. Callbacks run only inside ucx1_worker_progress() and
+ * ucx1_worker_close(), and may call anything but those two and the functions
+ * that wait. A child of fork() gets -EBADF from every handle it inherits.
+ *
+ * A struct that starts with a size may grow: set that field to sizeof.
+ */
+#ifndef UCX1_H
+#define UCX1_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define UCX1_IN_PROGRESS 1
+
+#define UCX1_ADDRESS_MAX 512 /* bytes in a worker address, at most */
+#define UCX1_RKEY_MAX 128 /* bytes in a packed remote key, at most */
+#define UCX1_AM_IDS 128 /* message ids are below this */
+#define UCX1_SHORT_MAX 160 /* payload of a short message or put, at most */
+#define UCX1_IOV_MAX 8 /* buffers in one operation, at most */
+#define UCX1_INLINE_MAX 48 /* unregistered bytes in a zero-copy message, at most */
+#define UCX1_ZCOPY_MAX (1U << 30) /* bytes in a zero-copy put or get, at most */
+#define UCX1_PRIVATE_MAX 256 /* private data of a connection request, at most */
+
+struct ucx1_worker;
+struct ucx1_ep;
+struct ucx1_mem;
+struct ucx1_rkey;
+struct ucx1_listener;
+struct ucx1_conn_request;
+
+/* Why this thread's last call failed, and what to do about it. -EAGAIN leaves it alone. */
+const char *ucx1_last_error(void);
+
+/* Settings */
+
+enum ucx1_transport {
+	UCX1_TRANSPORT_AUTO,
+	UCX1_TRANSPORT_RC,
+	UCX1_TRANSPORT_DC,
+};
+
+enum ucx1_dci_policy {
+	UCX1_DCI_DCS_QUOTA,
+	UCX1_DCI_DCS,
+	UCX1_DCI_RAND,
+};
+
+enum ucx1_doorbell {
+	UCX1_DOORBELL_AUTO,
+	UCX1_DOORBELL_BLUEFLAME,
+	UCX1_DOORBELL_BLUEFLAME_FENCED,
+	UCX1_DOORBELL_PLAIN,
+};
+
+/* Documentation/settings.md gives the meaning, range and default of each. */
+struct ucx1_options {
+	uint32_t size;
+	uint32_t transport;
+	char device[64];
+	uint32_t port;
+	uint32_t pkey;
+	uint32_t service_level;
+	uint32_t global_route;
+	uint32_t doorbell;
+	uint32_t dci_policy;
+	uint32_t dci_count;
+	uint32_t dci_quota;
+	uint32_t paths;
+	uint32_t window;
+	uint32_t read_budget;
+	uint32_t segment_size;
+	uint32_t receive_buffers;
+	uint32_t send_depth;
+	uint32_t cq_entries;
+	uint32_t cqe_size;
+	uint32_t max_endpoints;
+	uint32_t max_queues;
+	uint32_t rc_threshold;
+	uint32_t rc_limit;
+	uint32_t ack_timeout; /* this and the other times are in microseconds */
+	uint32_t retries;
+	uint32_t rnr_delay;
+	uint32_t rnr_retries;
+	uint32_t close_timeout;
+	uint32_t connect_timeout;
+};
+
+/* Fills in the defaults, then what UCX1_* variables say. @size is sizeof(*options). */
+int ucx1_options_init(struct ucx1_options *options, size_t size);
+/* Sets one field from text, as its variable would: ("segment_size", "16KiB"). */
+int ucx1_options_set(struct ucx1_options *options, const char *name, const char *value);
+
+/* Completions */
+
+/*
+ * Start with zeros, and @done if wanted. Each operation that returns
+ * UCX1_IN_PROGRESS adds one to @count and takes it off when it ends, so one
+ * completion can follow many operations.
+ */
+struct ucx1_completion {
+	void (*done)(struct ucx1_completion *completion); /* when @count falls to 0 */
+	unsigned int count;
+	int status; /* 0, or the first error */
+};
+
+/* Workers */
+
+/* Without @options, takes the defaults and the environment. */
+int ucx1_worker_open(const struct ucx1_options *options, struct ucx1_worker **worker);
+/* Cancels all work, and frees the worker with its endpoints, memory and listeners. */
+int ucx1_worker_close(struct ucx1_worker *worker);
+/* Writes what a peer needs to connect, and returns its length. */
+int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t size);
+
+/* Runs what is due, and returns how many things that was. -ENODEV: the device is gone. */
+int ucx1_worker_progress(struct ucx1_worker *worker);
+/*
+ * Calls progress, sleeping in between, until @completion's count is 0, and
+ * returns its status. Without one, until progress has run anything. A negative
+ * @timeout_ms waits for ever; otherwise the result may be -ETIME.
+ */
+int ucx1_worker_wait(struct ucx1_worker *worker, struct ucx1_completion *completion,
+		     int timeout_ms);
+/* A descriptor for poll(). Sleep on it only after ucx1_worker_arm() has returned 0. */
+int ucx1_worker_fd(struct ucx1_worker *worker);
+/* -EBUSY: call progress and try again. Peers' messages wake it; their puts and gets do not. */
+int ucx1_worker_arm(struct ucx1_worker *worker);
+/* Ends a sleep. Any thread may call this at any time. */
+int ucx1_worker_wake(struct ucx1_worker *worker);
+
+/* What is sent between these two rings one doorbell for each queue. Progress rings them too. */
+int ucx1_worker_begin_batch(struct ucx1_worker *worker);
+int ucx1_worker_end_batch(struct ucx1_worker *worker);
+
+/* ucx1_ep_flush() on every endpoint that has not failed. */
+int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion *completion);
+
+struct ucx1_worker_info {
+	uint32_t size;
+	uint32_t id; /* /sys/class/ucx1/context<id> */
+	char device[64];
+	uint32_t port;
+	uint32_t doorbell; /* never UCX1_DOORBELL_AUTO */
+	uint32_t endpoints;
+	uint32_t rc_queues;
+	uint32_t dcis; /* made so far */
+	uint32_t busy_dcis; /* with work outstanding, or being reset */
+	uint32_t receive_buffers;
+	uint32_t reserved;
+	uint64_t reading; /* bytes of gets outstanding */
+
+	/* Operations that were accepted, by form. */
+	uint64_t am_short, am_copy, am_zcopy;
+	uint64_t put_short, put_copy, put_zcopy;
+	uint64_t get_copy, get_zcopy;
+	uint64_t atomics;
+	uint64_t fences;
+	uint64_t flushes;
+
+	uint64_t received; /* messages handed to a handler */
+	uint64_t dropped; /* messages without a handler or endpoint, or malformed */
+	uint64_t no_resource; /* times -EAGAIN was returned */
+	uint64_t credit_requests; /* sent, repeats included */
+	uint64_t grants_sent, grants_received, stale_grants;
+	uint64_t dci_resets;
+	uint64_t requeued; /* operations refused by a full receiver and sent again */
+};
+
+int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info *info);
+
+/* Endpoints */
+
+/*
+ * The n-th endpoints that two workers make to each other are a pair. Once one
+ * is closed or has failed, the other fails as soon as it has any way to know.
+ */
+enum {
+	/* Each end knows the other from the start, and messages say which they came to. */
+	UCX1_EP_PAIRED = 1 << 0,
+	/* Stay out of the count: no endpoint of the peer is this one's other end. */
+	UCX1_EP_ONE_WAY = 1 << 1,
+};
+
+struct ucx1_ep_options {
+	uint32_t size;
+	uint32_t flags; /* UCX1_EP_* */
+	/*
+	 * Runs once, after the endpoint's work has ended, with the reason in
+	 * ucx1_last_error(). With it the peer is watched even while unused.
+	 *
+	 *   -ESHUTDOWN     the other end or its worker was closed
+	 *   -ECONNRESET    the peer's process died, or it aborted the endpoint
+	 *   -ECONNREFUSED  no such worker or listener, or the peer said no
+	 *   -ETIMEDOUT     the peer's host or adapter does not answer
+	 *   -ENETRESET     a host restarted, or a port's address changed
+	 *   -EACCES        the peer's adapter refused a remote key
+	 *   -ENODEV        the device is gone
+	 */
+	void (*on_error)(struct ucx1_ep *ep, int error, void *user);
+	void *user;
+	uint32_t path; /* which pool of DCIs to use */
+	uint32_t reserved;
+};
+
+/* Does not wait: work may be posted at once. @options may be NULL. */
+int ucx1_connect(struct ucx1_worker *worker, const void *address, size_t length,
+		 const struct ucx1_ep_options *options, struct ucx1_ep **ep);
+
+enum {
+	/*
+	 * End the work as -ECANCELED instead of waiting for it; it may have taken
+	 * effect all the same. The endpoint takes no more work afterwards.
+	 */
+	UCX1_CANCEL = 1 << 0,
+};
+
+/*
+ * Ends when all earlier work has: the peer's adapter has every message, and
+ * every put is in its memory. Never returns -EAGAIN.
+ */
+int ucx1_ep_flush(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion *completion);
+/* What follows does not overtake earlier puts, gets or atomics on this endpoint. */
+int ucx1_ep_fence(struct ucx1_ep *ep);
+/*
+ * Flushes, for at most the close timeout, and frees the endpoint, which must
+ * not be used again. It needs nothing of the peer's process. @completion may be NULL.
+ */
+int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion *completion);
+
+enum ucx1_ep_state {
+	UCX1_EP_UNUSED,
+	UCX1_EP_CONNECTING,
+	UCX1_EP_READY,
+	UCX1_EP_FAILED,
+};
+
+struct ucx1_ep_info {
+	uint32_t size;
+	uint32_t state; /* enum ucx1_ep_state */
+	uint32_t transport; /* in use now; UCX1_TRANSPORT_AUTO until the peer is known */
+	int32_t error; /* once failed */
+	const char *reason; /* likewise; a constant string */
+	void *user;
+	uint32_t max_message; /* payload of a copied or zero-copy message, at most */
+	uint32_t max_copy; /* bytes in a copied put or get, at most */
+	uint32_t credits; /* messages that may be sent without a new grant */
+	uint32_t queued; /* items waiting in line, and work not yet in a ring */
+	uint64_t operations;
+	uint64_t bytes;
+};
+
+int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info);
+
+/* Waiting in line */
+
+struct ucx1_pending {
+	/*
+	 * With a @status of 0, try the operation again: return -EAGAIN to stay
+	 * first in line, or anything else to leave it. With an error, the
+	 * endpoint has failed or was cancelled, and the item has left the line.
+	 */
+	int (*resume)(struct ucx1_pending *pending, int status);
+	void *internal[3];
+};
+
+/* -EBUSY: the operation could go now. While items wait, other sends get -EAGAIN. */
+int ucx1_ep_queue(struct ucx1_ep *ep, struct ucx1_pending *pending);
+/* Takes the endpoint's items out of line and hands them to @take, in order. Returns how many. */
+int ucx1_ep_purge(struct ucx1_ep *ep, void (*take)(struct ucx1_pending *pending, void *arg),
+		  void *arg);
+
+/* Connecting by IP address. TCP carries the request and its answer, and nothing else. */
+
+struct ucx1_conn_info {
+	const struct sockaddr *from;
+	socklen_t from_length;
+	uint64_t client_id;
+	const void *private_data;
+	size_t private_length;
+};
+
+/* Accept or reject @request, now or later. @info is valid until then. */
+typedef void ucx1_conn_handler(void *arg, struct ucx1_conn_request *request,
+			       const struct ucx1_conn_info *info);
+
+int ucx1_listen(struct ucx1_worker *worker, const struct sockaddr *address, socklen_t length,
+		ucx1_conn_handler *handler, void *arg, struct ucx1_listener **listener);
+/* As getsockname(); tells the port if 0 was asked for. */
+int ucx1_listener_address(struct ucx1_listener *listener, struct sockaddr *address,
+			  socklen_t *length);
+/* Rejects the requests that have had no answer, and frees them. */
+int ucx1_listener_close(struct ucx1_listener *listener);
+/* Either of these frees @request. @worker need not be the listener's. */
+int ucx1_accept(struct ucx1_conn_request *request, struct ucx1_worker *worker,
+		const struct ucx1_ep_options *options, struct ucx1_ep **ep);
+int ucx1_reject(struct ucx1_conn_request *request);
+
+struct ucx1_dial_options {
+	uint32_t size;
+	uint32_t private_length;
+	const void *private_data;
+	uint64_t client_id;
+};
+
+/* As ucx1_connect(), to a listener; both ends are UCX1_EP_PAIRED. Either options may be NULL. */
+int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address, socklen_t length,
+	      const struct ucx1_dial_options *dial, const struct ucx1_ep_options *options,
+	      struct ucx1_ep **ep);
+
+/* Memory */
+
+enum {
+	/* Without this the adapter only reads the memory, which may then be read-only. */
+	UCX1_MEM_LOCAL_WRITE = 1 << 0,
+	UCX1_MEM_REMOTE_READ = 1 << 1,
+	UCX1_MEM_REMOTE_WRITE = 1 << 2,
+	UCX1_MEM_REMOTE_ATOMIC = 1 << 3,
+	UCX1_MEM_ALL = 0xf,
+};
+
+/* Pins the range, which counts against RLIMIT_MEMLOCK. */
+int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length,
+		      unsigned int access, struct ucx1_mem **mem);
+/* Operations that use the memory must have ended. Its remote keys stop working. */
+int ucx1_mem_deregister(struct ucx1_mem *mem);
+/* Writes what a peer needs to reach the memory, and returns its length. */
+int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size);
+/* The key works on every endpoint to the worker that packed it. */
+int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey **rkey);
+/* The first byte, and the number of bytes, that the key reaches. */
+uint64_t ucx1_rkey_address(const struct ucx1_rkey *rkey);
+uint64_t ucx1_rkey_length(const struct ucx1_rkey *rkey);
+void ucx1_rkey_free(struct ucx1_rkey *rkey);
+
+/* Part of a registered range, for zero-copy operations. Empty ones are skipped. */
+struct ucx1_iov {
+	void *buffer;
+	size_t length;
+	struct ucx1_mem *mem;
+};
+
+/* Active messages */
+
+/* Valid until the handler returns. */
+struct ucx1_message {
+	uint64_t header;
+	const void *data;
+	size_t length;
+	struct ucx1_ep *ep; /* the sender's other end if it is UCX1_EP_PAIRED, or NULL */
+};
+
+typedef void ucx1_am_handler(void *arg, const struct ucx1_message *message);
+/* Writes at most @room bytes, and returns how many. It must not call the library. */
+typedef size_t ucx1_pack_fn(void *to, size_t room, void *arg);
+
+/* A NULL @handler drops the id's messages, as at the start. */
+int ucx1_am_set_handler(struct ucx1_worker *worker, unsigned int id, ucx1_am_handler *handler,
+			void *arg);
+int ucx1_am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data,
+		  size_t length);
+int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+		      const struct iovec *iov, size_t count);
+int ucx1_am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack,
+		 void *arg);
+/* If the first buffer has no @mem, it is copied: at most UCX1_INLINE_MAX bytes. */
+int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+		  const struct ucx1_iov *iov, size_t count, struct ucx1_completion *completion);
+
+/* Remote memory. Where there is a @completion it may be NULL; a later flush then tells. */
+
+int ucx1_put_short(struct ucx1_ep *ep, const void *data, size_t length, uint64_t address,
+		   const struct ucx1_rkey *rkey);
+int ucx1_put_copy(struct ucx1_ep *ep, const void *data, size_t length, uint64_t address,
+		  const struct ucx1_rkey *rkey);
+int ucx1_put_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t count,
+		   uint64_t address, const struct ucx1_rkey *rkey,
+		   struct ucx1_completion *completion);
+int ucx1_get_copy(struct ucx1_ep *ep, void *data, size_t length, uint64_t address,
+		  const struct ucx1_rkey *rkey, struct ucx1_completion *completion);
+int ucx1_get_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t count,
+		   uint64_t address, const struct ucx1_rkey *rkey,
+		   struct ucx1_completion *completion);
+
+enum ucx1_atomic_op {
+	UCX1_ATOMIC_ADD,
+	UCX1_ATOMIC_AND,
+	UCX1_ATOMIC_OR,
+	UCX1_ATOMIC_XOR,
+	UCX1_ATOMIC_SWAP,
+	UCX1_ATOMIC_COMPARE_SWAP,
+};
+
+struct ucx1_atomic {
+	uint32_t op; /* enum ucx1_atomic_op */
+	uint32_t width; /* 4 or 8 bytes, to which the address is aligned */
+	uint64_t value;
+	uint64_t compare;
+	void *result; /* gets the old value, @width bytes of it; may be NULL */
+};
+
+/* Atomic against other atomics through the same adapter, not against its host's CPUs. */
+int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
+		const struct ucx1_rkey *rkey, struct ucx1_completion *completion);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
