@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# "make help" lists the targets.  Each folder's build.mk has its rules.
+
+O := build
+PARTS := kernel/build.mk lib/build.mk tools/build.mk tests/build.mk
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+# Kbuild has its own idea of O.
+MAKEOVERRIDES := $(filter-out O=%,$(MAKEOVERRIDES))
+
+ifneq ($(filter clean,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+.DELETE_ON_ERROR:
+.PHONY: all clean help FORCE
+
+# The module comes last, so that missing kernel headers stop nothing else.
+all: lib tools
+	@$(MAKE) O=$(O) module
+
+include tools/rules.mk tools/lab/build.mk $(PARTS)
+-include $(call find,$(O)/obj,*.d)
+
+clean:
+	rm -rf $(O) ucx1.ko
+
+define HELP
+make                 the library, the tools, and ucx1.ko for the running kernel or KDIR=
+make lib|tools|module  one of those
+make lab             set the lab up, and build all that its guests need
+make lab-base        only what tools/lab/run itself needs
+make clean
+
+O=DIRECTORY builds elsewhere, though tools/lab/run looks in build/.  V=1 shows commands.
+endef
+
+help:
+	@$(info $(HELP)):

@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# Linux 6.1 builds a module only beside its sources, so each kernel gets a farm of links to them.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+MODULE_SOURCES := kernel/Kbuild $(call find,kernel include/uapi,*.[ch])
+
+# $(call kbuild,FARM,KDIR,ARGUMENTS)
+kbuild = mkdir -p $(1) && exec 9>$(1)/lock && flock 9 && \
+	find $(1) -xtype l -delete && cp -rsf $(CURDIR)/kernel $(CURDIR)/include $(1) && \
+	$(MAKE) $(if $(Q),-s) -C $(2) M=$(abspath $(1))/kernel $(3)
+
+# Debian's headers come without the vmlinux that BTF needs.
+LAB_KBUILD := W=1 KCFLAGS=-Werror CONFIG_DEBUG_INFO_BTF_MODULES=
+
+.PHONY: module
+module: ucx1.ko
+
+ucx1.ko: FORCE
+	@test -f $(KDIR)/Makefile || { \
+		echo "Cannot build ucx1.ko: there are no kernel headers in $(KDIR)."; \
+		echo "Install them (Debian: linux-headers-$$(uname -r)) or set KDIR=."; \
+		echo "'make demo' needs neither: it runs the module in a guest."; exit 1; } >&2
+	$(call announce,KBUILD)
+	+$(Q)$(call kbuild,$(O)/kernel/host,$(KDIR),modules)
+	$(Q)cp $(O)/kernel/host/kernel/ucx1.ko $@
+
+$(LAB_MODULES): $(O)/kernel/%/ucx1.ko: $(MODULE_SOURCES) $(O)/obj/MODULE_SOURCES.list \
+		| setup-kernels
+	$(call announce,KBUILD)
+	+$(Q)$(call kbuild,$(@D),$(CACHE)/kernel-$*/build,$(LAB_KBUILD) modules) && \
+		cp $(@D)/kernel/ucx1.ko $@.new && mv $@.new $@

@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: BSD-2-Clause
+
+SONAME := libucx1.so.0
+LIB_SOURCES := $(call find,lib,*.c)
+LIB_LIST := $(O)/obj/LIB_SOURCES.list
+LIB_FLAGS := -Ilib -Iinclude -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt
+LIB_LINK := -shared -Wl,-soname,$(SONAME),--version-script=lib/libucx1.map,-z,defs
+LIBUCX1 := $(O)/lib/libucx1.so
+
+# $(call use-libucx1,PATH): for a program from whose folder PATH leads to $(O).
+use-libucx1 = -L$(O)/lib -lucx1 -Wl,-rpath,'$$ORIGIN/$(1)/lib'
+
+.PHONY: lib
+lib: $(LIBUCX1) $(O)/lib/libucx1.a
+
+$(O)/obj/native/lib/%.o: FLAGS = $(LIB_FLAGS)
+
+$(O)/lib/$(SONAME): private LIBS = $(LIB_LINK)
+$(O)/lib/$(SONAME): $(call objects,native,$(LIB_SOURCES)) $(LIB_LIST) lib/libucx1.map
+	$(link)
+
+$(LIBUCX1): $(O)/lib/$(SONAME)
+	$(Q)ln -sf $(SONAME) $@
+
+# One object with its hidden symbols made local, so that they cannot clash with a program's.
+$(O)/obj/native/libucx1.o: $(call objects,native,$(LIB_SOURCES)) $(LIB_LIST)
+	$(Q)$(CC) -r -nostdlib $(filter %.o,$^) -o $@ && $(OBJCOPY) --localize-hidden $@
+
+$(O)/lib/libucx1.a: $(O)/obj/native/libucx1.o
+	$(archive)

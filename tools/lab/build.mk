@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: BSD-2-Clause
+
+CACHE := $(shell tools/lab/setup --cache-dir)
+LAB_KERNELS := 6.1 6.12
+LAB_MODULES := $(LAB_KERNELS:%=$(O)/kernel/%/ucx1.ko)
+LAB_HANDLE := $(call objects,native,tools/lab/labctl/lab.c)
+SETUPS := $(addprefix setup-,kernels kernel-tools qemu ucx)
+
+.PHONY: lab lab-base setup-packages $(SETUPS)
+
+lab-base: setup-qemu $(O)/bin/labctl $(LAB_MODULES)
+lab: lab-base lib tools
+
+$(SETUPS): setup-packages
+setup-packages $(SETUPS):
+	$(Q)tools/lab/setup $(@:setup-%=%)
+setup-qemu: setup-kernels
+
+$(O)/bin/labctl: $(call objects,native,$(wildcard tools/lab/labctl/*.c))
+	$(link)
