@@ -88,3 +88,20 @@ $(O)/obj/arm64/%.o: %.c | setup-kernel-tools $(ARM64_HEADERS)
 $(ARM64_LIBRARY): private LIBS = $(LIB_LINK)
 $(ARM64_LIBRARY): $(call objects,arm64,$(LIB_SOURCES)) $(LIB_LIST) lib/libucx1.map
 	$(link)
+
+# Running them
+
+.PHONY: check check-hardware unit-tests
+
+unit-tests: $(UNIT_TESTS) $(BUILDER_TESTS) $(ARM64_LIBRARY)
+
+check: $(if $(filter-out unit,$(or $(TESTS),all)),lab)
+check: $(if $(filter unit,$(or $(TESTS),unit)),unit-tests)
+	$(if $(filter build,$(O)),,$(error The tests run from build/, so O= cannot be used))
+	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') $(TESTS)
+
+# Look first, so that a machine without an adapter installs and builds nothing.
+check-hardware:
+	$(Q)tests/run.d/find-hardware
+	$(Q)$(MAKE) $(SELFTESTS) $(EXAMPLES)
+	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') hardware
