@@ -2,7 +2,7 @@
 # "make help" lists the targets.  Each folder's build.mk has its rules.
 
 O := build
-PARTS := kernel/build.mk lib/build.mk tools/build.mk tests/build.mk
+PARTS := kernel/build.mk lib/build.mk tools/build.mk tests/build.mk tools/lint/build.mk
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 ifeq ($(MAKELEVEL),0)
@@ -32,6 +32,12 @@ make                 the library, the tools, and ucx1.ko for the running kernel 
 make lib|tools|module  one of those
 make lab             set the lab up, and build all that its guests need
 make lab-base        only what tools/lab/run itself needs
+make demo            two processes talk in a guest
+make check           all tests; TESTS=GROUP... and ONLY=REGEX choose (tests/run --help)
+make check-hardware  the selftests, on the loaded module and a real adapter
+make bench           figures beside UCX, from a guest
+make lint            static checks; or lint-{format,shell,checkpatch,sparse,tidy}
+make format
 make clean
 
 O=DIRECTORY builds elsewhere, though tools/lab/run looks in build/.  V=1 shows commands.
