@@ -89,8 +89,7 @@ static void stop_port(struct ucx1_port *port)
 #define PORT_NAME "%s:%u"
 
 /* A port that cannot be served is listed all the same, with the reason. */
-static struct ucx1_port *add_port(struct ucx1_device *device, u32 number,
-				  const char *unsupported)
+static struct ucx1_port *add_port(struct ucx1_device *device, u32 number, const char *unsupported)
 {
 	struct ucx1_port *port;
 

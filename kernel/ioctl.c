@@ -41,8 +41,7 @@ static int query_port(struct ucx1_context *ctx, union argument *arg)
 	cmd->out_number = port->number;
 	cmd->out_active = ucx1_port_state(port).active;
 	strscpy_pad(cmd->out_device, port->device->ibdev->name, sizeof(cmd->out_device));
-	strscpy_pad(cmd->out_unsupported, port->unsupported ?: "",
-		    sizeof(cmd->out_unsupported));
+	strscpy_pad(cmd->out_unsupported, port->unsupported ?: "", sizeof(cmd->out_unsupported));
 	ucx1_client_release_port(port);
 	return 0;
 }
@@ -208,11 +207,11 @@ enum needs {
 	NEEDS_NO_LOCK,
 };
 
-#define COMMAND(name, function, member, state)               \
-	[UCX1_CMD_##name] = {                                \
-		.run = function,                             \
+#define COMMAND(name, function, member, state)                \
+	[UCX1_CMD_##name] = {                                 \
+		.run = function,                              \
 		.size = sizeof_field(union argument, member), \
-		.needs = state,                              \
+		.needs = state,                               \
 	}
 
 static const struct command {
@@ -239,8 +238,7 @@ static const struct command {
 	COMMAND(WAKE, wake, plain, NEEDS_NO_LOCK),
 };
 
-static int run_command(struct ucx1_context *ctx, const struct command *command,
-		       union argument *arg)
+static int run_command(struct ucx1_context *ctx, const struct command *command, union argument *arg)
 {
 	int err;
 

@@ -142,8 +142,9 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 	err = bind_port(ctx, port);
 	if (!err && !ctx->owner_notifier.mm)
 		err = mmu_notifier_register(&ctx->owner_notifier, ctx->account.mm);
+	/* Registering gives up at any signal, which is no reason for the open to fail. */
 	if (err)
-		return err;
+		return err == -EINTR ? -ERESTARTNOINTR : err;
 
 	err = xa_alloc_cyclic(&context_ids, &ctx->id, NULL, xa_limit_31b, &next_context_id,
 			      GFP_KERNEL);
@@ -168,6 +169,9 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 	spin_unlock(&port->lock);
 	/* Pairs with the load in UCX1_IOC(WAKE), which takes no lock. */
 	smp_store_release(&ctx->state, UCX1_CONTEXT_OPEN);
+	/* A fatal error may have swept the port's list just before we joined it. */
+	if (READ_ONCE(port->fatal))
+		ucx1_context_end_later(ctx, UCX1_FAILURE_DEVICE_LOST);
 	return 0;
 
 err_directory:

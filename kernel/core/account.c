@@ -32,15 +32,13 @@ void ucx1_account_refresh(struct ucx1_account *account)
 
 bool ucx1_account_has_room(struct ucx1_account *account, unsigned long pages)
 {
-	return atomic64_read(&account->mm->pinned_vm) + pages <=
-	       READ_ONCE(account->page_limit);
+	return atomic64_read(&account->mm->pinned_vm) + pages <= READ_ONCE(account->page_limit);
 }
 
 /* Rings count as pinned memory, as they would if the process had supplied them. */
 int ucx1_account_charge(struct ucx1_account *account, unsigned long pages)
 {
-	if (atomic64_add_return(pages, &account->mm->pinned_vm) >
-	    READ_ONCE(account->page_limit)) {
+	if (atomic64_add_return(pages, &account->mm->pinned_vm) > READ_ONCE(account->page_limit)) {
 		atomic64_sub(pages, &account->mm->pinned_vm);
 		return -EDQUOT;
 	}

@@ -34,8 +34,7 @@ void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_news news)
 
 static void timeout_work(struct work_struct *work)
 {
-	ucx1_context_wake(container_of(to_delayed_work(work), struct ucx1_context,
-				       timeout_work));
+	ucx1_context_wake(container_of(to_delayed_work(work), struct ucx1_context, timeout_work));
 }
 
 void ucx1_context_init_events(struct ucx1_context *ctx)
@@ -57,8 +56,7 @@ void ucx1_context_arm(struct ucx1_context *ctx, const struct ucx1_ioc_arm *arm)
 
 	ctx->engine->arm(ctx, arm->consumed);
 	if (arm->timeout_ms)
-		schedule_delayed_work(&ctx->timeout_work,
-				      msecs_to_jiffies(arm->timeout_ms));
+		schedule_delayed_work(&ctx->timeout_work, msecs_to_jiffies(arm->timeout_ms));
 }
 
 bool ucx1_context_readable(struct ucx1_context *ctx)
@@ -66,8 +64,7 @@ bool ucx1_context_readable(struct ucx1_context *ctx)
 	bool readable;
 
 	spin_lock_irq(&ctx->event_lock);
-	readable = ctx->woken || ctx->published.lost ||
-		   ctx->published.events != ctx->events_seen;
+	readable = ctx->woken || ctx->published.lost || ctx->published.events != ctx->events_seen;
 	spin_unlock_irq(&ctx->event_lock);
 	return readable;
 }
@@ -79,8 +76,8 @@ void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reas
 	queue_work(system_unbound_wq, &ctx->end_work);
 }
 
-static int create_ring(struct ucx1_context *ctx, struct ucx1_ring **slot,
-		       size_t size, unsigned int flags)
+static int create_ring(struct ucx1_context *ctx, struct ucx1_ring **slot, size_t size,
+		       unsigned int flags)
 {
 	struct ucx1_ring *ring;
 
@@ -104,8 +101,7 @@ int ucx1_context_create_rings(struct ucx1_context *ctx)
 	err = create_ring(ctx, &ctx->records, UCX1_QUEUE_RECORD(params->max_queues), 0);
 	if (err)
 		return err;
-	err = create_ring(ctx, &ctx->receive,
-			  params->receive_entries * UCX1_RECEIVE_STRIDE, 0);
+	err = create_ring(ctx, &ctx->receive, params->receive_entries * UCX1_RECEIVE_STRIDE, 0);
 	if (err)
 		return err;
 	err = create_ring(ctx, &ctx->cq, cq_size, 0);
@@ -128,8 +124,7 @@ void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use)
 
 void ucx1_context_destroy_rings(struct ucx1_context *ctx)
 {
-	struct ucx1_ring **rings[] = { &ctx->cq, &ctx->receive, &ctx->records,
-				       &ctx->status };
+	struct ucx1_ring **rings[] = { &ctx->cq, &ctx->receive, &ctx->records, &ctx->status };
 	struct ucx1_ring *ring, *next;
 	unsigned int i;
 
@@ -147,8 +142,7 @@ void ucx1_context_destroy_rings(struct ucx1_context *ctx)
 int ucx1_context_path(struct ucx1_context *ctx, const struct ucx1_ioc_location *to,
 		      struct rdma_ah_attr *path)
 {
-	int err = ucx1_port_path(ctx->port, to,
-				 ctx->params.flags & UCX1_OPEN_GLOBAL_ROUTE, path);
+	int err = ucx1_port_path(ctx->port, to, ctx->params.flags & UCX1_OPEN_GLOBAL_ROUTE, path);
 
 	if (!err)
 		rdma_ah_set_sl(path, ctx->params.service_level);

@@ -38,8 +38,8 @@ struct ucx1_engine {
 	int (*close)(struct ucx1_context *ctx);
 	/* Asks for ucx1_context_wake() once there are more completions than this. */
 	void (*arm)(struct ucx1_context *ctx, u32 consumed);
-	void (*write_vector)(struct ucx1_context *ctx,
-			     const struct rdma_ah_attr *path, void *vector);
+	void (*write_vector)(struct ucx1_context *ctx, const struct rdma_ah_attr *path,
+			     void *vector);
 
 	/* Pins the range in the calling process and fills in the key. */
 	int (*create_key)(struct ucx1_context *ctx, struct ucx1_region *region);

@@ -71,8 +71,7 @@ int ucx1_mapping_publish(struct ucx1_mapping *mapping, struct ucx1_area *area)
 		return -EINVAL;
 
 	mutex_lock(&mapping->lock);
-	err = xa_alloc(&mapping->areas, &area->index, area, AREA_LIMIT,
-		       GFP_KERNEL_ACCOUNT);
+	err = xa_alloc(&mapping->areas, &area->index, area, AREA_LIMIT, GFP_KERNEL_ACCOUNT);
 	mutex_unlock(&mapping->lock);
 	return err == -EBUSY ? -ENOSPC : err;
 }
@@ -82,8 +81,7 @@ static void zap_area(struct ucx1_mapping *mapping, struct ucx1_area *area)
 	struct ucx1_ioc_area range = ucx1_area_describe(area);
 
 	lockdep_assert_held(&mapping->lock);
-	unmap_mapping_range(mapping->inode->i_mapping, range.offset,
-			    range.length, true);
+	unmap_mapping_range(mapping->inode->i_mapping, range.offset, range.length, true);
 }
 
 void ucx1_mapping_withdraw(struct ucx1_mapping *mapping, struct ucx1_area *area)
@@ -99,8 +97,8 @@ void ucx1_mapping_withdraw(struct ucx1_mapping *mapping, struct ucx1_area *area)
 }
 
 /* Once this returns with a @pfn of 0, no process can reach the adapter's page. */
-void ucx1_mapping_set_doorbell(struct ucx1_mapping *mapping,
-			       struct ucx1_area *area, unsigned long pfn)
+void ucx1_mapping_set_doorbell(struct ucx1_mapping *mapping, struct ucx1_area *area,
+			       unsigned long pfn)
 {
 	mutex_lock(&mapping->lock);
 	mapping->doorbell_pfn = pfn;
@@ -125,8 +123,7 @@ static vm_fault_t doorbell_fault(struct vm_fault *vmf)
 	if (!mapping->doorbell_sink)
 		mapping->doorbell_sink = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
 	if (mapping->doorbell_sink)
-		ret = vmf_insert_pfn(vma, vmf->address,
-				     page_to_pfn(mapping->doorbell_sink));
+		ret = vmf_insert_pfn(vma, vmf->address, page_to_pfn(mapping->doorbell_sink));
 out:
 	mutex_unlock(&mapping->lock);
 	return ret;
@@ -149,7 +146,8 @@ static vm_fault_t pages_fault(struct vm_fault *vmf)
 
 	mutex_lock(&mapping->lock);
 	area = xa_load(&mapping->areas, vmf->pgoff >> (AREA_SHIFT - PAGE_SHIFT));
-	if (area && area->pages)
+	/* The VMA may have been made for an earlier area with this index. */
+	if (area && area->pages && !(area->read_only && (vmf->vma->vm_flags & VM_MAYWRITE)))
 		ret = vmf_insert_page(vmf->vma, vmf->address,
 				      area->pages[offset % area->page_count]);
 	mutex_unlock(&mapping->lock);

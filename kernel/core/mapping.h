@@ -31,8 +31,8 @@ int ucx1_mapping_init(struct ucx1_mapping *mapping);
 void ucx1_mapping_destroy(struct ucx1_mapping *mapping);
 int ucx1_mapping_publish(struct ucx1_mapping *mapping, struct ucx1_area *area);
 void ucx1_mapping_withdraw(struct ucx1_mapping *mapping, struct ucx1_area *area);
-void ucx1_mapping_set_doorbell(struct ucx1_mapping *mapping,
-			       struct ucx1_area *area, unsigned long pfn);
+void ucx1_mapping_set_doorbell(struct ucx1_mapping *mapping, struct ucx1_area *area,
+			       unsigned long pfn);
 int ucx1_mapping_mmap(struct ucx1_mapping *mapping, struct vm_area_struct *vma);
 struct ucx1_ioc_area ucx1_area_describe(const struct ucx1_area *area);
 

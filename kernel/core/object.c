@@ -8,20 +8,13 @@
 #include "core/object.h"
 
 static const char *const names[] = {
-	[UCX1_OBJECT_DEVICE] = "devices",
-	[UCX1_OBJECT_PORT] = "ports",
-	[UCX1_OBJECT_CONTEXT] = "contexts",
-	[UCX1_OBJECT_ENGINE] = "engine_states",
-	[UCX1_OBJECT_RING] = "rings",
-	[UCX1_OBJECT_REGION] = "regions",
-	[UCX1_OBJECT_QUEUE] = "queues",
-	[UCX1_OBJECT_WIREUP] = "wireup_states",
-	[UCX1_OBJECT_ROUTE] = "routes",
-	[UCX1_OBJECT_HOST] = "hosts",
-	[UCX1_OBJECT_PEER] = "peers",
-	[UCX1_OBJECT_ENDPOINT] = "endpoints",
-	[UCX1_OBJECT_LINK] = "links",
-	[UCX1_OBJECT_NOTICE] = "notices",
+	[UCX1_OBJECT_DEVICE] = "devices",   [UCX1_OBJECT_PORT] = "ports",
+	[UCX1_OBJECT_CONTEXT] = "contexts", [UCX1_OBJECT_ENGINE] = "engine_states",
+	[UCX1_OBJECT_RING] = "rings",	    [UCX1_OBJECT_REGION] = "regions",
+	[UCX1_OBJECT_QUEUE] = "queues",	    [UCX1_OBJECT_WIREUP] = "wireup_states",
+	[UCX1_OBJECT_ROUTE] = "routes",	    [UCX1_OBJECT_HOST] = "hosts",
+	[UCX1_OBJECT_PEER] = "peers",	    [UCX1_OBJECT_ENDPOINT] = "endpoints",
+	[UCX1_OBJECT_LINK] = "links",	    [UCX1_OBJECT_NOTICE] = "notices",
 };
 
 static_assert(ARRAY_SIZE(names) == UCX1_OBJECT_TYPES);

@@ -35,7 +35,8 @@ int ucx1_port_refresh(struct ucx1_port *port)
 		state.mtu = attr.active_mtu;
 		state.location.lid = attr.lid;
 		state.location.flags = rdma_is_grh_required(ibdev, port->number) ?
-					       UCX1_LOCATION_GLOBAL : 0;
+					       UCX1_LOCATION_GLOBAL :
+					       0;
 		memcpy(state.location.gid, gid.raw, sizeof(gid.raw));
 	}
 
@@ -51,18 +52,16 @@ int ucx1_port_find_pkey(struct ucx1_port *port, u16 *pkey, u16 *index)
 	struct ib_device *ibdev = port->device->ibdev;
 
 	*index = 0;
-	if (*pkey && ib_find_cached_pkey(ibdev, port->number,
-					 *pkey | PKEY_FULL_MEMBER, index))
+	if (*pkey && ib_find_cached_pkey(ibdev, port->number, *pkey | PKEY_FULL_MEMBER, index))
 		return -ENOKEY;
-	if (ib_get_cached_pkey(ibdev, port->number, *index, pkey) ||
-	    !(*pkey & PKEY_PARTITION))
+	if (ib_get_cached_pkey(ibdev, port->number, *index, pkey) || !(*pkey & PKEY_PARTITION))
 		return -ENOKEY;
 	return 0;
 }
 
 /* The path holds no references. Its service level is 0. */
-int ucx1_port_path(struct ucx1_port *port, const struct ucx1_ioc_location *to,
-		   bool global, struct rdma_ah_attr *path)
+int ucx1_port_path(struct ucx1_port *port, const struct ucx1_ioc_location *to, bool global,
+		   struct rdma_ah_attr *path)
 {
 	struct ucx1_ioc_location from = ucx1_port_state(port).location;
 	union ib_gid gid;

@@ -50,7 +50,7 @@ struct ucx1_port {
 struct ucx1_port_state ucx1_port_state(struct ucx1_port *port);
 int ucx1_port_refresh(struct ucx1_port *port);
 int ucx1_port_find_pkey(struct ucx1_port *port, u16 *pkey, u16 *index);
-int ucx1_port_path(struct ucx1_port *port, const struct ucx1_ioc_location *to,
-		   bool global, struct rdma_ah_attr *path);
+int ucx1_port_path(struct ucx1_port *port, const struct ucx1_ioc_location *to, bool global,
+		   struct rdma_ah_attr *path);
 
 #endif

@@ -6,7 +6,8 @@
 
 #define PSN_MASK GENMASK(23, 0)
 
-static void clear_record(struct ucx1_queue *queue)
+/* The adapter must not be running the queue, or it would take this for new work. */
+void ucx1_queue_clear_record(struct ucx1_queue *queue)
 {
 	memset(ucx1_ring_at(queue->ctx->records, UCX1_QUEUE_RECORD(queue->id)), 0,
 	       UCX1_RECORD_SIZE);
@@ -25,8 +26,8 @@ struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, u32 endpoint)
 	/* So that packets meant for an earlier QP of this number do not fit. */
 	queue->psn = get_random_u32() & PSN_MASK;
 
-	err = xa_alloc(&ctx->queues, &queue->id, queue,
-		       XA_LIMIT(0, ctx->params.max_queues - 1), GFP_KERNEL_ACCOUNT);
+	err = xa_alloc(&ctx->queues, &queue->id, queue, XA_LIMIT(0, ctx->params.max_queues - 1),
+		       GFP_KERNEL_ACCOUNT);
 	if (err) {
 		err = err == -EBUSY ? -ENOSPC : err;
 		goto err_free;
@@ -38,7 +39,7 @@ struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, u32 endpoint)
 		err = PTR_ERR(queue->ring);
 		goto err_erase;
 	}
-	clear_record(queue);
+	ucx1_queue_clear_record(queue);
 	err = ctx->engine->create_queue(queue);
 	if (err)
 		goto err_ring;
@@ -183,7 +184,6 @@ int ucx1_dci_reset(struct ucx1_context *ctx, u32 id)
 	if (!__ratelimit(&ctx->reset_limit))
 		return -EAGAIN;
 
-	clear_record(queue);
 	err = ctx->engine->reset_dci(queue);
 	if (err) {
 		release_queue(queue, false);

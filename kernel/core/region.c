@@ -51,8 +51,7 @@ int ucx1_region_create(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
 	region->length = cmd->length;
 	region->access = ib_access(cmd->access);
 
-	err = xa_alloc(&ctx->regions, &cmd->out_handle, region, REGION_HANDLES,
-		       GFP_KERNEL_ACCOUNT);
+	err = xa_alloc(&ctx->regions, &cmd->out_handle, region, REGION_HANDLES, GFP_KERNEL_ACCOUNT);
 	if (err) {
 		err = err == -EBUSY ? -ENOSPC : err;
 		goto err_free;
@@ -61,8 +60,7 @@ int ucx1_region_create(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
 	if (err)
 		goto err_erase;
 
-	atomic_long_add(pages_spanned(region->address, region->length),
-			&ctx->account.region_pages);
+	atomic_long_add(pages_spanned(region->address, region->length), &ctx->account.region_pages);
 	atomic_inc(&ctx->region_count);
 	cmd->out_key = region->key;
 	return 0;
@@ -78,8 +76,7 @@ static void forget_region(struct ucx1_context *ctx, u32 handle)
 {
 	struct ucx1_region *region = xa_erase(&ctx->regions, handle);
 
-	atomic_long_sub(pages_spanned(region->address, region->length),
-			&ctx->account.region_pages);
+	atomic_long_sub(pages_spanned(region->address, region->length), &ctx->account.region_pages);
 	atomic_dec(&ctx->region_count);
 	ucx1_object_free(UCX1_OBJECT_REGION, region);
 }

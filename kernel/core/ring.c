@@ -4,9 +4,8 @@
 #include "core/object.h"
 #include "core/ring.h"
 
-struct ucx1_ring *ucx1_ring_create(struct ucx1_account *account,
-				   struct ucx1_mapping *mapping, size_t size,
-				   unsigned int flags)
+struct ucx1_ring *ucx1_ring_create(struct ucx1_account *account, struct ucx1_mapping *mapping,
+				   size_t size, unsigned int flags)
 {
 	unsigned int i, count = PFN_UP(size);
 	struct ucx1_ring *ring;
@@ -17,8 +16,7 @@ struct ucx1_ring *ucx1_ring_create(struct ucx1_account *account,
 		return ERR_PTR(err);
 
 	ring = ucx1_object_alloc(UCX1_OBJECT_RING,
-				 struct_size(ring, pages, count) +
-					 count * sizeof(*ring->dma));
+				 struct_size(ring, pages, count) + count * sizeof(*ring->dma));
 	if (!ring) {
 		ucx1_account_uncharge(account, count);
 		return ERR_PTR(-ENOMEM);
@@ -62,8 +60,7 @@ void ucx1_ring_destroy(struct ucx1_ring *ring)
 	ucx1_object_free(UCX1_OBJECT_RING, ring);
 }
 
-static void unmap_pages(struct ucx1_ring *ring, struct ib_device *ibdev,
-			unsigned int count)
+static void unmap_pages(struct ucx1_ring *ring, struct ib_device *ibdev, unsigned int count)
 {
 	while (count--)
 		ib_dma_unmap_page(ibdev, ring->dma[count], PAGE_SIZE, DMA_BIDIRECTIONAL);

@@ -25,9 +25,8 @@ struct ucx1_ring {
 	struct page *pages[];
 };
 
-struct ucx1_ring *ucx1_ring_create(struct ucx1_account *account,
-				   struct ucx1_mapping *mapping, size_t size,
-				   unsigned int flags);
+struct ucx1_ring *ucx1_ring_create(struct ucx1_account *account, struct ucx1_mapping *mapping,
+				   size_t size, unsigned int flags);
 void ucx1_ring_destroy(struct ucx1_ring *ring);
 int ucx1_ring_map_dma(struct ucx1_ring *ring, struct ib_device *ibdev);
 void ucx1_ring_unmap_dma(struct ucx1_ring *ring, bool still_in_use);

@@ -15,18 +15,15 @@ int ucx1_mlx5_status(struct mlx5_core_dev *mdev, int err, void *in, void *out)
 	if (status == MLX5_CMD_STAT_LIM_ERR || status == MLX5_CMD_STAT_NO_RES_ERR)
 		return -ENOSPC;
 
-	dev_warn_ratelimited(mdev->device,
-			     "ucx1: command %#x refused, status %#x, syndrome %#x\n",
+	dev_warn_ratelimited(mdev->device, "ucx1: command %#x refused, status %#x, syndrome %#x\n",
 			     MLX5_GET(nop_in, in, opcode), status,
 			     MLX5_GET(nop_out, out, syndrome));
 	return -EIO;
 }
 
-int ucx1_mlx5_command(struct mlx5_core_dev *mdev, void *in, int in_size, void *out,
-		      int out_size)
+int ucx1_mlx5_command(struct mlx5_core_dev *mdev, void *in, int in_size, void *out, int out_size)
 {
-	return ucx1_mlx5_status(mdev, mlx5_cmd_do(mdev, in, in_size, out, out_size),
-				in, out);
+	return ucx1_mlx5_status(mdev, mlx5_cmd_do(mdev, in, in_size, out, out_size), in, out);
 }
 
 /* Allocates a command of *@size bytes followed by the ring's pages; updates *@size. */

@@ -124,14 +124,15 @@ static int map_rings(struct ucx1_mlx5_context *mctx)
 	struct ib_device *ibdev = ctx->port->device->ibdev;
 	struct ucx1_ring *page;
 
-	page = ucx1_ring_create(&ctx->account, &ctx->mapping, PAGE_SIZE,
-				UCX1_RING_READ_ONLY);
+	page = ucx1_ring_create(&ctx->account, &ctx->mapping, PAGE_SIZE, UCX1_RING_READ_ONLY);
 	if (IS_ERR(page))
 		return PTR_ERR(page);
 	mctx->flush_page = page;
 
-	return ucx1_ring_map_dma(page, ibdev) ?: ucx1_ring_map_dma(ctx->records, ibdev) ?:
-	       ucx1_ring_map_dma(ctx->receive, ibdev) ?: ucx1_ring_map_dma(ctx->cq, ibdev);
+	return ucx1_ring_map_dma(page, ibdev)		      ?:
+		       ucx1_ring_map_dma(ctx->records, ibdev) ?:
+		       ucx1_ring_map_dma(ctx->receive, ibdev) ?:
+								ucx1_ring_map_dma(ctx->cq, ibdev);
 }
 
 static bool sizes_fit(struct mlx5_core_dev *mdev, const struct ucx1_ioc_open *params)

@@ -9,8 +9,7 @@
 #define MAX_WQE_SIZE 256 /* that the library writes */
 #define LOG_MAX_READ_DEPTH 4
 #define PLAIN_ATOMICS (MLX5_ATOMIC_OPS_CMP_SWAP | MLX5_ATOMIC_OPS_FETCH_ADD)
-#define MASKED_ATOMICS \
-	(MLX5_ATOMIC_OPS_EXTENDED_CMP_SWAP | MLX5_ATOMIC_OPS_EXTENDED_FETCH_ADD)
+#define MASKED_ATOMICS (MLX5_ATOMIC_OPS_EXTENDED_CMP_SWAP | MLX5_ATOMIC_OPS_EXTENDED_FETCH_ADD)
 #define MASKED_SIZES (sizeof(u32) | sizeof(u64))
 
 static int match_rdma_child(struct device *dev, void *data)

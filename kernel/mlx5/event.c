@@ -43,8 +43,8 @@ void ucx1_mlx5_events_stop(struct ucx1_mlx5_device *device)
 }
 
 /* Comes before the command that causes the event. */
-void ucx1_mlx5_expect(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *waiter,
-		      u8 event, u32 number)
+void ucx1_mlx5_expect(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *waiter, u8 event,
+		      u32 number)
 {
 	waiter->event = event;
 	waiter->number = number;

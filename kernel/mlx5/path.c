@@ -25,8 +25,7 @@ void ucx1_mlx5_write_path(const struct rdma_ah_attr *path, void *ads)
 	memcpy(MLX5_ADDR_OF(ads, ads, rgid_rip), grh->dgid.raw, sizeof(grh->dgid.raw));
 }
 
-void ucx1_mlx5_write_vector(struct ucx1_context *ctx, const struct rdma_ah_attr *path,
-			    void *vector)
+void ucx1_mlx5_write_vector(struct ucx1_context *ctx, const struct rdma_ah_attr *path, void *vector)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(path);
 	bool global = rdma_ah_get_ah_flags(path) & IB_AH_GRH;

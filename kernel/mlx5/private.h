@@ -57,8 +57,7 @@ static inline struct ucx1_mlx5_context *to_mlx5(const struct ucx1_context *ctx)
 
 /* command.c */
 int ucx1_mlx5_status(struct mlx5_core_dev *mdev, int err, void *in, void *out);
-int ucx1_mlx5_command(struct mlx5_core_dev *mdev, void *in, int in_size, void *out,
-		      int out_size);
+int ucx1_mlx5_command(struct mlx5_core_dev *mdev, void *in, int in_size, void *out, int out_size);
 void *ucx1_mlx5_ring_command(struct ucx1_ring *ring, int *size);
 
 /* event.c */
@@ -71,8 +70,8 @@ struct ucx1_mlx5_waiter {
 
 int ucx1_mlx5_events_start(struct ucx1_mlx5_device *device);
 void ucx1_mlx5_events_stop(struct ucx1_mlx5_device *device);
-void ucx1_mlx5_expect(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *waiter,
-		      u8 event, u32 number);
+void ucx1_mlx5_expect(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *waiter, u8 event,
+		      u32 number);
 void ucx1_mlx5_forget(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *waiter);
 
 /* context.c */

@@ -206,8 +206,7 @@ static bool in_error_state(struct ucx1_queue *queue)
 
 	MLX5_SET(query_qp_in, in, opcode, MLX5_CMD_OP_QUERY_QP);
 	MLX5_SET(query_qp_in, in, qpn, queue->qpn);
-	return !ucx1_mlx5_command(to_mlx5(queue->ctx)->mdev, in, sizeof(in), out,
-				  sizeof(out)) &&
+	return !ucx1_mlx5_command(to_mlx5(queue->ctx)->mdev, in, sizeof(in), out, sizeof(out)) &&
 	       MLX5_GET(query_qp_out, out, qpc.state) == MLX5_QP_STATE_ERR;
 }
 
@@ -225,7 +224,12 @@ void ucx1_mlx5_stop_queue(struct ucx1_queue *queue)
 
 int ucx1_mlx5_reset_dci(struct ucx1_queue *queue)
 {
-	return force_state(queue, MLX5_CMD_OP_2RST_QP) ?: start_queue(queue);
+	int err = force_state(queue, MLX5_CMD_OP_2RST_QP);
+
+	if (err)
+		return err;
+	ucx1_queue_clear_record(queue);
+	return start_queue(queue);
 }
 
 int ucx1_mlx5_destroy_queue(struct ucx1_queue *queue)

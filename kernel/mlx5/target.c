@@ -84,8 +84,7 @@ static bool still_draining(struct ucx1_mlx5_context *mctx)
 	MLX5_SET(query_dct_in, in, opcode, MLX5_CMD_OP_QUERY_DCT);
 	MLX5_SET(query_dct_in, in, dctn, mctx->ctx->layout.dc_target);
 	return !ucx1_mlx5_command(mctx->mdev, in, sizeof(in), out, sizeof(out)) &&
-	       MLX5_GET(query_dct_out, out, dct_context_entry.state) !=
-		       MLX5_DCTC_STATE_DRAINED;
+	       MLX5_GET(query_dct_out, out, dct_context_entry.state) != MLX5_DCTC_STATE_DRAINED;
 }
 
 static void drain_dct(struct ucx1_mlx5_context *mctx)
@@ -101,8 +100,8 @@ static void drain_dct(struct ucx1_mlx5_context *mctx)
 
 	ucx1_mlx5_expect(mctx->device, &waiter, MLX5_EVENT_TYPE_DCT_DRAINED, dctn);
 	if (!ucx1_mlx5_command(mctx->mdev, in, sizeof(in), out, sizeof(out))) {
-		while (!wait_for_completion_timeout(&waiter.done, DRAIN_POLL_INTERVAL) &&
-		       --polls && still_draining(mctx))
+		while (!wait_for_completion_timeout(&waiter.done, DRAIN_POLL_INTERVAL) && --polls &&
+		       still_draining(mctx))
 			;
 	}
 	ucx1_mlx5_forget(mctx->device, &waiter);

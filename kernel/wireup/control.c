@@ -6,6 +6,7 @@
 
 #define SEND_SLOTS 1024
 #define RECEIVE_SLOTS 512
+#define GSI_QPN 1
 /* With the top bit set, only a privileged process can give a QP this Q_Key. */
 #define CONTROL_QKEY 0x80756378
 /*
@@ -57,6 +58,9 @@ struct ucx1_route *ucx1_route_create(struct ucx1_control *control,
 	struct ucx1_route *route;
 	int err;
 
+	/* A process picks @qpn, and must not aim us at a management QP or at multicast. */
+	if (qpn <= GSI_QPN || qpn >= IB_MULTICAST_QPN)
+		return ERR_PTR(-EINVAL);
 	err = ucx1_port_path(control->port, to, false, &path);
 	if (err)
 		return ERR_PTR(err);

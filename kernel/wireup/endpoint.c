@@ -6,7 +6,6 @@
 #define INDEX_MASK GENMASK(UCX1_ENDPOINT_INDEX_BITS - 1, 0)
 #define HANDLE_MASK GENMASK(UCX1_ENDPOINT_HANDLE_BITS - 1, 0)
 #define START_FLAGS (UCX1_START_PAIR | UCX1_START_RC | UCX1_START_OPTIONAL)
-#define MAX_QPN GENMASK(23, 0)
 
 static int assign_handle(struct ucx1_endpoint *endpoint)
 {
@@ -189,8 +188,7 @@ int ucx1_endpoint_create(struct ucx1_context *ctx, struct ucx1_ioc_create_endpoi
 	struct ucx1_peer *peer;
 	int err;
 
-	if (cmd->reserved || cmd->peer.reserved || cmd->peer.control_qpn > MAX_QPN ||
-	    cmd->match > UCX1_MATCH_PEER_NUMBER ||
+	if (cmd->reserved || cmd->peer.reserved || cmd->match > UCX1_MATCH_PEER_NUMBER ||
 	    cmd->number > (cmd->match == UCX1_MATCH_PEER_NUMBER ? UCX1_NUMBER_MAX : 0))
 		return -EINVAL;
 

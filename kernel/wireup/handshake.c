@@ -106,8 +106,8 @@ static unsigned int receive_close(struct ucx1_shake *shake, u32 from, u32 to)
 	return fail(shake);
 }
 
-unsigned int ucx1_shake_receive(struct ucx1_shake *shake, enum ucx1_shake_message message,
-				u32 from, u32 to)
+unsigned int ucx1_shake_receive(struct ucx1_shake *shake, enum ucx1_shake_message message, u32 from,
+				u32 to)
 {
 	if (shake->state == UCX1_SHAKE_CLOSED)
 		return ucx1_shake_receive_unknown(message);
@@ -118,6 +118,15 @@ unsigned int ucx1_shake_receive(struct ucx1_shake *shake, enum ucx1_shake_messag
 	if (to != shake->serial)
 		return UCX1_DO_REFUSE;
 	return receive_ready(shake, message == UCX1_SHAKE_REPLY, from);
+}
+
+/*
+ * Links end with their session, without a word of their own. So a link may only
+ * take a message if this leaves @session knowing the sender's session, @from.
+ */
+unsigned int ucx1_shake_vouch(struct ucx1_shake *session, u32 from)
+{
+	return from == session->peer_serial ? 0 : receive_request(session, from);
 }
 
 /* For a message that finds no link. Only a request may make one. */

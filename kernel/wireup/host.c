@@ -41,14 +41,12 @@ static u32 now_ms(void)
 	return ktime_to_ms(ktime_get());
 }
 
-struct ucx1_host *ucx1_host_find(struct ucx1_wireup *wireup,
-				 const struct ucx1_host_key *key)
+struct ucx1_host *ucx1_host_find(struct ucx1_wireup *wireup, const struct ucx1_host_key *key)
 {
 	return rhashtable_lookup_fast(&wireup->hosts, key, ucx1_host_params);
 }
 
-struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup,
-				const struct ucx1_host_key *key)
+struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup, const struct ucx1_host_key *key)
 {
 	struct ucx1_host *host = ucx1_host_find(wireup, key);
 	int err;
@@ -157,8 +155,8 @@ static void probe(struct ucx1_host *host)
 /* Takes the lock. */
 void ucx1_host_check_all(struct work_struct *work)
 {
-	struct ucx1_wireup *wireup =
-		container_of(to_delayed_work(work), struct ucx1_wireup, liveness_work);
+	struct ucx1_wireup *wireup = container_of(to_delayed_work(work), struct ucx1_wireup,
+						  liveness_work);
 	u32 now, limit = ucx1_liveness_limit_ms();
 	struct ucx1_host *host, *next;
 

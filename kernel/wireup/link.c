@@ -10,8 +10,17 @@ static void act(struct ucx1_link *link, unsigned int actions);
 
 static void schedule_link(struct ucx1_link *link, unsigned int ms)
 {
-	mod_delayed_work(link->directory->wireup->workqueue, &link->work,
-			 msecs_to_jiffies(ms));
+	mod_delayed_work(link->directory->wireup->workqueue, &link->work, msecs_to_jiffies(ms));
+}
+
+/* Starts the wait for an answer. It ends early enough for a late timer. */
+static void start_clock(struct ucx1_link *link)
+{
+	unsigned int limit = ucx1_liveness_limit_ms();
+
+	link->deadline = jiffies + msecs_to_jiffies(limit - limit / 8);
+	link->interval_ms = min_t(unsigned int, FIRST_INTERVAL_MS, limit / 16);
+	link->repeats = 0;
 }
 
 static void build_packet(struct ucx1_link *link, struct ucx1_packet *packet)
@@ -23,6 +32,7 @@ static void build_packet(struct ucx1_link *link, struct ucx1_packet *packet)
 	packet->from.serial = cpu_to_be32(link->shake.serial);
 	packet->to.serial = cpu_to_be32(link->shake.peer_serial);
 	packet->kind = link->kind;
+	packet->session = cpu_to_be32(link->peer->session->shake.serial);
 
 	if (link->endpoint) {
 		packet->match = link->endpoint->key & 3;
@@ -118,8 +128,7 @@ static void fail_link(struct ucx1_link *link, enum ucx1_ioc_failure reason,
 
 	if (!endpoint) {
 		ucx1_peer_fail(link->peer, reason, tell);
-	} else if (link->optional && !link->exposed &&
-		   reason != UCX1_FAILURE_ENDPOINT_CLOSED &&
+	} else if (link->optional && !link->exposed && reason != UCX1_FAILURE_ENDPOINT_CLOSED &&
 		   reason != UCX1_FAILURE_ENDPOINT_ABORTED) {
 		ucx1_link_close(link, tell);
 		ucx1_link_bury(link);
@@ -131,6 +140,8 @@ static void fail_link(struct ucx1_link *link, enum ucx1_ioc_failure reason,
 
 static void finish_firmware_step(struct ucx1_link *link, int err, unsigned int actions)
 {
+	/* Time spent waiting for our own firmware is not the peer's. */
+	start_clock(link);
 	if (!err)
 		act(link, actions);
 	else if (link->peer)
@@ -174,11 +185,14 @@ static void connect_queue(struct ucx1_link *link)
 
 static void repeat(struct ucx1_link *link)
 {
-	if (time_after(jiffies, link->deadline)) {
+	unsigned int longest = min_t(unsigned int, LAST_INTERVAL_MS, ucx1_liveness_limit_ms() / 12);
+
+	if (time_after(jiffies, link->deadline) && link->repeats >= UCX1_LIVENESS_MIN_PROBES) {
 		fail_link(link, UCX1_FAILURE_NO_ANSWER, UCX1_FAILURE_NO_ANSWER);
 		return;
 	}
-	link->interval_ms = min(2 * link->interval_ms, (unsigned int)LAST_INTERVAL_MS);
+	link->repeats++;
+	link->interval_ms = min(2 * link->interval_ms, longest);
 	link->directory->wireup->counters[UCX1_COUNT_REPEATED]++;
 	send_state(link);
 }
@@ -241,8 +255,7 @@ struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint 
 	link->peer = peer;
 	link->endpoint = endpoint;
 	link->kind = kind;
-	link->interval_ms = FIRST_INTERVAL_MS;
-	link->deadline = jiffies + msecs_to_jiffies(ucx1_liveness_limit_ms());
+	start_clock(link);
 	INIT_DELAYED_WORK(&link->work, link_work);
 
 	if (!++directory->serial)
@@ -284,4 +297,18 @@ unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet 
 	}
 	act(link, actions);
 	return actions;
+}
+
+/* Whether another link may take @packet. If not, the peer may have been freed. */
+bool ucx1_link_vouch(struct ucx1_link *session, const struct ucx1_packet *packet)
+{
+	u32 serial = be32_to_cpu(packet->session);
+	unsigned int actions = ucx1_shake_vouch(&session->shake, serial);
+
+	if (actions & UCX1_DO_FAIL) {
+		fail_link(session, UCX1_FAILURE_ENDPOINT_REMOVED, UCX1_FAILURE_NONE);
+		return false;
+	}
+	act(session, actions);
+	return session->shake.peer_serial == serial;
 }

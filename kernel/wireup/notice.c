@@ -27,8 +27,7 @@ static void send_notice(struct ucx1_notice *notice)
 	struct ucx1_wireup *wireup = notice->host->wireup;
 
 	ucx1_wireup_send(wireup, notice->host->route, &notice->packet);
-	queue_delayed_work(wireup->workqueue, &notice->work,
-			   msecs_to_jiffies(notice->interval_ms));
+	queue_delayed_work(wireup->workqueue, &notice->work, msecs_to_jiffies(notice->interval_ms));
 	notice->interval_ms = min(2 * notice->interval_ms, (unsigned int)LAST_INTERVAL_MS);
 }
 
@@ -71,8 +70,8 @@ void ucx1_notice_post(struct ucx1_host *host, const struct ucx1_packet *packet)
 	notice->packet = *packet;
 	notice->packet.notice = cpu_to_be32(id);
 	notice->interval_ms = FIRST_INTERVAL_MS;
-	notice->deadline =
-		jiffies + msecs_to_jiffies(PATIENCE_IN_LIMITS * ucx1_liveness_limit_ms());
+	notice->deadline = jiffies +
+			   msecs_to_jiffies(PATIENCE_IN_LIMITS * ucx1_liveness_limit_ms());
 	INIT_DELAYED_WORK(&notice->work, notice_work);
 	send_notice(notice);
 }

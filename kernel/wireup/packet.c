@@ -11,7 +11,7 @@
 #define MTU_CODE_MAX 5
 #define LOG_READ_DEPTH_MAX 7
 
-static_assert(sizeof(struct ucx1_packet) == 112);
+static_assert(sizeof(struct ucx1_packet) == 120);
 
 /* The link checks its own bits. This keeps out what other programs send astray. */
 static __be32 checksum(const struct ucx1_packet *packet)
@@ -29,14 +29,15 @@ void ucx1_packet_seal(struct ucx1_packet *packet)
 
 static bool offer_is_valid(const struct ucx1_packet *packet)
 {
+	if (!packet->session)
+		return false;
 	if (packet->kind == UCX1_LINK_PAIR)
 		return packet->endpoint &&
 		       !(be32_to_cpu(packet->endpoint) >> UCX1_ENDPOINT_HANDLE_BITS);
 	if (packet->kind == UCX1_LINK_RC)
 		return be32_to_cpu(packet->qpn) <= MAX_24_BITS &&
 		       be32_to_cpu(packet->psn) <= MAX_24_BITS && packet->mtu &&
-		       packet->mtu <= MTU_CODE_MAX &&
-		       packet->log_read_depth <= LOG_READ_DEPTH_MAX;
+		       packet->mtu <= MTU_CODE_MAX && packet->log_read_depth <= LOG_READ_DEPTH_MAX;
 	return true;
 }
 
@@ -44,7 +45,7 @@ static bool fields_are_valid(const struct ucx1_packet *packet)
 {
 	if (packet->type >= UCX1_PACKET_TYPES || (packet->flags & ~UCX1_PACKET_OPTIONAL) ||
 	    packet->kind >= UCX1_LINK_KINDS || packet->match > UCX1_MATCH_PEER_NUMBER ||
-	    be32_to_cpu(packet->number) > UCX1_NUMBER_MAX || !packet->lid ||
+	    be32_to_cpu(packet->number) > UCX1_NUMBER_MAX || packet->reserved || !packet->lid ||
 	    be16_to_cpu(packet->lid) >= FIRST_MULTICAST_LID ||
 	    (be16_to_cpu(packet->location_flags) & ~UCX1_LOCATION_GLOBAL))
 		return false;
@@ -83,6 +84,5 @@ enum ucx1_ioc_match ucx1_match_reverse(enum ucx1_ioc_match match)
 {
 	if (match == UCX1_MATCH_IN_ORDER)
 		return match;
-	return match == UCX1_MATCH_OWN_NUMBER ? UCX1_MATCH_PEER_NUMBER :
-						UCX1_MATCH_OWN_NUMBER;
+	return match == UCX1_MATCH_OWN_NUMBER ? UCX1_MATCH_PEER_NUMBER : UCX1_MATCH_OWN_NUMBER;
 }

@@ -70,6 +70,8 @@ struct ucx1_packet {
 	__be32 endpoint;
 	__be32 qpn;
 	__be32 psn;
+	__be32 session; /* the serial of the sender's session link */
+	__be32 reserved;
 	__be32 checksum;
 };
 

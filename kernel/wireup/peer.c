@@ -15,14 +15,28 @@ struct ucx1_peer *ucx1_peer_find(const struct ucx1_peer_key *key)
 	return rhashtable_lookup_fast(&key->directory->wireup->peers, key, ucx1_peer_params);
 }
 
+static void free_peer(struct ucx1_peer *peer)
+{
+	struct ucx1_directory *directory = peer->key.directory;
+
+	rhashtable_remove_fast(&directory->wireup->peers, &peer->node, ucx1_peer_params);
+	list_del(&peer->directory_entry);
+	directory->peer_count--;
+	ucx1_host_put(peer->key.host);
+	ucx1_object_free(UCX1_OBJECT_PEER, peer);
+}
+
 /* Takes over the key's reference to the host. */
 static struct ucx1_peer *create_peer(const struct ucx1_peer_key *key)
 {
 	struct ucx1_directory *directory = key->directory;
 	struct ucx1_peer *peer;
 
-	if (directory->peer_count >= directory->ctx->params.max_endpoints)
-		return ERR_PTR(-ENOSPC);
+	if (directory->peer_count >= directory->ctx->params.max_endpoints) {
+		if (list_empty(&directory->idle_peers))
+			return ERR_PTR(-ENOSPC);
+		free_peer(list_first_entry(&directory->idle_peers, typeof(*peer), directory_entry));
+	}
 
 	peer = ucx1_object_alloc(UCX1_OBJECT_PEER, sizeof(*peer));
 	if (!peer)
@@ -59,7 +73,9 @@ struct ucx1_peer *ucx1_peer_get(struct ucx1_directory *directory,
 		return ERR_CAST(key.host);
 
 	peer = ucx1_peer_find(&key);
-	if (!peer) {
+	if (peer) {
+		list_move_tail(&peer->directory_entry, &directory->peers);
+	} else {
 		peer = create_peer(&key);
 		if (!IS_ERR(peer))
 			return peer;
@@ -68,19 +84,18 @@ struct ucx1_peer *ucx1_peer_get(struct ucx1_directory *directory,
 	return peer;
 }
 
-/* A peer with a session stays until it goes away: it holds the count of endpoints. */
+/*
+ * A peer holds the count by which endpoints pair. With a session it stays until
+ * it goes away, and without one until the directory needs the room.
+ */
 void ucx1_peer_drop_if_unused(struct ucx1_peer *peer)
 {
-	struct ucx1_directory *directory = peer->key.directory;
-
 	if (peer->session || !xa_empty(&peer->endpoints))
 		return;
-
-	rhashtable_remove_fast(&directory->wireup->peers, &peer->node, ucx1_peer_params);
-	list_del(&peer->directory_entry);
-	directory->peer_count--;
-	ucx1_host_put(peer->key.host);
-	ucx1_object_free(UCX1_OBJECT_PEER, peer);
+	if (peer->next_number)
+		list_move_tail(&peer->directory_entry, &peer->key.directory->idle_peers);
+	else
+		free_peer(peer);
 }
 
 /* Finds or makes the session link; the caller starts it. */
@@ -143,5 +158,5 @@ void ucx1_peer_fail(struct ucx1_peer *peer, enum ucx1_ioc_failure reason,
 		ucx1_endpoint_fail(endpoint, reason, UCX1_FAILURE_NONE);
 	if (peer->session)
 		end_session(peer, tell);
-	ucx1_peer_drop_if_unused(peer);
+	free_peer(peer);
 }

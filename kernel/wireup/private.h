@@ -63,6 +63,7 @@ struct ucx1_directory {
 	struct xarray endpoints; /* by index */
 	struct xarray generations; /* by index: how often it has been used */
 	struct list_head peers;
+	struct list_head idle_peers; /* kept for their count alone, oldest first */
 	struct list_head events; /* endpoints */
 	struct list_head dead_links;
 	struct work_struct reap_work;
@@ -115,6 +116,7 @@ struct ucx1_link {
 	u32 remote_handle;
 	unsigned long deadline;
 	unsigned int interval_ms;
+	unsigned int repeats;
 	u8 kind;
 	bool optional;
 	bool half_open; /* made for the peer, and not yet connected */
@@ -129,10 +131,8 @@ static inline u32 ucx1_endpoint_key(enum ucx1_ioc_match match, u32 number)
 /* host.c */
 extern const struct rhashtable_params ucx1_host_params;
 unsigned int ucx1_liveness_limit_ms(void);
-struct ucx1_host *ucx1_host_find(struct ucx1_wireup *wireup,
-				 const struct ucx1_host_key *key);
-struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup,
-				const struct ucx1_host_key *key);
+struct ucx1_host *ucx1_host_find(struct ucx1_wireup *wireup, const struct ucx1_host_key *key);
+struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup, const struct ucx1_host_key *key);
 void ucx1_host_put(struct ucx1_host *host);
 void ucx1_host_watch(struct ucx1_host *host, struct ucx1_peer *peer);
 void ucx1_host_unwatch(struct ucx1_host *host, struct ucx1_peer *peer);
@@ -170,6 +170,7 @@ struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint 
 				   enum ucx1_link_kind kind);
 void ucx1_link_start(struct ucx1_link *link);
 unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet *packet);
+bool ucx1_link_vouch(struct ucx1_link *session, const struct ucx1_packet *packet);
 void ucx1_link_close(struct ucx1_link *link, enum ucx1_ioc_failure tell);
 void ucx1_link_bury(struct ucx1_link *link);
 void ucx1_link_reap(struct work_struct *work);

@@ -94,6 +94,12 @@ static struct ucx1_link *find_link(struct ucx1_peer *peer, const struct ucx1_pac
 	return endpoint ? endpoint->links[packet->kind] : NULL;
 }
 
+static void count_half_open(struct ucx1_link *link)
+{
+	link->half_open = true;
+	link->directory->half_open++;
+}
+
 static struct ucx1_link *create_endpoint_link(struct ucx1_peer *peer,
 					      const struct ucx1_packet *packet)
 {
@@ -108,6 +114,7 @@ static struct ucx1_link *create_endpoint_link(struct ucx1_peer *peer,
 		ucx1_endpoint_drop_if_unused(endpoint);
 		return NULL;
 	}
+	count_half_open(link);
 	link->optional = packet->kind == UCX1_LINK_RC && (packet->flags & UCX1_PACKET_OPTIONAL);
 	/* Messages are about to name this endpoint, so the process must know it. */
 	if (packet->kind == UCX1_LINK_PAIR && !endpoint->attached) {
@@ -117,7 +124,7 @@ static struct ucx1_link *create_endpoint_link(struct ucx1_peer *peer,
 	return link;
 }
 
-static struct ucx1_link *create_link(struct arrival *arrival)
+static struct ucx1_link *get_session(struct arrival *arrival)
 {
 	const struct ucx1_packet *packet = arrival->packet;
 	struct ucx1_ioc_identity identity = {
@@ -128,43 +135,87 @@ static struct ucx1_link *create_link(struct arrival *arrival)
 		.location = arrival->from.location,
 	};
 	struct ucx1_peer *peer = ucx1_peer_get(arrival->directory, &identity);
-	struct ucx1_link *link;
+	struct ucx1_link *session;
 
 	if (IS_ERR(peer))
 		return NULL;
+	if (peer->session)
+		return peer->session;
 
-	link = ucx1_peer_session(peer);
-	if (!link) {
+	session = ucx1_peer_session(peer);
+	if (session)
+		count_half_open(session);
+	else
 		ucx1_peer_drop_if_unused(peer);
-		return NULL;
+	return session;
+}
+
+/*
+ * Whether the request is for an endpoint that the process has had and closed.
+ * A bare RC link needs no other end, so one that is matched in order is served.
+ */
+static bool was_removed(struct ucx1_peer *peer, const struct ucx1_packet *packet)
+{
+	struct ucx1_endpoint *endpoint = xa_load(&peer->endpoints, endpoint_key(packet));
+	u32 age = (peer->next_number - 1 - be32_to_cpu(packet->number)) & UCX1_NUMBER_MAX;
+
+	if (endpoint && endpoint->claimed)
+		return false;
+	if (packet->match == UCX1_MATCH_IN_ORDER)
+		return packet->kind == UCX1_LINK_PAIR && age < UCX1_NUMBER_MAX / 2;
+	return packet->match == UCX1_MATCH_PEER_NUMBER;
+}
+
+/* Returns why the request is refused, if it is. */
+static enum ucx1_ioc_failure accept_request(struct arrival *arrival)
+{
+	struct ucx1_directory *directory = arrival->directory;
+	const struct ucx1_packet *packet = arrival->packet;
+	struct ucx1_link *link;
+
+	if ((packet->flags & UCX1_PACKET_OPTIONAL) &&
+	    directory->rc_count >= directory->ctx->params.max_optional_rc)
+		return UCX1_FAILURE_PEER_RESOURCES;
+	link = get_session(arrival);
+	if (!link)
+		return UCX1_FAILURE_PEER_RESOURCES;
+
+	if (packet->kind != UCX1_LINK_SESSION) {
+		if (!ucx1_link_vouch(link, packet)) {
+			count(arrival, UCX1_COUNT_STALE);
+			return UCX1_FAILURE_NONE;
+		}
+		if (was_removed(link->peer, packet))
+			return UCX1_FAILURE_ENDPOINT_REMOVED;
+		link = create_endpoint_link(link->peer, packet);
+		if (!link)
+			return UCX1_FAILURE_PEER_RESOURCES;
 	}
-	if (packet->kind == UCX1_LINK_SESSION)
-		return link;
-	/* The session's own request may have been lost, and this link needs one. */
-	ucx1_link_start(link);
-	return create_endpoint_link(peer, packet);
+	ucx1_link_receive(link, packet);
+	return UCX1_FAILURE_NONE;
 }
 
 static void receive_first_request(struct arrival *arrival)
 {
-	struct ucx1_directory *directory = arrival->directory;
-	const struct ucx1_packet *packet = arrival->packet;
-	struct ucx1_link *link = NULL;
+	enum ucx1_ioc_failure refusal;
 
-	if (directory->half_open >= MAX_HALF_OPEN) {
+	/* It may take a session as well as a link. */
+	if (arrival->directory->half_open + 2 > MAX_HALF_OPEN) {
 		count(arrival, UCX1_COUNT_OVERLOAD);
 		return;
 	}
-	if (!(packet->flags & UCX1_PACKET_OPTIONAL) ||
-	    directory->rc_count < directory->ctx->params.max_optional_rc)
-		link = create_link(arrival);
-	if (!link) {
-		answer(arrival, UCX1_PACKET_CLOSE, UCX1_FAILURE_PEER_RESOURCES);
-		return;
-	}
-	link->half_open = true;
-	directory->half_open++;
-	ucx1_link_receive(link, packet);
+	refusal = accept_request(arrival);
+	if (refusal)
+		answer(arrival, UCX1_PACKET_CLOSE, refusal);
+}
+
+/* A close, and a message for another incarnation, teach the link nothing. */
+static bool needs_vouching(const struct ucx1_link *link, const struct ucx1_packet *packet)
+{
+	if (link->kind == UCX1_LINK_SESSION || packet->type == UCX1_PACKET_CLOSE)
+		return false;
+	return packet->type == UCX1_PACKET_REQUEST ||
+	       be32_to_cpu(packet->to.serial) == link->shake.serial;
 }
 
 static void receive_for_link(struct arrival *arrival)
@@ -177,9 +228,12 @@ static void receive_for_link(struct arrival *arrival)
 		receive_first_request(arrival);
 		return;
 	}
+	if (link && needs_vouching(link, packet) && !ucx1_link_vouch(link->peer->session, packet)) {
+		count(arrival, UCX1_COUNT_STALE);
+		return;
+	}
 
-	actions = link ? ucx1_link_receive(link, packet) :
-			 ucx1_shake_receive_unknown(packet->type);
+	actions = link ? ucx1_link_receive(link, packet) : ucx1_shake_receive_unknown(packet->type);
 	if (actions & UCX1_DO_REFUSE)
 		answer(arrival, UCX1_PACKET_CLOSE, UCX1_FAILURE_ENDPOINT_REMOVED);
 	if (!actions || (actions & UCX1_DO_REFUSE))
@@ -276,8 +330,7 @@ static void receive_valid(struct arrival *arrival, u32 source_qpn)
 		ucx1_host_put(arrival->host);
 }
 
-void ucx1_wireup_receive(void *owner, const struct ucx1_packet *packet, u32 length,
-			 u32 source_qpn)
+void ucx1_wireup_receive(void *owner, const struct ucx1_packet *packet, u32 length, u32 source_qpn)
 {
 	struct arrival arrival = { .wireup = owner, .packet = packet };
 

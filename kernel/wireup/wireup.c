@@ -107,6 +107,7 @@ static void fail_peers(struct ucx1_directory *directory, enum ucx1_ioc_failure r
 {
 	struct ucx1_peer *peer, *next;
 
+	list_splice_init(&directory->idle_peers, &directory->peers);
 	list_for_each_entry_safe(peer, next, &directory->peers, directory_entry)
 		ucx1_peer_fail(peer, reason, reason);
 }
@@ -146,6 +147,7 @@ int ucx1_directory_create(struct ucx1_context *ctx)
 	xa_init_flags(&directory->endpoints, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	xa_init_flags(&directory->generations, XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&directory->peers);
+	INIT_LIST_HEAD(&directory->idle_peers);
 	INIT_LIST_HEAD(&directory->events);
 	INIT_LIST_HEAD(&directory->dead_links);
 	INIT_WORK(&directory->reap_work, ucx1_link_reap);
