@@ -44,7 +44,7 @@ typedef enum CxArming {
 struct CxCq {
     CxObject object;
     uint8_t context[CX_SIZE(cqc)];
-    const CxObject *uar;
+    uint32_t uar;
     CxEq *eq;
     CxBuffer *buffer;
     uint64_t record;
@@ -252,7 +252,7 @@ void cx_cq_doorbell(const CxObject *uar, uint64_t value)
     int sequence = extract32(request, 28, 2);
     uint32_t unread;
 
-    if (!cq || cq->uar != uar) {
+    if (!cq || cq->uar != uar->id) {
         cx_object_refuse(uar, "it does not own cq 0x%x",
                          (uint32_t)value & INDEX_MASK);
         return;
@@ -321,7 +321,11 @@ static void create_cq(CxCommand *cmd)
     }
     cq->object.finalize = finalize_cq;
     memcpy(cq->context, cqc, sizeof(cq->context));
-    cq->uar = uar;
+    cq->uar = uar->id;
+    /* rdma-core frees the UAR first if a program closes with a CQ left. */
+    if (cmd->uid) {
+        cx_object_release(&cq->object, uar);
+    }
     cq->eq = eq;
     cq->buffer = g_steal_pointer(&buffer);
     cq->record = record;

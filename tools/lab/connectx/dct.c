@@ -43,13 +43,20 @@ static CxInitiator *find_initiator(CxDct *dct, const CxPacket *packet)
     return initiator;
 }
 
+static void disconnect(CxDct *dct, CxInitiator *initiator)
+{
+    cx_connection_close(&dct->responder, &initiator->connection,
+                        CX_REMOTE_ABORTED);
+    initiator->failed = true;
+}
+
 static void serve(CxDct *dct, const CxPacket *packet)
 {
     CxInitiator *initiator = find_initiator(dct, packet);
     CxConnection *connection = &initiator->connection;
 
     if (initiator->session != packet->session) {
-        cx_connection_close(&dct->responder, connection, CX_REMOTE_ABORTED);
+        disconnect(dct, initiator);
         initiator->session = packet->session;
         initiator->failed = false;
         connection->psn = packet->session_psn;
@@ -58,16 +65,16 @@ static void serve(CxDct *dct, const CxPacket *packet)
         return;
     }
     /* An error ends one connection; the target goes on serving the others. */
-    if (packet->operation == CX_PACKET_DISCONNECT ||
-        cx_responder_request(&dct->responder, connection, packet)) {
-        cx_connection_close(&dct->responder, connection, CX_REMOTE_ABORTED);
-        initiator->failed = true;
+    if (cx_responder_request(&dct->responder, connection, packet)) {
+        disconnect(dct, initiator);
     }
 }
 
 void cx_dct_receive(CxDct *dct, const CxPacket *packet)
 {
-    if (dct->state != MLX5_DCTC_STATE_ACTIVE) {
+    if (packet->operation == CX_PACKET_DISCONNECT) {
+        disconnect(dct, find_initiator(dct, packet));
+    } else if (dct->state != MLX5_DCTC_STATE_ACTIVE) {
         cx_discard(dct->object.cx, packet, "the DCT has been drained");
     } else if (packet->to.key != dct->key) {
         dct->key_violations++;

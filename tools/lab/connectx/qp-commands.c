@@ -153,6 +153,7 @@ static CxQp *adopt(CxCommand *cmd, CxType type, CxQp *draft)
     qp->object.finalize = finalize_qp;
     qp->responder.domain.owner = &qp->object;
     qp->responder.rq = qp->responder.rq ?: &qp->own_rq;
+    qp->own_rq.domain = qp->responder.domain;
     qp->own_rq.buffer = qp->buffer;
     qp->own_rq.record = qp->record;
     cx_qp_init(qp);
@@ -296,7 +297,7 @@ static void reset_to_init(CxCommand *cmd)
     check_options(cmd, implied);
     cx_require(cmd, !cmd->uid || !GET(cmd, rlky),
                "a user context may not set rlky");
-    /* Hardware may fetch WQEs by the record alone.  UCX's DEVX path risks it. */
+    /* Hardware may fetch by the record alone; UCX's DEVX path risks that. */
     cx_require(cmd, cmd->uid ||
                !cx_peek_be32(cmd->cx, qp->record + CX_SEND_RECORD),
                "the send doorbell record has not been cleared");

@@ -6,6 +6,8 @@
 #define FLAG_SOLICITED BIT(1)
 #define FLAG_EVENT BIT(2)
 #define RESERVED_FLAGS 0xffffff11
+/* A DCI without streams ignores it, and perftest counts it up regardless. */
+#define STREAM_NUMBER 0x00ffff00
 
 #define AV_EXTENDED BIT(31)
 #define AV_RESERVED 0x7f000000
@@ -77,7 +79,7 @@ static bool is_masked(const CxWqe *wqe)
            wqe->head.opcode == CX_OP_MASKED_FETCH_ADD;
 }
 
-static const char *parse_control(CxParser *parser)
+static const char *parse_control(CxParser *parser, CxService service)
 {
     /* The small fence orders local work, which is always in order here. */
     static const CxFence fences[] = {
@@ -92,6 +94,9 @@ static const char *parse_control(CxParser *parser)
         return "its size is zero";
     }
     flags = ldl_be_p(control + 8);
+    if (service == CX_SERVICE_DC) {
+        flags &= ~STREAM_NUMBER;
+    }
     if (flags & RESERVED_FLAGS || flags >> 5 >= ARRAY_SIZE(fences)) {
         return "its control segment has reserved bits set";
     }
@@ -252,7 +257,7 @@ const char *cx_wqe_decode(CxWqe *wqe, CxService service)
     wqe->has_immediate = opcode == CX_OP_SEND_IMMEDIATE ||
                          opcode == CX_OP_WRITE_IMMEDIATE;
 
-    why = parse_control(&parser);
+    why = parse_control(&parser, service);
     if (why || wqe->local) {
         return why;
     }
