@@ -40,11 +40,11 @@ void lab_knob(const char *knob, uint64_t value);
 /* Does nothing on real hardware. */
 void lab_restore(void);
 
-/* For the body of a test, or a fixture's set-up. */
-#define NEED_LAB(why)                                                       \
-	do {                                                                \
-		if (!in_lab())                                              \
-			SKIP(return, "needs the emulated adapter to " why); \
+/* Goes first in a test, as there is no teardown after it. */
+#define NEED_LAB(why)                                                                 \
+	do {                                                                          \
+		if (!in_lab())                                                        \
+			SKIP(_exit(KSFT_SKIP), "needs the emulated adapter to " why); \
 	} while (0)
 
 /* node.c */
@@ -117,11 +117,11 @@ void progress_before(struct deadline *deadline);
 #define WAIT_FOR(condition) WAIT_WITHIN(PATIENCE_MS, condition)
 
 /* Repeats an operation while it meets -EAGAIN, and gives its result. */
-#define RETRY(call)                                       \
-	({                                                \
-		int result_;                              \
+#define RETRY(call)                                      \
+	({                                               \
+		int result_;                             \
 		WAIT_FOR((result_ = (call)) != -EAGAIN); \
-		result_;                                  \
+		result_;                                 \
 	})
 
 #define POST(call) must_at(__FILE__, __LINE__, #call, RETRY(call))

@@ -8,8 +8,8 @@ struct region *region_open(struct node *node, size_t length, unsigned int access
 	struct region *region = zalloc(sizeof(*region));
 	struct packed_key *packed = &region->packed;
 
-	region->bytes =
-		mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	region->bytes = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			     0);
 	if (region->bytes == MAP_FAILED)
 		FAIL("cannot map %zu bytes: %m", length);
 	region->length = length;
