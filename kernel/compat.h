@@ -6,7 +6,7 @@
 #include <linux/mlx5/driver.h>
 #include <linux/mm.h>
 
-#if __has_include(<rdma/iter.h>)
+#ifdef HAVE_RDMA_ITER_H
 #include <rdma/iter.h>
 #endif
 
