@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Late placement.  An acknowledgement only says that a write has reached the
+ * Late placement.  An acknowledgment only says that a write has reached the
  * adapter; it may still be on its way to memory.  Writes of one stream (an RC
  * QP or a DC connection) land in order.
  */

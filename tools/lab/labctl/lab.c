@@ -62,8 +62,7 @@ static bool is_control_function(const char *function)
 
 	if (fd < 0)
 		return false;
-	match = read(fd, id, sizeof(id)) == sizeof(id) &&
-		le16toh(id[0]) == LAB_PCI_VENDOR &&
+	match = read(fd, id, sizeof(id)) == sizeof(id) && le16toh(id[0]) == LAB_PCI_VENDOR &&
 		le16toh(id[1]) == LAB_PCI_DEVICE;
 	close(fd);
 	return match;
@@ -114,8 +113,7 @@ struct lab *lab_open_adapter(unsigned int adapter)
 		errno = -fd;
 		return NULL;
 	}
-	bar = mmap(NULL, LAB_BAR_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-		   0);
+	bar = mmap(NULL, LAB_BAR_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	close(fd);
 	if (bar == MAP_FAILED)
 		return NULL;

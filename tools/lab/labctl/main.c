@@ -20,7 +20,7 @@ struct command {
 	int (*run)(struct lab *lab, char **argv);
 };
 
-static int usage(FILE *out, int status)
+static int show_help(FILE *out, int status)
 {
 	fputs("usage: labctl [-a ADAPTER] [COMMAND]\n"
 	      "  list            every counter and knob (the default)\n"
@@ -109,14 +109,12 @@ static int run_reset(struct lab *lab, char **argv)
 	return EXIT_SUCCESS;
 }
 
-static const struct command commands[] = {
-	{ .name = "list", .run = run_list },
-	{ .name = "get", .arguments = 1, .run = run_get },
-	{ .name = "set", .arguments = 2, .run = run_set },
-	{ .name = "reset", .run = run_reset },
-	{ .name = "objects", .run = run_objects },
-	{}
-};
+static const struct command commands[] = { { .name = "list", .run = run_list },
+					   { .name = "get", .arguments = 1, .run = run_get },
+					   { .name = "set", .arguments = 2, .run = run_set },
+					   { .name = "reset", .run = run_reset },
+					   { .name = "objects", .run = run_objects },
+					   {} };
 
 static const struct command *find_command(int argc, char **argv)
 {
@@ -137,20 +135,18 @@ int main(int argc, char **argv)
 
 	while ((option = getopt(argc, argv, "+a:h")) != -1) {
 		if (option == 'h')
-			return usage(stdout, EXIT_SUCCESS);
-		if (option != 'a' || !parse_number(optarg, &adapter) ||
-		    adapter > UINT_MAX)
-			return usage(stderr, EXIT_USAGE);
+			return show_help(stdout, EXIT_SUCCESS);
+		if (option != 'a' || !parse_number(optarg, &adapter) || adapter > UINT_MAX)
+			return show_help(stderr, EXIT_USAGE);
 	}
 	command = find_command(argc - optind, argv + optind);
 	if (!command)
-		return usage(stderr, EXIT_USAGE);
+		return show_help(stderr, EXIT_USAGE);
 
 	lab = lab_open_adapter(adapter);
 	if (!lab) {
 		fprintf(stderr,
-			"labctl: adapter %" PRIu64
-			": %s (this needs root in a lab guest)\n",
+			"labctl: adapter %" PRIu64 ": %s (this needs root in a lab guest)\n",
 			adapter, strerror(errno));
 		return EXIT_FAILURE;
 	}
