@@ -398,6 +398,8 @@ enum ucx1_ioc_match {
 	UCX1_MATCH_OWN_NUMBER,
 	/* Claim the other end of the peer's UCX1_MATCH_OWN_NUMBER endpoint. */
 	UCX1_MATCH_PEER_NUMBER,
+	/* Only a handle, for a peer that is not known yet. */
+	UCX1_MATCH_LATER,
 };
 
 /**
@@ -406,15 +408,15 @@ enum ucx1_ioc_match {
  * @match: enum ucx1_ioc_match
  * @peer: the other context
  * @number: given for UCX1_MATCH_PEER_NUMBER, otherwise 0 and returned
- * @reserved: zero
- * @out_state: not blank if the peer connected first
+ * @blank: 0, or a UCX1_MATCH_LATER endpoint to use instead of a new one
+ * @out_state: has flags if the peer connected first
  */
 struct ucx1_ioc_create_endpoint {
 	__u32 size;
 	__u32 match;
 	struct ucx1_ioc_identity peer;
 	__u32 number;
-	__u32 reserved;
+	__u32 blank;
 	struct ucx1_ioc_endpoint out_state;
 };
 

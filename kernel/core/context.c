@@ -2,7 +2,8 @@
 #include "core/context.h"
 #include "core/engine.h"
 
-#define CQE_INVALID 0xf0 /* last byte of an entry that was never written */
+/* Last byte of an entry that was never written: no opcode, and the second lap's owner bit. */
+#define CQE_INVALID 0xf1
 
 /* Safe in any context. */
 void ucx1_context_wake(struct ucx1_context *ctx)

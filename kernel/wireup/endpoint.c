@@ -27,6 +27,38 @@ static int assign_handle(struct ucx1_endpoint *endpoint)
 	return err;
 }
 
+/* Without a peer, and so far without a failure. */
+static struct ucx1_endpoint *create_blank(struct ucx1_directory *directory)
+{
+	struct ucx1_endpoint *endpoint;
+	int err;
+
+	endpoint = ucx1_object_alloc(UCX1_OBJECT_ENDPOINT, sizeof(*endpoint));
+	if (!endpoint)
+		return ERR_PTR(-ENOMEM);
+	endpoint->directory = directory;
+	INIT_LIST_HEAD(&endpoint->event_entry);
+
+	err = assign_handle(endpoint);
+	if (err) {
+		ucx1_object_free(UCX1_OBJECT_ENDPOINT, endpoint);
+		return ERR_PTR(err);
+	}
+	atomic_inc(&directory->ctx->endpoint_count);
+	return endpoint;
+}
+
+static int bind_to_peer(struct ucx1_endpoint *endpoint, struct ucx1_peer *peer, u32 key)
+{
+	int err = xa_insert(&peer->endpoints, key, endpoint, GFP_KERNEL_ACCOUNT);
+
+	if (err)
+		return err == -EBUSY ? -EINVAL : err;
+	endpoint->peer = peer;
+	endpoint->key = key;
+	return 0;
+}
+
 /* Finds or makes it. A caller that neither claims nor links it drops it again. */
 struct ucx1_endpoint *ucx1_endpoint_get(struct ucx1_peer *peer, u32 key)
 {
@@ -36,28 +68,15 @@ struct ucx1_endpoint *ucx1_endpoint_get(struct ucx1_peer *peer, u32 key)
 	if (endpoint)
 		return endpoint;
 
-	endpoint = ucx1_object_alloc(UCX1_OBJECT_ENDPOINT, sizeof(*endpoint));
-	if (!endpoint)
-		return ERR_PTR(-ENOMEM);
-	endpoint->directory = peer->key.directory;
-	endpoint->peer = peer;
-	endpoint->key = key;
-	INIT_LIST_HEAD(&endpoint->event_entry);
-
-	err = xa_insert(&peer->endpoints, key, endpoint, GFP_KERNEL_ACCOUNT);
-	if (err)
-		goto err_free;
-	err = assign_handle(endpoint);
-	if (err)
-		goto err_erase;
-	atomic_inc(&endpoint->directory->ctx->endpoint_count);
+	endpoint = create_blank(peer->key.directory);
+	if (IS_ERR(endpoint))
+		return endpoint;
+	err = bind_to_peer(endpoint, peer, key);
+	if (err) {
+		ucx1_endpoint_free(endpoint);
+		return ERR_PTR(err);
+	}
 	return endpoint;
-
-err_erase:
-	xa_erase(&peer->endpoints, key);
-err_free:
-	ucx1_object_free(UCX1_OBJECT_ENDPOINT, endpoint);
-	return ERR_PTR(err);
 }
 
 static void bury_links(struct ucx1_endpoint *endpoint, bool exposed_too)
@@ -72,7 +91,7 @@ static void bury_links(struct ucx1_endpoint *endpoint, bool exposed_too)
 	}
 }
 
-/* The endpoint has failed. */
+/* The endpoint has no peer. */
 void ucx1_endpoint_free(struct ucx1_endpoint *endpoint)
 {
 	bury_links(endpoint, true);
@@ -156,10 +175,22 @@ static struct ucx1_endpoint *find(struct ucx1_directory *directory, u32 handle)
 	return endpoint && endpoint->handle == handle ? endpoint : NULL;
 }
 
+static struct ucx1_endpoint *fill_blank(struct ucx1_peer *peer, u32 handle, u32 key)
+{
+	struct ucx1_endpoint *endpoint = find(peer->key.directory, handle);
+	int err;
+
+	if (!endpoint || endpoint->peer || endpoint->failure)
+		return ERR_PTR(-ENOENT);
+	err = bind_to_peer(endpoint, peer, key);
+	return err ? ERR_PTR(err) : endpoint;
+}
+
 static int claim(struct ucx1_peer *peer, struct ucx1_ioc_create_endpoint *cmd)
 {
 	struct ucx1_endpoint *endpoint;
 	u32 *counter = NULL;
+	u32 key;
 
 	if (cmd->match == UCX1_MATCH_IN_ORDER)
 		counter = &peer->next_number;
@@ -168,7 +199,8 @@ static int claim(struct ucx1_peer *peer, struct ucx1_ioc_create_endpoint *cmd)
 	if (counter)
 		cmd->number = *counter & UCX1_NUMBER_MAX;
 
-	endpoint = ucx1_endpoint_get(peer, ucx1_endpoint_key(cmd->match, cmd->number));
+	key = ucx1_endpoint_key(cmd->match, cmd->number);
+	endpoint = cmd->blank ? fill_blank(peer, cmd->blank, key) : ucx1_endpoint_get(peer, key);
 	if (IS_ERR(endpoint))
 		return PTR_ERR(endpoint);
 	if (counter)
@@ -182,21 +214,41 @@ static int claim(struct ucx1_peer *peer, struct ucx1_ioc_create_endpoint *cmd)
 	return 0;
 }
 
+static int create_for_later(struct ucx1_directory *directory, struct ucx1_ioc_create_endpoint *cmd)
+{
+	struct ucx1_endpoint *endpoint = create_blank(directory);
+
+	if (IS_ERR(endpoint))
+		return PTR_ERR(endpoint);
+	endpoint->attached = true;
+	describe(endpoint, &cmd->out_state);
+	return 0;
+}
+
+static int create_for_peer(struct ucx1_directory *directory, struct ucx1_ioc_create_endpoint *cmd)
+{
+	struct ucx1_peer *peer = ucx1_peer_get(directory, &cmd->peer);
+	int err;
+
+	if (IS_ERR(peer))
+		return PTR_ERR(peer);
+	err = claim(peer, cmd);
+	ucx1_peer_drop_if_unused(peer);
+	return err;
+}
+
 int ucx1_endpoint_create(struct ucx1_context *ctx, struct ucx1_ioc_create_endpoint *cmd)
 {
 	struct ucx1_wireup *wireup = ctx->directory->wireup;
-	struct ucx1_peer *peer;
+	bool later = cmd->match == UCX1_MATCH_LATER;
 	int err;
 
-	if (cmd->reserved || cmd->peer.reserved || cmd->match > UCX1_MATCH_PEER_NUMBER ||
+	if (cmd->peer.reserved || cmd->match > UCX1_MATCH_LATER || (later && cmd->blank) ||
 	    cmd->number > (cmd->match == UCX1_MATCH_PEER_NUMBER ? UCX1_NUMBER_MAX : 0))
 		return -EINVAL;
 
 	mutex_lock(&wireup->lock);
-	peer = ucx1_peer_get(ctx->directory, &cmd->peer);
-	err = IS_ERR(peer) ? PTR_ERR(peer) : claim(peer, cmd);
-	if (!IS_ERR(peer))
-		ucx1_peer_drop_if_unused(peer);
+	err = later ? create_for_later(ctx->directory, cmd) : create_for_peer(ctx->directory, cmd);
 	mutex_unlock(&wireup->lock);
 	return err;
 }
@@ -226,7 +278,7 @@ static int start(struct ucx1_endpoint *endpoint, u32 flags)
 	struct ucx1_link *session;
 	int err = 0;
 
-	/* It has failed already, and the event says so. */
+	/* It is blank, or it has failed and the event says so. */
 	if (!endpoint->peer)
 		return 0;
 

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <ucx1.h>
+
+#include "base/error.h"
+
+#define MAX_STRUCT_SIZE 4096
+
+static __thread char reason[384];
+
+EXPORT const char *ucx1_last_error(void)
+{
+	return reason;
+}
+
+/* An argument may be the previous reason. */
+void set_reason(const char *format, ...)
+{
+	char text[sizeof(reason)];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	memcpy(reason, text, sizeof(reason));
+}
+
+int fail_errno(const char *doing)
+{
+	int err = errno ? -errno : -EIO;
+
+	return fail(err, "%s: %m", doing);
+}
+
+static int check_size(const void *theirs, size_t ours, const char *name, uint32_t *size)
+{
+	if (!theirs)
+		return fail_null(name);
+	memcpy(size, theirs, sizeof(*size));
+	if (*size < ours || *size > MAX_STRUCT_SIZE)
+		return fail(-EINVAL, "the size field of %s is %u; set it to sizeof", name, *size);
+	return 0;
+}
+
+/* Takes a caller's size-first struct, which may come from a newer header. */
+int read_sized(void *to, size_t size, const void *from, const char *name)
+{
+	uint32_t theirs;
+	int err = check_size(from, size, name, &theirs);
+
+	if (err)
+		return err;
+	for (size_t i = size; i < theirs; i++) {
+		if (((const uint8_t *)from)[i])
+			return fail(-E2BIG, "%s sets a field that this libucx1 lacks", name);
+	}
+	memcpy(to, from, size);
+	return 0;
+}
+
+/* Fills in a caller's size-first struct. Fields from a newer header read 0. */
+int write_sized(void *to, const void *from, size_t size, const char *name)
+{
+	uint32_t theirs;
+	int err = check_size(to, size, name, &theirs);
+
+	if (err)
+		return err;
+	memset(to, 0, theirs);
+	memcpy(to, from, size);
+	memcpy(to, &theirs, sizeof(theirs));
+	return 0;
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Circular lists whose entries can leave without knowing which list they are on. */
+#ifndef UCX1_BASE_LIST_H
+#define UCX1_BASE_LIST_H
+
+#include "base/compiler.h"
+
+struct list {
+	struct list *next, *prev;
+};
+
+#define list_first(head, type, member) container_of((head)->next, type, member)
+
+/* For a head and for an entry alike. An entry that is on no list is empty. */
+static inline void list_init(struct list *list)
+{
+	list->next = list;
+	list->prev = list;
+}
+
+static inline bool list_empty(const struct list *list)
+{
+	return list->next == list;
+}
+
+static inline void list_remove(struct list *entry)
+{
+	entry->prev->next = entry->next;
+	entry->next->prev = entry->prev;
+	list_init(entry);
+}
+
+/* Takes @entry off its list, if any, and puts it after @where. */
+static inline void list_move_after(struct list *where, struct list *entry)
+{
+	if (where == entry)
+		return;
+	list_remove(entry);
+	entry->prev = where;
+	entry->next = where->next;
+	where->next->prev = entry;
+	where->next = entry;
+}
+
+static inline void list_move_last(struct list *head, struct list *entry)
+{
+	list_move_after(head->prev, entry);
+}
+
+#endif

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The client's side of connecting by IP address. */
+#include <sys/epoll.h>
+
+#include "connect/poller.h"
+#include "connect/wire.h"
+#include "transport/endpoint.h"
+#include "transport/schedule.h"
+
+struct dial {
+	struct watch watch;
+	struct wire_request request;
+	struct wire_answer answer;
+	size_t received;
+	bool sent;
+};
+
+static void destroy_dial(struct watch *watch)
+{
+	watch_close(watch);
+	free(container_of(watch, struct dial, watch));
+}
+
+static int failure_of_errno(int error)
+{
+	switch (error) {
+	case ECONNREFUSED:
+		return FAILURE_DIAL_REFUSED;
+	case ETIMEDOUT:
+		return FAILURE_DIAL_TIMEOUT;
+	case ECONNRESET:
+	case EPIPE:
+		return FAILURE_DIAL_PROTOCOL;
+	default:
+		return FAILURE_DIAL_UNREACHABLE;
+	}
+}
+
+/* These return 0, or the reason to fail the endpoint. */
+static int send_request(struct dial *dial)
+{
+	/* A new socket takes this much whole. A failed connect shows here too. */
+	ssize_t sent = send(dial->watch.fd, &dial->request, sizeof(dial->request), MSG_NOSIGNAL);
+
+	if (sent != sizeof(dial->request))
+		return sent < 0 ? failure_of_errno(errno) : FAILURE_DIAL_PROTOCOL;
+	dial->sent = true;
+	return watch_for(&dial->watch, EPOLLIN) ? UCX1_FAILURE_LOCAL_RESOURCES : 0;
+}
+
+static int claim_other_end(struct ucx1_ep *ep, const struct wire_answer *answer)
+{
+	struct ucx1_ioc_create_endpoint cmd = {
+		.match = UCX1_MATCH_PEER_NUMBER,
+		.number = be32toh(answer->number),
+		.blank = ep->handle,
+	};
+	struct address address;
+	int transport;
+
+	if (address_unpack(answer->address, sizeof(answer->address), &address))
+		return FAILURE_DIAL_PROTOCOL;
+	transport = address_choose_transport(ep->worker, &address);
+	if (transport < 0 || ep->backlog->longest_message + MESSAGE_HEADER > address.segment_size)
+		return FAILURE_DIAL_MISMATCH;
+
+	cmd.peer = address.identity;
+	if (device_command(&ep->worker->device, UCX1_IOC(CREATE_ENDPOINT), &cmd, sizeof(cmd)) ||
+	    ep_set_peer(ep, &address, transport) || ep_start(ep))
+		return UCX1_FAILURE_LOCAL_RESOURCES;
+	return 0;
+}
+
+static int read_answer(struct dial *dial)
+{
+	int err = watch_read(&dial->watch, &dial->answer, sizeof(dial->answer), &dial->received);
+	struct ucx1_ep *ep = dial->watch.ep;
+	struct wire_answer answer;
+
+	if (err)
+		return err == -EAGAIN ? 0 : failure_of_errno(-err);
+	if (blob_import(&wire_answer_type, &answer, &dial->answer, sizeof(answer)))
+		return FAILURE_DIAL_PROTOCOL;
+	if (be32toh(answer.verdict) == WIRE_MISMATCH)
+		return FAILURE_DIAL_MISMATCH;
+	if (be32toh(answer.verdict) != WIRE_ACCEPTED)
+		return FAILURE_DIAL_REJECTED;
+
+	destroy_dial(&dial->watch);
+	ep->flags &= ~EP_DIALLING;
+	if (!(ep->flags & EP_CLOSING))
+		timer_stop(&ep->backlog->deadline);
+	return claim_other_end(ep, &answer);
+}
+
+static void dial_ready(struct watch *watch)
+{
+	struct dial *dial = container_of(watch, struct dial, watch);
+	struct ucx1_ep *ep = watch->ep;
+	int failure = dial->sent ? read_answer(dial) : send_request(dial);
+
+	if (failure)
+		ep_fail(ep, failure);
+}
+
+static const struct watch_type dial_type = { dial_ready, destroy_dial };
+
+static int write_request(struct ucx1_worker *worker, const struct ucx1_dial_options *given,
+			 struct wire_request *request)
+{
+	struct ucx1_dial_options options = {};
+	int err = given ? read_sized(&options, sizeof(options), given, "the dial options") : 0;
+
+	if (err)
+		return err;
+	if (options.private_length > UCX1_PRIVATE_MAX)
+		return fail(-EMSGSIZE, "%u bytes of private data are more than UCX1_PRIVATE_MAX (%d)",
+			    options.private_length, UCX1_PRIVATE_MAX);
+	if (options.private_length && !options.private_data)
+		return fail_null("private_data");
+	err = ucx1_worker_address(worker, request->address, sizeof(request->address));
+	if (err < 0)
+		return err;
+
+	request->client_id = htobe64(options.client_id);
+	request->private_length = htobe32(options.private_length);
+	if (options.private_length)
+		memcpy(request->private_data, options.private_data, options.private_length);
+	blob_seal(&wire_request_type, request);
+	return 0;
+}
+
+/* From here on the endpoint owns @dial. */
+static int start(struct ucx1_ep *ep, struct dial *dial, const struct sockaddr *address,
+		 socklen_t length)
+{
+	struct ucx1_worker *worker = ep->worker;
+
+	dial->watch.ep = ep;
+	ep->stage = STAGE_CONNECTING;
+	ep->flags |= EP_DIALLING | EP_PAIRED;
+	if (!ep_backlog(ep))
+		return fail_memory();
+	worker_start_timer(worker, &ep->backlog->deadline, worker->options.connect_timeout);
+
+	/* A refusal is reported in one way, whether it comes at once or later. */
+	if (connect(dial->watch.fd, address, length) && errno != EINPROGRESS) {
+		ep_doom(ep, failure_of_errno(errno));
+		return 0;
+	}
+	return watch_for(&dial->watch, EPOLLOUT);
+}
+
+EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address, socklen_t length,
+		     const struct ucx1_dial_options *dial_options,
+		     const struct ucx1_ep_options *given, struct ucx1_ep **result)
+{
+	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_LATER };
+	struct ucx1_ep_options options;
+	struct ucx1_ep *ep;
+	struct dial *dial;
+	int err = result ? ep_read_options(worker, given, &options) : fail_null("ep");
+
+	if (!err)
+		err = watch_check_address(address, length);
+	if (err)
+		return err;
+	dial = calloc(1, sizeof(*dial));
+	if (!dial)
+		return fail_memory();
+
+	err = write_request(worker, dial_options, &dial->request);
+	if (!err)
+		err = watch_open(&dial->watch, worker, &dial_type,
+				 socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	if (err) {
+		free(dial);
+		return err;
+	}
+	err = ep_create(worker, &cmd, &options, &ep);
+	if (err) {
+		destroy_dial(&dial->watch);
+		return err;
+	}
+
+	err = start(ep, dial, address, length);
+	if (err)
+		ep_destroy(ep);
+	else
+		*result = ep;
+	return err;
+}

@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The server's side of connecting by IP address. */
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "connect/poller.h"
+#include "connect/wire.h"
+#include "transport/endpoint.h"
+#include "transport/schedule.h"
+
+/* Connections that have not yet said who they are. More wait in the kernel's backlog. */
+#define MAX_UNREAD 256
+#define ACCEPT_PAUSE 20000 /* us */
+
+struct ucx1_listener {
+	struct watch watch;
+	struct list requests;
+	struct timer pause;
+	unsigned int unread;
+	ucx1_conn_handler *handler;
+	void *arg;
+};
+
+struct ucx1_conn_request {
+	struct watch watch;
+	struct ucx1_listener *listener;
+	struct list entry;
+	struct timer deadline; /* runs until the request has been read */
+	struct sockaddr_storage from;
+	struct ucx1_conn_info info;
+	struct wire_request wire;
+	size_t received;
+	bool announced;
+};
+
+static void free_request(struct ucx1_conn_request *request)
+{
+	request->listener->unread -= !request->announced;
+	timer_stop(&request->deadline);
+	list_remove(&request->entry);
+	watch_close(&request->watch);
+	free(request);
+}
+
+/* Frees the request. If the client has gone, the endpoint made for it times out. */
+static void answer(struct ucx1_conn_request *request, struct wire_answer *wire,
+		   enum wire_verdict verdict)
+{
+	wire->verdict = htobe32(verdict);
+	blob_seal(&wire_answer_type, wire);
+	send(request->watch.fd, wire, sizeof(*wire), MSG_NOSIGNAL);
+	free_request(request);
+}
+
+static void reject(struct watch *watch)
+{
+	struct wire_answer wire = {};
+
+	answer(container_of(watch, struct ucx1_conn_request, watch), &wire, WIRE_REJECTED);
+}
+
+static void read_request(struct watch *watch)
+{
+	struct ucx1_conn_request *request = container_of(watch, struct ucx1_conn_request, watch);
+	struct ucx1_listener *listener = request->listener;
+	int err = watch_read(watch, &request->wire, sizeof(request->wire), &request->received);
+	struct wire_request checked;
+
+	if (err == -EAGAIN)
+		return;
+	if (err || blob_import(&wire_request_type, &checked, &request->wire, sizeof(checked)) ||
+	    be32toh(checked.private_length) > UCX1_PRIVATE_MAX) {
+		watch->worker->info.dropped++;
+		free_request(request);
+		return;
+	}
+
+	watch_for(watch, 0);
+	timer_stop(&request->deadline);
+	request->announced = true;
+	listener->unread--;
+	request->info.client_id = be64toh(checked.client_id);
+	request->info.private_data = request->wire.private_data;
+	request->info.private_length = be32toh(checked.private_length);
+	listener->handler(listener->arg, request, &request->info);
+}
+
+static const struct watch_type request_type = { read_request, reject };
+
+static void give_up_request(struct timer *timer)
+{
+	free_request(container_of(timer, struct ucx1_conn_request, deadline));
+}
+
+/* False if the listener should take a rest. */
+static bool take_connection(struct ucx1_listener *listener)
+{
+	struct ucx1_worker *worker = listener->watch.worker;
+	struct ucx1_conn_request *request = calloc(1, sizeof(*request));
+	int fd, error;
+
+	if (!request)
+		return false;
+	request->info.from = (struct sockaddr *)&request->from;
+	request->info.from_length = sizeof(request->from);
+	fd = accept4(listener->watch.fd, (struct sockaddr *)&request->from,
+		     &request->info.from_length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	error = errno;
+	if (watch_open(&request->watch, worker, &request_type, fd)) {
+		free(request);
+		return error == EAGAIN || error == ECONNABORTED;
+	}
+
+	request->listener = listener;
+	list_init(&request->entry);
+	list_move_last(&listener->requests, &request->entry);
+	listener->unread++;
+	timer_init(&request->deadline, give_up_request);
+	worker_start_timer(worker, &request->deadline, worker->options.connect_timeout);
+	if (watch_for(&request->watch, EPOLLIN))
+		free_request(request);
+	return true;
+}
+
+static void listener_ready(struct watch *watch)
+{
+	struct ucx1_listener *listener = container_of(watch, struct ucx1_listener, watch);
+
+	if (listener->unread < MAX_UNREAD && take_connection(listener))
+		return;
+	/* The socket stays readable, and would keep progress busy. */
+	watch_for(watch, 0);
+	worker_start_timer(watch->worker, &listener->pause, ACCEPT_PAUSE);
+}
+
+static void end_pause(struct timer *timer)
+{
+	struct ucx1_listener *listener = container_of(timer, struct ucx1_listener, pause);
+
+	if (watch_for(&listener->watch, EPOLLIN))
+		worker_start_timer(listener->watch.worker, timer, ACCEPT_PAUSE);
+}
+
+static void destroy_listener(struct watch *watch)
+{
+	struct ucx1_listener *listener = container_of(watch, struct ucx1_listener, watch);
+	struct list *entry = listener->requests.next;
+
+	while (entry != &listener->requests) {
+		struct ucx1_conn_request *request = container_of(entry, typeof(*request), entry);
+
+		entry = entry->next;
+		reject(&request->watch);
+	}
+	timer_stop(&listener->pause);
+	watch_close(watch);
+	free(listener);
+}
+
+static const struct watch_type listener_type = { listener_ready, destroy_listener };
+
+static int bind_and_listen(struct watch *watch, const struct sockaddr *address, socklen_t length)
+{
+	int on = 1;
+
+	/* So that a server that restarts gets its port back at once. */
+	setsockopt(watch->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+	if (bind(watch->fd, address, length) || listen(watch->fd, SOMAXCONN))
+		return fail_errno("listening on that address and port");
+	return watch_for(watch, EPOLLIN);
+}
+
+EXPORT int ucx1_listen(struct ucx1_worker *worker, const struct sockaddr *address, socklen_t length,
+		       ucx1_conn_handler *handler, void *arg, struct ucx1_listener **result)
+{
+	int err = worker_check(worker) ?: watch_check_address(address, length);
+	struct ucx1_listener *listener;
+
+	if (err)
+		return err;
+	if (!handler || !result)
+		return fail_null(handler ? "listener" : "handler");
+	listener = calloc(1, sizeof(*listener));
+	if (!listener)
+		return fail_memory();
+	listener->handler = handler;
+	listener->arg = arg;
+	list_init(&listener->requests);
+	timer_init(&listener->pause, end_pause);
+
+	err = watch_open(&listener->watch, worker, &listener_type,
+			 socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	if (err) {
+		free(listener);
+		return err;
+	}
+	err = bind_and_listen(&listener->watch, address, length);
+	if (err)
+		destroy_listener(&listener->watch);
+	else
+		*result = listener;
+	return err;
+}
+
+static int listener_check(const struct ucx1_listener *listener)
+{
+	return listener ? worker_check(listener->watch.worker) : fail_null("listener");
+}
+
+static int request_check(const struct ucx1_conn_request *request)
+{
+	return request ? worker_check(request->watch.worker) : fail_null("request");
+}
+
+EXPORT int ucx1_listener_address(struct ucx1_listener *listener, struct sockaddr *address,
+				 socklen_t *length)
+{
+	int err = listener_check(listener);
+
+	if (!err && getsockname(listener->watch.fd, address, length))
+		return fail_errno("reading the listener's address");
+	return err;
+}
+
+EXPORT int ucx1_listener_close(struct ucx1_listener *listener)
+{
+	int err = listener_check(listener);
+
+	if (!err)
+		destroy_listener(&listener->watch);
+	return err;
+}
+
+EXPORT int ucx1_reject(struct ucx1_conn_request *request)
+{
+	int err = request_check(request);
+
+	if (!err)
+		reject(&request->watch);
+	return err;
+}
+
+/*
+ * The client's endpoint has no peer until the answer reaches it, so it is the
+ * client that starts the pairing. Until then this side only watches it.
+ */
+static int await_client(struct ucx1_ep *ep, const struct address *address, int transport)
+{
+	int err = ep_set_peer(ep, address, transport);
+
+	if (err)
+		return err;
+	if (!ep_backlog(ep))
+		return fail_memory();
+	ep->flags |= EP_PAIRED | EP_ACCEPTING;
+	worker_start_timer(ep->worker, &ep->backlog->deadline, ep->worker->options.connect_timeout);
+	return ep_start(ep);
+}
+
+static int make_endpoint(struct ucx1_worker *worker, const struct wire_request *request,
+			 const struct ucx1_ep_options *given, struct wire_answer *wire,
+			 struct ucx1_ep **result)
+{
+	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_OWN_NUMBER };
+	struct ucx1_ep_options options;
+	struct address address;
+	struct ucx1_ep *ep;
+	int transport, err;
+
+	err = result ? ep_read_options(worker, given, &options) : fail_null("ep");
+	if (!err)
+		err = address_unpack(request->address, sizeof(request->address), &address);
+	transport = err ?: address_choose_transport(worker, &address);
+	if (transport < 0)
+		return transport;
+	err = ucx1_worker_address(worker, wire->address, sizeof(wire->address));
+	if (err < 0)
+		return err;
+
+	cmd.peer = address.identity;
+	err = ep_create(worker, &cmd, &options, &ep);
+	if (err)
+		return err;
+	wire->number = htobe32(cmd.number);
+	err = await_client(ep, &address, transport);
+	if (err)
+		ep_destroy(ep);
+	else
+		*result = ep;
+	return err;
+}
+
+EXPORT int ucx1_accept(struct ucx1_conn_request *request, struct ucx1_worker *worker,
+		       const struct ucx1_ep_options *options, struct ucx1_ep **ep)
+{
+	struct wire_answer wire = {};
+	int err = request_check(request);
+
+	if (err)
+		return err;
+	err = make_endpoint(worker, &request->wire, options, &wire, ep);
+	if (!err) {
+		answer(request, &wire, WIRE_ACCEPTED);
+		return 0;
+	}
+	memset(&wire, 0, sizeof(wire));
+	answer(request, &wire, err == -EHOSTUNREACH ? WIRE_MISMATCH : WIRE_REJECTED);
+	return err;
+}

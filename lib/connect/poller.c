@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <netinet/in.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "connect/poller.h"
+
+#define EVENTS_PER_RUN 64
+
+struct poller {
+	struct ucx1_worker *worker;
+	struct list watches;
+	pthread_t thread;
+	int epoll_fd;
+	int resume_fd; /* the worker has looked, or is closing */
+	bool ready; /* this and @stop are shared with the thread */
+	bool stop;
+};
+
+static void *watch_sockets(void *arg)
+{
+	struct poller *poller = arg;
+	struct pollfd fds[] = {
+		{ .fd = poller->resume_fd, .events = POLLIN },
+		{ .fd = poller->epoll_fd, .events = POLLIN },
+	};
+	bool waiting = false;
+	eventfd_t count;
+
+	while (!__atomic_load_n(&poller->stop, __ATOMIC_ACQUIRE)) {
+		if (poll(fds, waiting ? 1 : 2, -1) < 0)
+			continue;
+		waiting = !fds[0].revents;
+		if (waiting) {
+			__atomic_store_n(&poller->ready, true, __ATOMIC_RELEASE);
+			device_plain_command(&poller->worker->device, UCX1_IOC(WAKE));
+		} else {
+			eventfd_read(poller->resume_fd, &count);
+		}
+	}
+	return NULL;
+}
+
+static int run_ready(struct ucx1_worker *worker)
+{
+	struct poller *poller = worker->extension_state;
+	struct epoll_event event;
+	int count;
+
+	if (!__atomic_exchange_n(&poller->ready, false, __ATOMIC_ACQUIRE))
+		return 0;
+	/* One at a time, because a callback may close any other socket. */
+	for (count = 0; count < EVENTS_PER_RUN && epoll_wait(poller->epoll_fd, &event, 1, 0) == 1;
+	     count++) {
+		struct watch *watch = event.data.ptr;
+
+		watch->type->ready(watch);
+	}
+	eventfd_write(poller->resume_fd, 1);
+	return count;
+}
+
+static void forget_endpoint(struct ucx1_ep *ep)
+{
+	struct poller *poller = ep->worker->extension_state;
+
+	for (struct list *at = poller->watches.next; at != &poller->watches; at = at->next) {
+		struct watch *watch = container_of(at, struct watch, entry);
+
+		if (watch->ep == ep) {
+			watch->type->destroy(watch);
+			return;
+		}
+	}
+}
+
+static void free_poller(struct poller *poller)
+{
+	if (poller->epoll_fd >= 0)
+		close(poller->epoll_fd);
+	if (poller->resume_fd >= 0)
+		close(poller->resume_fd);
+	free(poller);
+}
+
+static void stop_poller(struct ucx1_worker *worker)
+{
+	struct poller *poller = worker->extension_state;
+
+	while (!list_empty(&poller->watches)) {
+		struct watch *watch = list_first(&poller->watches, struct watch, entry);
+
+		watch->type->destroy(watch);
+	}
+	__atomic_store_n(&poller->stop, true, __ATOMIC_RELEASE);
+	eventfd_write(poller->resume_fd, 1);
+	pthread_join(poller->thread, NULL);
+	free_poller(poller);
+}
+
+static const struct extension poller_extension = {
+	.progress = run_ready,
+	.forget = forget_endpoint,
+	.close = stop_poller,
+};
+
+/* The program's signals are none of this thread's business. */
+static int start_thread(struct poller *poller)
+{
+	sigset_t all, before;
+	int err;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	err = pthread_create(&poller->thread, NULL, watch_sockets, poller);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	errno = err;
+	return err;
+}
+
+static int start_poller(struct ucx1_worker *worker)
+{
+	struct poller *poller = calloc(1, sizeof(*poller));
+	int err;
+
+	if (!poller)
+		return fail_memory();
+	poller->worker = worker;
+	list_init(&poller->watches);
+	poller->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	poller->resume_fd = eventfd(0, EFD_CLOEXEC);
+	if (poller->epoll_fd < 0 || poller->resume_fd < 0 || start_thread(poller)) {
+		err = fail_errno("starting the thread that watches sockets");
+		free_poller(poller);
+		return err;
+	}
+	worker->extension = &poller_extension;
+	worker->extension_state = poller;
+	return 0;
+}
+
+int watch_check_address(const struct sockaddr *address, socklen_t length)
+{
+	if (!address)
+		return fail_null("address");
+	if ((length >= sizeof(struct sockaddr_in) && address->sa_family == AF_INET) ||
+	    (length >= sizeof(struct sockaddr_in6) && address->sa_family == AF_INET6))
+		return 0;
+	return fail(-EAFNOSUPPORT, "the address is not a whole IPv4 or IPv6 socket address");
+}
+
+/* Takes over @fd, which is the result of a call that made a socket, also on failure. */
+int watch_open(struct watch *watch, struct ucx1_worker *worker, const struct watch_type *type,
+	       int fd)
+{
+	int err;
+
+	if (fd < 0)
+		return fail_errno("making a socket");
+	err = worker->extension ? 0 : start_poller(worker);
+	if (err) {
+		close(fd);
+		return err;
+	}
+	*watch = (struct watch){ .type = type, .worker = worker, .fd = fd };
+	list_init(&watch->entry);
+	list_move_last(&((struct poller *)worker->extension_state)->watches, &watch->entry);
+	return 0;
+}
+
+/* With no @events, not even a hang-up is reported. */
+int watch_for(struct watch *watch, uint32_t events)
+{
+	const struct poller *poller = watch->worker->extension_state;
+	struct epoll_event event = { .events = events, .data.ptr = watch };
+
+	epoll_ctl(poller->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+	if (events && epoll_ctl(poller->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event))
+		return fail_errno("watching a socket");
+	return 0;
+}
+
+/* A forked child may hold the socket too, so closing alone would neither unwatch nor end it. */
+void watch_close(struct watch *watch)
+{
+	watch_for(watch, 0);
+	shutdown(watch->fd, SHUT_RDWR);
+	close(watch->fd);
+	list_remove(&watch->entry);
+}
+
+/* 0 once @buffer is full, -EAGAIN until then, or the error. */
+int watch_read(struct watch *watch, void *buffer, size_t size, size_t *done)
+{
+	ssize_t got = recv(watch->fd, (uint8_t *)buffer + *done, size - *done, 0);
+
+	if (got <= 0)
+		return got ? -errno : -ECONNRESET;
+	*done += got;
+	return *done == size ? 0 : -EAGAIN;
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A worker's TCP sockets. A thread sleeps on them and only wakes the worker,
+ * so progress makes no system call for sockets on which nothing happens.
+ */
+#ifndef UCX1_CONNECT_POLLER_H
+#define UCX1_CONNECT_POLLER_H
+
+#include "transport/types.h"
+
+struct watch;
+
+struct watch_type {
+	void (*ready)(struct watch *watch);
+	void (*destroy)(struct watch *watch); /* when the worker, or @ep, goes */
+};
+
+struct watch {
+	const struct watch_type *type;
+	struct ucx1_worker *worker;
+	struct ucx1_ep *ep; /* that waits for this socket, if any */
+	struct list entry;
+	int fd;
+};
+
+int watch_check_address(const struct sockaddr *address, socklen_t length);
+int watch_open(struct watch *watch, struct ucx1_worker *worker, const struct watch_type *type,
+	       int fd);
+int watch_for(struct watch *watch, uint32_t events);
+void watch_close(struct watch *watch);
+int watch_read(struct watch *watch, void *buffer, size_t size, size_t *done);
+
+#endif

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a client and a listener say over TCP: one request, one answer. */
+#ifndef UCX1_CONNECT_WIRE_H
+#define UCX1_CONNECT_WIRE_H
+
+#include <ucx1.h>
+
+#include "base/blob.h"
+
+struct wire_request {
+	struct blob_header header;
+	uint64_t client_id;
+	uint32_t private_length;
+	uint32_t reserved;
+	uint8_t private_data[UCX1_PRIVATE_MAX];
+	uint8_t address[UCX1_ADDRESS_MAX];
+};
+
+enum wire_verdict {
+	WIRE_ACCEPTED,
+	WIRE_REJECTED,
+	WIRE_MISMATCH,
+};
+
+struct wire_answer {
+	struct blob_header header;
+	uint32_t verdict;
+	uint32_t number; /* of the server's endpoint, for the client to claim its other end */
+	uint8_t address[UCX1_ADDRESS_MAX];
+};
+
+static const struct blob_type wire_request_type = {
+	.name = "connection request",
+	.maker = "ucx1_dial()",
+	.kind = 'Q',
+	.version = 1,
+	.length = sizeof(struct wire_request),
+};
+
+static const struct blob_type wire_answer_type = {
+	.name = "listener's answer",
+	.maker = "ucx1_accept()",
+	.kind = 'R',
+	.version = 1,
+	.length = sizeof(struct wire_answer),
+};
+
+#endif

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "device/device.h"
+
+#define DEVICE_NODE "/dev/ucx1"
+#define ACK_TIMEOUT_UNIT_NS 4096ULL
+
+int device_command(struct device *device, unsigned long number, void *argument, size_t size)
+{
+	*(uint32_t *)argument = size;
+	while (ioctl(device->fd, number, argument)) {
+		if (errno != EINTR)
+			return -errno;
+	}
+	return 0;
+}
+
+int device_plain_command(struct device *device, unsigned long number)
+{
+	struct ucx1_ioc_plain cmd = {};
+
+	return device_command(device, number, &cmd, sizeof(cmd));
+}
+
+int device_object_command(struct device *device, unsigned long number, uint32_t handle)
+{
+	struct ucx1_ioc_object cmd = { .handle = handle };
+
+	return device_command(device, number, &cmd, sizeof(cmd));
+}
+
+size_t memlock_limit(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_MEMLOCK, &limit) ? 0 : smaller(limit.rlim_cur, SIZE_MAX);
+}
+
+int device_explain(struct device *device, int err, const char *doing, size_t need)
+{
+	switch (err) {
+	case -EDQUOT:
+		return fail(-ENOMEM,
+			    "%s: the memlock limit (RLIMIT_MEMLOCK) of %zu KiB is too small: this needs %zu KiB, and the worker holds %zu KiB; raise it with ulimit -l",
+			    doing, memlock_limit() / 1024, (need + 1023) / 1024,
+			    device->pinned / 1024);
+	case -ENODEV:
+		return fail(err, "%s: %s was removed or has failed; open a new worker once it is back",
+			    doing, device->port.out_device);
+	case -ENOSPC:
+		return fail(err, "%s: the limit is reached; see max_endpoints and max_queues",
+			    doing);
+	case -EIO:
+		return fail(err, "%s: %s refused a command; see the kernel log", doing,
+			    device->port.out_device);
+	default:
+		return fail(err, "%s: %s", doing, strerrordesc_np(-err));
+	}
+}
+
+static bool is_wanted(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
+{
+	char full[sizeof(port->out_device) + sizeof(":4294967295")];
+
+	snprintf(full, sizeof(full), "%s:%u", port->out_device, port->out_number);
+	return (!options->port || options->port == port->out_number) &&
+	       (!options->device[0] || !strcasecmp(options->device, port->out_device) ||
+		!strcasecmp(options->device, full));
+}
+
+static int check_port(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
+{
+	const char *name = port->out_device;
+
+	if (port->out_abi_version != UCX1_ABI_VERSION)
+		return fail(-EPROTO, "ucx1.ko has interface %u and libucx1 has %u; install both from one release",
+			    port->out_abi_version, UCX1_ABI_VERSION);
+	if (port->out_unsupported[0])
+		return fail(-EOPNOTSUPP, "%s port %u cannot be used: %s", name, port->out_number,
+			    port->out_unsupported);
+	if (options->transport == UCX1_TRANSPORT_DC && !(port->out_caps & UCX1_CAP_DC))
+		return fail(-EOPNOTSUPP, "%s has no DC; set transport to auto or rc", name);
+	if (!port->out_active)
+		return fail(-ENETDOWN, "%s port %u is down; check the cable and the subnet manager",
+			    name, port->out_number);
+	return 0;
+}
+
+/* If none will do, reports the one that came nearest. */
+static int choose_port(struct device *device, const struct ucx1_options *options)
+{
+	struct ucx1_ioc_query_port *port = &device->port, nearest = {};
+	bool any = false;
+
+	for (; !device_command(device, UCX1_IOC(QUERY_PORT), port, sizeof(*port)); port->index++) {
+		any = true;
+		if (!is_wanted(port, options))
+			continue;
+		if (!check_port(port, options))
+			return 0;
+		if (!nearest.size || (nearest.out_unsupported[0] && !port->out_unsupported[0]))
+			nearest = *port;
+	}
+
+	if (nearest.size)
+		return check_port(&nearest, options);
+	if (any)
+		return fail(-ENODEV, "no RDMA device matches device \"%s\" and port %u; /sys/class/ucx1 lists them",
+			    options->device, options->port);
+	return fail(-ENODEV, "there is no RDMA device; check that the adapter is present and mlx5_ib is loaded");
+}
+
+static uint8_t ack_timeout_code(uint32_t microseconds)
+{
+	uint8_t code = 1;
+
+	while (ACK_TIMEOUT_UNIT_NS << code < microseconds * 1000ULL)
+		code++;
+	return code;
+}
+
+/* Code 1 is 10 us. From there the delays run 20, 30, 40, 60, 80, 120 and so on. */
+static uint8_t rnr_timer_code(uint32_t microseconds)
+{
+	uint8_t code = 2;
+
+	if (microseconds <= 10)
+		return 1;
+	while ((code % 2 ? 30U : 20U) << (code / 2 - 1) < microseconds)
+		code++;
+	return code;
+}
+
+static int open_context(struct device *device, const struct ucx1_options *options)
+{
+	bool dc = options->transport != UCX1_TRANSPORT_RC && (device->port.out_caps & UCX1_CAP_DC);
+	size_t page = getpagesize();
+	size_t rings = (size_t)options->cq_entries * options->cqe_size +
+		       (size_t)options->receive_buffers * UCX1_RECEIVE_STRIDE +
+		       (size_t)options->max_queues * UCX1_RECORD_SIZE + 2 * page;
+	int err;
+
+	device->context = (struct ucx1_ioc_open){
+		.flags = (dc ? UCX1_OPEN_DC : 0) |
+			 (options->global_route ? UCX1_OPEN_GLOBAL_ROUTE : 0),
+		.port_index = device->port.index,
+		.cq_entries = options->cq_entries,
+		.cqe_size = options->cqe_size,
+		.receive_entries = options->receive_buffers,
+		.send_blocks = options->send_depth,
+		.max_queues = options->max_queues,
+		.max_endpoints = options->max_endpoints,
+		.max_optional_rc = options->rc_limit,
+		.pkey = options->pkey,
+		.service_level = options->service_level,
+		.ack_timeout = ack_timeout_code(options->ack_timeout),
+		.retries = options->retries,
+		.rnr_timer = rnr_timer_code(options->rnr_delay),
+		.dc_rnr_retries = options->rnr_retries,
+	};
+	err = device_command(device, UCX1_IOC(OPEN), &device->context, sizeof(device->context));
+	if (err == -ENOKEY)
+		return fail(err, "%s port %u is not in partition %#x; check pkey and the subnet manager",
+			    device->port.out_device, device->port.out_number, options->pkey);
+	if (err == -EINVAL)
+		return fail(err, "cq_entries, receive_buffers or send_depth is more than %s can do",
+			    device->port.out_device);
+	if (err)
+		return device_explain(device, err, "opening a worker",
+				      rings + smaller(options->receive_buffers, FIRST_RECEIVE_BUFFERS) *
+						      options->segment_size);
+	device->pinned = rings;
+	return 0;
+}
+
+/* Populated, so that no page fault interrupts a send. NULL on failure, with errno set. */
+void *device_map(struct device *device, const struct ucx1_ioc_area *area, int protection)
+{
+	void *memory = mmap(NULL, area->length, protection, MAP_SHARED | MAP_POPULATE, device->fd,
+			    (off_t)area->offset);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static int map_context(struct device *device)
+{
+	const struct ucx1_ioc_open *context = &device->context;
+
+	device->status = device_map(device, &context->out_status, PROT_READ);
+	device->records = device_map(device, &context->out_records, PROT_READ | PROT_WRITE);
+	device->doorbell = device_map(device, &context->out_doorbell, PROT_WRITE);
+	device->cq = device_map(device, &context->out_cq, PROT_READ | PROT_WRITE);
+	device->receive = device_map(device, &context->out_receive, PROT_READ | PROT_WRITE);
+	if (device->status && device->records && device->doorbell && device->cq && device->receive)
+		return 0;
+	return fail_errno("mapping the worker's queues");
+}
+
+int device_open(struct device *device, const struct ucx1_options *options)
+{
+	int err;
+
+	device->fd = open(DEVICE_NODE, O_RDWR | O_CLOEXEC);
+	if (device->fd < 0) {
+		if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
+			return fail(-ENOENT, DEVICE_NODE " is missing, so the module is not loaded; run insmod ucx1.ko");
+		return fail_errno("opening " DEVICE_NODE);
+	}
+
+	err = choose_port(device, options);
+	if (!err)
+		err = open_context(device, options);
+	if (!err)
+		err = map_context(device);
+	if (err)
+		device_close(device);
+	return err;
+}
+
+static void unmap(const void *memory, const struct ucx1_ioc_area *area)
+{
+	if (memory)
+		munmap((void *)memory, area->length);
+}
+
+void device_close(struct device *device)
+{
+	const struct ucx1_ioc_open *context = &device->context;
+
+	unmap(device->status, &context->out_status);
+	unmap(device->records, &context->out_records);
+	unmap(device->doorbell, &context->out_doorbell);
+	unmap(device->cq, &context->out_cq);
+	unmap(device->receive, &context->out_receive);
+	close(device->fd);
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The open /dev/ucx1: choosing a port, commands, mappings, and their errors in words. */
+#ifndef UCX1_DEVICE_DEVICE_H
+#define UCX1_DEVICE_DEVICE_H
+
+#include <uapi/ucx1_ioctl.h>
+#include <ucx1.h>
+
+#include "base/compiler.h"
+
+#define FIRST_RECEIVE_BUFFERS 128
+
+struct device {
+	int fd;
+	struct ucx1_ioc_query_port port;
+	struct ucx1_ioc_open context;
+	size_t pinned; /* rings and registered memory, to explain the memlock limit */
+
+	const struct ucx1_ioc_status *status;
+	uint8_t *records;
+	uint8_t *doorbell;
+	uint8_t *cq;
+	uint8_t *receive;
+};
+
+int device_open(struct device *device, const struct ucx1_options *options);
+void device_close(struct device *device);
+
+/* These return a negative errno and leave the reason to the caller. */
+int device_command(struct device *device, unsigned long number, void *argument, size_t size);
+int device_plain_command(struct device *device, unsigned long number);
+int device_object_command(struct device *device, unsigned long number, uint32_t handle);
+/* Gives the reason. @need is the memory that the command would have pinned. */
+int device_explain(struct device *device, int err, const char *doing, size_t need);
+
+void *device_map(struct device *device, const struct ucx1_ioc_area *area, int protection);
+size_t memlock_limit(void);
+
+#endif

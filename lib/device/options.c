@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The table of settings, and reading them from text. Documentation/settings.md is its twin. */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uapi/ucx1_ioctl.h>
+
+#include "base/error.h"
+#include "device/options.h"
+
+#define KIB 1024U
+#define MIB (KIB * KIB)
+#define GIB (KIB * MIB)
+#define MS 1000U
+#define SECOND (1000 * MS)
+#define TEXT_MAX 64
+
+/* A word for a value, or a unit for a factor. Lists end with a NULL word. */
+struct word {
+	const char *word;
+	uint32_t value;
+};
+
+static const struct word count_units[] = {
+	{ "", 1 },    { "b", 1 },    { "k", KIB },   { "kb", KIB }, { "kib", KIB }, { "m", MIB },
+	{ "mb", MIB }, { "mib", MIB }, { "g", GIB }, { "gb", GIB }, { "gib", GIB }, { NULL, 0 },
+};
+
+static const struct word time_units[] = {
+	{ "us", 1 },   { "usec", 1 },	{ "\xc2\xb5s", 1 },  { "ms", MS },
+	{ "msec", MS }, { "s", SECOND }, { "sec", SECOND }, { NULL, 0 },
+};
+
+static const struct word transports[] = {
+	{ "auto", UCX1_TRANSPORT_AUTO },
+	{ "rc", UCX1_TRANSPORT_RC },
+	{ "dc", UCX1_TRANSPORT_DC },
+	{ NULL, 0 },
+};
+
+static const struct word doorbells[] = {
+	{ "auto", UCX1_DOORBELL_AUTO },
+	{ "blueflame", UCX1_DOORBELL_BLUEFLAME },
+	{ "blueflame_fenced", UCX1_DOORBELL_BLUEFLAME_FENCED },
+	{ "plain", UCX1_DOORBELL_PLAIN },
+	{ NULL, 0 },
+};
+
+static const struct word policies[] = {
+	{ "dcs_quota", UCX1_DCI_DCS_QUOTA },
+	{ "dcs", UCX1_DCI_DCS },
+	{ "rand", UCX1_DCI_RAND },
+	{ NULL, 0 },
+};
+
+static const struct word truths[] = {
+	{ "yes", 1 }, { "y", 1 }, { "on", 1 },	{ "true", 1 },	{ "1", 1 }, { "no", 0 },
+	{ "n", 0 },   { "0", 0 }, { "off", 0 }, { "false", 0 }, { NULL, 0 },
+};
+
+static const struct word off[] = { { "off", 0 }, { NULL, 0 } };
+
+struct setting {
+	const char *name;
+	size_t offset;
+	uint32_t initial, min, max;
+	const char *accepts;
+	const struct word *words; /* values that have a name */
+	const struct word *units; /* NULL if it takes no numbers */
+	bool power_of_two;
+};
+
+#define FIELD(field) #field, offsetof(struct ucx1_options, field)
+#define CHOICE(list) list, NULL, false
+#define NUMBER NULL, count_units, false
+#define POWER_OF_TWO NULL, count_units, true
+#define DURATION NULL, time_units, false
+
+static const struct setting settings[] = {
+	{ FIELD(transport), 0, 0, 2, "auto, rc or dc", CHOICE(transports) },
+	{ FIELD(port), 0, 0, 255, "0 to 255", NUMBER },
+	{ FIELD(pkey), 0, 0, 0xffff, "0 to 0xffff", NUMBER },
+	{ FIELD(service_level), 0, 0, 15, "0 to 15", NUMBER },
+	{ FIELD(global_route), 0, 0, 1, "yes or no", CHOICE(truths) },
+	{ FIELD(doorbell), 0, 0, 3, "auto, blueflame, blueflame_fenced or plain",
+	  CHOICE(doorbells) },
+	{ FIELD(dci_policy), 0, 0, 2, "dcs_quota, dcs or rand", CHOICE(policies) },
+	{ FIELD(dci_count), 8, 1, 64, "1 to 64", NUMBER },
+	{ FIELD(dci_quota), 32, 1, 32768, "1 to 32768", NUMBER },
+	{ FIELD(paths), 1, 1, 4, "1 to 4", NUMBER },
+	{ FIELD(window), 128, 2, 65535, "2 to 65535, or 0 or off", off, count_units, false },
+	{ FIELD(read_budget), 16 * MIB, 1, 2 * GIB, "1 to 2g", NUMBER },
+	{ FIELD(segment_size), 8 * KIB, 256, 32 * KIB, "256 to 32k", NUMBER },
+	{ FIELD(receive_buffers), 1024, 4, 32768, "a power of two, 4 to 32768", POWER_OF_TWO },
+	{ FIELD(send_depth), 256, 64, 32768, "a power of two, 64 to 32768", POWER_OF_TWO },
+	{ FIELD(cq_entries), 4096, 256, MIB, "a power of two, 256 to 1m", POWER_OF_TWO },
+	{ FIELD(cqe_size), 128, 64, 128, "64 or 128", POWER_OF_TWO },
+	{ FIELD(max_endpoints), 256 * KIB, 1, (1U << UCX1_ENDPOINT_INDEX_BITS) - 1, "1 to 1048575",
+	  NUMBER },
+	{ FIELD(max_queues), 2000, 1, UCX1_MAX_QUEUES, "1 to 65536", NUMBER },
+	{ FIELD(rc_threshold), 256, 1, 2 * GIB, "1 to 2g", NUMBER },
+	{ FIELD(rc_limit), 64, 0, UCX1_MAX_QUEUES, "0 to 65536", NUMBER },
+	{ FIELD(ack_timeout), 500 * MS, 8, 1000 * SECOND, "8us to 1000s", DURATION },
+	{ FIELD(retries), 7, 0, 7, "0 to 7", NUMBER },
+	{ FIELD(rnr_delay), 640, 10, 491 * MS, "10us to 491ms", DURATION },
+	{ FIELD(rnr_retries), 3, 0, 6, "0 to 6", NUMBER },
+	{ FIELD(close_timeout), 10 * SECOND, MS, 1000 * SECOND, "1ms to 1000s", DURATION },
+	{ FIELD(connect_timeout), 10 * SECOND, MS, 1000 * SECOND, "1ms to 1000s", DURATION },
+};
+
+static uint32_t *field_of(struct ucx1_options *options, const struct setting *setting)
+{
+	return (uint32_t *)(void *)((char *)options + setting->offset);
+}
+
+/* Trims, folds case and reads '-' as '_'. False if the text does not fit. */
+static bool normalize(char *to, const char *text)
+{
+	size_t length;
+
+	while (isspace((unsigned char)*text))
+		text++;
+	for (length = strlen(text); length && isspace((unsigned char)text[length - 1]);)
+		length--;
+	if (length >= TEXT_MAX)
+		return false;
+
+	for (size_t i = 0; i < length; i++)
+		to[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
+	to[length] = '\0';
+	return true;
+}
+
+static bool same_word(const char *text, const char *word)
+{
+	for (; *word; text++, word++) {
+		if (*text != *word && !(*text == '-' && *word == '_'))
+			return false;
+	}
+	return !*text;
+}
+
+static const struct word *find_word(const struct word *words, const char *text)
+{
+	for (; words && words->word; words++) {
+		if (same_word(text, words->word))
+			return words;
+	}
+	return NULL;
+}
+
+/* Takes a fraction if the result is whole: 0.5s, 1.5k. A leading 0 does not mean octal. */
+static bool parse_number(const char *text, const struct word *units, uint64_t *value)
+{
+	bool hex = !strncmp(text, "0x", 2);
+	const struct word *unit;
+	uint64_t scale = 1;
+	char *end;
+
+	if (!isdigit((unsigned char)*text))
+		return false;
+	*value = strtoull(text, &end, hex ? 16 : 10);
+	if (!hex && *end == '.' && isdigit((unsigned char)end[1])) {
+		for (end++; isdigit((unsigned char)*end) && *value <= UINT32_MAX &&
+			    scale <= UINT32_MAX; end++) {
+			*value = *value * 10 + (*end - '0');
+			scale *= 10;
+		}
+	}
+
+	unit = find_word(units, end + strspn(end, " \t"));
+	if (!unit || *value > UINT32_MAX)
+		return false;
+	*value *= unit->value;
+	if (*value % scale)
+		return false;
+	*value /= scale;
+	return true;
+}
+
+static bool in_range(const struct setting *setting, uint64_t value)
+{
+	if (!value && setting->words == off)
+		return true;
+	return value >= setting->min && value <= setting->max &&
+	       !(setting->power_of_two && (value & (value - 1)));
+}
+
+static int parse(struct ucx1_options *options, const struct setting *setting, const char *label,
+		 const char *text)
+{
+	const struct word *word;
+	char plain[TEXT_MAX];
+	uint64_t value;
+
+	if (normalize(plain, text)) {
+		word = find_word(setting->words, plain);
+		if (word)
+			value = word->value;
+		if ((word || parse_number(plain, setting->units, &value)) &&
+		    in_range(setting, value)) {
+			*field_of(options, setting) = value;
+			return 0;
+		}
+	}
+	return fail(-EINVAL, "%s is \"%.80s\", but accepts %s", label, text, setting->accepts);
+}
+
+/* The name is matched without regard to case when the port is chosen. */
+static int parse_device(struct ucx1_options *options, const char *label, const char *text)
+{
+	char plain[TEXT_MAX];
+
+	_Static_assert(sizeof(plain) == sizeof(options->device), "device names must fit");
+	if (!normalize(plain, text))
+		return fail(-EINVAL, "%s is too long; it accepts a name such as mlx5_0 or mlx5_0:1",
+			    label);
+	strncpy(options->device, plain, sizeof(options->device));
+	return 0;
+}
+
+EXPORT int ucx1_options_set(struct ucx1_options *options, const char *name, const char *value)
+{
+	struct ucx1_options checked;
+	char plain[TEXT_MAX];
+	int err;
+
+	if (!name || !value)
+		return fail_null(name ? "value" : "name");
+	err = read_sized(&checked, sizeof(checked), options, "options");
+	if (err)
+		return err;
+
+	if (normalize(plain, name)) {
+		if (!strcmp(plain, "device"))
+			return parse_device(options, plain, value);
+		for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+			if (same_word(plain, settings[i].name))
+				return parse(options, &settings[i], settings[i].name, value);
+		}
+	}
+	return fail(-EINVAL, "there is no setting \"%.80s\"; the manual lists them", name);
+}
+
+/* NULL if the variable is unset or blank. Leaves its name in @variable. */
+static const char *environment(const char *name, char *variable)
+{
+	const char *text;
+
+	snprintf(variable, TEXT_MAX, "UCX1_%s", name);
+	for (char *c = variable; *c; c++)
+		*c = (char)(*c >= 'a' && *c <= 'z' ? *c - 'a' + 'A' : *c);
+	text = secure_getenv(variable);
+	return text && text[strspn(text, " \t\r\n")] ? text : NULL;
+}
+
+EXPORT int ucx1_options_init(struct ucx1_options *options, size_t size)
+{
+	char variable[TEXT_MAX];
+	const char *text;
+	int err = 0;
+
+	if (!options)
+		return fail_null("options");
+	if (size < sizeof(*options))
+		return fail(-EINVAL, "size is %zu; pass sizeof(struct ucx1_options)", size);
+
+	memset(options, 0, size);
+	options->size = size;
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		*field_of(options, &settings[i]) = settings[i].initial;
+
+	for (size_t i = 0; !err && i < ARRAY_SIZE(settings); i++) {
+		text = environment(settings[i].name, variable);
+		if (text)
+			err = parse(options, &settings[i], variable, text);
+	}
+	text = environment("device", variable);
+	return !err && text ? parse_device(options, variable, text) : err;
+}
+
+int options_load(struct ucx1_options *options, const struct ucx1_options *given)
+{
+	int err = given ? read_sized(options, sizeof(*options), given, "options") :
+			  ucx1_options_init(options, sizeof(*options));
+
+	if (err)
+		return err;
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		uint32_t value = *field_of(options, &settings[i]);
+
+		if (!in_range(&settings[i], value))
+			return fail(-EINVAL, "%s is %u, but accepts %s", settings[i].name, value,
+				    settings[i].accepts);
+	}
+	if (!memchr(options->device, '\0', sizeof(options->device)))
+		return fail(-EINVAL, "device has no terminating NUL");
+	if (options->cq_entries < 2 * options->receive_buffers)
+		return fail(-EINVAL, "cq_entries is %u, but must be at least twice receive_buffers (%u)",
+			    options->cq_entries, options->receive_buffers);
+	return 0;
+}

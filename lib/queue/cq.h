@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The completion ring. An entry is ours when its owner bit matches the lap. */
+#ifndef UCX1_QUEUE_CQ_H
+#define UCX1_QUEUE_CQ_H
+
+#include <endian.h>
+#include <infiniband/mlx5dv.h>
+
+#include "base/compiler.h"
+#include "queue/barrier.h"
+
+/* A user index that no queue has, for completions whose queue is gone. */
+#define CQE_VOID 0xffffff
+
+struct cq {
+	struct mlx5_cqe64 *next;
+	uint8_t lap; /* the owner bit of entries not yet taken */
+	uint32_t stride;
+	uint32_t consumed;
+	uint32_t entries;
+	struct mlx5_cqe64 *first; /* a 128-byte entry has its fields in the second half */
+	uint32_t *record;
+};
+
+static inline void cq_init(struct cq *cq, uint8_t *ring, uint32_t entries, uint32_t stride,
+			   uint32_t *record)
+{
+	*cq = (struct cq){ .stride = stride, .entries = entries };
+	cq->first = (void *)(ring + stride - sizeof(struct mlx5_cqe64));
+	cq->next = cq->first;
+	cq->record = record;
+}
+
+static HOT_INLINE bool cq_ready(const struct cq *cq)
+{
+	return !((__atomic_load_n(&cq->next->op_own, __ATOMIC_RELAXED) ^ cq->lap) &
+		 MLX5_CQE_OWNER_MASK);
+}
+
+/* The entry stays intact until the resource that it reports is handed back. */
+static HOT_INLINE struct mlx5_cqe64 *cq_take(struct cq *cq)
+{
+	struct mlx5_cqe64 *cqe = cq->next;
+
+	if (!cq_ready(cq))
+		return NULL;
+	barrier_after_owner();
+
+	if (likely(++cq->consumed & (cq->entries - 1))) {
+		cq->next = (void *)((uint8_t *)cqe + cq->stride);
+	} else {
+		cq->next = cq->first;
+		cq->lap ^= 1;
+	}
+	return cqe;
+}
+
+static inline void cq_publish(struct cq *cq)
+{
+	barrier_after_owner();
+	__atomic_store_n(cq->record, htobe32(cq->consumed & 0xffffff), __ATOMIC_RELAXED);
+}
+
+static HOT_INLINE uint8_t cqe_opcode(const struct mlx5_cqe64 *cqe)
+{
+	return cqe->op_own >> 4;
+}
+
+static HOT_INLINE uint32_t cqe_queue_id(const struct mlx5_cqe64 *cqe)
+{
+	return be32toh(cqe->srqn_uidx) & 0xffffff;
+}
+
+static inline uint32_t cqe_qpn(const struct mlx5_cqe64 *cqe)
+{
+	return be32toh(cqe->sop_drop_qpn) & 0xffffff;
+}
+
+static inline uint8_t cqe_syndrome(const struct mlx5_cqe64 *cqe)
+{
+	return ((const uint8_t *)cqe)[offsetof(struct mlx5_err_cqe, syndrome)];
+}
+
+/* Where the adapter put a message that it scattered into the entry, or NULL. */
+static HOT_INLINE const uint8_t *cqe_inline_data(const struct mlx5_cqe64 *cqe)
+{
+	if (cqe->op_own & MLX5_INLINE_SCATTER_32)
+		return (const uint8_t *)cqe;
+	return cqe->op_own & MLX5_INLINE_SCATTER_64 ? (const uint8_t *)(cqe - 1) : NULL;
+}
+
+#endif

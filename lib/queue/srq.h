@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The shared receive ring, a linked list because buffers come back in any
+ * order. The adapter reads an entry's link when it takes the entry, so the
+ * last one in the list is never posted.
+ */
+#ifndef UCX1_QUEUE_SRQ_H
+#define UCX1_QUEUE_SRQ_H
+
+#include "queue/barrier.h"
+#include "queue/wqe.h"
+
+struct srq_entry {
+	struct mlx5_wqe_srq_next_seg link;
+	struct mlx5_wqe_data_seg data;
+};
+
+struct srq {
+	struct srq_entry *ring;
+	uint32_t *record;
+	uint32_t size; /* entries that have a buffer */
+	uint16_t mask;
+	uint16_t last;
+	uint16_t posted;
+	uint16_t published;
+};
+
+static HOT_INLINE const uint8_t *srq_buffer(const struct srq *srq, uint16_t index)
+{
+	return (const uint8_t *)(uintptr_t)be64toh(srq->ring[index].data.addr);
+}
+
+static HOT_INLINE void srq_give_back(struct srq *srq, uint16_t index)
+{
+	srq->ring[srq->last].link.next_wqe_index = htobe16(index);
+	srq->last = index;
+	srq->posted++;
+}
+
+static inline void srq_add(struct srq *srq, void *buffer, uint32_t length, uint32_t key)
+{
+	wqe_add_buffer((uint8_t *)&srq->ring[srq->size].data, buffer, length, key);
+	if (srq->size)
+		srq_give_back(srq, srq->size);
+	srq->size++;
+}
+
+static HOT_INLINE void srq_publish(struct srq *srq)
+{
+	if (srq->published == srq->posted)
+		return;
+	srq->published = srq->posted;
+	barrier_before_record();
+	__atomic_store_n(srq->record, htobe32(srq->posted), __ATOMIC_RELAXED);
+}
+
+#endif

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Sending active messages. */
+#include "transport/credit.h"
+#include "transport/memory.h"
+#include "transport/message.h"
+#include "transport/op.h"
+#include "transport/post.h"
+
+static int check_id(unsigned int id)
+{
+	if (id >= UCX1_AM_IDS)
+		return fail(-EINVAL, "message id %u is not below UCX1_AM_IDS (%d)", id, UCX1_AM_IDS);
+	return 0;
+}
+
+static int check(const struct ucx1_ep *ep, unsigned int id)
+{
+	return ep_check(ep) ?: check_id(id);
+}
+
+static int too_long(size_t length, size_t limit, const char *form)
+{
+	return fail(-EMSGSIZE, "%zu bytes are more than the %zu of a %s message", length, limit,
+		    form);
+}
+
+EXPORT int ucx1_am_set_handler(struct ucx1_worker *worker, unsigned int id,
+			       ucx1_am_handler *handler, void *arg)
+{
+	int err = worker_check(worker) ?: check_id(id);
+
+	if (!err)
+		worker->handlers[id] = (struct handler){ handler, arg };
+	return err;
+}
+
+static int begin(struct ucx1_ep *ep, struct post *post)
+{
+	int err = ep->credits > 0 ? 0 : credit_obtain(ep);
+
+	return err ?: post_begin(ep, post);
+}
+
+static void end(struct ucx1_ep *ep, struct post *post, const uint8_t *at, unsigned int id,
+		size_t length)
+{
+	if (post->parked)
+		ep->backlog->longest_message = larger(ep->backlog->longest_message, length);
+	ep->credits--;
+	post_end(ep, post, at, message_control(ep->peer_tag | id));
+}
+
+static OUT_OF_LINE int am_short_slowly(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+				       const void *data, size_t length)
+{
+	struct post post;
+	int err = check(ep, id);
+
+	if (err)
+		return err;
+	if (length > UCX1_SHORT_MAX)
+		return too_long(length, UCX1_SHORT_MAX, "short");
+	if (!data && length)
+		return fail_null("data");
+	err = begin(ep, &post);
+	if (err)
+		return err;
+
+	end(ep, &post, message_add_inline(post.body, header, data, length), id, length);
+	ep_count(ep, &ep->worker->info.am_short, length);
+	return 0;
+}
+
+EXPORT int ucx1_am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data,
+			 size_t length)
+{
+	struct channel *channel = likely(ep) ? post_fast_channel(ep) : NULL;
+	uint8_t *wqe, *at;
+	uint32_t blocks;
+
+	if (unlikely(!channel || ep->credits <= 0 || id >= UCX1_AM_IDS ||
+		     length > UCX1_SHORT_MAX || (!data && length)))
+		return am_short_slowly(ep, id, header, data, length);
+
+	ep->credits--;
+	ep_count(ep, &ep->worker->info.am_short, length);
+	wqe = sq_at(&channel->sq, channel->sq.head);
+	at = message_add_inline(post_body(ep, wqe), header, data, length);
+	blocks = sq_append(&channel->sq, wqe, at, message_control(ep->peer_tag | id));
+	return channel_ring(ep->worker, channel, wqe, blocks);
+}
+
+EXPORT int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+			     const struct iovec *iov, size_t count)
+{
+	uint8_t gathered[UCX1_SHORT_MAX];
+	size_t length = 0;
+
+	if (count > UCX1_IOV_MAX)
+		return fail(-EINVAL, "%zu buffers are more than UCX1_IOV_MAX (%d)", count,
+			    UCX1_IOV_MAX);
+	for (size_t i = 0; i < count; i++) {
+		if (!iov || (!iov[i].iov_base && iov[i].iov_len))
+			return fail_null("a buffer");
+		if (iov[i].iov_len > sizeof(gathered) - length)
+			return too_long(length + iov[i].iov_len, UCX1_SHORT_MAX, "short");
+		copy_short(gathered + length, iov[i].iov_base, iov[i].iov_len);
+		length += iov[i].iov_len;
+	}
+	return ucx1_am_short(ep, id, header, length ? gathered : NULL, length);
+}
+
+EXPORT int ucx1_am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack,
+			void *arg)
+{
+	struct bounce *buffer;
+	struct post post;
+	size_t length;
+	int err = check(ep, id);
+
+	if (!err)
+		err = pack ? begin(ep, &post) : fail_null("pack");
+	if (!err)
+		err = post_add_buffer(ep, &post, &ep->worker->segments, OP_PLAIN, NULL);
+	if (err)
+		return err;
+
+	buffer = post.op->buffer;
+	message_put_header(buffer->data, header);
+	length = pack(buffer->data + MESSAGE_HEADER, ep->max_message, arg);
+	if (length > ep->max_message)
+		return post_abandon(ep, &post, too_long(length, ep->max_message, "copied"));
+
+	end(ep, &post, wqe_add_buffer(post.body, buffer->data, MESSAGE_HEADER + length, buffer->key),
+	    id, length);
+	ep_count(ep, &ep->worker->info.am_copy, length);
+	return 0;
+}
+
+EXPORT int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+			 const struct ucx1_iov *iov, size_t count,
+			 struct ucx1_completion *completion)
+{
+	struct ucx1_iov copied = {};
+	struct post post;
+	int64_t length;
+	uint8_t *at;
+	int err = check(ep, id);
+
+	if (err)
+		return err;
+	if (count && count <= UCX1_IOV_MAX && iov && !iov->mem) {
+		copied = *iov++;
+		count--;
+	}
+	if (copied.length > UCX1_INLINE_MAX)
+		return fail(-EMSGSIZE, "an unregistered first buffer has %d bytes at most, not %zu",
+			    UCX1_INLINE_MAX, copied.length);
+	if (copied.length && !copied.buffer)
+		return fail_null("a buffer");
+	length = iov_check(ep->worker, iov, count, 0);
+	if (length < 0)
+		return (int)length;
+	length += (int64_t)copied.length;
+	if (length > ep->max_message)
+		return too_long(length, ep->max_message, "zero-copy");
+
+	err = begin(ep, &post) ?: post_add_op(ep, &post, OP_PLAIN, completion);
+	if (err)
+		return err;
+	at = message_add_inline(post.body, header, copied.buffer, copied.length);
+	end(ep, &post, iov_add_buffers(at, iov, count), id, length);
+	ep_count(ep, &ep->worker->info.am_zcopy, length);
+	return op_started(post.op);
+}

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "transport/bounce.h"
+#include "transport/memory.h"
+#include "transport/schedule.h"
+
+#define FIRST_GROWTH (32 * 1024UL) /* bytes */
+
+void bounce_pool_init(struct bounce_pool *pool, uint32_t size, uint32_t limit)
+{
+	waitq_init(&pool->waiters);
+	pool->size = size;
+	pool->limit = limit;
+}
+
+static int grow(struct ucx1_worker *worker, struct bounce_pool *pool)
+{
+	size_t align = _Alignof(struct bounce);
+	size_t stride = sizeof(struct bounce) + (pool->size + align - 1) / align * align;
+	size_t count = pool->count ? pool->count : larger(FIRST_GROWTH / stride, 1);
+	struct ucx1_mem *mem;
+	int err;
+
+	count = smaller(count, pool->limit - pool->count);
+	if (pool->count && !memory_can_spare(worker, count * stride))
+		return -ENOMEM;
+	err = memory_allocate(worker, count * stride, "making bounce buffers", &mem);
+	if (err)
+		return err;
+
+	for (size_t i = 0; i < count; i++) {
+		struct bounce *buffer = (void *)(mem->address + i * stride);
+
+		*buffer = (struct bounce){ .next = pool->free, .pool = pool, .key = mem->key };
+		pool->free = buffer;
+	}
+	pool->count += count;
+	return 0;
+}
+
+int bounce_get(struct ucx1_ep *ep, struct bounce_pool *pool, struct bounce **buffer)
+{
+	if (!pool->free && pool->count < pool->limit) {
+		int err = grow(ep->worker, pool);
+
+		if (err && !pool->count)
+			return err;
+		/* Make do with what there is, instead of asking the kernel on every send. */
+		if (err)
+			pool->limit = pool->count;
+	}
+	if (!pool->free)
+		return ep_refuse(ep, &pool->waiters);
+
+	*buffer = pool->free;
+	pool->free = pool->free->next;
+	return 0;
+}
+
+void bounce_put(struct ucx1_worker *worker, struct bounce *buffer)
+{
+	buffer->next = buffer->pool->free;
+	buffer->pool->free = buffer;
+	waitq_wake(worker, &buffer->pool->waiters);
+}

@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <sys/mman.h>
+
+#include "transport/channel.h"
+#include "transport/op.h"
+#include "transport/schedule.h"
+
+/* One WQE, and the NOP that may have to ask for its completion. */
+#define HEADROOM (WQE_MAX_BLOCKS + 1)
+#define LEASE_BLOCKS 72
+#define SIGNAL_INTERVAL 64
+/* A channel holds at most this part of the free entries, so stuck ones leave some. */
+#define LEASE_SHARE 8
+#define SMALLEST_SHARE (4 * HEADROOM)
+#define SEND_RECORD 1 /* a QP's record has the receive counter first */
+
+static uint32_t ring_blocks(const struct channel *channel)
+{
+	return channel->sq.mask + 1;
+}
+
+int channel_create(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queue,
+		   struct channel **result)
+{
+	struct channel *channel = calloc(1, sizeof(*channel));
+
+	if (!channel)
+		return fail_memory();
+	channel->sq.ring = device_map(&worker->device, &queue->ring, PROT_READ | PROT_WRITE);
+	if (!channel->sq.ring) {
+		free(channel);
+		return fail_errno("mapping a send queue");
+	}
+	channel->sq.record = (uint32_t *)(void *)(worker->device.records + queue->record) +
+			     SEND_RECORD;
+	channel->sq.mask = queue->blocks - 1;
+	channel->sq.qpn = queue->qpn << 8;
+	channel->qpn = queue->qpn;
+	channel->id = queue->id;
+	waitq_init(&channel->room);
+	list_init(&channel->leased_entry);
+	list_init(&channel->batch_entry);
+	list_init(&channel->trouble_entry);
+
+	worker->channels[queue->id] = channel;
+	worker->device.pinned += (size_t)queue->blocks * WQE_BLOCK;
+	*result = channel;
+	return 0;
+}
+
+/* The adapter has let go of the queue, and its operations have been dealt with. */
+void channel_destroy(struct ucx1_worker *worker, struct channel *channel)
+{
+	size_t size = (size_t)ring_blocks(channel) * WQE_BLOCK;
+
+	channel_rewind(worker, channel);
+	munmap(channel->sq.ring, 2 * size);
+	worker->device.pinned -= size;
+	worker->channels[channel->id] = NULL;
+	free(channel);
+}
+
+static uint32_t signal_interval(const struct channel *channel)
+{
+	return smaller(SIGNAL_INTERVAL, ring_blocks(channel) / 4);
+}
+
+static void update_fast_end(struct channel *channel)
+{
+	uint32_t room = channel->lease_end - channel->sq.head;
+	uint32_t unsignalled = channel->sq.head - channel->signalled;
+
+	room = room < HEADROOM ? 0 : room - HEADROOM + 1;
+	if (!channel->sq.flags)
+		room = smaller(room, signal_interval(channel) - unsignalled);
+	channel->fast_end = channel->sq.head + room;
+}
+
+OUT_OF_LINE int channel_ring_otherwise(struct ucx1_worker *worker, struct channel *channel,
+					uint8_t *wqe, uint32_t blocks)
+{
+	if (worker->ring_mode == RING_PLAIN) {
+		sq_ring_plain(&channel->sq, &worker->doorbell, wqe);
+	} else if (worker->ring_mode == RING_FENCED) {
+		sq_ring_blueflame(&channel->sq, &worker->doorbell, wqe, blocks);
+		flush_doorbell();
+	} else {
+		channel->unrung = wqe;
+		if (list_empty(&channel->batch_entry))
+			list_move_last(&worker->batch, &channel->batch_entry);
+		worker_nudge(worker);
+	}
+	return 0;
+}
+
+void channel_ring_batch(struct ucx1_worker *worker)
+{
+	while (!list_empty(&worker->batch)) {
+		struct channel *channel = list_first(&worker->batch, struct channel, batch_entry);
+
+		list_remove(&channel->batch_entry);
+		sq_ring_plain(&channel->sq, &worker->doorbell, channel->unrung);
+	}
+}
+
+/* Sends the WQE at the head, whose body runs to @end. */
+void channel_send(struct ucx1_worker *worker, struct channel *channel, const uint8_t *end,
+		  struct wqe_control control)
+{
+	uint8_t *wqe = sq_at(&channel->sq, channel->sq.head);
+	uint32_t blocks = wqe_blocks((end - wqe) / WQE_SEGMENT);
+
+	if (channel->sq.head + blocks - channel->signalled >= signal_interval(channel))
+		control.flags |= MLX5_WQE_CTRL_CQ_UPDATE;
+	sq_append(&channel->sq, wqe, end, control);
+	if (control.flags & MLX5_WQE_CTRL_CQ_UPDATE)
+		channel->signalled = channel->sq.head;
+	update_fast_end(channel);
+	channel_ring(worker, channel, wqe, blocks);
+}
+
+/* Makes sure that a completion will come for all that has been posted. */
+void channel_signal_tail(struct ucx1_worker *worker, struct channel *channel)
+{
+	struct wqe_control nop = { .opcode = MLX5_OPCODE_NOP, .flags = MLX5_WQE_CTRL_CQ_UPDATE };
+
+	if (channel->sq.flags || channel->broken || sq_idle(&channel->sq) ||
+	    channel->signalled == channel->sq.head)
+		return;
+	channel_send(worker, channel, sq_at(&channel->sq, channel->sq.head) + WQE_SEGMENT, nop);
+}
+
+static void shorten_lease(struct ucx1_worker *worker, struct channel *channel, uint32_t end)
+{
+	worker->cq_free += (int32_t)(channel->lease_end - end);
+	channel->lease_end = end;
+	channel->fast_end = channel->sq.head;
+	list_remove(&channel->leased_entry);
+	waitq_wake(worker, &worker->cq_waiters);
+}
+
+/* Takes back what quiet channels hold: the unused part now, the rest by completion. */
+static void reclaim_leases(struct ucx1_worker *worker)
+{
+	while (!list_empty(&worker->leased)) {
+		struct channel *channel = list_first(&worker->leased, struct channel, leased_entry);
+
+		channel_signal_tail(worker, channel);
+		shorten_lease(worker, channel, channel->sq.head);
+	}
+}
+
+/* Makes room for one more WQE. If there is none, a completion is on its way. */
+bool channel_lease(struct ucx1_worker *worker, struct channel *channel)
+{
+	uint32_t used, held, spare, wanted;
+
+	if (channel->broken)
+		return false;
+	if (channel->lease_end - channel->sq.head >= HEADROOM)
+		return true;
+	if (worker->cq_free < SMALLEST_SHARE)
+		reclaim_leases(worker);
+
+	used = channel->sq.head - channel->sq.tail;
+	held = channel->lease_end - channel->sq.tail;
+	wanted = smaller(used + LEASE_BLOCKS, ring_blocks(channel));
+	spare = worker->cq_free > 0 ? worker->cq_free : 0;
+	wanted = smaller(wanted, larger(spare / LEASE_SHARE, SMALLEST_SHARE));
+	wanted = smaller(wanted, held + spare);
+	if (wanted < used + HEADROOM) {
+		channel_signal_tail(worker, channel);
+		return false;
+	}
+
+	worker->cq_free -= (int32_t)(wanted - held);
+	channel->lease_end = channel->sq.tail + wanted;
+	list_move_last(&worker->leased, &channel->leased_entry);
+	return true;
+}
+
+/* @op ends with the WQE that was posted last. */
+void channel_add_op(struct channel *channel, struct op *op)
+{
+	op->end = channel->sq.head;
+	fifo_push(&channel->ops, &op->node);
+	if (channel->shared)
+		op->ep->shared_ops++;
+}
+
+/* The oldest operation, if its WQE lies before @end. */
+struct op *channel_take_op(struct channel *channel, uint32_t end)
+{
+	struct op *op = item_op(channel->ops.first);
+
+	if (!op || (int32_t)(op->end - end) > 0)
+		return NULL;
+	fifo_pop(&channel->ops);
+	if (channel->shared)
+		op->ep->shared_ops--;
+	return op;
+}
+
+/* Everything before @end has succeeded. */
+void channel_retire(struct ucx1_worker *worker, struct channel *channel, uint32_t end)
+{
+	struct op *op;
+
+	worker->cq_free += (int32_t)(end - channel->sq.tail);
+	channel->sq.tail = end;
+	while ((op = channel_take_op(channel, end)))
+		item_finish(worker, &op->node, 0);
+
+	waitq_wake(worker, &channel->room);
+	waitq_wake(worker, &worker->cq_waiters);
+	if (channel->pool && sq_idle(&channel->sq))
+		waitq_wake(worker, &channel->pool->waiters);
+}
+
+/* Nothing more is posted until progress has dealt with the channel. */
+void channel_break(struct ucx1_worker *worker, struct channel *channel)
+{
+	if (channel->broken)
+		return;
+	channel->broken = true;
+	channel->fast_end = channel->sq.head;
+	list_move_last(&worker->trouble, &channel->trouble_entry);
+	worker_nudge(worker);
+}
+
+/* Only the first error tells anything. Those after it are flushes. */
+void channel_note_error(struct ucx1_worker *worker, struct channel *channel,
+			const struct mlx5_cqe64 *cqe)
+{
+	if (channel->syndrome)
+		return;
+	channel->syndrome = cqe_syndrome(cqe) ?: MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
+	channel_retire(worker, channel, sq_widen(&channel->sq, be16toh(cqe->wqe_counter)));
+	channel_break(worker, channel);
+}
+
+/*
+ * The queue has been reset or destroyed. Takes in its completions out of turn,
+ * and voids them, so that none is mistaken for one of the id's next queue.
+ */
+void channel_collect(struct ucx1_worker *worker, struct channel *channel)
+{
+	struct cq ahead = worker->cq;
+	struct mlx5_cqe64 *cqe;
+
+	for (uint32_t i = 0; i < ahead.entries && (cqe = cq_take(&ahead)); i++) {
+		uint32_t index = sq_widen(&channel->sq, be16toh(cqe->wqe_counter));
+
+		if (cqe_queue_id(cqe) != channel->id)
+			continue;
+		if (cqe_opcode(cqe) == MLX5_CQE_REQ)
+			channel_retire(worker, channel, sq_after(&channel->sq, index));
+		else if (cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)
+			channel_note_error(worker, channel, cqe);
+		else
+			continue;
+		/*
+		 * The entry stays taken until progress passes it. The lease that
+		 * covered it comes back in channel_rewind(), if it has not yet.
+		 */
+		cqe->srqn_uidx = htobe32(CQE_VOID);
+		worker->cq_free--;
+	}
+}
+
+/* Back to the state of a new queue. Its operations have been dealt with. */
+void channel_rewind(struct ucx1_worker *worker, struct channel *channel)
+{
+	shorten_lease(worker, channel, channel->sq.tail);
+	channel->sq.head = 0;
+	channel->sq.tail = 0;
+	channel->fast_end = 0;
+	channel->lease_end = 0;
+	channel->signalled = 0;
+	channel->syndrome = 0;
+	channel->broken = false;
+	list_remove(&channel->batch_entry);
+	list_remove(&channel->trouble_entry);
+	waitq_dissolve(worker, &channel->room);
+}

@@ -1,0 +1,317 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "transport/channel.h"
+#include "transport/credit.h"
+#include "transport/dci.h"
+#include "transport/endpoint.h"
+#include "transport/flush.h"
+#include "transport/op.h"
+#include "transport/schedule.h"
+
+#define KNOWN_FLAGS (UCX1_EP_PAIRED | UCX1_EP_ONE_WAY)
+
+int ep_read_options(const struct ucx1_worker *worker, const struct ucx1_ep_options *given,
+		    struct ucx1_ep_options *options)
+{
+	int err = worker_check(worker);
+
+	*options = (struct ucx1_ep_options){};
+	if (!err && given)
+		err = read_sized(options, sizeof(*options), given, "the endpoint's options");
+	if (err)
+		return err;
+	if ((options->flags & ~KNOWN_FLAGS) || options->reserved)
+		return fail(-EINVAL, "the endpoint's options have unknown flags or a reserved field set");
+	if (options->path >= worker->options.paths)
+		return fail(-EINVAL, "path is %u, but the setting paths is %u", options->path,
+			    worker->options.paths);
+	return 0;
+}
+
+/* The table is indexed as the kernel's is, so a handle needs no lookup. */
+static struct ucx1_ep *find_or_add(struct ucx1_worker *worker, uint32_t handle)
+{
+	struct ucx1_ep *ep = &worker->endpoints[handle_index(handle)];
+
+	if (ep->stage == STAGE_FREE) {
+		*ep = (struct ucx1_ep){ .worker = worker, .handle = handle, .stage = STAGE_UNCLAIMED };
+		worker->endpoints_end = larger(worker->endpoints_end, handle_index(handle) + 1);
+	}
+	return ep;
+}
+
+/* The caller gives it its peer, and then passes @cmd's state to ep_update(). */
+int ep_create(struct ucx1_worker *worker, struct ucx1_ioc_create_endpoint *cmd,
+	      const struct ucx1_ep_options *options, struct ucx1_ep **result)
+{
+	int err = device_command(&worker->device, UCX1_IOC(CREATE_ENDPOINT), cmd, sizeof(*cmd));
+	struct ucx1_ep *ep;
+
+	if (err == -EINVAL)
+		return fail(err, "the worker address is garbled: it names no port");
+	if (err)
+		return device_explain(&worker->device, err, "making an endpoint", 0);
+
+	ep = find_or_add(worker, cmd->out_state.handle);
+	ep->stage = STAGE_UNUSED;
+	ep->flags = options->flags & UCX1_EP_PAIRED ? EP_PAIRED : 0;
+	ep->on_error = options->on_error;
+	ep->user = options->user;
+	ep->pool = options->path;
+	ep->max_message = worker->options.segment_size - MESSAGE_HEADER;
+	credit_init(ep);
+	worker->info.endpoints++;
+	*result = ep;
+	return 0;
+}
+
+int ep_set_peer(struct ucx1_ep *ep, const struct address *address, int transport)
+{
+	ep->flush_key = address->flush_key;
+	ep->max_message = smaller(ep->max_message, address->segment_size - MESSAGE_HEADER);
+	if (transport == UCX1_TRANSPORT_RC) {
+		ep->flags |= EP_RC;
+		return 0;
+	}
+	if (ep->worker->options.transport == UCX1_TRANSPORT_AUTO)
+		ep->flags |= EP_MAY_MOVE;
+	return ep_aim(ep, &address->target);
+}
+
+EXPORT int ucx1_connect(struct ucx1_worker *worker, const void *packed, size_t length,
+			const struct ucx1_ep_options *given, struct ucx1_ep **result)
+{
+	struct ucx1_ioc_create_endpoint cmd = {};
+	struct ucx1_ep_options options;
+	struct address address;
+	struct ucx1_ep *ep;
+	int transport, err;
+
+	err = result ? ep_read_options(worker, given, &options) : fail_null("ep");
+	if (!err)
+		err = address_unpack(packed, length, &address);
+	transport = err ?: address_choose_transport(worker, &address);
+	if (transport < 0)
+		return transport;
+
+	cmd.peer = address.identity;
+	cmd.match = options.flags & UCX1_EP_ONE_WAY ? UCX1_MATCH_OWN_NUMBER : UCX1_MATCH_IN_ORDER;
+	err = ep_create(worker, &cmd, &options, &ep);
+	if (err)
+		return err;
+
+	err = ep_set_peer(ep, &address, transport);
+	if (!err) {
+		ep_update(worker, &cmd.out_state, false);
+		if (ep->stage == STAGE_UNUSED && (ep->on_error || (ep->flags & EP_PAIRED)))
+			err = ep_start(ep);
+	}
+	if (err) {
+		ep_destroy(ep);
+		return err;
+	}
+	*result = ep;
+	return 0;
+}
+
+static int start_in_kernel(struct ucx1_ep *ep, uint32_t flags)
+{
+	struct ucx1_ioc_start_endpoint cmd = { .handle = ep->handle, .flags = flags };
+
+	return device_command(&ep->worker->device, UCX1_IOC(START_ENDPOINT), &cmd, sizeof(cmd));
+}
+
+static void use_rc(struct ucx1_ep *ep)
+{
+	dci_release(ep);
+	ep->flags = (ep->flags & ~(EP_MAY_MOVE | EP_MOVING | EP_HELD)) | EP_RC;
+	ep->vector_segments = 0;
+	ep->channel = ep_rc_channel(ep);
+}
+
+static void become_ready_if_connected(struct ucx1_ep *ep)
+{
+	if (ep->stage != STAGE_CONNECTING || (ep->flags & (EP_DIALLING | EP_ACCEPTING)) ||
+	    ((ep->flags & EP_PAIRED) && !ep->peer_tag) || ((ep->flags & EP_RC) && !ep->channel))
+		return;
+	ep->stage = STAGE_READY;
+	ep_wake(ep);
+}
+
+/* Subscribes to the peer's death, and connects what has to be. It does not wait. */
+int ep_start(struct ucx1_ep *ep)
+{
+	uint32_t flags = 0;
+	int err;
+
+	if (!(ep->flags & EP_ACCEPTING))
+		flags = (ep->flags & EP_PAIRED ? UCX1_START_PAIR : 0) |
+			(ep->flags & EP_RC ? UCX1_START_RC : 0);
+	err = start_in_kernel(ep, flags);
+	if (err)
+		return device_explain(&ep->worker->device, err, "connecting", 0);
+
+	ep->stage = STAGE_CONNECTING;
+	become_ready_if_connected(ep);
+	return 0;
+}
+
+/* If either kernel declines, nothing comes of it and the endpoint stays on DC. */
+void ep_ask_to_move(struct ucx1_ep *ep)
+{
+	ep->flags &= ~EP_MAY_MOVE;
+	start_in_kernel(ep, UCX1_START_RC | UCX1_START_OPTIONAL);
+}
+
+/* Nothing orders two QPs, so DC drains and a read confirms it before RC takes over. */
+static void begin_move(struct ucx1_ep *ep)
+{
+	struct op *op;
+
+	if (ep->stage != STAGE_READY || (!ep->operations && !ep->backlog && !ep_busy(ep))) {
+		use_rc(ep);
+		return;
+	}
+	op = op_create(ep, OP_SWITCH, NULL);
+	if (op && !ep_join_line(ep, &op->node))
+		ep->flags = (ep->flags & ~EP_MAY_MOVE) | EP_MOVING;
+	else if (op)
+		op_destroy(ep->worker, op);
+}
+
+void ep_finish_move(struct ucx1_ep *ep)
+{
+	if (ep->stage != STAGE_READY)
+		return;
+	use_rc(ep);
+	ep_wake(ep);
+}
+
+/* Fails it in progress, once what has arrived is delivered. */
+void ep_doom(struct ucx1_ep *ep, int failure)
+{
+	if (!ep->failure)
+		ep->failure = failure;
+	bitmap_add(&ep->worker->doomed, handle_index(ep->handle));
+	worker_nudge(ep->worker);
+}
+
+static void update_queue(struct ucx1_ep *ep, const struct ucx1_ioc_queue *queue, bool map_queue)
+{
+	struct ucx1_worker *worker = ep->worker;
+	bool sends = ep->stage != STAGE_UNCLAIMED && worker->options.transport != UCX1_TRANSPORT_DC;
+	struct channel *channel;
+
+	if (!ep->rc_id && (sends || map_queue)) {
+		if (channel_create(worker, queue, &channel)) {
+			ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+			return;
+		}
+		channel->owner = ep;
+		ep->rc_id = queue->id + 1;
+		worker->info.rc_queues++;
+	}
+	if (sends && (ep->flags & EP_RC))
+		use_rc(ep);
+	else if (sends && !(ep->flags & (EP_MOVING | EP_CLOSING)))
+		begin_move(ep);
+}
+
+static void update_pair(struct ucx1_ep *ep, uint32_t peer_handle)
+{
+	ep->peer_tag = peer_handle << 8;
+	if (!(ep->flags & EP_ACCEPTING))
+		return;
+
+	ep->flags &= ~EP_ACCEPTING;
+	if (!(ep->flags & EP_CLOSING))
+		timer_stop(&ep->backlog->deadline);
+	if (ep_start(ep))
+		ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+}
+
+/* Takes in what the kernel says of an endpoint. A failure waits for the CQ to be drained. */
+struct ucx1_ep *ep_update(struct ucx1_worker *worker, const struct ucx1_ioc_endpoint *state,
+			  bool map_queue)
+{
+	struct ucx1_ep *ep = find_or_add(worker, state->handle);
+
+	if (ep->stage == STAGE_FAILED)
+		return ep;
+	if (state->failure) {
+		ep_doom(ep, state->failure);
+		return ep;
+	}
+
+	if (state->flags & UCX1_ENDPOINT_PAIRED)
+		update_pair(ep, state->peer_handle);
+	if (state->flags & UCX1_ENDPOINT_RC)
+		update_queue(ep, &state->queue, map_queue);
+	become_ready_if_connected(ep);
+	return ep;
+}
+
+void ep_read_events(struct ucx1_worker *worker)
+{
+	struct ucx1_ioc_read_events cmd = {};
+
+	while (!device_command(&worker->device, UCX1_IOC(READ_EVENTS), &cmd, sizeof(cmd))) {
+		for (uint32_t i = 0; i < cmd.out_count; i++)
+			ep_update(worker, &cmd.out_events[i], false);
+		if (cmd.out_count < UCX1_EVENT_BATCH)
+			break;
+	}
+}
+
+/* No operation refers to the endpoint any more. */
+void ep_destroy(struct ucx1_ep *ep)
+{
+	struct ucx1_worker *worker = ep->worker;
+	uint32_t index = handle_index(ep->handle);
+
+	device_object_command(&worker->device, UCX1_IOC(DESTROY_ENDPOINT), ep->handle);
+	if (ep->stage != STAGE_UNCLAIMED)
+		worker->info.endpoints--;
+	ep_shut(ep, UCX1_FAILURE_ENDPOINT_CLOSED);
+	dci_release(ep);
+
+	bitmap_remove(&worker->doomed, index);
+	bitmap_remove(&worker->unreported, index);
+	if (worker->refused == ep)
+		worker->refused = NULL;
+	memset(ep, 0, sizeof(*ep));
+}
+
+static uint32_t count_waiting(const struct backlog *backlog)
+{
+	uint32_t count = backlog->parked_count;
+
+	for (const struct ucx1_pending *item = backlog->line.first; item; item = item_next(item))
+		count += !!item->resume;
+	return count;
+}
+
+EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *result)
+{
+	struct ucx1_ep_info info = {};
+	int err = ep_check(ep);
+
+	if (err)
+		return err;
+
+	_Static_assert(STAGE_FAILED - STAGE_UNUSED == UCX1_EP_FAILED, "stages map to states");
+	info.state = ep->stage - STAGE_UNUSED;
+	if (!(ep->flags & EP_DIALLING))
+		info.transport = ep->flags & EP_RC ? UCX1_TRANSPORT_RC : UCX1_TRANSPORT_DC;
+	if (ep->stage == STAGE_FAILED) {
+		info.error = ep_error(ep);
+		info.reason = failure_reason(ep->failure);
+	}
+	info.user = ep->user;
+	info.max_message = ep->max_message;
+	info.max_copy = ep->worker->options.segment_size;
+	info.credits = credit_available(ep);
+	info.queued = ep->backlog ? count_waiting(ep->backlog) : 0;
+	info.operations = ep->operations;
+	info.bytes = ep->bytes;
+	return write_sized(result, &info, sizeof(info), "info");
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint's life: made, started, connected, moved to RC, failed, freed. */
+#ifndef UCX1_TRANSPORT_ENDPOINT_H
+#define UCX1_TRANSPORT_ENDPOINT_H
+
+#include "transport/address.h"
+
+/* endpoint.c */
+int ep_read_options(const struct ucx1_worker *worker, const struct ucx1_ep_options *given,
+		    struct ucx1_ep_options *options);
+int ep_create(struct ucx1_worker *worker, struct ucx1_ioc_create_endpoint *cmd,
+	      const struct ucx1_ep_options *options, struct ucx1_ep **ep);
+int ep_set_peer(struct ucx1_ep *ep, const struct address *address, int transport);
+int ep_start(struct ucx1_ep *ep);
+void ep_ask_to_move(struct ucx1_ep *ep);
+void ep_finish_move(struct ucx1_ep *ep);
+struct ucx1_ep *ep_update(struct ucx1_worker *worker, const struct ucx1_ioc_endpoint *state,
+			  bool map_queue);
+void ep_doom(struct ucx1_ep *ep, int failure);
+void ep_read_events(struct ucx1_worker *worker);
+void ep_destroy(struct ucx1_ep *ep);
+
+/* failure.c */
+enum failure failure_of_syndrome(uint8_t syndrome);
+const char *failure_reason(int failure);
+int ep_error(const struct ucx1_ep *ep);
+int ep_explain(const struct ucx1_ep *ep);
+void ep_shut(struct ucx1_ep *ep, int failure);
+void ep_fail(struct ucx1_ep *ep, int failure);
+void ep_fail_all(struct ucx1_worker *worker, int failure);
+void ep_fail_doomed(struct ucx1_worker *worker);
+bool ep_can_report(const struct ucx1_worker *worker);
+int ep_report_failures(struct ucx1_worker *worker);
+void ep_deadline_passed(struct timer *timer);
+
+/* NULL if the handle is not that of a live endpoint. */
+static inline struct ucx1_ep *ep_find(const struct ucx1_worker *worker, uint32_t handle)
+{
+	struct ucx1_ep *ep;
+
+	if (handle_index(handle) >= worker->endpoints_end)
+		return NULL;
+	ep = &worker->endpoints[handle_index(handle)];
+	return ep->stage != STAGE_FREE && ep->handle == handle ? ep : NULL;
+}
+
+static inline void ep_mark_dirty(struct ucx1_ep *ep)
+{
+	if (!(ep->flags & EP_GRANT))
+		bitmap_add(&ep->worker->dirty, handle_index(ep->handle));
+}
+
+#endif

@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "transport/credit.h"
+#include "transport/endpoint.h"
+#include "transport/flush.h"
+#include "transport/op.h"
+#include "transport/post.h"
+#include "transport/schedule.h"
+
+/* Makes @op end with the endpoint's last posted WQE. */
+static void follow_work(struct ucx1_ep *ep, struct op *op)
+{
+	struct channel *channel = ep->channel;
+	struct op *last = NULL;
+
+	if (!channel->shared) {
+		channel_signal_tail(ep->worker, channel);
+		channel_add_op(channel, op);
+		return;
+	}
+	for (struct op *at = item_op(channel->ops.first); at; at = item_op(item_next(&at->node))) {
+		if (at->ep == ep)
+			last = at;
+	}
+	if (last) {
+		op->end = last->end;
+		fifo_insert(&channel->ops, &last->node, &op->node);
+		ep->shared_ops++;
+	}
+}
+
+/*
+ * Ends an item of a failed endpoint. A marker waits for the work that the
+ * adapter still holds: it promises that buffers are free, or frees the endpoint.
+ */
+void ep_finish_after_work(struct ucx1_ep *ep, struct ucx1_pending *item, int status)
+{
+	struct op *op = item_op(item);
+
+	if (op && op->kind >= OP_FLUSH && ep_busy(ep)) {
+		op->error = status;
+		follow_work(ep, op);
+	} else {
+		item_finish(ep->worker, item, status);
+	}
+}
+
+/* An acknowledged put may still be on its way to memory, but not once a later read is done. */
+static int post_read(struct op *op)
+{
+	struct ucx1_ep *ep = op->ep;
+	struct ucx1_worker *worker = ep->worker;
+	struct post post;
+	uint8_t *at;
+	int err = post_begin(ep, &post);
+
+	if (err)
+		return err;
+	if (post.op)
+		op_destroy(worker, post.op);
+	post.op = op;
+	at = wqe_add_remote(post.body, 0, ep->flush_key);
+	at = wqe_add_buffer(at, worker->scratch, sizeof(uint64_t), worker->scratch_key);
+	post_end(ep, &post, at, (struct wqe_control){ .opcode = MLX5_OPCODE_RDMA_READ });
+
+	ep->unconfirmed = false;
+	if (op->kind == OP_SWITCH) {
+		ep->flags |= EP_HELD;
+		ep->fast = NULL;
+	}
+	return 0;
+}
+
+static void raise_fence(struct ucx1_ep *ep)
+{
+	ep->flags |= EP_FENCE;
+	ep->fast = NULL;
+}
+
+/* The marker is first in line. Anything but -EAGAIN means that it has been taken care of. */
+int marker_post(struct op *op)
+{
+	struct ucx1_ep *ep = op->ep;
+	int err = 0;
+
+	if (op->kind == OP_FENCE) {
+		raise_fence(ep);
+		op_destroy(ep->worker, op);
+		return 0;
+	}
+	if (ep->stage == STAGE_CONNECTING || ep_has_parked(ep))
+		return ep_refuse(ep, NULL);
+
+	if (op->kind == OP_GRANT)
+		err = grant_post(op);
+	else if (op->kind == OP_SWITCH || ep->unconfirmed)
+		err = post_read(op);
+	else if (ep_busy(ep))
+		follow_work(ep, op);
+	else
+		item_finish(ep->worker, &op->node, 0);
+
+	if (!err || err == -EAGAIN)
+		return err;
+	ep_fail(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+	ep_finish_after_work(ep, &op->node, err);
+	return 0;
+}
+
+static bool has_waiting_work(const struct ucx1_ep *ep)
+{
+	return ep_has_parked(ep) || (ep->backlog && ep->backlog->line.first) ||
+	       ep->worker->serving == ep;
+}
+
+/* Whether all is done, the callbacks included. */
+static bool is_quiet(const struct ucx1_ep *ep)
+{
+	return !has_waiting_work(ep) && !ep_busy(ep) && !ep->worker->finished.first &&
+	       (!ep->unconfirmed || ep->stage == STAGE_FAILED);
+}
+
+static int start_marker(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_completion *completion)
+{
+	struct op *op = op_create(ep, kind, completion);
+
+	if (!op || (ep->stage != STAGE_FAILED && !ep_backlog(ep))) {
+		if (op)
+			op_destroy(ep->worker, op);
+		return fail_memory();
+	}
+
+	op->cancels = ep->stage == STAGE_FAILED;
+	if (op->cancels)
+		ep_finish_after_work(ep, &op->node, 0);
+	else if (ep->stage == STAGE_CONNECTING && !has_waiting_work(ep))
+		item_finish(ep->worker, &op->node, 0);
+	else if (has_waiting_work(ep) || marker_post(op))
+		ep_join_line(ep, &op->node);
+	return op_started(op);
+}
+
+static int check_flags(const struct ucx1_ep *ep, unsigned int flags)
+{
+	int err = ep_check(ep);
+
+	if (!err && (flags & ~UCX1_CANCEL))
+		return fail(-EINVAL, "flags %#x has bits other than UCX1_CANCEL", flags);
+	return err;
+}
+
+static int flush(struct ucx1_ep *ep, struct ucx1_completion *completion)
+{
+	int result = is_quiet(ep) ? 0 : start_marker(ep, OP_FLUSH, completion);
+
+	ep_trim_backlog(ep);
+	return result;
+}
+
+EXPORT int ucx1_ep_flush(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion *completion)
+{
+	int err = check_flags(ep, flags);
+
+	if (err)
+		return err;
+	if (flags & UCX1_CANCEL)
+		ep_fail(ep, FAILURE_CANCELLED);
+	else if (ep->stage == STAGE_FAILED)
+		return ep_explain(ep);
+
+	ep->worker->info.flushes++;
+	return flush(ep, completion);
+}
+
+EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion *completion)
+{
+	int result = worker_check(worker);
+
+	if (result)
+		return result;
+	worker->info.flushes++;
+
+	for (uint32_t index = 0; bitmap_next(&worker->dirty, &index); index++) {
+		struct ucx1_ep *ep = &worker->endpoints[index];
+		int err;
+
+		/* Its close is its flush, and no operation may come after that. */
+		if (ep->flags & EP_CLOSING)
+			continue;
+		err = flush(ep, completion);
+		if (err < 0 && result && completion && !completion->status)
+			completion->status = err;
+		if (err) {
+			result = result ?: err;
+			if (result < 0)
+				break;
+			continue;
+		}
+		/* The next send takes the slow path, which marks the endpoint again. */
+		bitmap_remove(&worker->dirty, index);
+		ep->fast = NULL;
+	}
+	return result;
+}
+
+EXPORT int ucx1_ep_fence(struct ucx1_ep *ep)
+{
+	int err = ep_check(ep);
+	struct op *op;
+
+	if (err)
+		return err;
+	if (ep->stage == STAGE_FAILED)
+		return ep_explain(ep);
+
+	if (ep_has_line(ep)) {
+		op = op_create(ep, OP_FENCE, NULL);
+		if (!op)
+			return fail_memory();
+		ep_join_line(ep, &op->node);
+	} else {
+		raise_fence(ep);
+	}
+	ep->worker->info.fences++;
+	return 0;
+}
+
+EXPORT int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion *completion)
+{
+	int result = check_flags(ep, flags);
+
+	if (result)
+		return result;
+	if (ep->flags & EP_CLOSING)
+		return fail_handle("endpoint");
+
+	/* With nothing to cancel, the peer is told of an ordinary close. */
+	if ((flags & UCX1_CANCEL) && !is_quiet(ep))
+		ep_fail(ep, FAILURE_CANCELLED);
+	if (is_quiet(ep)) {
+		ep_destroy(ep);
+		return 0;
+	}
+
+	result = start_marker(ep, OP_CLOSE, completion);
+	if (result < 0)
+		return result;
+	ep->flags |= EP_CLOSING;
+	ep->fast = NULL;
+	if (ep->backlog)
+		worker_start_timer(ep->worker, &ep->backlog->deadline,
+				   ep->worker->options.close_timeout);
+	return result;
+}

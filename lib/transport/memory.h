@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Registered memory, and the checks that keep a bad range from failing a whole queue. */
+#ifndef UCX1_TRANSPORT_MEMORY_H
+#define UCX1_TRANSPORT_MEMORY_H
+
+#include "transport/types.h"
+
+int memory_allocate(struct ucx1_worker *worker, size_t length, const char *purpose,
+		    struct ucx1_mem **mem);
+bool memory_can_spare(const struct ucx1_worker *worker, size_t length);
+void memory_release_all(struct ucx1_worker *worker);
+int64_t iov_check(const struct ucx1_worker *worker, const struct ucx1_iov *iov, size_t count,
+		  unsigned int access);
+uint8_t *iov_add_buffers(uint8_t *at, const struct ucx1_iov *iov, size_t count);
+int rkey_check(const struct ucx1_rkey *rkey, uint64_t address, uint64_t length,
+	       unsigned int access);
+
+static HOT_INLINE bool range_holds(uint64_t start, uint64_t size, uint64_t address,
+				   uint64_t length)
+{
+	uint64_t end;
+
+	return !__builtin_add_overflow(address - start, length, &end) && end <= size;
+}
+
+#endif

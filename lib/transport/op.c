@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "transport/bounce.h"
+#include "transport/credit.h"
+#include "transport/endpoint.h"
+#include "transport/op.h"
+#include "transport/schedule.h"
+
+struct op *op_create(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_completion *completion)
+{
+	struct op *op = freelist_get(&ep->worker->spare_ops, sizeof(*op));
+
+	if (op)
+		*op = (struct op){ .ep = ep, .kind = kind, .completion = completion };
+	return op;
+}
+
+void op_destroy(struct ucx1_worker *worker, struct op *op)
+{
+	if (op->buffer)
+		bounce_put(worker, op->buffer);
+	freelist_put(&worker->spare_ops, op);
+}
+
+/* The result for a call whose operation is under way. */
+int op_started(struct op *op)
+{
+	if (op->completion)
+		op->completion->count++;
+	return UCX1_IN_PROGRESS;
+}
+
+/* The item's owner hears of it in progress. */
+void item_finish(struct ucx1_worker *worker, struct ucx1_pending *item, int status)
+{
+	item->internal[1] = (void *)(intptr_t)status;
+	fifo_push(&worker->finished, item);
+	worker_nudge(worker);
+}
+
+void fifo_finish(struct ucx1_worker *worker, struct fifo *fifo, int status)
+{
+	while (fifo->first)
+		item_finish(worker, fifo_pop(fifo), status);
+}
+
+static void store_atomic_result(const struct op *op)
+{
+	uint64_t wide;
+	uint32_t narrow;
+
+	if (op->length == sizeof(narrow)) {
+		memcpy(&narrow, op->buffer->data, sizeof(narrow));
+		narrow = be32toh(narrow);
+		memcpy(op->result, &narrow, sizeof(narrow));
+	} else {
+		memcpy(&wide, op->buffer->data, sizeof(wide));
+		wide = be64toh(wide);
+		memcpy(op->result, &wide, sizeof(wide));
+	}
+}
+
+static void conclude(struct ucx1_worker *worker, struct op *op, int status)
+{
+	switch (op->kind) {
+	case OP_GET:
+		worker->info.reading -= op->length;
+		waitq_wake(worker, &worker->read_waiters);
+		/* fall through */
+	case OP_ATOMIC:
+		if (!status && op->result)
+			memcpy(op->result, op->buffer->data, op->length);
+		break;
+	case OP_ATOMIC_SWAPPED:
+		if (!status && op->result)
+			store_atomic_result(op);
+		break;
+	case OP_CLOSE:
+		ep_destroy(op->ep);
+		break;
+	case OP_SWITCH:
+		if (!status)
+			ep_finish_move(op->ep);
+		break;
+	case OP_GRANT:
+		grant_finish(op->ep, status);
+		break;
+	default:
+		break;
+	}
+}
+
+static void run_op(struct ucx1_worker *worker, struct op *op, int status)
+{
+	struct ucx1_completion *completion = op->completion;
+
+	status = op->cancels ? 0 : op->error ?: status;
+	conclude(worker, op, status);
+	op_destroy(worker, op);
+	if (!completion)
+		return;
+
+	if (!completion->status)
+		completion->status = status;
+	if (!--completion->count && completion->done)
+		completion->done(completion);
+}
+
+/* What the callbacks finish in turn waits for the next call, so this always returns. */
+int op_run_finished(struct ucx1_worker *worker)
+{
+	struct ucx1_pending *item, *last = worker->finished.last;
+	int count = 0;
+
+	while ((item = fifo_pop(&worker->finished))) {
+		int status = (int)(intptr_t)item->internal[1];
+
+		count++;
+		if (item->resume)
+			item->resume(item, status);
+		else
+			run_op(worker, item_op(item), status);
+		if (item == last)
+			break;
+	}
+	return count;
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Polling the completion ring, and running all that is due. */
+#include "transport/channel.h"
+#include "transport/credit.h"
+#include "transport/dci.h"
+#include "transport/endpoint.h"
+#include "transport/op.h"
+#include "transport/progress.h"
+#include "transport/receive.h"
+#include "transport/schedule.h"
+
+#define POLL_BATCH 32
+#define RESET_RETRY 5000 /* us */
+
+static void complete_send(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+{
+	struct channel *channel = channel_of(worker, cqe);
+
+	if (unlikely(!channel)) {
+		worker->cq_free += cqe_queue_id(cqe) == CQE_VOID;
+		waitq_wake(worker, &worker->cq_waiters);
+	} else if (unlikely(cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)) {
+		channel_note_error(worker, channel, cqe);
+	} else {
+		uint32_t index = sq_widen(&channel->sq, be16toh(cqe->wqe_counter));
+
+		channel_retire(worker, channel, sq_after(&channel->sq, index));
+	}
+}
+
+static int poll_cq(struct ucx1_worker *worker, uint32_t limit)
+{
+	struct mlx5_cqe64 *cqe;
+	uint32_t count;
+
+	for (count = 0; count < limit && (cqe = cq_take(&worker->cq)); count++) {
+		if (cqe_opcode(cqe) == MLX5_CQE_REQ || cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)
+			complete_send(worker, cqe);
+		else
+			receive_message(worker, cqe);
+	}
+	cq_publish(&worker->cq);
+	srq_publish(&worker->srq);
+
+	if (unlikely(worker->burst >= worker->srq.size * 3 / 4) &&
+	    worker->srq.size < worker->receive_limit)
+		receive_grow(worker);
+	if (count < limit)
+		worker->burst = 0;
+	return (int)count;
+}
+
+static void deal_with_trouble(struct ucx1_worker *worker)
+{
+	struct list round;
+
+	/* Dealing with one channel may take others off the list, or put them on. */
+	list_init(&round);
+	while (!list_empty(&worker->trouble))
+		list_move_last(&round, worker->trouble.next);
+
+	while (!list_empty(&round)) {
+		struct channel *channel = list_first(&round, struct channel, trouble_entry);
+
+		list_move_last(&worker->trouble, &channel->trouble_entry);
+		if (!channel->broken)
+			grant_pay(worker, channel);
+		else if (!channel->pool)
+			ep_fail(channel->owner, failure_of_syndrome(channel->syndrome));
+		else if (!timer_running(&worker->reset_timer) && !dci_recover(worker, channel))
+			worker_start_timer(worker, &worker->reset_timer, RESET_RETRY);
+	}
+}
+
+/* Only its running matters. */
+static void allow_resets(struct timer *timer)
+{
+	(void)timer;
+}
+
+void progress_init(struct ucx1_worker *worker)
+{
+	timer_init(&worker->reset_timer, allow_resets);
+}
+
+/* The context has ended, so the adapter holds no buffer and no work will ever complete. */
+void progress_wind_up(struct ucx1_worker *worker, int failure)
+{
+	worker->lost = true;
+	timer_stop(&worker->reset_timer);
+	ep_fail_all(worker, failure);
+	grant_cancel_all(worker);
+	for (uint32_t id = 0; id < worker->options.max_queues; id++) {
+		if (worker->channels[id])
+			channel_break(worker, worker->channels[id]);
+	}
+	deal_with_trouble(worker);
+}
+
+static int take_news(struct ucx1_worker *worker, uint32_t events)
+{
+	const struct ucx1_ioc_status *status = worker->device.status;
+
+	worker->events_seen = events;
+	if (__atomic_load_n(&status->address_changes, __ATOMIC_RELAXED) !=
+	    worker->address_changes_seen)
+		address_refresh(worker);
+	ep_read_events(worker);
+	return 1 + (worker->extension ? worker->extension->progress(worker) : 0);
+}
+
+/* What has arrived is delivered before any endpoint fails. */
+static COLD int run_failures(struct ucx1_worker *worker)
+{
+	bool lost = __atomic_load_n(&worker->device.status->lost, __ATOMIC_ACQUIRE);
+	uint32_t events = __atomic_load_n(worker->events, __ATOMIC_ACQUIRE);
+	int count = 0;
+
+	/* The kernel gives the reason for a queue's errors before it causes them. */
+	if (events != worker->events_seen)
+		count += take_news(worker, events);
+	if (worker->doomed.count || lost) {
+		count += poll_cq(worker, worker->cq.entries);
+		ep_fail_doomed(worker);
+	}
+	if (lost && !worker->lost)
+		progress_wind_up(worker, UCX1_FAILURE_DEVICE_LOST);
+	deal_with_trouble(worker);
+	return count;
+}
+
+static bool has_work_left(const struct ucx1_worker *worker)
+{
+	return worker->finished.first || !list_empty(&worker->runnable) || worker->doomed.count;
+}
+
+static OUT_OF_LINE int run_rest(struct ucx1_worker *worker)
+{
+	int count = 0;
+
+	if (!list_empty(&worker->timers))
+		count += timers_run(&worker->timers);
+	if (*worker->events != worker->events_seen || worker->doomed.count ||
+	    !list_empty(&worker->trouble))
+		count += run_failures(worker);
+	if (worker->finished.first)
+		count += op_run_finished(worker);
+	if (!list_empty(&worker->runnable))
+		count += schedule_run(worker);
+	if (worker->unreported.count)
+		count += ep_report_failures(worker);
+	channel_ring_batch(worker);
+
+	if (has_work_left(worker) || !list_empty(&worker->timers) || !list_empty(&worker->trouble) ||
+	    worker->unreported.count || worker->lost)
+		worker_nudge(worker);
+	else
+		worker->quiet_at = worker->events_seen;
+	if (worker->lost && !has_work_left(worker) && !worker->unreported.count)
+		return device_explain(&worker->device, -ENODEV, "progress", 0);
+	return count;
+}
+
+static HOT_INLINE bool is_quiet(const struct ucx1_worker *worker)
+{
+	return __atomic_load_n(worker->events, __ATOMIC_RELAXED) == worker->quiet_at;
+}
+
+static OUT_OF_LINE int run(struct ucx1_worker *worker)
+{
+	int count = worker_check(worker), rest;
+
+	if (unlikely(count))
+		return count;
+	if (unlikely(worker->in_progress))
+		return fail(-EDEADLK, "a callback may not call progress");
+
+	worker->in_progress = true;
+	worker->refused = NULL;
+	count = poll_cq(worker, POLL_BATCH);
+	rest = is_quiet(worker) ? 0 : run_rest(worker);
+	worker->refused = NULL;
+	worker->in_progress = false;
+	return rest < 0 ? rest : count + rest;
+}
+
+EXPORT int ucx1_worker_progress(struct ucx1_worker *worker)
+{
+	if (likely(worker && worker->events && is_quiet(worker) && !cq_ready(&worker->cq)))
+		return 0;
+	return run(worker);
+}
+
+/* A channel that only owes a grant waits for a completion, which ends a sleep. */
+static bool can_mend_channel(const struct ucx1_worker *worker)
+{
+	for (struct list *entry = worker->trouble.next; entry != &worker->trouble;
+	     entry = entry->next) {
+		const struct channel *channel = container_of(entry, struct channel, trouble_entry);
+
+		if (channel->broken && !(channel->pool && timer_running(&worker->reset_timer)))
+			return true;
+	}
+	return false;
+}
+
+EXPORT int ucx1_worker_arm(struct ucx1_worker *worker)
+{
+	struct ucx1_ioc_arm cmd = {};
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+	if (has_work_left(worker) || cq_ready(&worker->cq) || !list_empty(&worker->batch) ||
+	    __atomic_load_n(worker->events, __ATOMIC_RELAXED) != worker->events_seen ||
+	    can_mend_channel(worker) || ep_can_report(worker))
+		return -EBUSY;
+
+	cmd.consumed = worker->cq.consumed;
+	cmd.events_seen = worker->events_seen;
+	cmd.timeout_ms = timers_sleep_ms(&worker->timers);
+	err = device_command(&worker->device, UCX1_IOC(ARM), &cmd, sizeof(cmd));
+	return err ? device_explain(&worker->device, err, "arming the worker", 0) : 0;
+}

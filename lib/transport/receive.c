@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "transport/credit.h"
+#include "transport/endpoint.h"
+#include "transport/memory.h"
+#include "transport/message.h"
+#include "transport/receive.h"
+
+#define CACHE_LINE 64
+
+_Static_assert(sizeof(struct srq_entry) == UCX1_RECEIVE_STRIDE, "the kernel's stride");
+
+static size_t buffer_stride(const struct ucx1_worker *worker)
+{
+	return (worker->options.segment_size + CACHE_LINE - 1UL) / CACHE_LINE * CACHE_LINE;
+}
+
+/* With @extra bytes after the buffers. */
+static int add_buffers(struct ucx1_worker *worker, size_t count, size_t extra,
+		       struct ucx1_mem **mem)
+{
+	size_t stride = buffer_stride(worker);
+	int err = memory_allocate(worker, count * stride + extra, "making receive buffers", mem);
+
+	if (err)
+		return err;
+	for (size_t i = 0; i < count; i++)
+		srq_add(&worker->srq, (*mem)->address + i * stride, worker->options.segment_size,
+			(*mem)->key);
+	srq_publish(&worker->srq);
+	return 0;
+}
+
+int receive_init(struct ucx1_worker *worker)
+{
+	const struct device *device = &worker->device;
+	struct ucx1_mem *mem;
+	int err;
+
+	worker->srq.ring = (void *)device->receive;
+	worker->srq.record = (void *)(device->records + device->context.out_receive_record);
+	worker->srq.mask = worker->options.receive_buffers - 1;
+	worker->receive_limit = worker->options.receive_buffers;
+
+	/* The scratch line shares their key, which saves a firmware command. */
+	err = add_buffers(worker, smaller(worker->receive_limit, FIRST_RECEIVE_BUFFERS), CACHE_LINE,
+			  &mem);
+	if (err)
+		return err;
+	worker->scratch = mem->address + mem->length - CACHE_LINE;
+	worker->scratch_key = mem->key;
+	return 0;
+}
+
+/* Doubles the buffers, or gives up growing. */
+void receive_grow(struct ucx1_worker *worker)
+{
+	size_t count = worker->srq.size;
+	struct ucx1_mem *mem;
+
+	worker->burst = 0;
+	if (!memory_can_spare(worker, count * buffer_stride(worker)) ||
+	    add_buffers(worker, count, 0, &mem))
+		worker->receive_limit = count;
+}
+
+/* False if the message is for an endpoint that is gone. */
+static OUT_OF_LINE bool find_endpoint(struct ucx1_worker *worker, uint32_t handle,
+				      struct ucx1_message *message)
+{
+	struct ucx1_ep *ep = ep_find(worker, handle);
+
+	/* The kernel announces an endpoint before it lets the peer name it. */
+	if (!ep && __atomic_load_n(worker->events, __ATOMIC_ACQUIRE) != worker->events_seen) {
+		ep_read_events(worker);
+		ep = ep_find(worker, handle);
+	}
+	if (!ep || (ep->flags & EP_CLOSING))
+		return false;
+	message->ep = ep->stage == STAGE_UNCLAIMED ? NULL : ep;
+	return true;
+}
+
+static OUT_OF_LINE void receive_control(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
+					uint8_t id, const struct ucx1_message *message)
+{
+	if (id == MESSAGE_CREDIT_REQUEST)
+		grant_receive_request(worker, cqe, message);
+	else if (id == MESSAGE_GRANT)
+		credit_receive_grant(worker, message->header);
+	else
+		worker->info.dropped++;
+}
+
+static HOT_INLINE void deliver(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
+			       const uint8_t *data, size_t length)
+{
+	uint32_t immediate = be32toh(cqe->imm_inval_pkey);
+	uint8_t id = immediate;
+	struct ucx1_message message = {
+		.data = data + MESSAGE_HEADER,
+		.length = length - MESSAGE_HEADER,
+	};
+
+	memcpy(&message.header, data, MESSAGE_HEADER);
+	message.header = le64toh(message.header);
+
+	if (unlikely(id >= UCX1_AM_IDS)) {
+		receive_control(worker, cqe, id, &message);
+	} else if (likely(worker->handlers[id].run) &&
+		   (likely(!(immediate >> 8)) || find_endpoint(worker, immediate >> 8, &message))) {
+		worker->info.received++;
+		worker->handlers[id].run(worker->handlers[id].arg, &message);
+	} else {
+		worker->info.dropped++;
+	}
+}
+
+/* For every completion that took a receive buffer, good or bad. */
+void receive_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+{
+	uint16_t index = be16toh(cqe->wqe_counter) & worker->srq.mask;
+	size_t length = be32toh(cqe->byte_cnt);
+
+	if (likely(cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM && length >= MESSAGE_HEADER))
+		deliver(worker, cqe, cqe_inline_data(cqe) ?: srq_buffer(&worker->srq, index),
+			length);
+	else
+		worker->info.dropped++;
+	srq_give_back(&worker->srq, index);
+	worker->burst++;
+}

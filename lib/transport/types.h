@@ -1,0 +1,374 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The transport's objects.
+ *
+ * A send takes the fast path while ep->fast is set and that channel's head is
+ * below its fast_end. Whatever needs more thought (connecting, waiting items,
+ * a fence, ring space, a completion to ask for, a DCI's quota) shows up as one
+ * of those two tests failing, and is dealt with in post.c.
+ *
+ * No callback runs while state is being changed: work that ends goes on
+ * worker->finished, and progress calls back from there.
+ */
+#ifndef UCX1_TRANSPORT_TYPES_H
+#define UCX1_TRANSPORT_TYPES_H
+
+#include "base/bitmap.h"
+#include "base/error.h"
+#include "base/freelist.h"
+#include "base/timer.h"
+#include "device/device.h"
+#include "queue/cq.h"
+#include "queue/sq.h"
+#include "queue/srq.h"
+
+#define MAX_PATHS 4
+#define GRANT_POOL MAX_PATHS
+#define MAX_POOL_DCIS 64
+#define MESSAGE_HEADER sizeof(uint64_t)
+
+/* The module's reasons, and then the library's own. */
+enum failure {
+	FAILURE_CANCELLED = UCX1_FAILURE_COUNT,
+	FAILURE_NO_ACK,
+	FAILURE_REMOTE_ACCESS,
+	FAILURE_REMOTE_REQUEST,
+	FAILURE_LOCAL_ACCESS,
+	FAILURE_QUEUE_BROKEN,
+	FAILURE_SHARED_DCI,
+	FAILURE_CLOSE_TIMEOUT,
+	FAILURE_DIAL_REFUSED,
+	FAILURE_DIAL_REJECTED,
+	FAILURE_DIAL_UNREACHABLE,
+	FAILURE_DIAL_TIMEOUT,
+	FAILURE_DIAL_PROTOCOL,
+	FAILURE_DIAL_MISMATCH,
+	FAILURES
+};
+
+/* A first-in, first-out list of the caller's items and our own operations. */
+struct fifo {
+	struct ucx1_pending *first, *last;
+};
+
+/* Endpoints that wait for one resource. */
+struct waitq {
+	struct list waiters; /* backlogs */
+	struct list runnable_entry;
+};
+
+enum op_kind {
+	OP_PLAIN,
+	OP_GET, /* copies @length bytes from @buffer, if any, to @result */
+	OP_ATOMIC,
+	OP_ATOMIC_SWAPPED, /* the reply is big-endian */
+	/* These may wait in an endpoint's line first. */
+	OP_FLUSH,
+	OP_CLOSE,
+	OP_FENCE,
+	OP_SWITCH, /* from DC to RC */
+	OP_GRANT,
+};
+
+/* Work that needs something done when it ends. A short send on its own channel needs none. */
+struct op {
+	struct ucx1_pending node; /* without a resume function, which tells it from the caller's */
+	struct ucx1_ep *ep;
+	struct ucx1_completion *completion;
+	struct bounce *buffer;
+	void *result;
+	uint32_t length;
+	uint32_t end; /* index after its WQE */
+	int error; /* decided already, however the WQE ends */
+	uint8_t kind;
+	bool cancels; /* a flush or close that succeeds however the work before it ended */
+};
+
+/* A WQE that waits outside any ring, without its address vector. */
+struct parked {
+	struct list entry;
+	struct fifo ops;
+	struct wqe_control control;
+	uint32_t body_size;
+	uint8_t body[WQE_MAX_BODY] __attribute__((aligned(WQE_SEGMENT)));
+};
+
+/* What only an endpoint that has to wait needs. */
+struct backlog {
+	struct list wait_entry;
+	struct ucx1_ep *ep;
+	struct fifo line;
+	struct list parked;
+	uint32_t parked_count;
+	uint32_t longest_message; /* while the peer's limit is unknown */
+	uint32_t refusals; /* receiver-not-ready, in a row */
+	uint32_t credit_repeats;
+	struct timer pause; /* after receiver-not-ready */
+	struct timer credit_timer;
+	struct timer deadline; /* to connect or to close */
+};
+
+/* An RC queue or a DCI. */
+struct channel {
+	struct sq sq;
+	uint32_t fast_end;
+	uint32_t lease_end; /* the CQ has room for the blocks from the tail to here */
+	uint32_t signalled; /* index after the last WQE that asked for a completion */
+	uint32_t borrowed_at; /* the head when the DCI came to its owner */
+	uint32_t quota_start;
+	uint32_t id;
+	uint32_t qpn;
+	struct ucx1_ep *owner; /* NULL for a DCI that is free or shared */
+	struct dci_pool *pool; /* NULL for RC */
+	struct fifo ops;
+	struct waitq room;
+	struct list leased_entry;
+	struct list batch_entry;
+	struct list trouble_entry; /* broken, or owes a grant */
+	uint8_t *unrung; /* the last WQE of the batch */
+	uint64_t grant_header;
+	uint8_t syndrome; /* of the WQE at the tail, or 0 */
+	bool broken;
+	bool shared;
+};
+
+struct dci_pool {
+	struct waitq waiters;
+	uint32_t count;
+	uint32_t limit;
+	uint32_t cursor;
+	bool refused; /* somebody got -EAGAIN since a DCI last changed hands */
+	struct channel *dcis[MAX_POOL_DCIS];
+};
+
+enum ep_stage {
+	STAGE_FREE,
+	STAGE_UNCLAIMED, /* made by the peer */
+	STAGE_UNUSED,
+	STAGE_CONNECTING,
+	STAGE_READY,
+	STAGE_FAILED,
+};
+
+enum ep_flags {
+	EP_RC = 1 << 0, /* sends on RC, or will once connected */
+	EP_MAY_MOVE = 1 << 1, /* has not yet asked to move to RC */
+	EP_MOVING = 1 << 2,
+	EP_HELD = 1 << 3, /* DC is draining for the move */
+	EP_PAIRED = 1 << 4, /* sends nothing until it has the peer's handle */
+	EP_DIALLING = 1 << 5, /* the peer is not known yet */
+	EP_ACCEPTING = 1 << 6, /* the peer has to make the first move */
+	EP_FENCE = 1 << 7,
+	EP_ASKED = 1 << 8, /* for credits */
+	EP_CLOSING = 1 << 9,
+	EP_GRANT = 1 << 10, /* the library's own, for one grant; not in the table */
+};
+
+struct ucx1_ep {
+	struct channel *fast;
+	struct ucx1_worker *worker; /* NULL if free, and in a forked child */
+	uint8_t vector[WQE_SEGMENT]; /* the start of a DC address vector */
+	uint64_t operations;
+	uint64_t bytes;
+	int32_t credits; /* before credit.c has to look again */
+	uint32_t peer_tag; /* the peer's handle, shifted as in a message's immediate */
+	uint8_t vector_segments; /* 0 on RC */
+	bool unconfirmed; /* has put since the last flush */
+	uint8_t stage;
+	uint8_t failure;
+	uint16_t flags;
+	uint16_t path;
+	struct channel *channel;
+	struct backlog *backlog;
+	void *user;
+	void (*on_error)(struct ucx1_ep *ep, int error, void *user);
+	uint32_t handle;
+	uint32_t flush_key;
+	uint32_t rc_id; /* one more than the id of its RC channel, or 0 */
+	uint32_t shared_ops; /* outstanding on a shared DCI */
+	uint16_t max_message;
+	uint16_t credit_round;
+	uint8_t pool;
+};
+
+_Static_assert(sizeof(struct ucx1_ep) <= 120, "an idle DC endpoint must stay small");
+
+struct ucx1_mem {
+	struct ucx1_worker *worker;
+	struct list entry;
+	uint8_t *address;
+	size_t length;
+	uint32_t key;
+	uint32_t handle;
+	unsigned int access;
+	bool own; /* the library mapped the memory, and unmaps it */
+};
+
+struct ucx1_rkey {
+	uint64_t address;
+	uint64_t writable; /* the length, or 0 without that right */
+	uint32_t key;
+	uint32_t access;
+	uint64_t length;
+};
+
+/* Registered memory of the library's own. */
+struct bounce {
+	struct bounce *next;
+	struct bounce_pool *pool;
+	uint32_t key;
+	uint8_t data[] __attribute__((aligned(64)));
+};
+
+struct bounce_pool {
+	struct bounce *free;
+	struct waitq waiters;
+	uint32_t size; /* of the data in each */
+	uint32_t count;
+	uint32_t limit;
+};
+
+struct path {
+	struct ucx1_ioc_location location; /* first, as the key of the search tree */
+	uint8_t vector[UCX1_VECTOR_SIZE];
+	uint16_t index;
+};
+
+struct handler {
+	ucx1_am_handler *run;
+	void *arg;
+};
+
+/* A layer above, which progress and close call without knowing it. */
+struct extension {
+	int (*progress)(struct ucx1_worker *worker); /* after every wake-up by the kernel */
+	void (*forget)(struct ucx1_ep *ep); /* an EP_DIALLING endpoint has failed */
+	void (*close)(struct ucx1_worker *worker);
+};
+
+enum ring_mode {
+	RING_BLUEFLAME,
+	RING_FENCED,
+	RING_PLAIN,
+	RING_BATCH,
+};
+
+/* In memory that fork() wipes, with the endpoint table after it. */
+struct ucx1_worker {
+	const uint32_t *events; /* in the status page; NULL in a forked child */
+	uint32_t quiet_at; /* progress has nothing to do while *events is this */
+	uint32_t ring_mode;
+	struct doorbell doorbell;
+	struct cq cq;
+	struct srq srq;
+	struct ucx1_worker_info info;
+
+	uint32_t events_seen;
+	uint32_t address_changes_seen;
+	int32_t cq_free; /* entries that no channel has leased, and no void one fills */
+	uint32_t burst; /* messages since the CQ was last empty */
+	uint32_t receive_limit;
+	uint32_t direct_ring_mode;
+	bool in_progress;
+	bool lost;
+
+	struct channel **channels; /* by queue id */
+	struct ucx1_ep *endpoints; /* by index */
+	struct bitmap dirty; /* may have work that a flush must cover */
+	struct bitmap doomed; /* fail once what has arrived is delivered */
+	struct bitmap unreported;
+	uint32_t endpoints_end;
+
+	struct fifo finished;
+	struct list runnable; /* waitqs */
+	struct waitq ready;
+	struct waitq cq_waiters;
+	struct waitq read_waiters;
+	struct ucx1_ep *serving; /* whose line is being run */
+	struct waitq *serving_from;
+	struct ucx1_ep *refused; /* got the last -EAGAIN since progress */
+	struct waitq *blocker; /* what it lacked; NULL if it will be woken by name */
+
+	struct list leased; /* channels */
+	struct list batch;
+	struct list trouble;
+	struct list timers;
+	struct timer reset_timer; /* runs while the kernel wants no more DCI resets */
+	struct list grants;
+	uint32_t grant_count;
+
+	struct bounce_pool segments;
+	struct bounce_pool results;
+	uint8_t *scratch; /* takes replies that nobody wants */
+	uint32_t scratch_key;
+	struct list memory;
+	struct freelist spare_ops, spare_parked, spare_backlogs, spare_grants;
+
+	struct path **paths;
+	uint32_t path_count;
+	void *path_tree;
+
+	const struct extension *extension;
+	void *extension_state;
+	size_t mapped_size;
+	struct device device;
+	struct ucx1_options options;
+	struct ucx1_ioc_query_address address;
+	struct dci_pool pools[MAX_PATHS + 1];
+	struct handler handlers[UCX1_AM_IDS];
+};
+
+/* Makes the next progress call look at everything. */
+static inline void worker_nudge(struct ucx1_worker *worker)
+{
+	worker->quiet_at = worker->events_seen - 1;
+}
+
+static inline void worker_start_timer(struct ucx1_worker *worker, struct timer *timer,
+				      uint64_t delay)
+{
+	timers_add(&worker->timers, timer, delay);
+	worker_nudge(worker);
+}
+
+static inline int fail_handle(const char *kind)
+{
+	return fail(-EBADF, "the %s was closed, or inherited through fork()", kind);
+}
+
+static inline int worker_check(const struct ucx1_worker *worker)
+{
+	if (!worker)
+		return fail_null("worker");
+	return worker->events ? 0 : fail_handle("worker");
+}
+
+static inline int ep_check(const struct ucx1_ep *ep)
+{
+	if (!ep)
+		return fail_null("ep");
+	/* Items that were in line before the close still have to go. */
+	if (!ep->worker || ((ep->flags & EP_CLOSING) && ep->worker->serving != ep))
+		return fail_handle("endpoint");
+	return 0;
+}
+
+static inline uint32_t handle_index(uint32_t handle)
+{
+	return handle & ((1U << UCX1_ENDPOINT_INDEX_BITS) - 1);
+}
+
+static inline struct channel *ep_rc_channel(const struct ucx1_ep *ep)
+{
+	return ep->rc_id ? ep->worker->channels[ep->rc_id - 1] : NULL;
+}
+
+/* Whether the adapter has work of this endpoint's. */
+static inline bool ep_busy(const struct ucx1_ep *ep)
+{
+	if (!ep->channel)
+		return false;
+	return ep->channel->shared ? ep->shared_ops : !sq_idle(&ep->channel->sq);
+}
+
+#endif

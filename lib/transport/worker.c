@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Opening and closing a worker. */
+#include <sys/mman.h>
+
+#include "device/options.h"
+#include "transport/address.h"
+#include "transport/bounce.h"
+#include "transport/channel.h"
+#include "transport/dci.h"
+#include "transport/memory.h"
+#include "transport/op.h"
+#include "transport/progress.h"
+#include "transport/receive.h"
+#include "transport/schedule.h"
+
+#define MAX_BOUNCE_SEGMENTS 256
+#define RESULT_SIZE 64
+#define MAX_RESULTS 4096
+
+static void *carve(uint8_t **at, size_t size)
+{
+	void *start = *at;
+
+	*at += size;
+	return start;
+}
+
+/*
+ * One mapping holds the worker and its tables, whose pages cost nothing until
+ * they are used. A forked child sees zeros there, which is how handles refuse it.
+ */
+static struct ucx1_worker *allocate(const struct ucx1_options *options)
+{
+	size_t slots = options->max_endpoints + 1UL, set = bitmap_bytes(slots);
+	size_t channels = options->max_queues * sizeof(struct channel *);
+	size_t size = sizeof(struct ucx1_worker) + channels + 3 * set + slots * sizeof(struct ucx1_ep);
+	uint8_t *at = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	struct ucx1_worker *worker;
+
+	if (at == MAP_FAILED)
+		return NULL;
+	madvise(at, size, MADV_WIPEONFORK);
+	madvise(at, size, MADV_NOHUGEPAGE);
+
+	worker = carve(&at, sizeof(*worker));
+	worker->mapped_size = size;
+	worker->options = *options;
+	worker->channels = carve(&at, channels);
+	worker->dirty.words = carve(&at, set);
+	worker->doomed.words = carve(&at, set);
+	worker->unreported.words = carve(&at, set);
+	worker->endpoints = (void *)at;
+	return worker;
+}
+
+static void init_lists(struct ucx1_worker *worker)
+{
+	list_init(&worker->runnable);
+	list_init(&worker->leased);
+	list_init(&worker->batch);
+	list_init(&worker->trouble);
+	list_init(&worker->timers);
+	list_init(&worker->grants);
+	list_init(&worker->memory);
+	waitq_init(&worker->ready);
+	waitq_init(&worker->cq_waiters);
+	waitq_init(&worker->read_waiters);
+	bounce_pool_init(&worker->segments, worker->options.segment_size, MAX_BOUNCE_SEGMENTS);
+	bounce_pool_init(&worker->results, RESULT_SIZE, MAX_RESULTS);
+	dci_init_pools(worker);
+	progress_init(worker);
+}
+
+static int choose_doorbell(struct ucx1_worker *worker)
+{
+	static const uint32_t modes[] = {
+		[UCX1_DOORBELL_BLUEFLAME] = RING_BLUEFLAME,
+		[UCX1_DOORBELL_BLUEFLAME_FENCED] = RING_FENCED,
+		[UCX1_DOORBELL_PLAIN] = RING_PLAIN,
+	};
+	const struct device *device = &worker->device;
+	uint32_t caps = device->port.out_caps, choice = worker->options.doorbell;
+
+	if (choice == UCX1_DOORBELL_AUTO)
+		choice = caps & UCX1_CAP_WRITE_COMBINING ? UCX1_DOORBELL_BLUEFLAME :
+							   UCX1_DOORBELL_PLAIN;
+	if (choice != UCX1_DOORBELL_PLAIN && !(caps & UCX1_CAP_BLUEFLAME))
+		return fail(-EOPNOTSUPP, "%s has no BlueFlame; set doorbell to auto or plain",
+			    device->port.out_device);
+
+	worker->info.doorbell = choice;
+	worker->ring_mode = modes[choice];
+	worker->doorbell.next = (uintptr_t)device->doorbell + device->context.out_doorbell_offset;
+	worker->doorbell.stride = device->context.out_doorbell_stride;
+	worker->direct_ring_mode = worker->ring_mode;
+	return 0;
+}
+
+static int start(struct ucx1_worker *worker)
+{
+	const struct ucx1_options *options = &worker->options;
+	struct device *device = &worker->device;
+	int err;
+
+	cq_init(&worker->cq, device->cq, options->cq_entries, options->cqe_size,
+		(void *)(device->records + device->context.out_cq_record));
+	worker->cq_free = (int32_t)(options->cq_entries - options->receive_buffers);
+	worker->info.id = device->context.out_id;
+	worker->info.port = device->port.out_number;
+	memcpy(worker->info.device, device->port.out_device, sizeof(worker->info.device));
+
+	err = choose_doorbell(worker) ?: address_refresh(worker) ?: receive_init(worker);
+	if (!err)
+		worker->events = &device->status->events;
+	return err;
+}
+
+static void release(struct ucx1_worker *worker)
+{
+	memory_release_all(worker);
+	path_release_all(worker);
+	freelist_destroy(&worker->spare_ops);
+	freelist_destroy(&worker->spare_parked);
+	freelist_destroy(&worker->spare_backlogs);
+	freelist_destroy(&worker->spare_grants);
+	device_close(&worker->device);
+	munmap(worker, worker->mapped_size);
+}
+
+EXPORT int ucx1_worker_open(const struct ucx1_options *given, struct ucx1_worker **result)
+{
+	struct ucx1_options options;
+	struct ucx1_worker *worker;
+	int err = result ? options_load(&options, given) : fail_null("worker");
+
+	if (err)
+		return err;
+	worker = allocate(&options);
+	if (!worker)
+		return fail_errno("mapping the endpoint table; lower max_endpoints");
+	init_lists(worker);
+
+	err = device_open(&worker->device, &options);
+	if (err) {
+		munmap(worker, worker->mapped_size);
+		return err;
+	}
+	err = start(worker);
+	if (err) {
+		release(worker);
+		return err;
+	}
+	*result = worker;
+	return 0;
+}
+
+EXPORT int ucx1_worker_close(struct ucx1_worker *worker)
+{
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+	if (worker->in_progress)
+		return fail(-EDEADLK, "a callback may not close its worker");
+
+	worker->in_progress = true;
+	channel_ring_batch(worker);
+	device_plain_command(&worker->device, UCX1_IOC(CLOSE));
+	progress_wind_up(worker, FAILURE_CANCELLED);
+	while (worker->finished.first)
+		op_run_finished(worker);
+	if (worker->extension)
+		worker->extension->close(worker);
+	release(worker);
+	return 0;
+}
+
+EXPORT int ucx1_worker_begin_batch(struct ucx1_worker *worker)
+{
+	int err = worker_check(worker);
+
+	if (!err)
+		worker->ring_mode = RING_BATCH;
+	return err;
+}
+
+EXPORT int ucx1_worker_end_batch(struct ucx1_worker *worker)
+{
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+	channel_ring_batch(worker);
+	worker->ring_mode = worker->direct_ring_mode;
+	return 0;
+}
+
+EXPORT int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info *result)
+{
+	struct ucx1_worker_info info;
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+
+	info = worker->info;
+	info.receive_buffers = worker->srq.size;
+	for (size_t i = 0; i < ARRAY_SIZE(worker->pools); i++) {
+		const struct dci_pool *pool = &worker->pools[i];
+
+		info.dcis += pool->count;
+		for (uint32_t j = 0; j < pool->count; j++)
+			info.busy_dcis += pool->dcis[j]->broken || !sq_idle(&pool->dcis[j]->sq);
+	}
+	return write_sized(result, &info, sizeof(info), "info");
+}
