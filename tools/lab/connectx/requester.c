@@ -456,8 +456,8 @@ static void handle_reply(CxQp *qp, const CxPacket *packet)
         give_up(qp, CX_BAD_RESPONSE);
         return;
     }
-    /* The capability covers 8-byte atomics only; others stay big-endian. */
-    if (atomic && packet->size == sizeof(swapped) &&
+    /* Host order covers only 8-byte replies, and not those in a CQE. */
+    if (atomic && packet->size == sizeof(swapped) && !wqe->scatter &&
         qp->object.cx->host_order_atomics) {
         stq_le_p(swapped, ldq_be_p(data));
         data = swapped;
