@@ -2,8 +2,9 @@
 # Each NAME_test.c is a program.  The other sources of a suite are linked into all of its programs.
 
 # The harness compares values of any two types, and passes arguments that a test may not need.
+# Variants and tables of cases leave their last fields zero.
 HARNESS_FLAGS := -isystem $(CACHE)/kernel-tools/tools/testing/selftests \
-	-Wno-sign-compare -Wno-unused-parameter
+	-Wno-sign-compare -Wno-unused-parameter -Wno-missing-field-initializers
 
 programs = $(patsubst %.c,$(O)/%,$(wildcard $(1)/*_test.c))
 helpers = $(filter-out %_test.c,$(wildcard $(1)/*.c))
