@@ -1,13 +1,25 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
-TOOL_FLAGS := -Iinclude -Itools -Itools/lab/labctl
+# A callback need not use all of its arguments.
+TOOL_FLAGS := -Iinclude -Itools -Itools/lab/labctl -Wno-unused-parameter
 EXAMPLES := $(patsubst tools/%.c,$(O)/%,$(wildcard tools/examples/*.c))
 
-.PHONY: tools
-tools: $(O)/bin/labctl $(EXAMPLES)
+.PHONY: tools demo
+tools: $(O)/bin/labctl $(O)/bin/ucx1-demo $(EXAMPLES)
 
 $(O)/obj/native/tools/%.o: FLAGS = $(TOOL_FLAGS)
 
 $(EXAMPLES): private LIBS = $(call use-libucx1,..)
 $(EXAMPLES): $(O)/%: $(O)/obj/native/tools/%.o $(LIBUCX1)
 	$(link)
+
+$(O)/bin/ucx1-demo: private LIBS = $(call use-libucx1,..)
+$(O)/bin/ucx1-demo: $(call objects,native,$(wildcard tools/demo/*.c)) $(LIBUCX1)
+	$(link)
+
+demo: lab-base $(O)/bin/ucx1-demo
+	@echo "Booting a guest..."
+	$(Q)tools/lab/run --count --no-module -- tools/demo/run
+	@echo; echo "Every byte arrived on RC and on DC, and the module left nothing behind."
+
+include tools/bench/build.mk

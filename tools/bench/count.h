@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Counting the instructions of a call, in a guest whose time stamp counter counts them. */
+#ifndef BENCH_COUNT_H
+#define BENCH_COUNT_H
+
+#include <stdint.h>
+
+#define SAMPLES 1001
+
+/* The memory clobber keeps the loading of a call's arguments between two of these. */
+static inline uint32_t ticks(void)
+{
+	uint32_t low;
+
+	__asm__ volatile("rdtsc" : "=a"(low) : : "rdx", "memory");
+	return low;
+}
+
+/*
+ * @sample returns the difference of two ticks(). Gives the median of SAMPLES
+ * of those, less that of an empty bracket.
+ */
+int count_instructions(uint32_t (*sample)(void));
+/* Likewise, and makes sure that the samples' WQEs went by BlueFlame. */
+int count_send(uint32_t (*sample)(void));
+
+#endif

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Runs one scenario in a lab guest, and prints a line "LIBRARY.TRANSPORT.NAME VALUE" a figure. */
+#include <err.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "bench.h"
+#include "lab.h"
+
+const char *transport;
+static struct lab *lab;
+
+static const struct scenario common_scenarios[] = {
+	{ "startup", measure_startup },
+	{ "connections", measure_connections },
+	{ "death", measure_death },
+	{ 0 },
+};
+
+void report(const char *name, double value)
+{
+	printf("%s.%s.%s %.4f\n", library_name, transport, name, value);
+	fflush(stdout);
+}
+
+double now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+uint64_t adapter_counter(const char *name)
+{
+	uint64_t value;
+
+	if (lab_get(lab, name, &value))
+		errx(1, "the adapter does not count %s", name);
+	return value;
+}
+
+void set_command_delay(unsigned int us)
+{
+	if (lab_set(lab, "command_delay_us", us))
+		errx(1, "the adapter cannot delay commands by %u us", us);
+}
+
+static const struct scenario *find(const struct scenario *scenario, const char *name)
+{
+	for (; scenario->name; scenario++)
+		if (!strcmp(scenario->name, name))
+			return scenario;
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	const struct scenario *scenario;
+
+	if (argc != 3 || (strcmp(argv[2], "rc") && strcmp(argv[2], "dc")))
+		errx(2, "takes a scenario, and rc or dc");
+	scenario = find(common_scenarios, argv[1]) ?: find(library_scenarios, argv[1]);
+	if (!scenario)
+		errx(2, "there is no scenario '%s'", argv[1]);
+	lab = lab_open();
+	if (!lab)
+		err(1, "this runs only as root in a lab guest; try 'make bench'");
+
+	transport = argv[2];
+	scenario->run();
+	lab_close(lab);
+	return 0;
+}

@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Lays out lines of "NAME VALUE".  Fails if a figure is missing.
+
+function number(value)
+{
+	return sprintf(value == int(value) || value >= 100 ? "%.0f" : "%.2f", value)
+}
+
+function cell(name)
+{
+	if (name in figure)
+		return number(figure[name])
+	if ((name ".over") in figure)
+		return "> " number(figure[name ".over"])
+	missing++
+	return "no result"
+}
+
+function line(title, ours, theirs, ratio, target, verdict,    text)
+{
+	text = sprintf("%-46s %9s %9s %7s  %-10s %s", title, ours, theirs, ratio, target, verdict)
+	sub(/ +$/, "", text)
+	print text
+}
+
+# @relation is "<", "<=", or empty for a figure without a target.
+function row(title, name, compared, relation, limit,    ours, theirs, ratio, target, verdict)
+{
+	ours = "ucx1." name
+	theirs = "ucx." name
+	if (compared && ours in figure && theirs in figure && figure[theirs] > 0)
+		ratio = sprintf("%.2g", figure[ours] / figure[theirs])
+	if (relation) {
+		target = relation " " number(limit)
+		verdict = "MISSED"
+		if (ours in figure && (relation == "<" ? figure[ours] < limit : figure[ours] <= limit))
+			verdict = "met"
+		verdicts[verdict]++
+	}
+	line("  " title, cell(ours), compared ? cell(theirs) : "", ratio, target, verdict)
+}
+
+function known(name)
+{
+	return name in figure ? figure[name] : 0
+}
+
+# The target is to beat this UCX, and also the best release that has been measured.
+function call(title, name, best,    here)
+{
+	here = known("ucx." name)
+	row(title, name, 1, "<", here && here < best ? here : best)
+}
+
+{ figure[$1] = $1 ~ /\./ ? $2 + 0 : $2 }
+
+END {
+	print "\nEMULATED adapter and processor: counts, and guest time at 1 ns an instruction."
+	print "Linux " figure["kernel"] "; UCX " figure["ucx"] ", release build, RDMA only.\n"
+	line("", "ucx1", "UCX", "ratio", "target")
+
+	print "Instructions per call, 8 bytes"
+	call("put, RC", "rc.put", 159)
+	call("put, DC", "dc.put", 212)
+	call("active message, RC", "rc.message", 167)
+	call("active message, DC", "dc.message", 207)
+	row("empty progress, RC", "rc.progress", 1)
+	row("empty progress, DC", "dc.progress", 1)
+	row("active message, DC, 10 endpoints", "dc.message_few")
+	row("active message, DC, 10,000 endpoints", "dc.message_many", 0, "<=",
+	    known("ucx1.dc.message_few"))
+
+	print "Each further endpoint"
+	row("firmware commands a side, DC", "dc.endpoint_commands", 1, "<=", 0)
+	row("firmware commands a side, RC", "rc.endpoint_commands", 1, "<=", 4)
+	row("bytes in the library, DC", "dc.endpoint_bytes", 0, "<=", 128)
+	row("bytes in the kernel, DC, both ends", "dc.kernel_bytes")
+	row("bytes in the library and ring, RC", "rc.endpoint_bytes", 0, "<=", 20480)
+	row("bytes in the kernel, RC, both ends", "rc.kernel_bytes")
+
+	print "Process start to first DC message delivered"
+	row("firmware commands", "dc.start_commands", 1, "<=", 16)
+	row("of them in series", "dc.start_series", 1, "<=", 8)
+	row("ms, at 200 us a command", "dc.start_ms", 1)
+	row("16 at once: firmware commands each", "dc.crowd_commands", 1, "<=", 16)
+	row("16 at once: ms, at 200 us a command", "dc.crowd_ms", 1)
+
+	print "Idle peer killed"
+	row("ms until noticed, RC", "rc.death_ms", 1, "<=", 10)
+	row("ms until noticed, DC", "dc.death_ms", 1, "<=", 10)
+
+	printf "\n%d targets met, %d missed\n", verdicts["met"], verdicts["MISSED"]
+	exit missing > 0
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Instructions per call of UCT, UCX's lowest layer. ../ucx1/calls.c is its twin. */
+#include <err.h>
+#include <string.h>
+#include <uct/api/uct.h>
+
+#include "bench/count.h"
+#include "subject.h"
+
+struct side {
+	uct_worker_h worker;
+	uct_iface_h iface;
+	uct_ep_h ep;
+};
+
+static uct_component_h component;
+static uct_md_h md;
+static struct side sender, receiver;
+static uct_rkey_t rkey;
+static uint64_t payload, target, target_address;
+
+static ucs_status_t on_message(void *arg, void *data, size_t length, unsigned int flags)
+{
+	/* The header comes first. */
+	if (length == 2 * sizeof(target))
+		memcpy(&target, (char *)data + sizeof(target), sizeof(target));
+	return UCS_OK;
+}
+
+/* Sees the payload arrive, and leaves the endpoint idle. */
+static void finish(ucs_status_t status)
+{
+	double deadline = now_ms() + 1000;
+
+	check(status, "send");
+	while (uct_ep_flush(sender.ep, 0, NULL) != UCS_OK || target != payload) {
+		uct_worker_progress(receiver.worker);
+		uct_worker_progress(sender.worker);
+		if (now_ms() > deadline)
+			errx(1, "an operation was not delivered");
+	}
+	payload++;
+}
+
+static uint32_t sample_put(void)
+{
+	uint32_t start = ticks();
+	ucs_status_t status = uct_ep_put_short(sender.ep, &payload, sizeof(payload), target_address,
+					       rkey);
+	uint32_t end = ticks();
+
+	finish(status);
+	return end - start;
+}
+
+static uint32_t sample_message(void)
+{
+	uint32_t start = ticks();
+	ucs_status_t status = uct_ep_am_short(sender.ep, 0, 0, &payload, sizeof(payload));
+	uint32_t end = ticks();
+
+	finish(status);
+	return end - start;
+}
+
+static void open_domain(void)
+{
+	uct_component_attr_t attr = { .field_mask = UCT_COMPONENT_ATTR_FIELD_NAME };
+	uct_component_h *components;
+	uct_md_config_t *config;
+	unsigned int count;
+
+	check(uct_query_components(&components, &count), "uct_query_components");
+	for (unsigned int i = 0; i < count; i++) {
+		check(uct_component_query(components[i], &attr), "uct_component_query");
+		if (!strcmp(attr.name, "ib"))
+			component = components[i];
+	}
+	uct_release_component_list(components);
+	if (!component)
+		errx(1, "UCX has no InfiniBand module");
+	check(uct_md_config_read(component, NULL, NULL, &config), "uct_md_config_read");
+	check(uct_md_open(component, "mlx5_0", config, &md), "uct_md_open");
+	uct_config_release(config);
+}
+
+static void open_side(struct side *side, const char *name)
+{
+	uct_iface_params_t params = {
+		.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE,
+		.open_mode = UCT_IFACE_OPEN_MODE_DEVICE,
+		.mode.device = { .tl_name = name, .dev_name = "mlx5_0:1" },
+	};
+	ucs_async_context_t *async;
+	uct_iface_config_t *config;
+
+	check(ucs_async_context_create(UCS_ASYNC_MODE_THREAD_SPINLOCK, &async), "async context");
+	check(uct_worker_create(async, UCS_THREAD_MODE_SINGLE, &side->worker), "uct_worker_create");
+	check(uct_md_iface_config_read(md, name, NULL, NULL, &config), name);
+	check(uct_iface_open(md, side->worker, &params, config, &side->iface), "uct_iface_open");
+	uct_config_release(config);
+	check(uct_iface_set_am_handler(side->iface, 0, on_message, NULL, 0), "setting the handler");
+	uct_iface_progress_enable(side->iface, UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+}
+
+static void join_rc(struct side *from, struct side *to)
+{
+	char device[ADDRESS_MAX], ep[ADDRESS_MAX];
+
+	check(uct_iface_get_device_address(to->iface, (void *)device), "device address");
+	check(uct_ep_get_address(to->ep, (void *)ep), "uct_ep_get_address");
+	check(uct_ep_connect_to_ep(from->ep, (void *)device, (void *)ep), "uct_ep_connect_to_ep");
+}
+
+static void connect_rc(void)
+{
+	uct_ep_params_t params = { .field_mask = UCT_EP_PARAM_FIELD_IFACE };
+
+	open_side(&sender, "rc_mlx5");
+	open_side(&receiver, "rc_mlx5");
+	params.iface = sender.iface;
+	check(uct_ep_create(&params, &sender.ep), "uct_ep_create");
+	params.iface = receiver.iface;
+	check(uct_ep_create(&params, &receiver.ep), "uct_ep_create");
+	join_rc(&sender, &receiver);
+	join_rc(&receiver, &sender);
+}
+
+static void connect_dc(void)
+{
+	char device[ADDRESS_MAX], iface[ADDRESS_MAX];
+	uct_ep_params_t params = {
+		.field_mask = UCT_EP_PARAM_FIELD_IFACE | UCT_EP_PARAM_FIELD_DEV_ADDR |
+			      UCT_EP_PARAM_FIELD_IFACE_ADDR,
+		.dev_addr = (void *)device,
+		.iface_addr = (void *)iface,
+	};
+
+	open_side(&sender, "dc_mlx5");
+	open_side(&receiver, "dc_mlx5");
+	check(uct_iface_get_device_address(receiver.iface, (void *)device), "device address");
+	check(uct_iface_get_address(receiver.iface, (void *)iface), "uct_iface_get_address");
+	params.iface = sender.iface;
+	check(uct_ep_create(&params, &sender.ep), "uct_ep_create");
+}
+
+static void expose_target(void)
+{
+	uct_rkey_bundle_t bundle;
+	char key[ADDRESS_MAX];
+	uct_mem_h mem;
+
+	check(uct_md_mem_reg(md, &target, sizeof(target), UCT_MD_MEM_ACCESS_ALL, &mem), "register");
+	check(uct_md_mkey_pack(md, mem, key), "uct_md_mkey_pack");
+	check(uct_rkey_unpack(component, key, &bundle), "uct_rkey_unpack");
+	rkey = bundle.rkey;
+	target_address = (uintptr_t)&target;
+}
+
+void measure_calls(void)
+{
+	open_domain();
+	if (strcmp(transport, "rc"))
+		connect_dc();
+	else
+		connect_rc();
+	expose_target();
+	payload = PAYLOAD;
+	report("put", count_send(sample_put));
+	report("message", count_send(sample_message));
+}

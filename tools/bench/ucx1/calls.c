@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Instructions per call, between two workers of one process. ../ucx/calls.c is its twin. */
+#include <err.h>
+#include <string.h>
+
+#include "bench/count.h"
+#include "subject.h"
+
+#define FEW 10
+#define MANY 10000
+/* A prime, so that the samples are spread over all endpoints. */
+#define STRIDE 7919
+
+static struct ucx1_worker *sender, *receiver;
+static struct ucx1_ep *endpoints[MANY], *ep;
+static unsigned int endpoint_count;
+static struct ucx1_rkey *rkey;
+static uint64_t payload, target, target_address;
+
+static void on_message(void *arg, const struct ucx1_message *message)
+{
+	if (message->length == sizeof(target))
+		memcpy(&target, message->data, sizeof(target));
+}
+
+/* Sees the payload arrive, and leaves the endpoint idle. */
+static void finish(int result)
+{
+	double deadline = now_ms() + 1000;
+	struct ucx1_completion flushed = { 0 };
+
+	check(result);
+	check(ucx1_ep_flush(ep, 0, &flushed));
+	while (flushed.count || target != payload) {
+		check(ucx1_worker_progress(receiver));
+		check(ucx1_worker_progress(sender));
+		if (now_ms() > deadline)
+			errx(1, "an operation was not delivered");
+	}
+	check(flushed.status);
+	payload++;
+}
+
+static uint32_t sample_put(void)
+{
+	uint32_t start = ticks();
+	int result = ucx1_put_short(ep, &payload, sizeof(payload), target_address, rkey);
+	uint32_t end = ticks();
+
+	finish(result);
+	return end - start;
+}
+
+static uint32_t sample_message(void)
+{
+	uint32_t start = ticks();
+	int result = ucx1_am_short(ep, 0, 0, &payload, sizeof(payload));
+	uint32_t end = ticks();
+
+	finish(result);
+	return end - start;
+}
+
+static uint32_t sample_progress(void)
+{
+	uint32_t start = ticks();
+	int result = ucx1_worker_progress(sender);
+	uint32_t end = ticks();
+
+	check(result);
+	return end - start;
+}
+
+static uint32_t sample_any_endpoint(void)
+{
+	static unsigned int index;
+
+	index = (index + STRIDE) % endpoint_count;
+	ep = endpoints[index];
+	return sample_message();
+}
+
+static void open_pair(void)
+{
+	sender = open_worker();
+	receiver = open_worker();
+	check(ucx1_am_set_handler(receiver, 0, on_message, NULL));
+	payload = PAYLOAD + 1;
+}
+
+static void close_pair(void)
+{
+	check(ucx1_worker_close(sender));
+	check(ucx1_worker_close(receiver));
+}
+
+/* Each has been used, so that no sample is a first send. */
+static void grow_endpoints(unsigned int count)
+{
+	char address[UCX1_ADDRESS_MAX];
+	int length = check(ucx1_worker_address(receiver, address, sizeof(address)));
+
+	while (endpoint_count < count) {
+		check(ucx1_connect(sender, address, length, NULL, &ep));
+		endpoints[endpoint_count++] = ep;
+		greet(sender, ep);
+		while (check(ucx1_worker_progress(receiver)))
+			;
+	}
+}
+
+static void expose_target(void)
+{
+	char key[UCX1_RKEY_MAX];
+	struct ucx1_mem *mem;
+
+	check(ucx1_mem_register(receiver, &target, sizeof(target), UCX1_MEM_ALL, &mem));
+	check(ucx1_rkey_unpack(key, check(ucx1_rkey_pack(mem, key, sizeof(key))), &rkey));
+	target_address = ucx1_rkey_address(rkey);
+}
+
+void measure_calls(void)
+{
+	open_pair();
+	grow_endpoints(1);
+	expose_target();
+	report("put", count_send(sample_put));
+	report("message", count_send(sample_message));
+	report("progress", count_instructions(sample_progress));
+	ucx1_rkey_free(rkey);
+	close_pair();
+}
+
+void measure_scaling(void)
+{
+	open_pair();
+	grow_endpoints(FEW);
+	report("message_few", count_send(sample_any_endpoint));
+	grow_endpoints(MANY);
+	report("message_many", count_send(sample_any_endpoint));
+	close_pair();
+}

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef BENCH_UCX1_SUBJECT_H
+#define BENCH_UCX1_SUBJECT_H
+
+#include <ucx1.h>
+
+#include "bench/bench.h"
+
+/* node.c */
+int check(int result);
+struct ucx1_worker *open_worker(void);
+/* Sends PAYLOAD and flushes. */
+void greet(struct ucx1_worker *worker, struct ucx1_ep *ep);
+
+void measure_calls(void);
+void measure_scaling(void);
+void measure_memory(void);
+
+#endif
