@@ -7,6 +7,12 @@
 
 #define SAMPLES 1001
 
+/* Numbers of endpoints that send in turn. */
+#define FEW 10
+#define MANY 10000
+/* A prime, so that the samples are spread over all endpoints. */
+#define STRIDE 7919
+
 /* The memory clobber keeps the loading of a call's arguments between two of these. */
 static inline uint32_t ticks(void)
 {

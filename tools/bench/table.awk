@@ -6,6 +6,11 @@ function number(value)
 	return sprintf(value == int(value) || value >= 100 ? "%.0f" : "%.2f", value)
 }
 
+function fraction(value)
+{
+	return value && value < 0.1 ? sprintf("1/%.0f", 1 / value) : sprintf("%.2f", value)
+}
+
 function cell(name)
 {
 	if (name in figure)
@@ -18,7 +23,7 @@ function cell(name)
 
 function line(title, ours, theirs, ratio, target, verdict,    text)
 {
-	text = sprintf("%-46s %9s %9s %7s  %-10s %s", title, ours, theirs, ratio, target, verdict)
+	text = sprintf("%-46s %9s %9s %8s  %-10s %s", title, ours, theirs, ratio, target, verdict)
 	sub(/ +$/, "", text)
 	print text
 }
@@ -29,7 +34,7 @@ function row(title, name, compared, relation, limit,    ours, theirs, ratio, tar
 	ours = "ucx1." name
 	theirs = "ucx." name
 	if (compared && ours in figure && theirs in figure && figure[theirs] > 0)
-		ratio = sprintf("%.2g", figure[ours] / figure[theirs])
+		ratio = fraction(figure[ours] / figure[theirs])
 	if (relation) {
 		target = relation " " number(limit)
 		verdict = "MISSED"
@@ -66,8 +71,8 @@ END {
 	call("active message, DC", "dc.message", 207)
 	row("empty progress, RC", "rc.progress", 1)
 	row("empty progress, DC", "dc.progress", 1)
-	row("active message, DC, 10 endpoints", "dc.message_few")
-	row("active message, DC, 10,000 endpoints", "dc.message_many", 0, "<=",
+	call("active message, DC, 10 endpoints in turn", "dc.message_few", 207)
+	row("active message, DC, 10,000 endpoints in turn", "dc.message_many", 1, "<=",
 	    known("ucx1.dc.message_few"))
 
 	print "Each further endpoint"

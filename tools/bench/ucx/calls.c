@@ -16,8 +16,10 @@ struct side {
 static uct_component_h component;
 static uct_md_h md;
 static struct side sender, receiver;
+static uct_ep_h endpoints[MANY];
+static unsigned int endpoint_count;
 static uct_rkey_t rkey;
-static uint64_t payload, target, target_address;
+static uint64_t payload = PAYLOAD, target, target_address;
 
 static ucs_status_t on_message(void *arg, void *data, size_t length, unsigned int flags)
 {
@@ -61,6 +63,15 @@ static uint32_t sample_message(void)
 
 	finish(status);
 	return end - start;
+}
+
+static uint32_t sample_any_endpoint(void)
+{
+	static unsigned int index;
+
+	index = (index + STRIDE) % endpoint_count;
+	sender.ep = endpoints[index];
+	return sample_message();
 }
 
 static void open_domain(void)
@@ -126,22 +137,32 @@ static void connect_rc(void)
 	join_rc(&receiver, &sender);
 }
 
-static void connect_dc(void)
+/* Each has been used, so that no sample is a first send. */
+static void grow_dc_endpoints(unsigned int count)
 {
 	char device[ADDRESS_MAX], iface[ADDRESS_MAX];
 	uct_ep_params_t params = {
 		.field_mask = UCT_EP_PARAM_FIELD_IFACE | UCT_EP_PARAM_FIELD_DEV_ADDR |
 			      UCT_EP_PARAM_FIELD_IFACE_ADDR,
+		.iface = sender.iface,
 		.dev_addr = (void *)device,
 		.iface_addr = (void *)iface,
 	};
 
-	open_side(&sender, "dc_mlx5");
-	open_side(&receiver, "dc_mlx5");
 	check(uct_iface_get_device_address(receiver.iface, (void *)device), "device address");
 	check(uct_iface_get_address(receiver.iface, (void *)iface), "uct_iface_get_address");
-	params.iface = sender.iface;
-	check(uct_ep_create(&params, &sender.ep), "uct_ep_create");
+	while (endpoint_count < count) {
+		check(uct_ep_create(&params, &sender.ep), "uct_ep_create");
+		endpoints[endpoint_count++] = sender.ep;
+		sample_message();
+	}
+}
+
+static void connect_dc(void)
+{
+	open_side(&sender, "dc_mlx5");
+	open_side(&receiver, "dc_mlx5");
+	grow_dc_endpoints(1);
 }
 
 static void expose_target(void)
@@ -165,7 +186,18 @@ void measure_calls(void)
 	else
 		connect_rc();
 	expose_target();
-	payload = PAYLOAD;
 	report("put", count_send(sample_put));
 	report("message", count_send(sample_message));
+}
+
+void measure_scaling(void)
+{
+	if (strcmp(transport, "dc"))
+		errx(1, "this is for DC only");
+	open_domain();
+	connect_dc();
+	grow_dc_endpoints(FEW);
+	report("message_few", count_send(sample_any_endpoint));
+	grow_dc_endpoints(MANY);
+	report("message_many", count_send(sample_any_endpoint));
 }

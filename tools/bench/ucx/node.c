@@ -19,6 +19,7 @@ const char *const library_name = "ucx";
 
 const struct scenario library_scenarios[] = {
 	{ "calls", measure_calls },
+	{ "scaling", measure_scaling },
 	{ "progress", measure_progress },
 	{ 0 },
 };

@@ -12,5 +12,6 @@ void measure_progress(void);
 
 /* calls.c */
 void measure_calls(void);
+void measure_scaling(void);
 
 #endif

@@ -6,11 +6,6 @@
 #include "bench/count.h"
 #include "subject.h"
 
-#define FEW 10
-#define MANY 10000
-/* A prime, so that the samples are spread over all endpoints. */
-#define STRIDE 7919
-
 static struct ucx1_worker *sender, *receiver;
 static struct ucx1_ep *endpoints[MANY], *ep;
 static unsigned int endpoint_count;
