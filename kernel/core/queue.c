@@ -186,7 +186,7 @@ int ucx1_dci_reset(struct ucx1_context *ctx, u32 id)
 
 	err = ctx->engine->reset_dci(queue);
 	if (err) {
-		release_queue(queue, false);
+		release_queue(queue, true);
 		ctx->dci_count--;
 	}
 	return err;

@@ -253,8 +253,10 @@ void channel_collect(struct ucx1_worker *worker, struct channel *channel)
 
 		if (cqe_queue_id(cqe) != channel->id)
 			continue;
+		/* An RC ring goes with its queue, so the last WQE's size cannot be read. */
 		if (cqe_opcode(cqe) == MLX5_CQE_REQ)
-			channel_retire(worker, channel, sq_after(&channel->sq, index));
+			channel_retire(worker, channel,
+				       channel->pool ? sq_after(&channel->sq, index) : index);
 		else if (cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)
 			channel_note_error(worker, channel, cqe);
 		else

@@ -74,7 +74,7 @@ int ep_explain(const struct ucx1_ep *ep)
 	return fail(ep_error(ep), "%s", failure_reason(ep->failure));
 }
 
-/* The kernel has destroyed the queue. Work that had succeeded by then still does. */
+/* The kernel has destroyed the queue. Work that is known to have succeeded still does. */
 static void drop_rc_channel(struct ucx1_ep *ep)
 {
 	struct channel *channel = ep_rc_channel(ep);
