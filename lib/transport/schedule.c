@@ -239,6 +239,7 @@ static bool serve_first(struct ucx1_worker *worker, int *count)
 	struct backlog *backlog = list_first(&worker->serving_from->waiters, struct backlog,
 					     wait_entry);
 	struct ucx1_ep *ep = backlog->ep;
+	uint64_t operations = ep->operations;
 	struct waitq *next;
 	int done;
 
@@ -255,8 +256,9 @@ static bool serve_first(struct ucx1_worker *worker, int *count)
 		ep_trim_backlog(ep);
 		return true;
 	}
-	/* One that got nothing keeps its place. */
-	if (next == worker->serving_from && next != &worker->ready && !done)
+	/* One that got nothing keeps its place. An item may send much and still stay in line. */
+	if (next == worker->serving_from && next != &worker->ready && !done &&
+	    ep->operations == operations)
 		list_move_after(&next->waiters, &ep->backlog->wait_entry);
 	else
 		list_move_last(&next->waiters, &ep->backlog->wait_entry);
