@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Settings, as people type them. */
+#include <kselftest_harness.h>
+
+#include "base/compiler.h"
+#include "device/options.h"
+
+#define AT(field) offsetof(struct ucx1_options, field)
+
+FIXTURE(options)
+{
+	struct ucx1_options options;
+};
+
+FIXTURE_SETUP(options)
+{
+	clearenv();
+	ASSERT_EQ(0, ucx1_options_init(&self->options, sizeof(self->options)));
+}
+
+FIXTURE_TEARDOWN(options)
+{
+}
+
+TEST_F(options, spellings_make_no_difference)
+{
+	static const struct {
+		const char *name, *text;
+		size_t offset;
+		uint32_t value;
+	} cases[] = {
+		{ "segment_size", "4096", AT(segment_size), 4096 },
+		{ "segment_size", "16k", AT(segment_size), 16384 },
+		{ "segment_size", "2K", AT(segment_size), 2048 },
+		{ "segment_size", "16KiB", AT(segment_size), 16384 },
+		{ " Segment-Size ", " \t4 kB\r\n", AT(segment_size), 4096 },
+		{ "segment_size", "1.5k", AT(segment_size), 1536 },
+		{ "read_budget", "2G", AT(read_budget), 1U << 31 },
+		{ "pkey", "0X80Fb", AT(pkey), 0x80fb },
+		{ "dci_count", "010", AT(dci_count), 10 },
+		{ "TRANSPORT", " Dc ", AT(transport), UCX1_TRANSPORT_DC },
+		{ "dci_policy", "RAND", AT(dci_policy), UCX1_DCI_RAND },
+		{ "doorbell", "BlueFlame-fenced", AT(doorbell), UCX1_DOORBELL_BLUEFLAME_FENCED },
+		{ "window", "OFF", AT(window), 0 },
+		{ "window", "2", AT(window), 2 },
+		{ "window", "0", AT(window), 0 },
+		{ "global_route", "Yes", AT(global_route), 1 },
+		{ "ack_timeout", "0.25 s", AT(ack_timeout), 250000 },
+		{ "ack_timeout", "20MS", AT(ack_timeout), 20000 },
+		{ "rnr_delay", "10us", AT(rnr_delay), 10 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		uint32_t value;
+
+		ASSERT_EQ(0, ucx1_options_set(&self->options, cases[i].name, cases[i].text));
+		memcpy(&value, (char *)&self->options + cases[i].offset, sizeof(value));
+		EXPECT_EQ(cases[i].value, value);
+	}
+	ASSERT_EQ(0, ucx1_options_set(&self->options, "device", " MLX5_0:1 "));
+	EXPECT_STREQ("mlx5_0:1", self->options.device);
+}
+
+TEST_F(options, a_bad_value_names_the_setting_and_what_it_accepts)
+{
+	static const char *const cases[][3] = {
+		{ "transport", "ud", "auto, rc or dc" },
+		{ "transport", "1", "auto, rc or dc" },
+		{ "transport", "", "auto, rc or dc" },
+		{ "dci_count", "0", "1 to 64" },
+		{ "dci_count", "65", "1 to 64" },
+		{ "dci_count", "-1", "1 to 64" },
+		{ "dci_count", "4x", "1 to 64" },
+		{ "dci_count", "1.5", "1 to 64" },
+		{ "dci_count", "4294967297", "1 to 64" },
+		{ "dci_count", "18446744073709551617", "1 to 64" },
+		{ "segment_size", "8,192", "256 to 32k" },
+		{ "read_budget", "4g", "1 to 2g" },
+		{ "window", "1", "2 to 65535" },
+		{ "send_depth", "100", "power of two" },
+		{ "cqe_size", "96", "64 or 128" },
+		{ "ack_timeout", "14", "8us to 1000s" },
+		{ "pkey", "0x", "0xffff" },
+	};
+	struct ucx1_options before = self->options;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		EXPECT_EQ(-EINVAL, ucx1_options_set(&self->options, cases[i][0], cases[i][1]));
+		EXPECT_NE(NULL, strstr(ucx1_last_error(), cases[i][0]));
+		EXPECT_NE(NULL, strstr(ucx1_last_error(), cases[i][2]));
+	}
+	EXPECT_EQ(-EINVAL, ucx1_options_set(&self->options, "windows", "8"));
+	EXPECT_NE(NULL, strstr(ucx1_last_error(), "windows"));
+	EXPECT_EQ(0, memcmp(&before, &self->options, sizeof(before)));
+}
+
+TEST_F(options, variables_override_defaults)
+{
+	setenv("UCX1_TRANSPORT", " RC", 1);
+	setenv("UCX1_DEVICE", "mlx5_1", 1);
+	setenv("UCX1_WINDOW", " ", 1);
+	ASSERT_EQ(0, options_load(&self->options, NULL));
+	EXPECT_EQ(UCX1_TRANSPORT_RC, self->options.transport);
+	EXPECT_STREQ("mlx5_1", self->options.device);
+	EXPECT_EQ(128, self->options.window);
+
+	setenv("UCX1_DCI_COUNT", "many", 1);
+	EXPECT_EQ(-EINVAL, options_load(&self->options, NULL));
+	EXPECT_STREQ("UCX1_DCI_COUNT is \"many\", but accepts 1 to 64", ucx1_last_error());
+}
+
+TEST_F(options, fields_set_by_the_program_are_checked)
+{
+	struct ucx1_options loaded, given = self->options;
+
+	given.retries = 8;
+	EXPECT_EQ(-EINVAL, options_load(&loaded, &given));
+	EXPECT_STREQ("retries is 8, but accepts 0 to 7", ucx1_last_error());
+
+	given = self->options;
+	given.cq_entries = given.receive_buffers;
+	EXPECT_EQ(-EINVAL, options_load(&loaded, &given));
+	EXPECT_NE(NULL, strstr(ucx1_last_error(), "twice receive_buffers"));
+
+	given.size = 0;
+	EXPECT_EQ(-EINVAL, options_load(&loaded, &given));
+	EXPECT_NE(NULL, strstr(ucx1_last_error(), "sizeof"));
+}
+
+TEST_F(options, a_newer_struct_is_taken_if_its_tail_is_zero)
+{
+	struct {
+		struct ucx1_options known;
+		uint32_t added;
+	} newer;
+
+	ASSERT_EQ(0, ucx1_options_init(&newer.known, sizeof(newer)));
+	EXPECT_EQ(0, options_load(&self->options, &newer.known));
+	newer.added = 1;
+	EXPECT_EQ(-E2BIG, options_load(&self->options, &newer.known));
+}
+
+/* Reads the rows "| `name` | `default` |" of the manual's table. */
+TEST_F(options, the_manual_has_every_default)
+{
+	FILE *manual = fopen("Documentation/settings.md", "r");
+	struct ucx1_options from_manual;
+	char line[512], name[64], text[64];
+
+	ASSERT_NE(NULL, manual);
+	memset(&from_manual, 0xff, sizeof(from_manual));
+	from_manual.size = sizeof(from_manual);
+	memset(from_manual.device, 0, sizeof(from_manual.device));
+	while (fgets(line, sizeof(line), manual)) {
+		if (sscanf(line, "| `%63[^`]` | `%63[^`]`", name, text) == 2)
+			EXPECT_EQ(0, ucx1_options_set(&from_manual, name, text));
+	}
+	fclose(manual);
+	EXPECT_EQ(0, memcmp(&from_manual, &self->options, sizeof(from_manual)));
+}
+
+TEST_HARNESS_MAIN
