@@ -3,8 +3,12 @@
 # What tests/run runs, and where.  A group is at most one boot.
 
 # The slowest come first, so that the last two end at about the same time.
-groups=(selftests-6.12 selftests-6.1 selftests-iommu model-6.12 model-6.1
-	hosts-6.12 hosts-6.1 runner unit)
+groups=(selftests-6.12 selftests-6.1 selftests-iommu model-6.12 model-6.1 runner)
+# A program for two hosts may switch one of them off, so it gets a boot of its own.
+for source in tests/selftests/hosts/*_test.c; do
+	groups+=(hosts-{6.12,6.1}-"$(basename "$source" _test.c)")
+done
+groups+=(unit)
 
 readonly GUEST_TIMEOUT=1200
 
@@ -53,8 +57,8 @@ describe_group()
 		in_guest "${machine[@]}"
 		;;
 	hosts-*)
-		add_suite tests/selftests/hosts
-		in_guest "${machine[@]}" --hosts 2
+		programs=("build/tests/selftests/hosts/${variant#*-}_test")
+		in_guest --kernel "${variant%%-*}" --hosts 2
 		;;
 	hardware)
 		programs=(tests/examples)

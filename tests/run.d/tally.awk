@@ -72,13 +72,17 @@ program != "" && /^(not )?ok( |$)/ {
 	next
 }
 
+/^# host [0-9]+: / { other_hosts = other_hosts $0 "\n" }
+
 { output = output $0 "\n" }
 
 END {
 	if (program != "")
 		finish("")
+	output = other_hosts output
 	if (status)
 		fail("the run ended with status " status)
+	output = ""
 	count = split(programs, expected, " ")
 	for (i = 1; i <= count; i++)
 		if (!(expected[i] in started))
