@@ -24,6 +24,8 @@ struct scenario {
 extern const char *transport; /* "rc" or "dc" */
 void report(const char *name, double value);
 double now_ms(void);
+/* The number that follows @key, on the first line that starts with it. */
+double read_number(const char *path, const char *key);
 uint64_t adapter_counter(const char *name);
 void set_command_delay(unsigned int us);
 

@@ -2,6 +2,7 @@
 /* Runs one scenario in a lab guest, and prints a line "LIBRARY.TRANSPORT.NAME VALUE" a figure. */
 #include <err.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -30,6 +31,22 @@ double now_ms(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+double read_number(const char *path, const char *key)
+{
+	FILE *file = fopen(path, "r");
+	char line[256];
+
+	if (!file)
+		err(1, "%s", path);
+	while (fgets(line, sizeof(line), file)) {
+		if (!strncmp(line, key, strlen(key))) {
+			fclose(file);
+			return strtod(line + strlen(key), NULL);
+		}
+	}
+	errx(1, "%s has no %s", path, key);
 }
 
 uint64_t adapter_counter(const char *name)

@@ -94,6 +94,11 @@ END {
 	row("ms until noticed, RC", "rc.death_ms", 1, "<=", 10)
 	row("ms until noticed, DC", "dc.death_ms", 1, "<=", 10)
 
+	# Probes are 1.9 to 2.5 s apart at random, so two counts may differ by two exchanges.
+	print "Control packets between two idle hosts in 30 s"
+	row("1 endpoint", "dc.idle_one")
+	row("1,000 endpoints", "dc.idle_many", 0, "<=", known("ucx1.dc.idle_one") + 4)
+
 	printf "\n%d targets met, %d missed\n", verdicts["met"], verdicts["MISSED"]
 	exit missing > 0
 }

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What an endpoint that has been used, and is idle now, takes of memory. */
 #include <err.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -14,21 +12,9 @@
 /* Enough for the pools of buffers and queues to reach their working size. */
 #define WARM_UP 100
 
-/* Reads a line such as "VmPin:  12 kB". */
 static double read_bytes(const char *path, const char *key)
 {
-	FILE *file = fopen(path, "r");
-	char line[256];
-
-	if (!file)
-		err(1, "%s", path);
-	while (fgets(line, sizeof(line), file)) {
-		if (!strncmp(line, key, strlen(key))) {
-			fclose(file);
-			return strtod(line + strlen(key), NULL) * 1024;
-		}
-	}
-	errx(1, "%s has no %s", path, key);
+	return read_number(path, key) * 1024;
 }
 
 /* Rings are the kernel's pages, and show only as pinned. */

@@ -14,6 +14,7 @@ const struct scenario library_scenarios[] = {
 	{ "calls", measure_calls },
 	{ "scaling", measure_scaling },
 	{ "memory", measure_memory },
+	{ "liveness", measure_liveness },
 	{ 0 },
 };
 

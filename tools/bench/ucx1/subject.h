@@ -15,5 +15,6 @@ void greet(struct ucx1_worker *worker, struct ucx1_ep *ep);
 void measure_calls(void);
 void measure_scaling(void);
 void measure_memory(void);
+void measure_liveness(void);
 
 #endif
