@@ -38,6 +38,7 @@ int channel_create(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queu
 	channel->qpn = queue->qpn;
 	channel->id = queue->id;
 	waitq_init(&channel->room);
+	waitq_init(&channel->claimants);
 	list_init(&channel->leased_entry);
 	list_init(&channel->batch_entry);
 	list_init(&channel->trouble_entry);
@@ -213,8 +214,10 @@ void channel_retire(struct ucx1_worker *worker, struct channel *channel, uint32_
 
 	waitq_wake(worker, &channel->room);
 	waitq_wake(worker, &worker->cq_waiters);
-	if (channel->pool && sq_idle(&channel->sq))
+	if (channel->pool && sq_idle(&channel->sq)) {
+		waitq_wake(worker, &channel->claimants);
 		waitq_wake(worker, &channel->pool->waiters);
+	}
 }
 
 /* Nothing more is posted until progress has dealt with the channel. */
@@ -284,4 +287,5 @@ void channel_rewind(struct ucx1_worker *worker, struct channel *channel)
 	list_remove(&channel->batch_entry);
 	list_remove(&channel->trouble_entry);
 	waitq_dissolve(worker, &channel->room);
+	waitq_dissolve(worker, &channel->claimants);
 }

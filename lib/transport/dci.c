@@ -3,6 +3,9 @@
  * Every WQE on a DCI asks for a completion, so a DCI is free the moment it is
  * idle. It stays with its last endpoint until another wants it, which keeps a
  * steady sender on the fast path.
+ *
+ * Nothing orders two QPs, and an acknowledged put may not be in memory yet. So
+ * an endpoint that has put is tied to that DCI until a flush has confirmed it.
  */
 #include "transport/channel.h"
 #include "transport/dci.h"
@@ -55,6 +58,23 @@ void dci_release(struct ucx1_ep *ep)
 	}
 }
 
+/* The DCI that the endpoint has to go on using, if any. Parked work may hold a flush's read. */
+static struct channel *tied_to(const struct ucx1_ep *ep)
+{
+	struct channel *dci;
+
+	if (!(ep->flags & EP_HAD_DCI) || !(ep->unconfirmed || ep_has_parked(ep)))
+		return NULL;
+	dci = ep->worker->channels[ep->last_dci];
+	return dci && dci->pool == &ep->worker->pools[ep->pool] ? dci : NULL;
+}
+
+static bool is_idle(const struct channel *dci)
+{
+	return sq_idle(&dci->sq) && !dci->broken;
+}
+
+/* While the pool can grow, leaves a DCI to an endpoint that is tied to it. */
 static struct channel *find_idle(struct dci_pool *pool)
 {
 	for (uint32_t i = 0; i < pool->count; i++) {
@@ -63,53 +83,77 @@ static struct channel *find_idle(struct dci_pool *pool)
 		if (++pool->cursor >= pool->count)
 			pool->cursor = 0;
 		dci = pool->dcis[pool->cursor];
-		if (sq_idle(&dci->sq) && !dci->broken)
+		if (is_idle(dci) &&
+		    (pool->count == pool->limit || !dci->owner || !dci->owner->unconfirmed))
 			return dci;
 	}
 	return NULL;
 }
 
-static int refuse(struct ucx1_ep *ep, struct dci_pool *pool)
+static int refuse(struct ucx1_ep *ep, struct dci_pool *pool, struct waitq *waitq)
 {
 	pool->refused = true;
-	return ep_refuse(ep, &pool->waiters);
+	return ep_refuse(ep, waitq);
+}
+
+static bool is_served_from(const struct ucx1_ep *ep, const struct waitq *waitq)
+{
+	return ep->worker->serving == ep && ep->worker->serving_from == waitq;
+}
+
+static bool must_queue(const struct ucx1_ep *ep, const struct waitq *waitq)
+{
+	return !waitq_empty(waitq) && !is_served_from(ep, waitq);
+}
+
+/* Claimants have been through the pool's line, so neither kind of waiter starves the other. */
+static int choose(struct ucx1_ep *ep, struct dci_pool *pool, struct channel **result)
+{
+	struct channel *dci = tied_to(ep);
+
+	if (must_queue(ep, &pool->waiters) && !(dci && is_served_from(ep, &dci->claimants)))
+		return refuse(ep, pool, &pool->waiters);
+	if (dci && (!is_idle(dci) || must_queue(ep, &dci->claimants)))
+		return refuse(ep, pool, &dci->claimants);
+
+	*result = dci ?: find_idle(pool);
+	if (!*result && pool->count < pool->limit) {
+		int err = create(ep, pool, result);
+
+		if (err && !pool->count)
+			return err;
+		if (err)
+			*result = find_idle(pool);
+	}
+	return *result ? 0 : refuse(ep, pool, &pool->waiters);
 }
 
 static int borrow(struct ucx1_ep *ep, struct dci_pool *pool)
 {
-	struct channel *dci;
+	struct channel *dci = NULL;
+	int err = choose(ep, pool, &dci);
 
-	if (!waitq_empty(&pool->waiters) &&
-	    !(ep->worker->serving == ep && ep->worker->serving_from == &pool->waiters))
-		return refuse(ep, pool);
-
-	dci = find_idle(pool);
-	if (!dci && pool->count < pool->limit) {
-		int err = create(ep, pool, &dci);
-
-		if (err && !pool->count)
-			return err;
-	}
-	if (!dci)
-		return refuse(ep, pool);
-
+	if (err)
+		return err;
 	if (dci->owner)
 		dci_release(dci->owner);
 	dci->owner = ep;
 	dci->borrowed_at = dci->sq.head;
 	dci->quota_start = dci->sq.head;
 	ep->channel = dci;
+	ep->last_dci = dci->id;
+	ep->flags |= EP_HAD_DCI;
 	pool->refused = false;
 	return 0;
 }
 
-/* An endpoint keeps to one DCI while it has work outstanding, which keeps that in order. */
+/* An endpoint keeps to one DCI, which keeps its work in order. */
 static int share(struct ucx1_ep *ep, struct dci_pool *pool)
 {
 	uint32_t choice = handle_index(ep->handle) % pool->limit;
 	struct channel *dci;
 
-	if (ep->shared_ops)
+	if (ep->channel)
 		return 0;
 	if (choice >= pool->count) {
 		int err = create(ep, pool, &dci);
@@ -122,9 +166,10 @@ static int share(struct ucx1_ep *ep, struct dci_pool *pool)
 	return 0;
 }
 
-static bool has_quota(const struct ucx1_worker *worker)
+/* Under any policy, or a claimant could starve while other DCIs are idle. */
+static bool has_quota(const struct ucx1_worker *worker, const struct channel *dci)
 {
-	return worker->options.dci_policy == UCX1_DCI_DCS_QUOTA;
+	return worker->options.dci_policy == UCX1_DCI_DCS_QUOTA || !waitq_empty(&dci->claimants);
 }
 
 int dci_acquire(struct ucx1_ep *ep)
@@ -137,10 +182,10 @@ int dci_acquire(struct ucx1_ep *ep)
 		return share(ep, pool);
 	if (!dci)
 		return borrow(ep, pool);
-	if (!has_quota(worker) || dci->sq.head - dci->quota_start < worker->options.dci_quota)
+	if (!has_quota(worker, dci) || dci->sq.head - dci->quota_start < worker->options.dci_quota)
 		return 0;
 
-	if (waitq_empty(&pool->waiters) && !pool->refused) {
+	if (waitq_empty(&pool->waiters) && waitq_empty(&dci->claimants) && !pool->refused) {
 		dci->quota_start = dci->sq.head;
 		return 0;
 	}
@@ -155,7 +200,7 @@ void dci_limit_fast_path(const struct ucx1_worker *worker, struct channel *dci)
 {
 	uint32_t end = dci->quota_start + worker->options.dci_quota;
 
-	if (has_quota(worker) && (int32_t)(end - dci->fast_end) < 0)
+	if (has_quota(worker, dci) && (int32_t)(end - dci->fast_end) < 0)
 		dci->fast_end = end;
 }
 

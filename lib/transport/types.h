@@ -122,6 +122,7 @@ struct channel {
 	struct dci_pool *pool; /* NULL for RC */
 	struct fifo ops;
 	struct waitq room;
+	struct waitq claimants; /* can use no other DCI */
 	struct list leased_entry;
 	struct list batch_entry;
 	struct list trouble_entry; /* broken, or owes a grant */
@@ -162,6 +163,7 @@ enum ep_flags {
 	EP_ASKED = 1 << 8, /* for credits */
 	EP_CLOSING = 1 << 9,
 	EP_GRANT = 1 << 10, /* the library's own, for one grant; not in the table */
+	EP_HAD_DCI = 1 << 11, /* last_dci is valid */
 };
 
 struct ucx1_ep {
@@ -188,6 +190,7 @@ struct ucx1_ep {
 	uint32_t shared_ops; /* outstanding on a shared DCI */
 	uint16_t max_message;
 	uint16_t credit_round;
+	uint16_t last_dci; /* a queue id */
 	uint8_t pool;
 };
 
