@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Once warm, sending, receiving and polling need neither the kernel nor the allocator. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "common/rig.h"
+#include "kselftest_harness.h"
+
+#define ROUNDS 100
+#define MAX_SPINS 50000000
+
+/* Shared with the sealed process, which cannot print. */
+struct report {
+	long syscall;
+	int line;
+	uint64_t messages;
+	bool finished;
+};
+
+static struct report *report;
+
+#define REQUIRE(condition)                       \
+	do {                                     \
+		if (!(condition)) {              \
+			report->line = __LINE__; \
+			_exit(EXIT_FAILURE);     \
+		}                                \
+	} while (0)
+
+/* WAIT_FOR() looks at the clock and yields. */
+#define SPIN_UNTIL(condition)                                              \
+	do {                                                               \
+		for (unsigned int spins = 0; !(condition); spins++)        \
+			REQUIRE(progress_all() >= 0 && spins < MAX_SPINS); \
+	} while (0)
+
+/* clang-format off */
+FIXTURE(sealed) {};
+
+FIXTURE_VARIANT(sealed)
+{
+	const char *settings;
+};
+
+FIXTURE_VARIANT_ADD(sealed, rc) { RC };
+FIXTURE_VARIANT_ADD(sealed, dcs_quota) { DCS_QUOTA };
+FIXTURE_VARIANT_ADD(sealed, rand) { RAND };
+/* clang-format on */
+
+FIXTURE_SETUP(sealed)
+{
+	fixture_begin();
+	report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		      0);
+	ASSERT_NE(MAP_FAILED, report);
+	report->syscall = -1;
+}
+
+FIXTURE_TEARDOWN(sealed)
+{
+	fixture_end();
+}
+
+static void note_syscall(int signal, siginfo_t *info, void *context)
+{
+	report->syscall = info->si_syscall;
+	_exit(EXIT_FAILURE);
+}
+
+static void seal(void)
+{
+	struct sigaction action = { .sa_sigaction = note_syscall, .sa_flags = SA_SIGINFO };
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+	};
+	struct sock_fprog program = { ARRAY_SIZE(filter), filter };
+
+	if (sigaction(SIGSYS, &action, NULL) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
+		FAIL("cannot install a seccomp filter: %m");
+}
+
+static void count_message(void *arg, const struct ucx1_message *message)
+{
+	REQUIRE(message->length == 100);
+	report->messages++;
+}
+
+/* Rings fill, credits run out, and two endpoints take turns with one DCI. */
+static void run_traffic(const struct rig *rigs)
+{
+	uint64_t messages = report->messages + ROUNDS * PUT_SHORT;
+	uint64_t adds = rig_word(rigs, 1000) + ROUNDS;
+	struct ucx1_completion completion = {};
+	int result;
+
+	for (int round = 0; round < ROUNDS; round++) {
+		const struct rig *rig = &rigs[round / 10 % 2];
+
+		for (enum form form = 0; form < FORMS; form++) {
+			struct transfer transfer = { form, 0, 100, 2 };
+
+			SPIN_UNTIL((result = rig_transfer(rig, &transfer, &completion)) != -EAGAIN);
+			REQUIRE(result >= 0);
+		}
+		REQUIRE(!ucx1_ep_fence(rig->ep));
+		SPIN_UNTIL(rig_add(rig, 1000, &completion) == UCX1_IN_PROGRESS);
+	}
+	REQUIRE(ucx1_ep_flush(rigs[0].ep, 0, &completion) >= 0);
+	REQUIRE(ucx1_ep_flush(rigs[1].ep, 0, &completion) >= 0);
+	SPIN_UNTIL(!completion.count && report->messages == messages);
+	REQUIRE(!completion.status && rig_word(rigs, 1000) == adds);
+}
+
+static void run_sealed(struct child *parent, void *settings)
+{
+	struct rig rigs[2];
+	size_t allocated;
+
+	drop_privileges(8 << 20);
+	rigs[0] = rig_open("%s dci_count=1 window=16", (const char *)settings);
+	rigs[1] = rig_sibling(&rigs[0]);
+	MUST(ucx1_am_set_handler(rigs[0].receiver->worker, RIG_ID, count_message, NULL));
+	run_traffic(rigs);
+	run_traffic(rigs);
+	/* The kernel may still have news of the connections. */
+	progress_for(20);
+	allocated = mallinfo2().uordblks;
+
+	seal();
+	run_traffic(rigs);
+	for (int i = 0; i < 10000; i++)
+		progress_all();
+	REQUIRE(mallinfo2().uordblks == allocated);
+	report->finished = true;
+	/* Shows that the filter was in force. */
+	syscall(SYS_getppid);
+}
+
+TEST_F(sealed, message_path_makes_no_system_call)
+{
+	struct child child = child_start(run_sealed, (void *)variant->settings);
+
+	child_wait(&child);
+	EXPECT_EQ(0, report->line);
+	EXPECT_EQ(SYS_getppid, report->syscall);
+	EXPECT_EQ(3 * ROUNDS * PUT_SHORT, report->messages);
+	EXPECT_TRUE(report->finished);
+}
+
+TEST_HARNESS_MAIN
