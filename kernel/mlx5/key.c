@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Memory keys with a fixed page list, which no WQE can change. */
-#include <linux/random.h>
 #include <rdma/ib_umem.h>
 
 #include "compat.h"
@@ -44,8 +43,8 @@ static int finish_key(struct ucx1_mlx5_context *mctx, struct key_command *cmd,
 {
 	void *mkc = MLX5_ADDR_OF(create_mkey_in, cmd->in, memory_key_mkey_entry);
 	u32 out[MLX5_ST_SZ_DW(create_mkey_out)] = {};
-	/* Indices are reused, so this is what stops most stale keys. */
-	u8 variant = get_random_u8();
+	/* Indices are reused. A count, unlike chance, never repeats any of the last 255 keys. */
+	u8 variant = atomic_inc_return(&mctx->device->key_count);
 	int err;
 
 	MLX5_SET(mkc, mkc, lr, 1);

@@ -18,6 +18,7 @@ struct ucx1_mlx5_device {
 	struct notifier_block notifier;
 	spinlock_t lock; /* @waiters */
 	struct list_head waiters;
+	atomic_t key_count;
 	int eqn;
 	u8 atomic_mode; /* 0 without atomics */
 };
