@@ -121,7 +121,7 @@ void ucx1_queue_describe(const struct ucx1_queue *queue, struct ucx1_ioc_queue *
 
 struct ucx1_rc_params ucx1_queue_rc_params(const struct ucx1_queue *queue)
 {
-	return (struct ucx1_rc_params){
+	return (struct ucx1_rc_params) {
 		.qpn = queue->qpn,
 		.psn = queue->psn,
 		.mtu = queue->ctx->mtu,

@@ -134,7 +134,7 @@ static void become_ready_if_connected(struct ucx1_ep *ep)
 	    ((ep->flags & EP_PAIRED) && !ep->peer_tag) || ((ep->flags & EP_RC) && !ep->channel))
 		return;
 	ep->stage = STAGE_READY;
-	ep_wake(ep);
+	ep_wake_for_parked(ep);
 }
 
 /* Subscribes to the peer's death, and connects what has to be. It does not wait. */

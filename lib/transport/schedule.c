@@ -31,7 +31,7 @@ void waitq_dissolve(struct ucx1_worker *worker, struct waitq *waitq)
 
 static void end_pause(struct timer *timer)
 {
-	ep_wake(container_of(timer, struct backlog, pause)->ep);
+	ep_wake_for_parked(container_of(timer, struct backlog, pause)->ep);
 }
 
 /* Makes one if there is none. NULL without memory. */
@@ -123,6 +123,14 @@ void ep_wake(struct ucx1_ep *ep)
 		return;
 	list_move_last(&worker->ready.waiters, &ep->backlog->wait_entry);
 	waitq_wake(worker, &worker->ready);
+}
+
+/* For parked work that can go now: it may hold the very thing that the line waits for. */
+void ep_wake_for_parked(struct ucx1_ep *ep)
+{
+	if (ep->backlog)
+		list_remove(&ep->backlog->wait_entry);
+	ep_wake(ep);
 }
 
 int ep_join_line(struct ucx1_ep *ep, struct ucx1_pending *item)

@@ -39,6 +39,7 @@ void ep_end_backlog(struct ucx1_ep *ep, int status);
 int ep_refuse(struct ucx1_ep *ep, struct waitq *blocker);
 int ep_join_line(struct ucx1_ep *ep, struct ucx1_pending *item);
 void ep_wake(struct ucx1_ep *ep);
+void ep_wake_for_parked(struct ucx1_ep *ep);
 int schedule_run(struct ucx1_worker *worker);
 
 #endif
