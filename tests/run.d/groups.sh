@@ -15,11 +15,16 @@ readonly GUEST_TIMEOUT=1200
 # add_suite DIRECTORY: going by the sources shows a program that was not built.
 add_suite()
 {
-	local source
+	local source last=()
 
 	for source in "$1"/*_test.c; do
-		programs+=("build/${source%.c}")
+		case $source in
+		# If this one fails, it may leave no adapter for the others.
+		*/device_loss_test.c) last+=("build/${source%.c}") ;;
+		*) programs+=("build/${source%.c}") ;;
+		esac
 	done
+	programs+=("${last[@]}")
 }
 
 # in_guest OPTION...
