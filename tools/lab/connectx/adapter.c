@@ -218,6 +218,9 @@ static bool transfer(CxAdapter *cx, uint64_t address, void *data, size_t size,
     /* RAM only: a transfer that hit a register would re-enter the model. */
     const MemTxAttrs attrs = { .memory = true };
 
+    if (cx->halted) {
+        return false;
+    }
     if (pci_dma_rw(cx->pci, address, data, size, direction, attrs)) {
         return cx_refuse(cx, "DMA %s of %zu bytes at 0x%" PRIx64 " faulted",
                          direction == DMA_DIRECTION_TO_DEVICE ? "read" :

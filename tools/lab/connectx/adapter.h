@@ -61,6 +61,7 @@ struct CxObject {
 
 typedef struct CxCounters {
     uint64_t commands;
+    uint64_t serial_commands;
     uint64_t doorbells;
     uint64_t blueflame_doorbells;
     uint64_t dma_reads;
@@ -82,10 +83,15 @@ typedef struct CxCounters {
 
 typedef struct CxKnobs {
     uint64_t link_up;
+    uint64_t link_cut;
+    uint64_t lid;
+    uint64_t command_delay_us;
     uint64_t completion_delay_us;
     uint64_t placement_delay_us;
     uint64_t pause;
     uint64_t fail_command;
+    uint64_t fatal;
+    uint64_t power_off;
 } CxKnobs;
 
 struct CxAdapter {
@@ -98,12 +104,15 @@ struct CxAdapter {
     uint32_t next_id[CX_TYPES];
 
     uint64_t command_queue;
+    bool halted;                /* by a fatal error */
     bool initialized;
     bool host_order_atomics;
     uint8_t description[64];
     uint32_t gsi_qpn;           /* the QP that is number 1 on the wire */
     uint64_t dc_sessions;
 
+    GQueue late_commands;
+    QEMUTimer *command_timer;
     GQueue late_cqes;
     QEMUTimer *cqe_timer;
     GQueue late_writes;

@@ -49,6 +49,12 @@ typedef enum CxDelivery {
     CX_DELIVERY_BAD_TYPE = 0x10,
 } CxDelivery;
 
+typedef struct CxLateCommand {
+    unsigned slot;
+    int64_t rung;
+    uint64_t depth;             /* its place in the longest chain up to it */
+} CxLateCommand;
+
 static const CxHandler *const tables[] = {
     cx_mkey_handlers, cx_qp_handlers, cx_dct_handlers, cx_rmp_handlers,
     cx_cq_handlers, cx_eq_handlers, cx_umem_handlers, cx_uar_handlers,
@@ -226,9 +232,56 @@ static void run_slot(CxAdapter *cx, unsigned index)
     }
 }
 
+void cx_cmdif_release_due(CxAdapter *cx)
+{
+    CxLateCommand *late;
+
+    while ((late = g_queue_peek_head(&cx->late_commands))) {
+        int64_t due = late->rung + cx->knobs.command_delay_us * SCALE_US;
+
+        if (due > cx_now()) {
+            timer_mod_anticipate_ns(cx->command_timer, due);
+            return;
+        }
+        cx->counters.serial_commands = late->depth;
+        run_slot(cx, late->slot);
+        g_free(g_queue_pop_head(&cx->late_commands));
+    }
+}
+
 void cx_cmdif_doorbell(CxAdapter *cx, uint32_t slots)
 {
     for (; slots; slots &= slots - 1) {
-        run_slot(cx, ctz32(slots));
+        CxLateCommand *late = g_new(CxLateCommand, 1);
+
+        *late = (CxLateCommand) {
+            ctz32(slots), cx_now(), cx->counters.serial_commands + 1,
+        };
+        g_queue_push_tail(&cx->late_commands, late);
     }
+    cx_cmdif_release_due(cx);
+}
+
+void cx_cmdif_abandon(CxAdapter *cx)
+{
+    while (cx->late_commands.length) {
+        g_free(g_queue_pop_head(&cx->late_commands));
+    }
+}
+
+static void command_timer(void *opaque)
+{
+    cx_cmdif_release_due(opaque);
+    cx_fabric_run();
+}
+
+void cx_cmdif_init(CxAdapter *cx)
+{
+    cx->command_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, command_timer, cx);
+}
+
+void cx_cmdif_cleanup(CxAdapter *cx)
+{
+    cx_cmdif_abandon(cx);
+    timer_free(cx->command_timer);
 }

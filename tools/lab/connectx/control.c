@@ -9,7 +9,9 @@
  */
 #include "qemu/osdep.h"
 #include "qapi/error.h"
+#include "cmdif.h"
 #include "control.h"
+#include "health.h"
 #include "placement.h"
 #include "port.h"
 #include "requester.h"
@@ -20,6 +22,8 @@ OBJECT_DECLARE_SIMPLE_TYPE(CxControl, CONNECTX_CONTROL)
 #define CONTROL_DEVICE_ID 0xc0c5
 #define ROWS 64
 #define MAX_DELAY_US (600 * 1000 * 1000)
+/* run.d/verdict.sh knows this status. */
+#define EXIT_POWERED_OFF 80
 
 /* Little-endian, and accessed eight bytes at a time. */
 typedef struct CxRow {
@@ -56,6 +60,14 @@ static void latency_changed(CxAdapter *cx)
     cx_fabric_latency_changed();
 }
 
+/* An orderly shutdown would let the guest and its adapters run on a little. */
+static void power_off(CxAdapter *cx)
+{
+    if (cx->knobs.power_off) {
+        _exit(EXIT_POWERED_OFF);
+    }
+}
+
 static void add(CxControl *control, const char *prefix,
                 const CxSetting *setting)
 {
@@ -79,6 +91,7 @@ static void add_all(CxControl *control, CxAdapter *cx)
 {
     const CxSetting settings[] = {
         COUNTER(commands),
+        COUNTER(serial_commands),
         COUNTER(doorbells),
         COUNTER(blueflame_doorbells),
         COUNTER(dma_reads),
@@ -96,14 +109,24 @@ static void add_all(CxControl *control, CxAdapter *cx)
         COUNTER(refusals),
         COUNTER(free_mkeys),
         /* Resetting goes in this order: end the faults, then let work go. */
+        KNOB(power_off, 1, 0, power_off),
+        KNOB(fatal, 1, 0, cx_health_knob_changed),
         KNOB(fail_command, UINT64_MAX),
         FABRIC(drop_next, UINT64_MAX),
         FABRIC(drop_acks, UINT64_MAX),
         FABRIC(drop_ud, UINT64_MAX),
         FABRIC(drop_every, UINT64_MAX, 0, restart_pattern),
+        FABRIC(repeat_next, UINT64_MAX),
+        FABRIC(repeat_ud, UINT64_MAX),
+        FABRIC(repeat_every, UINT64_MAX, 0, restart_pattern),
         FABRIC(reorder, UINT32_MAX, 0, restart_pattern),
         FABRIC(reorder_us, MAX_DELAY_US, 500),
+        FABRIC(reorder_ud, 1),
+        FABRIC(late_ud, UINT64_MAX),
+        KNOB(lid, CX_MAX_UNICAST_LID, cx->port.lid, cx_port_lid_changed),
+        KNOB(link_cut, 1, 0, cx_port_link_changed),
         KNOB(link_up, 1, 1, cx_port_link_changed),
+        KNOB(command_delay_us, MAX_DELAY_US, 0, cx_cmdif_release_due),
         KNOB(placement_delay_us, MAX_DELAY_US, 0, cx_placement_release_due),
         KNOB(completion_delay_us, MAX_DELAY_US, 0, cx_cq_release_due),
         FABRIC(delay_us, MAX_DELAY_US, 0, latency_changed),

@@ -6,8 +6,6 @@
 #include "eq.h"
 
 #define INDEX_MASK 0xffffff
-#define PORT_DOWN 1
-#define PORT_ACTIVE 4
 #define QUEUE_TYPE_SQ 2
 
 typedef struct CxEqe {
@@ -62,7 +60,7 @@ static void deliver(CxEq *eq)
         cx_poke(cx, address, eqe, offsetof(CxEqe, owner));
         cx_poke(cx, address + offsetof(CxEqe, owner), &eqe->owner, 1);
     }
-    if (eq->armed && unread(eq)) {
+    if (eq->armed && unread(eq) && !cx->halted) {
         eq->armed = false;
         msix_notify(cx->pci, eq->vector);
     }
@@ -106,11 +104,11 @@ void cx_event_command(CxAdapter *cx, unsigned slot)
     });
 }
 
-void cx_event_port(CxAdapter *cx)
+void cx_event_port(CxAdapter *cx, CxPortChange change)
 {
     broadcast(cx, &(CxEqe) {
         .type = CX_EVENT_PORT,
-        .subtype = cx->port.up ? PORT_ACTIVE : PORT_DOWN,
+        .subtype = change,
         .port = CX_PORT_NUMBER << 4,
     });
 }

@@ -25,11 +25,17 @@ typedef enum CxCqError {
     CX_CQ_ACCESS_ERROR = 2,
 } CxCqError;
 
+typedef enum CxPortChange {
+    CX_PORT_DOWN = 1,
+    CX_PORT_ACTIVE = 4,
+    CX_PORT_NEW_LID = 6,
+} CxPortChange;
+
 typedef struct CxEq CxEq;
 
 bool cx_event_is_wanted(CxAdapter *cx, CxEvent event);
 void cx_event_command(CxAdapter *cx, unsigned slot);
-void cx_event_port(CxAdapter *cx);
+void cx_event_port(CxAdapter *cx, CxPortChange change);
 /* An event about a QP, SQ, RMP or DCT. */
 void cx_event_queue(const CxObject *queue, CxEvent event);
 void cx_event_cq_error(const CxObject *cq, CxCqError error);

@@ -5,14 +5,17 @@
 #include "qemu/bswap.h"
 #include "qemu/timer.h"
 #include "fabric.h"
+#include "trunk.h"
 
 /* Two different bytes, so that a swapped or truncated LID goes nowhere. */
 #define FIRST_LID 0x0102
+#define LIDS_PER_HOST 16
 #define GUID_BASE 0x0200c0c500000000ULL
 #define LINK_LOCAL_PREFIX 0xfe80000000000000ULL
 
 typedef struct CxTransit {
     int64_t due;
+    bool loose;                 /* its own flow may overtake it */
     CxPacket *packet;
     QTAILQ_ENTRY(CxTransit) link;
 } CxTransit;
@@ -25,6 +28,7 @@ static struct {
     QEMUTimer *timer;
     GRand *jitter;
     uint64_t since_drop;
+    uint64_t since_repeat;
     const CxTransit *delivering;
 } fabric;
 
@@ -40,6 +44,29 @@ static CxPort *find_port(uint16_t lid)
     return port;
 }
 
+static bool is_free(uint16_t lid)
+{
+    return lid && lid <= CX_MAX_UNICAST_LID && !find_port(lid) &&
+           !cx_trunk_reaches(lid);
+}
+
+static bool passes(const CxPort *port)
+{
+    return port->up && !port->cut;
+}
+
+static void announce_ports(void)
+{
+    g_autoptr(GArray) lids = g_array_sized_new(false, false, sizeof(uint16_t),
+                                               LIDS_PER_HOST);
+    CxPort *port;
+
+    QLIST_FOREACH(port, &fabric.ports, link) {
+        g_array_append_val(lids, port->lid);
+    }
+    cx_trunk_announce((uint16_t *)lids->data, lids->len);
+}
+
 static void fabric_timer(void *opaque)
 {
     cx_fabric_run();
@@ -47,15 +74,17 @@ static void fabric_timer(void *opaque)
 
 bool cx_fabric_attach(CxPort *port, Error **errp)
 {
+    uint16_t first = FIRST_LID + cx_trunk_host() * LIDS_PER_HOST;
+
     if (!fabric.timer) {
         QTAILQ_INIT(&fabric.transit);
         fabric.timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, fabric_timer, NULL);
         fabric.jitter = g_rand_new_with_seed(0);
     }
-    for (uint16_t lid = FIRST_LID; !port->lid; lid++) {
-        port->lid = find_port(lid) ? 0 : lid;
+    for (uint16_t lid = first; !port->lid; lid++) {
+        port->lid = is_free(lid) ? lid : 0;
     }
-    if (port->lid > CX_MAX_UNICAST_LID || find_port(port->lid)) {
+    if (!is_free(port->lid)) {
         error_setg(errp, "LID 0x%x is taken or is not unicast", port->lid);
         return false;
     }
@@ -63,12 +92,29 @@ bool cx_fabric_attach(CxPort *port, Error **errp)
         port->guid = GUID_BASE | port->lid;
     }
     QLIST_INSERT_HEAD(&fabric.ports, port, link);
+    announce_ports();
     return true;
 }
 
 void cx_fabric_detach(CxPort *port)
 {
     QLIST_REMOVE(port, link);
+    announce_ports();
+}
+
+bool cx_fabric_has_ports(void)
+{
+    return !QLIST_EMPTY(&fabric.ports);
+}
+
+bool cx_fabric_move(CxPort *port, uint16_t lid)
+{
+    if (!is_free(lid)) {
+        return false;
+    }
+    port->lid = lid;
+    announce_ports();
+    return true;
 }
 
 void cx_port_gid(const CxPort *port, uint8_t *gid)
@@ -103,6 +149,20 @@ static bool should_lose(const CxPacket *packet)
     return count_down(&knobs->drop_next);
 }
 
+static bool should_repeat(const CxPacket *packet)
+{
+    CxFabricKnobs *knobs = &cx_fabric_knobs;
+
+    if (knobs->repeat_every && ++fabric.since_repeat >= knobs->repeat_every) {
+        fabric.since_repeat = 0;
+        return true;
+    }
+    if (packet->transport == CX_TRANSPORT_UD && count_down(&knobs->repeat_ud)) {
+        return true;
+    }
+    return count_down(&knobs->repeat_next);
+}
+
 static int64_t arrival_time(void)
 {
     const CxFabricKnobs *knobs = &cx_fabric_knobs;
@@ -130,6 +190,17 @@ static bool same_flow(const CxPacket *a, const CxPacket *b)
     return a->source_lid == b->source_lid && a->source_qpn == b->source_qpn;
 }
 
+static void loosen_datagram(CxTransit *transit)
+{
+    CxFabricKnobs *knobs = &cx_fabric_knobs;
+
+    transit->loose = knobs->reorder_ud;
+    if (count_down(&knobs->late_ud)) {
+        transit->due += knobs->reorder_us * SCALE_US;
+        transit->loose = true;
+    }
+}
+
 static void enqueue(CxPacket *packet)
 {
     CxTransit *transit = g_new0(CxTransit, 1);
@@ -137,8 +208,12 @@ static void enqueue(CxPacket *packet)
 
     transit->packet = packet;
     transit->due = arrival_time();
+    if (packet->transport == CX_TRANSPORT_UD) {
+        loosen_datagram(transit);
+    }
     QTAILQ_FOREACH_REVERSE(ahead, &fabric.transit, link) {
-        if (ahead->due <= transit->due || same_flow(ahead->packet, packet)) {
+        if (ahead->due <= transit->due ||
+            (!ahead->loose && same_flow(ahead->packet, packet))) {
             transit->due = MAX(transit->due, ahead->due);
             QTAILQ_INSERT_AFTER(&fabric.transit, ahead, transit, link);
             return;
@@ -150,13 +225,18 @@ static void enqueue(CxPacket *packet)
 bool cx_fabric_send(CxPort *port, CxPacket *packet)
 {
     const CxPort *destination = find_port(packet->to.lid);
+    bool reachable = destination ? passes(destination) :
+                                   cx_trunk_reaches(packet->to.lid);
 
-    if (!port->up || !destination || !destination->up || should_lose(packet)) {
+    if (!passes(port) || !reachable || should_lose(packet)) {
         g_free(packet);
         return false;
     }
     packet->source_lid = port->lid;
     cx_port_gid(port, packet->source_gid);
+    if (should_repeat(packet)) {
+        enqueue(g_memdup2(packet, cx_packet_bytes(packet)));
+    }
     enqueue(packet);
     return true;
 }
@@ -174,7 +254,9 @@ void cx_fabric_run(void)
             return;
         }
         QTAILQ_REMOVE(&fabric.transit, transit, link);
-        if (port && port->up) {
+        if (!port) {
+            cx_trunk_send(transit->packet);
+        } else if (passes(port)) {
             fabric.delivering = transit;
             port->receive(port, transit->packet);
             fabric.delivering = NULL;
@@ -184,10 +266,20 @@ void cx_fabric_run(void)
     }
 }
 
+void cx_fabric_arrive(const CxPacket *packet)
+{
+    CxPort *port = find_port(packet->to.lid);
+
+    if (port && passes(port)) {
+        port->receive(port, packet);
+        cx_fabric_run();
+    }
+}
+
 /* The same knobs then give the same losses and the same jitter. */
 void cx_fabric_restart_pattern(void)
 {
-    fabric.since_drop = 0;
+    fabric.since_drop = fabric.since_repeat = 0;
     g_rand_set_seed(fabric.jitter, cx_fabric_knobs.reorder);
 }
 

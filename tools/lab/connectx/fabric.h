@@ -14,6 +14,7 @@ struct CxPort {
     uint16_t lid;
     uint64_t guid;
     bool up;
+    bool cut;                   /* it passes nothing, whatever its state */
     void (*receive)(CxPort *port, const CxPacket *packet);
     QLIST_ENTRY(CxPort) link;
 };
@@ -23,9 +24,14 @@ typedef struct CxFabricKnobs {
     uint64_t drop_acks;
     uint64_t drop_ud;
     uint64_t drop_every;
+    uint64_t repeat_next;
+    uint64_t repeat_ud;
+    uint64_t repeat_every;
     uint64_t delay_us;
     uint64_t reorder;
     uint64_t reorder_us;
+    uint64_t reorder_ud;
+    uint64_t late_ud;
 } CxFabricKnobs;
 
 extern CxFabricKnobs cx_fabric_knobs;
@@ -33,6 +39,9 @@ extern CxFabricKnobs cx_fabric_knobs;
 /* Assigns a LID and a GUID to a port that has none. */
 bool cx_fabric_attach(CxPort *port, Error **errp);
 void cx_fabric_detach(CxPort *port);
+bool cx_fabric_has_ports(void);
+/* False if the LID is taken or is not unicast. */
+bool cx_fabric_move(CxPort *port, uint16_t lid);
 void cx_port_gid(const CxPort *port, uint8_t *gid);
 
 /*
@@ -42,6 +51,8 @@ void cx_port_gid(const CxPort *port, uint8_t *gid);
  */
 bool cx_fabric_send(CxPort *port, CxPacket *packet);
 void cx_fabric_run(void);
+/* Delivers a packet from another guest, whose knobs have acted on it. */
+void cx_fabric_arrive(const CxPacket *packet);
 
 void cx_fabric_restart_pattern(void);
 void cx_fabric_latency_changed(void);

@@ -9,6 +9,7 @@
 #include "cmdif.h"
 #include "control.h"
 #include "cq.h"
+#include "health.h"
 #include "placement.h"
 #include "port.h"
 #include "uar.h"
@@ -35,6 +36,8 @@ OBJECT_DECLARE_SIMPLE_TYPE(CxDevice, CONNECTX)
 #define REG_CLOCK_LOW 0x1004
 #define REG_HEALTH_COUNTER 0x1010
 #define SEGMENT_SIZE 0x4000
+/* In REG_QUEUE_LOW, where mlx5_core's health poll looks for it. */
+#define INTERFACE_DISABLED (1 << 8)
 
 struct CxDevice {
     PCIDevice parent_obj;
@@ -55,13 +58,15 @@ static uint32_t read_segment(CxDevice *device, hwaddr address)
     case REG_QUEUE_HIGH:
         return queue >> 32;
     case REG_QUEUE_LOW:
-        return queue | CX_LOG_COMMAND_SLOTS << 4 | CX_LOG_COMMAND_STRIDE;
+        return queue | (device->adapter.halted ? INTERFACE_DISABLED : 0) |
+               CX_LOG_COMMAND_SLOTS << 4 | CX_LOG_COMMAND_STRIDE;
     case REG_CLOCK_HIGH:
         return cx_now() >> 32;
     case REG_CLOCK_LOW:
         return cx_now();
     case REG_HEALTH_COUNTER:
-        return ++device->health_counter;
+        device->health_counter += !device->adapter.halted;
+        return device->health_counter;
     default:
         /* Not initializing, and nothing in the health buffer. */
         return 0;
@@ -77,6 +82,7 @@ static void write_segment(CxAdapter *cx, hwaddr address, uint32_t value)
     case REG_QUEUE_LOW:
         cx->command_queue = deposit64(cx->command_queue, 0, 32,
                                       ROUND_DOWN(value, BIT(CX_PAGE_SHIFT)));
+        cx_health_restart(cx);
         break;
     case REG_COMMAND_DOORBELL:
         cx_cmdif_doorbell(cx, value);
@@ -104,6 +110,11 @@ static void bar_write(void *opaque, hwaddr address, uint64_t value,
 {
     CxDevice *device = opaque;
 
+    /* Only a new command queue gets the attention of a halted adapter. */
+    if (device->adapter.halted && address != REG_QUEUE_HIGH &&
+        address != REG_QUEUE_LOW) {
+        return;
+    }
     if (address < SEGMENT_SIZE && size == 4) {
         write_segment(&device->adapter, address, bswap32(value));
     } else {
@@ -145,6 +156,7 @@ static void connectx_realize(PCIDevice *pci, Error **errp)
                           TYPE_CONNECTX, BIT(CX_LOG_BAR_SIZE));
     pci_register_bar(pci, 0, PCI_BASE_ADDRESS_MEM_TYPE_64 |
                              PCI_BASE_ADDRESS_MEM_PREFETCH, &device->bar);
+    cx_cmdif_init(cx);
     cx_cq_init(cx);
     cx_placement_init(cx);
     pstrcpy((char *)cx->description, sizeof(cx->description),
@@ -166,6 +178,7 @@ static void connectx_exit(PCIDevice *pci)
     cx_adapter_reset(cx);
     cx_placement_cleanup(cx);
     cx_cq_cleanup(cx);
+    cx_cmdif_cleanup(cx);
     msix_uninit_exclusive_bar(pci);
     cx_port_cleanup(cx);
     cx_adapter_cleanup(cx);
@@ -173,7 +186,11 @@ static void connectx_exit(PCIDevice *pci)
 
 static void connectx_reset(DeviceState *dev)
 {
-    cx_adapter_reset(&CONNECTX(dev)->adapter);
+    CxAdapter *cx = &CONNECTX(dev)->adapter;
+
+    cx_cmdif_abandon(cx);
+    cx_adapter_reset(cx);
+    cx_health_restart(cx);
 }
 
 static void connectx_instance_init(Object *object)

@@ -61,9 +61,24 @@ void cx_port_cleanup(CxAdapter *cx)
 
 void cx_port_link_changed(CxAdapter *cx)
 {
+    cx->port.cut = cx->knobs.link_cut || cx->halted;
     if (cx->port.up != cx->knobs.link_up) {
         cx->port.up = cx->knobs.link_up;
-        cx_event_port(cx);
+        cx_event_port(cx, cx->port.up ? CX_PORT_ACTIVE : CX_PORT_DOWN);
+    }
+}
+
+void cx_port_lid_changed(CxAdapter *cx)
+{
+    if (cx->knobs.lid == cx->port.lid) {
+        return;
+    }
+    if (cx_fabric_move(&cx->port, cx->knobs.lid)) {
+        cx_event_port(cx, CX_PORT_NEW_LID);
+    } else {
+        cx_refuse(cx, "lab control: LID 0x%" PRIx64 " is not free",
+                  cx->knobs.lid);
+        cx->knobs.lid = cx->port.lid;
     }
 }
 

@@ -8,5 +8,6 @@
 bool cx_port_init(CxAdapter *cx, Error **errp);
 void cx_port_cleanup(CxAdapter *cx);
 void cx_port_link_changed(CxAdapter *cx);
+void cx_port_lid_changed(CxAdapter *cx);
 
 #endif

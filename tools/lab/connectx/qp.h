@@ -41,6 +41,7 @@ typedef struct CxSendState {
     bool probing;               /* one packet at a time, until it has */
     bool rnr_wait;
     int64_t deadline;           /* 0 if nothing is awaited */
+    uint64_t trunk_mark;
 
     uint64_t session;
     uint32_t session_psn;

@@ -2,12 +2,14 @@
 /* The sending side: executing WQEs, and recovering from loss. */
 #include "qemu/osdep.h"
 #include "requester.h"
+#include "trunk.h"
 #include "umr.h"
 
 /* Packets in flight for one QP. */
 #define WINDOW 256
 #define ACK_INTERVAL 64
 #define ACK_TIMEOUT_UNIT_NS 4096LL
+#define SLOW_PEER_POLL_NS SCALE_MS
 #define RNR_RETRY_FOREVER 7
 #define QKEY_FROM_CONTEXT BIT(31)
 
@@ -28,6 +30,7 @@ static void set_deadline(CxQp *qp, int64_t delay)
 static void restart_ack_timeout(CxQp *qp)
 {
     qp->send.deadline = 0;
+    qp->send.trunk_mark = 0;
     if (qp->ack_timeout && qp->send.acked < qp->send.sent) {
         set_deadline(qp, ACK_TIMEOUT_UNIT_NS << qp->ack_timeout);
     }
@@ -506,6 +509,12 @@ static void send_timer(void *opaque)
     }
     if (send->deadline > cx_now()) {
         timer_mod(qp->send_timer, send->deadline);
+        return;
+    }
+    /* A real adapter answers however busy its host is; a QEMU may not. */
+    if (!send->rnr_wait &&
+        cx_trunk_is_behind(qp->peer.lid, &send->trunk_mark)) {
+        set_deadline(qp, SLOW_PEER_POLL_NS);
         return;
     }
     send->deadline = 0;
