@@ -49,7 +49,8 @@ write_job()
 	local environment=(
 		"PATH=$checkout/build/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 		HOME=/root TMPDIR=/run/tmp
-		"LAB_CACHE=$cache" "LAB_HOST=$host" "LAB_KERNEL=$kernel" "LAB_MODULE=$module"
+		"LAB_CACHE=$cache" "LAB_HOST=$host" "LAB_HOSTS=$hosts"
+		"LAB_KERNEL=$kernel" "LAB_MODULE=$module"
 	)
 
 	for name in "${!UCX1_@}" "${!UCX_@}"; do
@@ -60,7 +61,7 @@ write_job()
 	[[ ! /dev/fd/$caller_stdout -ef /dev/fd/2 ]] || merge_output=1
 
 	declare -p command environment directory merge_output \
-		nics labctl load_module module dependencies
+		host hosts nics labctl load_module module dependencies
 }
 
 # pack_initramfs GUEST_DIRECTORY HOST_INDEX

@@ -34,7 +34,12 @@ add_board()
 		-append "$(kernel_command_line)"
 		-fsdev 'local,id=host,path=/,readonly=on,security_model=none,multidevs=remap'
 	)
-	((!count)) || qemu+=(-icount 'shift=0,sleep=off')
+	if ((count && hosts == 1)); then
+		qemu+=(-icount 'shift=0,sleep=off')
+	elif ((count)); then
+		# Skipping idle time would make every wait for another guest time out.
+		qemu+=(-icount 'shift=0,sleep=on')
+	fi
 	# The IOMMU has to precede the devices.
 	((!iommu)) || qemu+=(-device 'intel-iommu,intremap=on')
 	qemu+=(-device 'virtio-9p-pci,fsdev=host,mount_tag=host')
@@ -48,7 +53,7 @@ add_channels()
 	qemu+=(
 		-chardev "file,id=console,path=$directory/kernel.log,append=on" -serial chardev:console
 		# Without ioeventfd, a write has reached its file when it returns.
-		-device 'virtio-serial-pci,max_ports=4,ioeventfd=off'
+		-device 'virtio-serial-pci,max_ports=5,ioeventfd=off'
 	)
 	for name in stdout stderr verdict; do
 		qemu+=(
@@ -70,37 +75,60 @@ add_adapters()
 	done
 }
 
-# follow PID FILE: copy FILE as it grows, until PID has ended.
+# follow HOST NAME: copy one of a guest's files as it grows, until it stops.
 follow()
 {
-	exec tail -c +1 -f -s 0.1 --pid "$1" "$2"
+	local tail=(tail -c +1 -f -s 0.1 --pid "${machines[$1]}" "${guests[$1]}/$2") prefix=
+
+	((hosts > 1)) || exec "${tail[@]}"
+	((!$1)) || prefix="# host $1: "
+	exec "$lab/run.d/label" "$work/output.lock" "$prefix" < <(exec "${tail[@]}")
 }
 
-# run_machine GUEST_DIRECTORY: sets machine_status.
-run_machine()
+# start_machine HOST: adds to machines.
+start_machine()
 {
-	local qemu=("$qemu_binary") machine output
+	local qemu=("$qemu_binary") guest=${guests[$1]}
 
-	add_board "$1"
-	add_channels "$1"
+	add_board "$guest"
+	add_channels "$guest"
+	if ((hosts > 1)); then
+		add_gate "$guest"
+		add_network "$1"
+	fi
 	add_adapters
-	touch "$1"/{kernel.log,stdout,stderr,verdict,qemu.log}
+	touch "$guest"/{kernel.log,stdout,stderr,verdict,qemu.log}
 
 	# The parent-death signal stops QEMU even if this script is killed outright.
 	setpriv --pdeathsig TERM timeout --foreground --kill-after 5 "$timeout" \
-		"${qemu[@]}" </dev/null &>>"$1/qemu.log" &
-	machine=$!
-	follow "$machine" "$1/stdout" &
-	output=$!
-	follow "$machine" "$1/stderr" >&2 &
-	if ((verbose)); then
-		follow "$machine" "$1/kernel.log" >&2 &
-		follow "$machine" "$1/qemu.log" >&2 &
+		"${qemu[@]}" </dev/null &>>"$guest/qemu.log" &
+	machines+=($!)
+}
+
+# Sets machine_statuses.
+run_machines()
+{
+	local machines=() outputs=() host
+
+	for host in "${!guests[@]}"; do
+		start_machine "$host"
+		follow "$host" stdout &
+		outputs+=($!)
+		follow "$host" stderr >&2 &
+		if ((verbose)); then
+			follow "$host" kernel.log >&2 &
+			follow "$host" qemu.log >&2 &
+		fi
+	done
+	if ((hosts > 1)); then
+		keep_in_step &
 	fi
 
-	# With nobody left to read the output, stop as a command in a pipeline does.
-	wait "$output" || exit
-	machine_status=0
-	wait "$machine" || machine_status=$?
+	for host in "${!guests[@]}"; do
+		# With nobody left to read the output, stop as a command in a pipeline does.
+		wait "${outputs[host]}" || exit
+		machine_statuses[host]=0
+		wait "${machines[host]}" || machine_statuses[host]=$?
+	done
 	wait
 }

@@ -25,6 +25,7 @@ usage()
 
 	  --kernel 6.1|6.12       guest kernel (6.12)
 	  --nic ib                kind of adapter: ConnectX on InfiniBand
+	  --hosts N               number of guests on one fabric, 1 to 16 (1)
 	  --nics N                number of adapters, 0 to 4 (1)
 	  --nic-option KEY=VALUE  set a property of each adapter; repeatable
 	  --cpus N                number of vCPUs, 1 to 16 (1)
@@ -76,10 +77,11 @@ check_options()
 	for option in "${nic_options[@]}"; do
 		[[ $option =~ ^[[:alnum:]_.-]+= ]] ||
 			die "--nic-option takes KEY=VALUE, not '$option'"
+		[[ $hosts == 1 || ! $option =~ ^(lid|guid)= ]] ||
+			die "--nic-option $option would give several hosts one address"
 	done
 
 	[[ $nic == ib ]] || die "--nic $nic is not supported; only --nic ib is"
-	((hosts == 1)) || die "--hosts $hosts is not supported; only one guest is"
 	((!count || cpus == 1)) || die "--count needs one vCPU, not --cpus $cpus"
 	((${#command[@]})) || die "no command given; try --help"
 }

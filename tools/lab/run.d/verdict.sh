@@ -2,11 +2,15 @@
 # shellcheck shell=bash
 # Whether a run counts.  The guest has to say so, in lines of its own channel:
 #
+#   ready, idle    it waits for the other guests, before and after the command
 #   exit STATUS    the command has ended
 #   fail REASON    something is wrong with the guest
 #   done           every check has run
 #
 # so that a guest which dies or falls silent has failed.
+
+# QEMU's status after the knob power_off.
+readonly POWERED_OFF=80
 
 kernel_complaints='^\[[ 0-9.]+\] +(WARNING:|BUG[: ]|kernel BUG|Oops|general protection fault'
 kernel_complaints+='|Kernel panic|UBSAN:|watchdog: BUG|INFO: task .* blocked|rcu: INFO:'
@@ -24,11 +28,12 @@ console_excerpt()
 	grep -aE -m 1 -B 30 -A 90 "$kernel_complaints" "$1" || tail -n 40 "$1"
 }
 
+# show_logs GUEST_DIRECTORY TITLE_PREFIX
 show_logs()
 {
 	((!verbose)) || return 0
-	console_excerpt "$1/kernel.log" | show_log "kernel log (--verbose shows all)"
-	tail -n 40 "$1/qemu.log" | show_log "QEMU and adapter log (--verbose shows all)"
+	console_excerpt "$1/kernel.log" | show_log "${2}kernel log (--verbose shows all)"
+	tail -n 40 "$1/qemu.log" | show_log "${2}QEMU and adapter log (--verbose shows all)"
 }
 
 # Print each reason why the run does not count.
@@ -40,11 +45,23 @@ list_failures()
 
 	if timed_out; then
 		echo "timed out after $timeout seconds"
+	elif ((machine_status == POWERED_OFF)); then
+		any_guest_stayed_on || echo "every guest was powered off, so none gave a verdict"
 	elif ((machine_status)); then
 		echo "QEMU failed with status $machine_status"
 	elif ! grep -qx 'done' "$1/verdict"; then
 		echo "the guest stopped without a verdict"
 	fi
+}
+
+any_guest_stayed_on()
+{
+	local status
+
+	for status in "${machine_statuses[@]}"; do
+		((status == POWERED_OFF)) || return 0
+	done
+	return 1
 }
 
 timed_out()
@@ -53,21 +70,36 @@ timed_out()
 	((machine_status == 124 || (machine_status == 137 && SECONDS >= timeout)))
 }
 
-# judge GUEST_DIRECTORY: returns the run's status.
+# judge_guest HOST: sets lab_status and command_status, unless another has.
+judge_guest()
+{
+	local guest=${guests[$1]} machine_status=${machine_statuses[$1]}
+	local failures failure status who=
+
+	((hosts == 1)) || who="host $1: "
+	mapfile -t failures < <(list_failures "$guest")
+	status=$(sed -n 's/^exit //p' "$guest/verdict")
+	((command_status)) || command_status=${status:-0}
+	# A failing command is no failure of the lab: its streams stay its own.
+	[[ ${#failures[@]} -gt 0 ]] || return 0
+
+	show_logs "$guest" "$who"
+	[[ -z $status ]] || say "${who}the command exited with status $status, but the run failed:"
+	for failure in "${failures[@]}"; do
+		say "$who$failure"
+	done
+	((!lab_status)) || return 0
+	lab_status=$EXIT_LAB
+	! timed_out || lab_status=$EXIT_TIMEOUT
+}
+
+# Returns the run's status.
 judge()
 {
-	local failures failure status
+	local lab_status=0 command_status=0 host
 
-	mapfile -t failures < <(list_failures "$1")
-	status=$(sed -n 's/^exit //p' "$1/verdict")
-	# A failing command is no failure of the lab: its streams stay its own.
-	[[ ${#failures[@]} -gt 0 ]] || return "$status"
-
-	show_logs "$1"
-	[[ -z $status ]] || say "the command exited with status $status, but the run failed:"
-	for failure in "${failures[@]}"; do
-		say "$failure"
+	for host in "${!guests[@]}"; do
+		judge_guest "$host"
 	done
-	timed_out && return "$EXIT_TIMEOUT"
-	return "$EXIT_LAB"
+	return $((lab_status ? lab_status : command_status))
 }
