@@ -16,11 +16,12 @@ static int grow(struct ucx1_worker *worker, struct bounce_pool *pool)
 {
 	size_t align = _Alignof(struct bounce);
 	size_t stride = sizeof(struct bounce) + (pool->size + align - 1) / align * align;
-	size_t count = pool->count ? pool->count : larger(FIRST_GROWTH / stride, 1);
+	size_t count = larger(FIRST_GROWTH / stride, 1);
 	struct ucx1_mem *mem;
 	int err;
 
-	count = smaller(count, pool->limit - pool->count);
+	if (pool->count && pool->count < pool->limit)
+		count = smaller(pool->count, pool->limit - pool->count);
 	if (pool->count && !memory_can_spare(worker, count * stride))
 		return -ENOMEM;
 	err = memory_allocate(worker, count * stride, "making bounce buffers", &mem);
@@ -39,14 +40,19 @@ static int grow(struct ucx1_worker *worker, struct bounce_pool *pool)
 
 int bounce_get(struct ucx1_ep *ep, struct bounce_pool *pool, struct bounce **buffer)
 {
-	if (!pool->free && pool->count < pool->limit) {
+	/* Peers that have stopped may hold every buffer, so an idle endpoint can exceed the limit. */
+	bool idle = !ep_busy(ep) && !ep_has_parked(ep);
+
+	if (!idle && must_queue(ep, &pool->waiters))
+		return ep_refuse(ep, &pool->waiters);
+	if (!pool->free && (pool->count < pool->limit || idle)) {
 		int err = grow(ep->worker, pool);
 
 		if (err && !pool->count)
 			return err;
 		/* Make do with what there is, instead of asking the kernel on every send. */
 		if (err)
-			pool->limit = pool->count;
+			pool->limit = smaller(pool->limit, pool->count);
 	}
 	if (!pool->free)
 		return ep_refuse(ep, &pool->waiters);

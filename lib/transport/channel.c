@@ -209,8 +209,11 @@ void channel_retire(struct ucx1_worker *worker, struct channel *channel, uint32_
 
 	worker->cq_free += (int32_t)(end - channel->sq.tail);
 	channel->sq.tail = end;
-	while ((op = channel_take_op(channel, end)))
+	while ((op = channel_take_op(channel, end))) {
+		if (op->ep->backlog)
+			op->ep->backlog->refusals = 0;
 		item_finish(worker, &op->node, 0);
+	}
 
 	waitq_wake(worker, &channel->room);
 	waitq_wake(worker, &worker->cq_waiters);

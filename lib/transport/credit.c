@@ -7,6 +7,7 @@
 #include "transport/credit.h"
 #include "transport/endpoint.h"
 #include "transport/message.h"
+#include "transport/op.h"
 #include "transport/post.h"
 #include "transport/schedule.h"
 
@@ -104,24 +105,41 @@ int credit_obtain(struct ucx1_ep *ep)
 	return ep_refuse(ep, NULL);
 }
 
+/* The request goes ahead of the items in line, which wait for its answer. */
 void credit_repeat(struct timer *timer)
 {
 	struct backlog *backlog = container_of(timer, struct backlog, credit_timer);
+	struct op *op = item_op(backlog->line.first);
 	struct ucx1_ep *ep = backlog->ep;
-	struct ucx1_worker *worker = ep->worker;
 
 	/* No message is left to send, and nothing may follow the close. */
 	if ((ep->flags & EP_CLOSING) && !backlog->line.first)
 		return;
-
-	/* The request goes ahead of the items in line, which wait for its answer. */
-	worker->serving = ep;
-	worker->serving_from = &worker->pools[ep->pool].waiters;
-	if (ep->stage == STAGE_READY && !send_request(ep))
-		backlog->credit_repeats++;
-	worker->serving_from = NULL;
-	worker->serving = NULL;
 	wait_for_grant(ep);
+	if (ep->stage != STAGE_READY || (op && op->kind == OP_CREDIT))
+		return;
+
+	op = op_create(ep, OP_CREDIT, NULL);
+	if (!op)
+		return;
+	fifo_insert(&backlog->line, NULL, &op->node);
+	ep->fast = NULL;
+	ep_wake(ep);
+}
+
+int credit_post_repeat(struct op *op)
+{
+	struct ucx1_ep *ep = op->ep;
+	int err = 0;
+
+	/* The grant may have come while this waited. */
+	if (ep->flags & EP_ASKED) {
+		err = send_request(ep);
+		ep->backlog->credit_repeats += !err;
+	}
+	if (!err)
+		op_destroy(ep->worker, op);
+	return err;
 }
 
 void credit_receive_grant(struct ucx1_worker *worker, uint64_t header)

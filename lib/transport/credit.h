@@ -10,6 +10,7 @@ void credit_init(struct ucx1_ep *ep);
 uint32_t credit_available(const struct ucx1_ep *ep);
 int credit_obtain(struct ucx1_ep *ep);
 void credit_repeat(struct timer *timer);
+int credit_post_repeat(struct op *op);
 void credit_receive_grant(struct ucx1_worker *worker, uint64_t header);
 
 /* grant.c: the receiver */

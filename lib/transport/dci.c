@@ -93,17 +93,8 @@ static struct channel *find_idle(struct dci_pool *pool)
 static int refuse(struct ucx1_ep *ep, struct dci_pool *pool, struct waitq *waitq)
 {
 	pool->refused = true;
-	return ep_refuse(ep, waitq);
-}
-
-static bool is_served_from(const struct ucx1_ep *ep, const struct waitq *waitq)
-{
-	return ep->worker->serving == ep && ep->worker->serving_from == waitq;
-}
-
-static bool must_queue(const struct ucx1_ep *ep, const struct waitq *waitq)
-{
-	return !waitq_empty(waitq) && !is_served_from(ep, waitq);
+	ep_refuse(ep, waitq);
+	return -EAGAIN;
 }
 
 /* Claimants have been through the pool's line, so neither kind of waiter starves the other. */
@@ -192,7 +183,11 @@ int dci_acquire(struct ucx1_ep *ep)
 	if (!sq_idle(&dci->sq))
 		return ep_refuse(ep, &dci->room);
 	dci_release(ep);
-	return borrow(ep, pool);
+	if (!waitq_empty(&pool->waiters) || !waitq_empty(&dci->claimants))
+		return borrow(ep, pool);
+	/* The other sender retries instead of queuing, so it needs a gap to find the DCI free. */
+	pool->refused = false;
+	return ep_refuse(ep, &worker->ready);
 }
 
 /* The owner comes back to dci_acquire() when its quota is spent. */

@@ -92,6 +92,8 @@ int marker_post(struct op *op)
 
 	if (op->kind == OP_GRANT)
 		err = grant_post(op);
+	else if (op->kind == OP_CREDIT)
+		err = credit_post_repeat(op);
 	else if (op->kind == OP_SWITCH || ep->unconfirmed)
 		err = post_read(op);
 	else if (ep_busy(ep))
@@ -112,11 +114,15 @@ static bool has_waiting_work(const struct ucx1_ep *ep)
 	       ep->worker->serving == ep;
 }
 
+static bool has_work(const struct ucx1_ep *ep)
+{
+	return has_waiting_work(ep) || ep_busy(ep) || (ep->unconfirmed && ep->stage != STAGE_FAILED);
+}
+
 /* Whether all is done, the callbacks included. */
 static bool is_quiet(const struct ucx1_ep *ep)
 {
-	return !has_waiting_work(ep) && !ep_busy(ep) && !ep->worker->finished.first &&
-	       (!ep->unconfirmed || ep->stage == STAGE_FAILED);
+	return !has_work(ep) && !ep->worker->finished.first;
 }
 
 static int start_marker(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_completion *completion)
@@ -171,6 +177,34 @@ EXPORT int ucx1_ep_flush(struct ucx1_ep *ep, unsigned int flags, struct ucx1_com
 	return flush(ep, completion);
 }
 
+/* Its close is its flush, and no operation may come after that. */
+static int follow_close(struct ucx1_ep *ep, struct ucx1_completion *completion)
+{
+	struct op *op = op_create(ep, OP_PLAIN, completion);
+
+	if (!op)
+		return fail_memory();
+	fifo_push(&ep->worker->close_followers, &op->node);
+	return op_started(op);
+}
+
+/* The endpoint's close has ended. */
+void ep_finish_close(struct ucx1_ep *ep, int status)
+{
+	struct ucx1_worker *worker = ep->worker;
+	struct ucx1_pending *item;
+	struct fifo others = {};
+
+	while ((item = fifo_pop(&worker->close_followers))) {
+		if (item_op(item)->ep == ep)
+			item_finish(worker, item, status);
+		else
+			fifo_push(&others, item);
+	}
+	worker->close_followers = others;
+	ep_destroy(ep);
+}
+
 EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion *completion)
 {
 	int result = worker_check(worker);
@@ -183,10 +217,10 @@ EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion 
 		struct ucx1_ep *ep = &worker->endpoints[index];
 		int err;
 
-		/* Its close is its flush, and no operation may come after that. */
-		if (ep->flags & EP_CLOSING)
-			continue;
-		err = flush(ep, completion);
+		if (!(ep->flags & EP_CLOSING))
+			err = flush(ep, completion);
+		else
+			err = follow_close(ep, completion);
 		if (err < 0 && result && completion && !completion->status)
 			completion->status = err;
 		if (err) {
@@ -234,7 +268,7 @@ EXPORT int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_com
 		return fail_handle("endpoint");
 
 	/* With nothing to cancel, the peer is told of an ordinary close. */
-	if ((flags & UCX1_CANCEL) && !is_quiet(ep))
+	if ((flags & UCX1_CANCEL) && has_work(ep))
 		ep_fail(ep, FAILURE_CANCELLED);
 	if (is_quiet(ep)) {
 		ep_destroy(ep);

@@ -6,6 +6,7 @@
 #include "transport/types.h"
 
 int marker_post(struct op *op);
+void ep_finish_close(struct ucx1_ep *ep, int status);
 void ep_finish_after_work(struct ucx1_ep *ep, struct ucx1_pending *item, int status);
 
 #endif

@@ -2,6 +2,7 @@
 #include "transport/bounce.h"
 #include "transport/credit.h"
 #include "transport/endpoint.h"
+#include "transport/flush.h"
 #include "transport/op.h"
 #include "transport/schedule.h"
 
@@ -75,7 +76,7 @@ static void conclude(struct ucx1_worker *worker, struct op *op, int status)
 			store_atomic_result(op);
 		break;
 	case OP_CLOSE:
-		ep_destroy(op->ep);
+		ep_finish_close(op->ep, status);
 		break;
 	case OP_SWITCH:
 		if (!status)

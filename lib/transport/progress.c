@@ -112,8 +112,9 @@ static int take_news(struct ucx1_worker *worker, uint32_t events)
 /* What has arrived is delivered before any endpoint fails. */
 static COLD int run_failures(struct ucx1_worker *worker)
 {
-	bool lost = __atomic_load_n(&worker->device.status->lost, __ATOMIC_ACQUIRE);
+	/* In this order: once the count is taken as seen, nothing would look again. */
 	uint32_t events = __atomic_load_n(worker->events, __ATOMIC_ACQUIRE);
+	bool lost = __atomic_load_n(&worker->device.status->lost, __ATOMIC_ACQUIRE);
 	int count = 0;
 
 	/* The kernel gives the reason for a queue's errors before it causes them. */

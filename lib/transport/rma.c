@@ -33,8 +33,9 @@ static int begin(struct ucx1_ep *ep, struct post *post, struct remote remote, si
 	if (err)
 		return err;
 
-	if (access == UCX1_MEM_REMOTE_READ && reading &&
-	    reading + remote.length > worker->options.read_budget)
+	if (access == UCX1_MEM_REMOTE_READ &&
+	    (must_queue(ep, &worker->read_waiters) ||
+	     (reading && reading + remote.length > worker->options.read_budget)))
 		return post_abandon(ep, post, ep_refuse(ep, &worker->read_waiters));
 	post->body = wqe_add_remote(post->body, remote.address, remote.rkey->key);
 	return 0;

@@ -22,6 +22,17 @@ static inline void waitq_wake(struct ucx1_worker *worker, struct waitq *waitq)
 	worker_nudge(worker);
 }
 
+static inline bool is_served_from(const struct ucx1_ep *ep, const struct waitq *waitq)
+{
+	return ep->worker->serving == ep && ep->worker->serving_from == waitq;
+}
+
+/* Whether others have waited longer for the resource. */
+static inline bool must_queue(const struct ucx1_ep *ep, const struct waitq *waitq)
+{
+	return !waitq_empty(waitq) && !is_served_from(ep, waitq);
+}
+
 /* Whether earlier work waits, which new work must not overtake. */
 static inline bool ep_has_line(const struct ucx1_ep *ep)
 {

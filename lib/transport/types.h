@@ -68,6 +68,7 @@ enum op_kind {
 	OP_FENCE,
 	OP_SWITCH, /* from DC to RC */
 	OP_GRANT,
+	OP_CREDIT, /* a repeated request */
 };
 
 /* Work that needs something done when it ends. A short send on its own channel needs none. */
@@ -283,6 +284,7 @@ struct ucx1_worker {
 	uint32_t endpoints_end;
 
 	struct fifo finished;
+	struct fifo close_followers; /* worker flushes that wait for an endpoint's close */
 	struct list runnable; /* waitqs */
 	struct waitq ready;
 	struct waitq cq_waiters;
