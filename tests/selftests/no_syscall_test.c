@@ -6,6 +6,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include <uapi/ucx1_ioctl.h>
+
 #include "common/rig.h"
 #include "kselftest_harness.h"
 
@@ -70,6 +72,13 @@ static void note_syscall(int signal, siginfo_t *info, void *context)
 	_exit(EXIT_FAILURE);
 }
 
+static void apply_filter(struct sock_filter *filter, size_t length)
+{
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog) { length, filter }))
+		FAIL("cannot install a seccomp filter: %m");
+}
+
 static void seal(void)
 {
 	struct sigaction action = { .sa_sigaction = note_syscall, .sa_flags = SA_SIGINFO };
@@ -79,11 +88,10 @@ static void seal(void)
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
 	};
-	struct sock_fprog program = { ARRAY_SIZE(filter), filter };
 
-	if (sigaction(SIGSYS, &action, NULL) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
-		FAIL("cannot install a seccomp filter: %m");
+	if (sigaction(SIGSYS, &action, NULL))
+		FAIL("sigaction: %m");
+	apply_filter(filter, ARRAY_SIZE(filter));
 }
 
 static void count_message(void *arg, const struct ucx1_message *message)
@@ -152,6 +160,40 @@ TEST_F(sealed, message_path_makes_no_system_call)
 	EXPECT_EQ(SYS_getppid, report->syscall);
 	EXPECT_EQ(3 * ROUNDS * PUT_SHORT, report->messages);
 	EXPECT_TRUE(report->finished);
+}
+
+static void forbid_resolving(void)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, UCX1_IOC(RESOLVE), 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EIO),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	apply_filter(filter, ARRAY_SIZE(filter));
+}
+
+/* One path serves endpoints to every worker of a host, and grants to them. */
+TEST(path_is_resolved_once_for_a_host)
+{
+	struct rig known = rig_open(DC " window=2"), rigs[2];
+	const struct address *to = &known.sender->address;
+	struct node *other = node_open(SMALL " " DC " window=2");
+	struct ucx1_ep *ep;
+
+	ep_open(other, to, 0);
+	forbid_resolving();
+	rigs[0] = rig_between(known.sender, other);
+	rigs[1] = rig_between(other, known.sender);
+	for (uint64_t i = 0; i < 20; i++)
+		POST(rig_send(&rigs[i % 2], i));
+	WAIT_FOR(rigs[0].inbox->count == 10 && rigs[1].inbox->count == 10);
+	/* This worker has never sent, so it has to ask. */
+	EXPECT_GT(0, ucx1_connect(known.receiver->worker, to->bytes, to->length, NULL, &ep));
+	fixture_end();
 }
 
 TEST_HARNESS_MAIN

@@ -46,11 +46,16 @@ TEST_F(ordering, flush_waits_for_placement)
 
 	NEED_LAB("place puts late");
 	rig = rig_open("%s", variant->settings);
-	put_unplaced(&rig, 0, 1);
-	ASSERT_EQ(0, rig_word(&rig, 0));
-	EXPECT_EQ(0, ep_flush(rig.ep));
-	EXPECT_EQ(1, rig_word(&rig, 0));
-	EXPECT_EQ(0, ucx1_ep_flush(rig.ep, 0, NULL));
+	/* New endpoints, while the pool of DCIs is still growing. */
+	for (uint64_t round = 1; round <= 4; round++) {
+		ep_open(rig.sender, &rig.receiver->address, 0);
+		rig.ep = ep_open(rig.sender, &rig.receiver->address, 0);
+		put_unplaced(&rig, 0, round);
+		ASSERT_EQ(round - 1, rig_word(&rig, 0));
+		EXPECT_EQ(0, ep_flush(rig.ep));
+		EXPECT_EQ(round, rig_word(&rig, 0));
+		EXPECT_EQ(0, ucx1_ep_flush(rig.ep, 0, NULL));
+	}
 }
 
 /* Other endpoints take the DCIs in between, so the flush or the get may go on another one. */
