@@ -30,7 +30,7 @@ void region_revoke(struct region *region)
 
 struct ucx1_iov region_iov(const struct region *region, size_t offset, size_t length)
 {
-	return (struct ucx1_iov){ region->bytes + offset, length, region->mem };
+	return (struct ucx1_iov) { region->bytes + offset, length, region->mem };
 }
 
 struct ucx1_rkey *key_unpack(const struct packed_key *packed)

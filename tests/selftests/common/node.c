@@ -101,7 +101,7 @@ static void note_error(struct ucx1_ep *ep, int error, void *user)
 
 struct ucx1_ep_options link_options(struct link *link, unsigned int flags)
 {
-	return (struct ucx1_ep_options){
+	return (struct ucx1_ep_options) {
 		.size = sizeof(struct ucx1_ep_options),
 		.flags = flags,
 		.on_error = note_error,
@@ -187,7 +187,7 @@ static void note_call(struct ucx1_completion *completion)
 
 struct ucx1_completion *request_init(struct request *request)
 {
-	*request = (struct request){ .completion.done = note_call };
+	*request = (struct request) { .completion.done = note_call };
 	return &request->completion;
 }
 

@@ -27,12 +27,12 @@ struct child child_start(void (*body)(struct child *parent, void *arg), void *ar
 		FAIL("fork: %m");
 	if (pid) {
 		close(sockets[1]);
-		return (struct child){ pid, sockets[0] };
+		return (struct child) { pid, sockets[0] };
 	}
 	close(sockets[0]);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	nodes_forget();
-	body(&(struct child){ 0, sockets[1] }, arg);
+	body(&(struct child) { 0, sockets[1] }, arg);
 	_exit(EXIT_SUCCESS);
 }
 
@@ -44,7 +44,7 @@ void child_send(struct child *child, const void *data, size_t length)
 
 static bool readable(int fd, int timeout_ms)
 {
-	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, timeout_ms) > 0;
+	return poll(&(struct pollfd) { .fd = fd, .events = POLLIN }, 1, timeout_ms) > 0;
 }
 
 bool child_has_sent(struct child *child)
@@ -96,8 +96,8 @@ void drop_privileges(size_t memlock)
 	int death_signal;
 
 	prctl(PR_GET_PDEATHSIG, &death_signal);
-	if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ memlock, memlock }) || setgroups(0, NULL) ||
-	    setgid(NOBODY) || setuid(NOBODY))
+	if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit) { memlock, memlock }) ||
+	    setgroups(0, NULL) || setgid(NOBODY) || setuid(NOBODY))
 		FAIL("cannot become an ordinary user: %m");
 	/* A change of user clears it. */
 	prctl(PR_SET_PDEATHSIG, death_signal);

@@ -156,7 +156,7 @@ int rig_transfer(const struct rig *rig, const struct transfer *transfer,
 		return ucx1_am_short(ep, RIG_ID, header, whole.buffer, whole.length);
 	case AM_SHORT_IOV:
 		for (size_t i = 0; i < count; i++)
-			plain[i] = (struct iovec){ iov[i].buffer, iov[i].length };
+			plain[i] = (struct iovec) { iov[i].buffer, iov[i].length };
 		return ucx1_am_short_iov(ep, RIG_ID, header, plain, count);
 	case AM_COPY:
 		return ucx1_am_copy(ep, RIG_ID, header, pack, &whole);
