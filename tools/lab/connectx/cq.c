@@ -153,7 +153,7 @@ static void write_cqe(CxCq *cq, const CxCompletion *completion)
 {
     bool solicited = completion->solicited || completion->syndrome;
 
-    if (cq->status) {
+    if (cq->status || cq->object.cx->halted) {
         return;
     }
     if (!has_room(cq)) {

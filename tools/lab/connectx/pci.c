@@ -65,8 +65,8 @@ static uint32_t read_segment(CxDevice *device, hwaddr address)
     case REG_CLOCK_LOW:
         return cx_now();
     case REG_HEALTH_COUNTER:
-        device->health_counter += !device->adapter.halted;
-        return device->health_counter;
+        /* Recovery waits for this to move before it restarts the adapter. */
+        return ++device->health_counter;
     default:
         /* Not initializing, and nothing in the health buffer. */
         return 0;
