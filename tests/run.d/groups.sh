@@ -3,7 +3,8 @@
 # What tests/run runs, and where.  A group is at most one boot.
 
 # The slowest come first, so that the last two end at about the same time.
-groups=(selftests-6.12 selftests-6.1 selftests-iommu model-6.12 model-6.1 runner)
+groups=(selftests-6.12 selftests-6.1 selftests-iommu model-6.12 model-6.1 fabric-6.12
+	fabric-6.1 runner)
 # A program for two hosts may switch one of them off, so it gets a boot of its own.
 for source in tests/selftests/hosts/*_test.c; do
 	groups+=(hosts-{6.12,6.1}-"$(basename "$source" _test.c)")
@@ -55,6 +56,10 @@ describe_group()
 		add_suite tests/lab
 		programs+=(tests/lab/stock)
 		in_guest "${machine[@]}" --no-module
+		;;
+	fabric-*)
+		programs=(tests/lab/hosts)
+		in_guest "${machine[@]}" --no-module --hosts 2
 		;;
 	selftests-*)
 		programs=(tests/examples)
