@@ -3,7 +3,8 @@
  * libucx1: RDMA messaging with the control plane in the kernel.
  *
  * A worker owns a port's queues; an endpoint leads from it to another worker.
- * One thread at a time may use a worker and everything made from it.
+ * Unless its threads setting says multi, one thread at a time may use a worker
+ * and everything made from it.
  *
  * A function that fails returns a negative errno, and ucx1_last_error() says
  * why. An operation has three other results:
@@ -41,6 +42,7 @@ extern "C" {
 #define UCX1_IOV_MAX 8 /* buffers in one operation, at most */
 #define UCX1_INLINE_MAX 48 /* unregistered bytes in a zero-copy message, at most */
 #define UCX1_ZCOPY_MAX (1U << 30) /* bytes in a zero-copy put or get, at most */
+#define UCX1_AM_HEADER_MAX 128 /* user header of ucx1_am_send(), at most */
 #define UCX1_PRIVATE_MAX 256 /* private data of a connection request, at most */
 
 struct ucx1_worker;
@@ -49,6 +51,7 @@ struct ucx1_mem;
 struct ucx1_rkey;
 struct ucx1_listener;
 struct ucx1_conn_request;
+struct ucx1_request;
 
 /* Why this thread's last call failed, and what to do about it. -EAGAIN leaves it alone. */
 const char *ucx1_last_error(void);
@@ -72,6 +75,12 @@ enum ucx1_doorbell {
 	UCX1_DOORBELL_BLUEFLAME,
 	UCX1_DOORBELL_BLUEFLAME_FENCED,
 	UCX1_DOORBELL_PLAIN,
+};
+
+enum ucx1_threads {
+	UCX1_THREADS_SINGLE,
+	UCX1_THREADS_SERIALIZED,
+	UCX1_THREADS_MULTI,
 };
 
 /* Documentation/settings.md gives the meaning, range and default of each. */
@@ -105,6 +114,12 @@ struct ucx1_options {
 	uint32_t rnr_retries;
 	uint32_t close_timeout;
 	uint32_t connect_timeout;
+	uint32_t threads;
+	uint32_t zcopy_threshold;
+	uint32_t rendezvous_threshold;
+	uint32_t unexpected_limit;
+	uint32_t cache_size;
+	uint32_t cache_entries;
 };
 
 /* Fills in the defaults, then what UCX1_* variables say. @size is sizeof(*options). */
@@ -186,6 +201,11 @@ struct ucx1_worker_info {
 	uint64_t grants_sent, grants_received, stale_grants;
 	uint64_t dci_resets;
 	uint64_t requeued; /* operations refused by a full receiver and sent again */
+
+	uint64_t unexpected_messages; /* tagged, and waiting for a receive */
+	uint64_t unexpected_bytes; /* payload held for the program, of every kind */
+	uint64_t cache_entries, cache_bytes; /* registered now, stale ones in use included */
+	uint64_t cache_hits, cache_misses, cache_evictions, cache_invalidations;
 };
 
 int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info *info);
@@ -216,6 +236,7 @@ struct ucx1_ep_options {
 	 *   -ETIMEDOUT     the peer's host or adapter does not answer
 	 *   -ENETRESET     a host restarted, or a port's address changed
 	 *   -EACCES        the peer's adapter refused a remote key
+	 *   -ECONNABORTED  another endpoint's error failed a DCI that they shared
 	 *   -ENODEV        the device is gone
 	 */
 	void (*on_error)(struct ucx1_ep *ep, int error, void *user);
@@ -423,6 +444,173 @@ struct ucx1_atomic {
 /* Atomic against other atomics through the same adapter, not against its host's CPUs. */
 int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
 		const struct ucx1_rkey *rkey, struct ucx1_completion *completion);
+
+/*
+ * Requests: data of any size, from any buffer. These calls never return
+ * -EAGAIN. With 0 the work is done, there is no request and no callback runs.
+ * With UCX1_IN_PROGRESS there is a request, which ends exactly once and which
+ * the program releases. If @request is NULL it is released for the program,
+ * and its callback still runs. @options may be NULL. Receives never return 0.
+ *
+ * A flush covers what requests have to send, but not a wait for the receiver.
+ * Closing an endpoint ends the requests that still wait on it.
+ */
+
+enum ucx1_datatype {
+	UCX1_CONTIGUOUS, /* @buffer has @length bytes */
+	UCX1_IOVEC, /* @buffer is @length struct iovec, which must outlive the request */
+	UCX1_PACKED, /* @length bytes go through @packer, which is given @buffer */
+};
+
+/* Each moves exactly @length bytes of the packed form, and must not call the library. */
+struct ucx1_packer {
+	void (*pack)(const void *buffer, size_t offset, void *to, size_t length);
+	void (*unpack)(void *buffer, size_t offset, const void *from, size_t length);
+};
+
+enum {
+	UCX1_SYNC = 1 << 0, /* a tagged send ends only once a receive has matched it */
+	UCX1_REPLY = 1 << 1, /* an active message brings an endpoint to answer on */
+	UCX1_WAIT_ALL = 1 << 2, /* a stream receive ends only when its buffer is full */
+};
+
+struct ucx1_request_options {
+	uint32_t size;
+	uint32_t flags;
+	uint32_t datatype; /* enum ucx1_datatype; puts and gets cannot be UCX1_PACKED */
+	uint32_t reserved;
+	void (*done)(struct ucx1_request *request, int status, void *user);
+	void *user;
+	const struct ucx1_packer *packer;
+	struct ucx1_mem *mem; /* covers the buffer of a put or get, which then bypasses the cache */
+	/* The program's own request: ucx1_request_size() bytes, aligned as by malloc(). */
+	void *storage;
+};
+
+/* Gives every request an area for the program. Only before the worker's first request. */
+int ucx1_worker_set_request_area(struct ucx1_worker *worker, size_t size,
+				 void (*init)(void *area), void (*cleanup)(void *area));
+/* With the area. The two callbacks run when a pooled request is made and freed, not per use. */
+size_t ucx1_request_size(struct ucx1_worker *worker);
+void *ucx1_request_area(struct ucx1_request *request);
+
+/* UCX1_IN_PROGRESS, 0 or the error: -ECANCELED, -EMSGSIZE if truncated, or the endpoint's. */
+int ucx1_request_status(struct ucx1_request *request);
+/* Progresses its worker and sleeps until the request ends, as ucx1_worker_wait() does. */
+int ucx1_request_wait(struct ucx1_request *request, int timeout_ms);
+
+enum ucx1_memory_type {
+	UCX1_MEMORY_HOST,
+};
+
+struct ucx1_request_info {
+	uint32_t size;
+	int32_t status;
+	uint64_t tag; /* that a tagged receive matched */
+	uint64_t length; /* bytes stored or sent so far */
+	uint64_t message_length; /* of the whole message, also if it was truncated */
+	uint32_t memory_type; /* enum ucx1_memory_type */
+	/* One line, with the protocol: inline, copied, zero-copy or rendezvous. */
+	char description[92];
+};
+
+int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_info *info);
+
+/*
+ * Ends with -ECANCELED: a tagged receive that has not matched; a receive of a
+ * claimed or active message; a stream receive, which keeps the bytes it has; a
+ * send, put or get that has posted nothing; a tagged send that the receiver
+ * confirms to be unmatched. Any other request ends as it would have.
+ */
+int ucx1_request_cancel(struct ucx1_request *request);
+
+enum {
+	UCX1_NO_CALLBACK = 1 << 0,
+};
+
+/* The work goes on if it has not ended, and its buffer stays in use until then. */
+int ucx1_request_release(struct ucx1_request *request, unsigned int flags);
+
+/* Tagged messages. Sends on one endpoint match in order, and so do receives. */
+
+int ucx1_tag_send(struct ucx1_ep *ep, const void *buffer, size_t length, uint64_t tag,
+		  const struct ucx1_request_options *options, struct ucx1_request **request);
+
+/* A message matches if its tag equals @tag in the bits of @mask. */
+struct ucx1_match {
+	uint64_t tag;
+	uint64_t mask;
+};
+
+int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t length,
+		     struct ucx1_match match, const struct ucx1_request_options *options,
+		     struct ucx1_request **request);
+
+/* A message that has arrived. Only the library makes these. */
+struct ucx1_incoming {
+	uint64_t tag; /* or the id of an active message */
+	size_t length;
+	const void *data; /* of an active message, if it is all here; else NULL */
+	const void *header; /* of an active message */
+	size_t header_length;
+	/* With UCX1_REPLY. If the program did not make it, it may close it or leave it. */
+	struct ucx1_ep *reply;
+};
+
+/*
+ * Finds the first unexpected message that matches, or returns -ENOMSG. Without
+ * @claim, *@message is valid until the worker's next call. With it, no other
+ * receive can match the message, and the program receives or releases it.
+ */
+int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, int claim,
+		   struct ucx1_incoming **message);
+/* Receives a claimed message, or an active one in its handler or later. Consumes @message. */
+int ucx1_incoming_receive(struct ucx1_incoming *message, void *buffer, size_t length,
+			  const struct ucx1_request_options *options,
+			  struct ucx1_request **request);
+/* In a handler: the message, with its header and data, now lives on as *@kept. */
+int ucx1_incoming_keep(struct ucx1_incoming *message, struct ucx1_incoming **kept);
+/* Drops a claimed or kept message. Its send ends without error. */
+int ucx1_incoming_release(struct ucx1_incoming *message);
+
+/* Active messages of any size. Their ids are apart from those of ucx1_am_short(). */
+
+struct ucx1_am {
+	uint32_t id; /* below UCX1_AM_IDS */
+	uint32_t header_length; /* at most UCX1_AM_HEADER_MAX */
+	const void *header; /* copied during the call */
+};
+
+/* A message that it neither keeps nor receives is dropped when it returns. */
+typedef void ucx1_am_receiver(void *arg, struct ucx1_incoming *message);
+
+int ucx1_am_set_receiver(struct ucx1_worker *worker, unsigned int id, ucx1_am_receiver *receiver,
+			 void *arg);
+int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length, const struct ucx1_am *am,
+		 const struct ucx1_request_options *options, struct ucx1_request **request);
+
+/* A byte stream each way between the two ends of a pair. What arrived outlasts a failure. */
+
+int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t length,
+		     const struct ucx1_request_options *options, struct ucx1_request **request);
+/* Ends when it has any bytes, unless UCX1_WAIT_ALL. ucx1_request_query() says how many. */
+int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
+			const struct ucx1_request_options *options, struct ucx1_request **request);
+
+/* Remote memory. A put ends when its buffer is free; a flush says that it has arrived. */
+
+struct ucx1_remote {
+	uint64_t address;
+	const struct ucx1_rkey *rkey; /* may be freed once the call has returned */
+};
+
+int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struct ucx1_remote to,
+	     const struct ucx1_request_options *options, struct ucx1_request **request);
+int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length, struct ucx1_remote from,
+	     const struct ucx1_request_options *options, struct ucx1_request **request);
+int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
+			struct ucx1_remote at, const struct ucx1_request_options *options,
+			struct ucx1_request **request);
 
 #ifdef __cplusplus
 }

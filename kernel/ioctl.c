@@ -25,6 +25,7 @@ union argument {
 	struct ucx1_ioc_adopt_endpoint adopt_endpoint;
 	struct ucx1_ioc_read_events read_events;
 	struct ucx1_ioc_arm arm;
+	struct ucx1_ioc_read_stale read_stale;
 };
 
 static int query_port(struct ucx1_context *ctx, union argument *arg)
@@ -129,6 +130,12 @@ static int register_region(struct ucx1_context *ctx, union argument *arg)
 static int deregister_region(struct ucx1_context *ctx, union argument *arg)
 {
 	return ucx1_region_destroy(ctx, arg->object.handle);
+}
+
+static int read_stale(struct ucx1_context *ctx, union argument *arg)
+{
+	ucx1_region_read_stale(ctx, &arg->read_stale);
+	return 0;
 }
 
 static int create_dci(struct ucx1_context *ctx, union argument *arg)
@@ -236,6 +243,7 @@ static const struct command {
 	COMMAND(READ_EVENTS, read_events, read_events, NEEDS_OPEN),
 	COMMAND(ARM, arm, arm, NEEDS_OPEN),
 	COMMAND(WAKE, wake, plain, NEEDS_NO_LOCK),
+	COMMAND(READ_STALE, read_stale, read_stale, NEEDS_OPEN),
 };
 
 static int run_command(struct ucx1_context *ctx, const struct command *command, union argument *arg)

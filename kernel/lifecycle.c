@@ -73,6 +73,8 @@ struct ucx1_context *ucx1_context_alloc(void)
 	ucx1_context_init_events(ctx);
 	INIT_WORK(&ctx->end_work, end_work);
 	INIT_LIST_HEAD(&ctx->retired_rings);
+	INIT_LIST_HEAD(&ctx->stale_regions);
+	spin_lock_init(&ctx->stale_lock);
 	xa_init_flags(&ctx->regions, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	xa_init_flags(&ctx->queues, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	ratelimit_state_init(&ctx->reset_limit, DCI_RESET_PERIOD, DCI_RESETS_PER_PERIOD);

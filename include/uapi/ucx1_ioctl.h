@@ -51,6 +51,7 @@ enum {
 	UCX1_CMD_READ_EVENTS,
 	UCX1_CMD_ARM,
 	UCX1_CMD_WAKE,
+	UCX1_CMD_READ_STALE,
 };
 
 #define UCX1_IOC(name) _IO(UCX1_IOC_TYPE, UCX1_CMD_##name)
@@ -105,6 +106,7 @@ struct ucx1_ioc_area {
  * @events: advances whenever there is something for the process to look at
  * @lost: 1 once the context's queues and keys are gone
  * @address_changes: advances when QUERY_ADDRESS has a new answer
+ * @stale_regions: advances before a watched region's mapping changes
  *
  * The kernel writes @events last, with release ordering.
  */
@@ -112,6 +114,7 @@ struct ucx1_ioc_status {
 	__u32 events;
 	__u32 lost;
 	__u32 address_changes;
+	__u32 stale_regions;
 };
 
 enum {
@@ -214,7 +217,8 @@ struct ucx1_ioc_plain {
  * UCX1_IOC(DEREGISTER) takes a region.
  *
  * UCX1_IOC(RESET_DCI) takes a queue id, discards the queue's work and starts
- * it again at index 0. If it fails with anything but EAGAIN, the DCI is gone.
+ * it again at index 0. If it fails with anything but EAGAIN, the DCI is gone,
+ * though its ring stays mapped and charged until the file is released.
  *
  * UCX1_IOC(ABORT_ENDPOINT) tells the other end and destroys the endpoint's RC
  * queue. UCX1_IOC(DESTROY_ENDPOINT) also frees the handle.
@@ -284,6 +288,8 @@ enum {
 	UCX1_REGION_REMOTE_READ = 1 << 1,
 	UCX1_REGION_REMOTE_WRITE = 1 << 2,
 	UCX1_REGION_REMOTE_ATOMIC = 1 << 3,
+	/* Report through READ_STALE when the range may map other pages. The key stays. */
+	UCX1_REGION_WATCH = 1 << 16,
 };
 
 /**
@@ -302,6 +308,18 @@ struct ucx1_ioc_register {
 	__aligned_u64 length;
 	__u32 out_handle;
 	__u32 out_key;
+};
+
+/**
+ * struct ucx1_ioc_read_stale - UCX1_IOC(READ_STALE)
+ * @size: sizeof(struct ucx1_ioc_read_stale)
+ * @out_count: entries filled; more may wait if all are
+ * @out_handles: watched regions that have gone stale; each is reported once
+ */
+struct ucx1_ioc_read_stale {
+	__u32 size;
+	__u32 out_count;
+	__u32 out_handles[30];
 };
 
 /**

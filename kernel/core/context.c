@@ -27,6 +27,8 @@ void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_news news)
 		WRITE_ONCE(page->lost, ctx->published.lost = 1);
 	if (news == UCX1_NEWS_ADDRESS)
 		WRITE_ONCE(page->address_changes, ++ctx->published.address_changes);
+	if (news == UCX1_NEWS_STALE)
+		WRITE_ONCE(page->stale_regions, ++ctx->published.stale_regions);
 	/* Pairs with the acquiring load in the library's progress call. */
 	smp_store_release(&page->events, ++ctx->published.events);
 	spin_unlock_irqrestore(&ctx->event_lock, flags);

@@ -10,7 +10,8 @@
  *   ucx1_wireup.lock         all wireup state of a port; never held across a
  *                            firmware command, so connections do not queue
  *   mmap_lock, then ucx1_mapping.lock
- *   ucx1_port.lock, ucx1_context.event_lock
+ *   ucx1_port.lock, ucx1_context.stale_lock
+ *   ucx1_context.event_lock
  */
 #ifndef UCX1_CORE_CONTEXT_H
 #define UCX1_CORE_CONTEXT_H
@@ -72,6 +73,8 @@ struct ucx1_context {
 	struct ucx1_ring *receive;
 
 	struct xarray regions;
+	spinlock_t stale_lock; /* @stale_regions; taken by MMU notifiers */
+	struct list_head stale_regions;
 	struct xarray queues;
 	bool ending; /* send rings now go to @retired_rings */
 	struct list_head retired_rings; /* under the xa_lock of @queues */
@@ -97,6 +100,7 @@ struct ucx1_context {
 enum ucx1_news {
 	UCX1_NEWS_EVENT,
 	UCX1_NEWS_ADDRESS,
+	UCX1_NEWS_STALE,
 	UCX1_NEWS_LOST,
 };
 

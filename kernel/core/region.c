@@ -22,7 +22,7 @@ static unsigned long pages_spanned(u64 address, u64 length)
 
 static int check_request(struct ucx1_context *ctx, const struct ucx1_ioc_register *cmd)
 {
-	if (cmd->access & ~KNOWN_ACCESS)
+	if (cmd->access & ~(KNOWN_ACCESS | UCX1_REGION_WATCH))
 		return -EOPNOTSUPP;
 	if ((cmd->access & REMOTE_CHANGES) && !(cmd->access & UCX1_REGION_LOCAL_WRITE))
 		return -EINVAL;
@@ -33,6 +33,78 @@ static int check_request(struct ucx1_context *ctx, const struct ucx1_ioc_registe
 	if (!ucx1_account_has_room(&ctx->account, pages_spanned(cmd->address, cmd->length)))
 		return -EDQUOT;
 	return 0;
+}
+
+/*
+ * Any kind of change counts: MADV_DONTNEED and a write after fork() swap pages
+ * as surely as an unmap does. This runs under mm locks, so it only marks the
+ * region. The pages stay pinned, and in use, until the process lets go.
+ */
+static bool invalidate(struct mmu_interval_notifier *notifier,
+		       const struct mmu_notifier_range *range, unsigned long sequence)
+{
+	struct ucx1_region *region = container_of(notifier, struct ucx1_region, notifier);
+	struct ucx1_context *ctx = region->watcher;
+
+	spin_lock(&ctx->stale_lock);
+	mmu_interval_set_seq(notifier, sequence);
+	if (!region->stale) {
+		region->stale = true;
+		list_add_tail(&region->stale_entry, &ctx->stale_regions);
+		ucx1_context_tell(ctx, UCX1_NEWS_STALE);
+	}
+	spin_unlock(&ctx->stale_lock);
+	return true;
+}
+
+static const struct mmu_interval_notifier_ops watch_ops = {
+	.invalidate = invalidate,
+};
+
+/*
+ * Comes before the pinning, which may itself invalidate by breaking COW. The
+ * region is then right for this use, and is registered anew for the next.
+ */
+static int watch(struct ucx1_context *ctx, struct ucx1_region *region)
+{
+	int err;
+
+	region->watcher = ctx;
+	INIT_LIST_HEAD(&region->stale_entry);
+	err = mmu_interval_notifier_insert(&region->notifier, ctx->account.mm, region->address,
+					   region->length, &watch_ops);
+	if (err) {
+		region->watcher = NULL;
+		return err;
+	}
+	/* Waits out a change that began before the notifier was there. */
+	mmu_interval_read_begin(&region->notifier);
+	return 0;
+}
+
+static void unwatch(struct ucx1_region *region)
+{
+	if (!region->watcher)
+		return;
+	mmu_interval_notifier_remove(&region->notifier);
+	spin_lock(&region->watcher->stale_lock);
+	list_del(&region->stale_entry);
+	spin_unlock(&region->watcher->stale_lock);
+}
+
+void ucx1_region_read_stale(struct ucx1_context *ctx, struct ucx1_ioc_read_stale *cmd)
+{
+	struct ucx1_region *region, *next;
+
+	cmd->out_count = 0;
+	spin_lock(&ctx->stale_lock);
+	list_for_each_entry_safe(region, next, &ctx->stale_regions, stale_entry) {
+		list_del_init(&region->stale_entry);
+		cmd->out_handles[cmd->out_count] = region->handle;
+		if (++cmd->out_count == ARRAY_SIZE(cmd->out_handles))
+			break;
+	}
+	spin_unlock(&ctx->stale_lock);
 }
 
 int ucx1_region_create(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
@@ -56,7 +128,11 @@ int ucx1_region_create(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
 		err = err == -EBUSY ? -ENOSPC : err;
 		goto err_free;
 	}
-	err = ctx->engine->create_key(ctx, region);
+	region->handle = cmd->out_handle;
+	if (cmd->access & UCX1_REGION_WATCH)
+		err = watch(ctx, region);
+	if (!err)
+		err = ctx->engine->create_key(ctx, region);
 	if (err)
 		goto err_erase;
 
@@ -66,6 +142,7 @@ int ucx1_region_create(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
 	return 0;
 
 err_erase:
+	unwatch(region);
 	xa_erase(&ctx->regions, cmd->out_handle);
 err_free:
 	ucx1_object_free(UCX1_OBJECT_REGION, region);
@@ -76,6 +153,7 @@ static void forget_region(struct ucx1_context *ctx, u32 handle)
 {
 	struct ucx1_region *region = xa_erase(&ctx->regions, handle);
 
+	unwatch(region);
 	atomic_long_sub(pages_spanned(region->address, region->length), &ctx->account.region_pages);
 	atomic_dec(&ctx->region_count);
 	ucx1_object_free(UCX1_OBJECT_REGION, region);

@@ -154,7 +154,7 @@ static void describe(struct ucx1_endpoint *endpoint, struct ucx1_ioc_endpoint *o
 	struct ucx1_link *pair = endpoint->links[UCX1_LINK_PAIR];
 	struct ucx1_link *rc = endpoint->links[UCX1_LINK_RC];
 
-	*out = (struct ucx1_ioc_endpoint){
+	*out = (struct ucx1_ioc_endpoint) {
 		.handle = endpoint->handle,
 		.failure = endpoint->failure,
 	};
@@ -260,6 +260,9 @@ static int start_link(struct ucx1_endpoint *endpoint, enum ucx1_link_kind kind, 
 
 	if (link) {
 		link->optional &= optional;
+		/* The process may have had no use for the news when it first came. */
+		if (link->shake.state == UCX1_SHAKE_CONNECTED)
+			ucx1_endpoint_report(endpoint);
 		return 0;
 	}
 	if (optional && directory->rc_count >= directory->ctx->params.max_optional_rc)
@@ -357,6 +360,8 @@ int ucx1_endpoint_end(struct ucx1_context *ctx, u32 handle, bool destroy)
 	if (peer) {
 		disconnect(endpoint, reason, reason);
 		ucx1_peer_drop_if_unused(peer);
+	} else if (!endpoint->failure) {
+		endpoint->failure = reason;
 	}
 	if (destroy)
 		ucx1_endpoint_free(endpoint);

@@ -155,6 +155,7 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 		     const struct ucx1_dial_options *dial_options,
 		     const struct ucx1_ep_options *given, struct ucx1_ep **result)
 {
+	WORKER_GUARD(worker);
 	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_LATER };
 	struct ucx1_ep_options options;
 	struct ucx1_ep *ep;

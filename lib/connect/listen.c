@@ -173,6 +173,7 @@ static int bind_and_listen(struct watch *watch, const struct sockaddr *address, 
 EXPORT int ucx1_listen(struct ucx1_worker *worker, const struct sockaddr *address, socklen_t length,
 		       ucx1_conn_handler *handler, void *arg, struct ucx1_listener **result)
 {
+	WORKER_GUARD(worker);
 	int err = worker_check(worker) ?: watch_check_address(address, length);
 	struct ucx1_listener *listener;
 
@@ -215,6 +216,7 @@ static int request_check(const struct ucx1_conn_request *request)
 EXPORT int ucx1_listener_address(struct ucx1_listener *listener, struct sockaddr *address,
 				 socklen_t *length)
 {
+	WORKER_GUARD(listener ? listener->watch.worker : NULL);
 	int err = listener_check(listener);
 
 	if (!err && getsockname(listener->watch.fd, address, length))
@@ -224,6 +226,7 @@ EXPORT int ucx1_listener_address(struct ucx1_listener *listener, struct sockaddr
 
 EXPORT int ucx1_listener_close(struct ucx1_listener *listener)
 {
+	WORKER_GUARD(listener ? listener->watch.worker : NULL);
 	int err = listener_check(listener);
 
 	if (!err)
@@ -233,6 +236,7 @@ EXPORT int ucx1_listener_close(struct ucx1_listener *listener)
 
 EXPORT int ucx1_reject(struct ucx1_conn_request *request)
 {
+	WORKER_GUARD(request ? request->watch.worker : NULL);
 	int err = request_check(request);
 
 	if (!err)
@@ -261,6 +265,7 @@ static int make_endpoint(struct ucx1_worker *worker, const struct wire_request *
 			 const struct ucx1_ep_options *given, struct wire_answer *wire,
 			 struct ucx1_ep **result)
 {
+	WORKER_GUARD(worker);
 	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_OWN_NUMBER };
 	struct ucx1_ep_options options;
 	struct address address;
@@ -293,6 +298,7 @@ static int make_endpoint(struct ucx1_worker *worker, const struct wire_request *
 EXPORT int ucx1_accept(struct ucx1_conn_request *request, struct ucx1_worker *worker,
 		       const struct ucx1_ep_options *options, struct ucx1_ep **ep)
 {
+	WORKER_GUARD(request ? request->watch.worker : NULL);
 	struct wire_answer wire = {};
 	int err = request_check(request);
 

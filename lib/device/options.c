@@ -54,6 +54,13 @@ static const struct word policies[] = {
 	{ NULL, 0 },
 };
 
+static const struct word thread_modes[] = {
+	{ "single", UCX1_THREADS_SINGLE },
+	{ "serialized", UCX1_THREADS_SERIALIZED },
+	{ "multi", UCX1_THREADS_MULTI },
+	{ NULL, 0 },
+};
+
 static const struct word truths[] = {
 	{ "yes", 1 }, { "y", 1 }, { "on", 1 },	{ "true", 1 },	{ "1", 1 }, { "no", 0 },
 	{ "n", 0 },   { "0", 0 }, { "off", 0 }, { "false", 0 }, { NULL, 0 },
@@ -107,6 +114,12 @@ static const struct setting settings[] = {
 	{ FIELD(rnr_retries), 3, 0, 6, "0 to 6", NUMBER },
 	{ FIELD(close_timeout), 10 * SECOND, MS, 1000 * SECOND, "1ms to 1000s", DURATION },
 	{ FIELD(connect_timeout), 10 * SECOND, MS, 1000 * SECOND, "1ms to 1000s", DURATION },
+	{ FIELD(threads), 0, 0, 2, "single, serialized or multi", CHOICE(thread_modes) },
+	{ FIELD(zcopy_threshold), 2 * KIB, 1, 2 * GIB, "1 to 2g", NUMBER },
+	{ FIELD(rendezvous_threshold), 32 * KIB, 1, 16 * MIB, "1 to 16m", NUMBER },
+	{ FIELD(unexpected_limit), 16 * MIB, 0, 2 * GIB, "0 to 2g, or off", off, count_units, false },
+	{ FIELD(cache_size), GIB, 64 * KIB, 2 * GIB, "64k to 2g", NUMBER },
+	{ FIELD(cache_entries), 1024, 1, 512 * KIB, "1 to 512k", NUMBER },
 };
 
 static uint32_t *field_of(struct ucx1_options *options, const struct setting *setting)

@@ -47,6 +47,7 @@ int address_refresh(struct ucx1_worker *worker)
 
 EXPORT int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t size)
 {
+	WORKER_GUARD(worker);
 	const struct ucx1_ioc_query_address *own;
 	struct packed_address packed;
 	int err = worker_check(worker);

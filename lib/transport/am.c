@@ -1,21 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Sending active messages. */
+#include "transport/am.h"
 #include "transport/credit.h"
 #include "transport/memory.h"
-#include "transport/message.h"
 #include "transport/op.h"
-#include "transport/post.h"
 
-static int check_id(unsigned int id)
+int am_check_id(unsigned int id)
 {
 	if (id >= UCX1_AM_IDS)
 		return fail(-EINVAL, "message id %u is not below UCX1_AM_IDS (%d)", id, UCX1_AM_IDS);
 	return 0;
-}
-
-static int check(const struct ucx1_ep *ep, unsigned int id)
-{
-	return ep_check(ep) ?: check_id(id);
 }
 
 static int too_long(size_t length, size_t limit, const char *form)
@@ -27,7 +21,8 @@ static int too_long(size_t length, size_t limit, const char *form)
 EXPORT int ucx1_am_set_handler(struct ucx1_worker *worker, unsigned int id,
 			       ucx1_am_handler *handler, void *arg)
 {
-	int err = worker_check(worker) ?: check_id(id);
+	WORKER_GUARD(worker);
+	int err = worker_check(worker) ?: am_check_id(id);
 
 	if (!err)
 		worker->handlers[id] = (struct handler){ handler, arg };
@@ -50,11 +45,20 @@ static void end(struct ucx1_ep *ep, struct post *post, const uint8_t *at, unsign
 	post_end(ep, post, at, message_control(ep->peer_tag | id));
 }
 
-static OUT_OF_LINE int am_short_slowly(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+/* 0 if a message can go now. */
+int am_probe(struct ucx1_ep *ep)
+{
+	struct post post;
+	int err = begin(ep, &post);
+
+	return err ?: post_abandon(ep, &post, 0);
+}
+
+int am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header,
 				       const void *data, size_t length)
 {
 	struct post post;
-	int err = check(ep, id);
+	int err = ep_check(ep);
 
 	if (err)
 		return err;
@@ -71,23 +75,22 @@ static OUT_OF_LINE int am_short_slowly(struct ucx1_ep *ep, unsigned int id, uint
 	return 0;
 }
 
+static OUT_OF_LINE int am_short_slowly(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+				       const void *data, size_t length)
+{
+	WORKER_GUARD(ep_worker(ep));
+
+	return am_check_id(id) ?: am_short(ep, id, header, data, length);
+}
+
 EXPORT int ucx1_am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data,
 			 size_t length)
 {
-	struct channel *channel = likely(ep) ? post_fast_channel(ep) : NULL;
-	uint8_t *wqe, *at;
-	uint32_t blocks;
+	struct channel *channel = am_fast_channel(ep, data, length);
 
-	if (unlikely(!channel || ep->credits <= 0 || id >= UCX1_AM_IDS ||
-		     length > UCX1_SHORT_MAX || (!data && length)))
+	if (unlikely(!channel || id >= UCX1_AM_IDS))
 		return am_short_slowly(ep, id, header, data, length);
-
-	ep->credits--;
-	ep_count(ep, &ep->worker->info.am_short, length);
-	wqe = sq_at(&channel->sq, channel->sq.head);
-	at = message_add_inline(post_body(ep, wqe), header, data, length);
-	blocks = sq_append(&channel->sq, wqe, at, message_control(ep->peer_tag | id));
-	return channel_ring(ep->worker, channel, wqe, blocks);
+	return am_send_fast(ep, channel, id, header, data, length);
 }
 
 EXPORT int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t header,
@@ -110,13 +113,13 @@ EXPORT int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t heade
 	return ucx1_am_short(ep, id, header, length ? gathered : NULL, length);
 }
 
-EXPORT int ucx1_am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack,
+int am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack,
 			void *arg)
 {
 	struct bounce *buffer;
 	struct post post;
 	size_t length;
-	int err = check(ep, id);
+	int err = ep_check(ep);
 
 	if (!err)
 		err = pack ? begin(ep, &post) : fail_null("pack");
@@ -137,7 +140,7 @@ EXPORT int ucx1_am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, uc
 	return 0;
 }
 
-EXPORT int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+int am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
 			 const struct ucx1_iov *iov, size_t count,
 			 struct ucx1_completion *completion)
 {
@@ -145,7 +148,7 @@ EXPORT int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
 	struct post post;
 	int64_t length;
 	uint8_t *at;
-	int err = check(ep, id);
+	int err = ep_check(ep);
 
 	if (err)
 		return err;
@@ -172,4 +175,21 @@ EXPORT int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
 	end(ep, &post, iov_add_buffers(at, iov, count), id, length);
 	ep_count(ep, &ep->worker->info.am_zcopy, length);
 	return op_started(post.op);
+}
+
+EXPORT int ucx1_am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack,
+			void *arg)
+{
+	WORKER_GUARD(ep_worker(ep));
+
+	return am_check_id(id) ?: am_copy(ep, id, header, pack, arg);
+}
+
+EXPORT int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+			 const struct ucx1_iov *iov, size_t count,
+			 struct ucx1_completion *completion)
+{
+	WORKER_GUARD(ep_worker(ep));
+
+	return am_check_id(id) ?: am_zcopy(ep, id, header, iov, count, completion);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Every atomic, in terms of the adapter's fetch-and-add and compare-and-swap. */
+#include "transport/atomic.h"
 #include "transport/memory.h"
 #include "transport/op.h"
 #include "transport/post.h"
@@ -46,7 +47,8 @@ static uint8_t *add_operands(uint8_t *at, const struct ucx1_atomic *atomic)
 	}
 }
 
-static int check(const struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address)
+int atomic_check(const struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
+		 const struct ucx1_rkey *rkey)
 {
 	const struct ucx1_ioc_query_port *port = &ep->worker->device.port;
 
@@ -61,7 +63,7 @@ static int check(const struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uin
 			    atomic->width);
 	if (!(port->out_caps & (is_masked(atomic) ? UCX1_CAP_MASKED_ATOMIC : UCX1_CAP_ATOMIC)))
 		return fail(-EOPNOTSUPP, "%s lacks this atomic", port->out_device);
-	return 0;
+	return rkey_check(rkey, address, atomic->width, UCX1_MEM_REMOTE_ATOMIC);
 }
 
 static enum op_kind reply_kind(const struct ucx1_worker *worker, uint32_t width)
@@ -74,13 +76,12 @@ static enum op_kind reply_kind(const struct ucx1_worker *worker, uint32_t width)
 EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
 		       const struct ucx1_rkey *rkey, struct ucx1_completion *completion)
 {
+	WORKER_GUARD(ep_worker(ep));
 	struct ucx1_worker *worker;
 	struct post post;
 	uint8_t *at;
-	int err = ep_check(ep) ?: check(ep, atomic, address);
+	int err = ep_check(ep) ?: atomic_check(ep, atomic, address, rkey);
 
-	if (!err)
-		err = rkey_check(rkey, address, atomic->width, UCX1_MEM_REMOTE_ATOMIC);
 	if (!err)
 		err = post_begin(ep, &post);
 	if (err)

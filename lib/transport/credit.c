@@ -146,13 +146,14 @@ void credit_receive_grant(struct ucx1_worker *worker, uint64_t header)
 {
 	struct ucx1_ep *ep = ep_find(worker, (uint32_t)header);
 
-	if (!ep || !(ep->flags & EP_ASKED) || header != round_header(ep)) {
+	if (!ep || !(ep->flags & EP_ASKED) || (header & ~CREDIT_FULL) != round_header(ep)) {
 		worker->info.stale_grants++;
 		return;
 	}
 
 	worker->info.grants_received++;
-	ep->flags &= ~EP_ASKED;
+	ep->flags &= ~(EP_ASKED | EP_PEER_FULL);
+	ep->flags |= header & CREDIT_FULL ? EP_PEER_FULL : 0;
 	ep->credit_round++;
 	/* What the grant covers comes back, and the second half is held in reserve again. */
 	ep->credits += (int32_t)(first_half(ep) - second_half(ep));

@@ -39,6 +39,13 @@ static struct ucx1_ep *find_or_add(struct ucx1_worker *worker, uint32_t handle)
 	return ep;
 }
 
+static void make_usable(struct ucx1_ep *ep)
+{
+	ep->stage = STAGE_UNUSED;
+	ep->max_message = ep->worker->options.segment_size - MESSAGE_HEADER;
+	credit_init(ep);
+}
+
 /* The caller gives it its peer, and then passes @cmd's state to ep_update(). */
 int ep_create(struct ucx1_worker *worker, struct ucx1_ioc_create_endpoint *cmd,
 	      const struct ucx1_ep_options *options, struct ucx1_ep **result)
@@ -52,13 +59,16 @@ int ep_create(struct ucx1_worker *worker, struct ucx1_ioc_create_endpoint *cmd,
 		return device_explain(&worker->device, err, "making an endpoint", 0);
 
 	ep = find_or_add(worker, cmd->out_state.handle);
-	ep->stage = STAGE_UNUSED;
-	ep->flags = options->flags & UCX1_EP_PAIRED ? EP_PAIRED : 0;
+	if (ep->flags & EP_CLOSING)
+		return fail(-EBUSY, "this endpoint was a reply endpoint, and is being closed");
+	if (ep->stage == STAGE_UNCLAIMED)
+		make_usable(ep);
+	if (ep->stage == STAGE_UNUSED) {
+		ep->flags |= options->flags & UCX1_EP_PAIRED ? EP_PAIRED : 0;
+		ep->pool = options->path;
+	}
 	ep->on_error = options->on_error;
 	ep->user = options->user;
-	ep->pool = options->path;
-	ep->max_message = worker->options.segment_size - MESSAGE_HEADER;
-	credit_init(ep);
 	worker->info.endpoints++;
 	*result = ep;
 	return 0;
@@ -77,9 +87,23 @@ int ep_set_peer(struct ucx1_ep *ep, const struct address *address, int transport
 	return ep_aim(ep, &address->target);
 }
 
+/* Lets the library answer on an endpoint that the peer made. The program can still claim it. */
+void ep_borrow(struct ucx1_ep *ep, const struct address *address,
+	       void (*on_error)(struct ucx1_ep *ep, int error, void *user))
+{
+	int transport = address_choose_transport(ep->worker, address);
+
+	make_usable(ep);
+	ep->flags |= EP_BORROWED;
+	ep->on_error = on_error;
+	if (transport < 0 || ep_set_peer(ep, address, transport))
+		ep_fail(ep, transport < 0 ? FAILURE_DIAL_MISMATCH : UCX1_FAILURE_LOCAL_RESOURCES);
+}
+
 EXPORT int ucx1_connect(struct ucx1_worker *worker, const void *packed, size_t length,
 			const struct ucx1_ep_options *given, struct ucx1_ep **result)
 {
+	WORKER_GUARD(worker);
 	struct ucx1_ioc_create_endpoint cmd = {};
 	struct ucx1_ep_options options;
 	struct address address;
@@ -99,7 +123,8 @@ EXPORT int ucx1_connect(struct ucx1_worker *worker, const void *packed, size_t l
 	if (err)
 		return err;
 
-	err = ep_set_peer(ep, &address, transport);
+	err = ep->flags & EP_BORROWED ? 0 : ep_set_peer(ep, &address, transport);
+	ep->flags &= ~EP_BORROWED;
 	if (!err) {
 		ep_update(worker, &cmd.out_state, false);
 		if (ep->stage == STAGE_UNUSED && (ep->on_error || (ep->flags & EP_PAIRED)))
@@ -153,6 +178,29 @@ int ep_start(struct ucx1_ep *ep)
 	ep->stage = STAGE_CONNECTING;
 	become_ready_if_connected(ep);
 	return 0;
+}
+
+int ep_ask_to_pair(struct ucx1_ep *ep)
+{
+	int err = ep->stage == STAGE_UNUSED ? ep_start(ep) : 0;
+
+	if (err || ep->peer_tag || (ep->flags & (EP_PAIRED | EP_PAIRING)))
+		return err;
+	err = start_in_kernel(ep, UCX1_START_PAIR);
+	if (err)
+		return device_explain(&ep->worker->device, err, "pairing the endpoint", 0);
+	ep->flags |= EP_PAIRING;
+	return 0;
+}
+
+/* 0 once the endpoint is connected and its messages name their other end; until then -EAGAIN. */
+int ep_await_pair(struct ucx1_ep *ep)
+{
+	int err = ep->stage == STAGE_FAILED ? ep_explain(ep) : ep_ask_to_pair(ep);
+
+	if (err || (ep->stage == STAGE_READY && ep->peer_tag))
+		return err;
+	return ep_refuse(ep, NULL);
 }
 
 /* If either kernel declines, nothing comes of it and the endpoint stays on DC. */
@@ -219,6 +267,7 @@ static void update_queue(struct ucx1_ep *ep, const struct ucx1_ioc_queue *queue,
 static void update_pair(struct ucx1_ep *ep, uint32_t peer_handle)
 {
 	ep->peer_tag = peer_handle << 8;
+	ep_wake(ep);
 	if (!(ep->flags & EP_ACCEPTING))
 		return;
 
@@ -269,9 +318,10 @@ void ep_destroy(struct ucx1_ep *ep)
 	uint32_t index = handle_index(ep->handle);
 
 	device_object_command(&worker->device, UCX1_IOC(DESTROY_ENDPOINT), ep->handle);
-	if (ep->stage != STAGE_UNCLAIMED)
+	if (ep->stage != STAGE_UNCLAIMED && !(ep->flags & EP_BORROWED))
 		worker->info.endpoints--;
-	ep_shut(ep, UCX1_FAILURE_ENDPOINT_CLOSED);
+	ep_shut(ep, FAILURE_CANCELLED);
+	worker->hooks->endpoint_destroyed(ep);
 	dci_release(ep);
 
 	bitmap_remove(&worker->doomed, index);
@@ -292,6 +342,7 @@ static uint32_t count_waiting(const struct backlog *backlog)
 
 EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *result)
 {
+	WORKER_GUARD(ep_worker(ep));
 	struct ucx1_ep_info info = {};
 	int err = ep_check(ep);
 

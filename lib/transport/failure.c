@@ -31,6 +31,7 @@ static const struct {
 	[FAILURE_QUEUE_BROKEN] = { EIO, "the send queue has failed" },
 	[FAILURE_SHARED_DCI] = { ECONNABORTED, "another endpoint's error failed the DCI that they shared" },
 	[FAILURE_CLOSE_TIMEOUT] = { ETIMEDOUT, "the work could not be delivered within close_timeout" },
+	[FAILURE_PROTOCOL] = { EPROTO, "the peer sent a malformed message" },
 	[FAILURE_DIAL_REFUSED] = { ECONNREFUSED, "nothing listens on that address and port" },
 	[FAILURE_DIAL_REJECTED] = { ECONNREFUSED, "the listener rejected the connection" },
 	[FAILURE_DIAL_UNREACHABLE] = { EHOSTUNREACH, "there is no IP route to the listener" },
@@ -109,8 +110,10 @@ void ep_shut(struct ucx1_ep *ep, int failure)
 	if (ep_busy(ep) && !ep->channel->shared)
 		channel_break(worker, ep->channel);
 	ep_end_backlog(ep, ep_error(ep));
-	if (!(ep->flags & EP_GRANT))
-		bitmap_remove(&worker->dirty, handle_index(ep->handle));
+	if (ep->flags & EP_GRANT)
+		return;
+	bitmap_remove(&worker->dirty, handle_index(ep->handle));
+	worker->hooks->endpoint_failed(ep, ep_error(ep));
 }
 
 void ep_fail(struct ucx1_ep *ep, int failure)

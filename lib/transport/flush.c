@@ -164,6 +164,7 @@ static int flush(struct ucx1_ep *ep, struct ucx1_completion *completion)
 
 EXPORT int ucx1_ep_flush(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion *completion)
 {
+	WORKER_GUARD(ep_worker(ep));
 	int err = check_flags(ep, flags);
 
 	if (err)
@@ -207,6 +208,7 @@ void ep_finish_close(struct ucx1_ep *ep, int status)
 
 EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion *completion)
 {
+	WORKER_GUARD(worker);
 	int result = worker_check(worker);
 
 	if (result)
@@ -238,6 +240,7 @@ EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion 
 
 EXPORT int ucx1_ep_fence(struct ucx1_ep *ep)
 {
+	WORKER_GUARD(ep_worker(ep));
 	int err = ep_check(ep);
 	struct op *op;
 
@@ -260,6 +263,7 @@ EXPORT int ucx1_ep_fence(struct ucx1_ep *ep)
 
 EXPORT int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion *completion)
 {
+	WORKER_GUARD(ep_worker(ep));
 	int result = check_flags(ep, flags);
 
 	if (result)

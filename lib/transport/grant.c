@@ -47,6 +47,11 @@ void grant_pay(struct ucx1_worker *worker, struct channel *channel)
 	worker->info.grants_sent++;
 }
 
+static uint64_t answer_to(const struct ucx1_worker *worker, const struct ucx1_message *request)
+{
+	return request->header | (worker->full ? CREDIT_FULL : 0);
+}
+
 static void grant_on_rc(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe, uint64_t header)
 {
 	struct ucx1_ioc_adopt_endpoint cmd = { .queue_id = cqe_queue_id(cqe) };
@@ -126,7 +131,7 @@ static void grant_on_dc(struct ucx1_worker *worker, const struct ucx1_message *r
 		return;
 	*grant = (struct grant){
 		.ep = { .worker = worker, .flags = EP_GRANT, .pool = GRANT_POOL },
-		.header = request->header,
+		.header = answer_to(worker, request),
 	};
 	timer_init(&grant->patience, lose_patience);
 	list_init(&grant->entry);
@@ -150,7 +155,7 @@ void grant_receive_request(struct ucx1_worker *worker, const struct mlx5_cqe64 *
 	else if (on_dc)
 		grant_on_dc(worker, request);
 	else
-		grant_on_rc(worker, cqe, request->header);
+		grant_on_rc(worker, cqe, answer_to(worker, request));
 }
 
 int grant_post(struct op *op)

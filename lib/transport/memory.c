@@ -41,6 +41,8 @@ static int pin(struct ucx1_worker *worker, struct ucx1_mem template, const char 
 	if (!mem)
 		return fail_memory();
 	err = device_command(&worker->device, UCX1_IOC(REGISTER), &cmd, sizeof(cmd));
+	if ((err == -EDQUOT || err == -ENOSPC) && worker->hooks && worker->hooks->give_back_memory(worker))
+		err = device_command(&worker->device, UCX1_IOC(REGISTER), &cmd, sizeof(cmd));
 	if (err) {
 		free(mem);
 		if (err == -EFAULT)
@@ -64,6 +66,7 @@ static int pin(struct ucx1_worker *worker, struct ucx1_mem template, const char 
 EXPORT int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length,
 			     unsigned int access, struct ucx1_mem **mem)
 {
+	WORKER_GUARD(worker);
 	struct ucx1_mem template = { .address = address, .length = length, .access = access };
 	int err = worker_check(worker);
 
@@ -79,6 +82,32 @@ EXPORT int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t l
 	if (access & (UCX1_MEM_REMOTE_WRITE | UCX1_MEM_REMOTE_ATOMIC))
 		template.access |= UCX1_MEM_LOCAL_WRITE;
 	return pin(worker, template, "registering memory", mem);
+}
+
+/* The kernel reports when the range's mapping changes. */
+int memory_watch(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
+		 struct ucx1_mem **mem)
+{
+	struct ucx1_mem template = {
+		.address = address,
+		.length = length,
+		.access = access | UCX1_REGION_WATCH,
+	};
+
+	return pin(worker, template, "caching a registration", mem);
+}
+
+/* Zeros whose pages cost nothing until they are used, and that a forked child sees as zeros. */
+void *map_sparse(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (memory == MAP_FAILED)
+		return NULL;
+	madvise(memory, size, MADV_WIPEONFORK);
+	madvise(memory, size, MADV_NOHUGEPAGE);
+	return memory;
 }
 
 /* Zeroed, and kept until the worker closes. */
@@ -121,6 +150,7 @@ static void release(struct ucx1_mem *mem)
 
 EXPORT int ucx1_mem_deregister(struct ucx1_mem *mem)
 {
+	WORKER_GUARD(mem ? mem->worker : NULL);
 	int err = mem ? worker_check(mem->worker) : fail_null("mem");
 
 	if (err)

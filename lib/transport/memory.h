@@ -7,6 +7,9 @@
 
 int memory_allocate(struct ucx1_worker *worker, size_t length, const char *purpose,
 		    struct ucx1_mem **mem);
+int memory_watch(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
+		 struct ucx1_mem **mem);
+void *map_sparse(size_t size);
 bool memory_can_spare(const struct ucx1_worker *worker, size_t length);
 void memory_release_all(struct ucx1_worker *worker);
 int64_t iov_check(const struct ucx1_worker *worker, const struct ucx1_iov *iov, size_t count,

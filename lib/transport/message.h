@@ -12,6 +12,7 @@
 enum {
 	MESSAGE_CREDIT_REQUEST = UCX1_AM_IDS,
 	MESSAGE_GRANT,
+	MESSAGE_PROTOCOLS, /* the first of the request layer's */
 };
 
 static HOT_INLINE struct wqe_control message_control(uint32_t immediate)

@@ -16,6 +16,12 @@ static inline struct op *item_op(struct ucx1_pending *item)
 	return item && !item->resume ? container_of(item, struct op, node) : NULL;
 }
 
+/* Whether it came through ucx1_ep_queue(), and not from the library. */
+static inline bool item_is_programs(const struct ucx1_pending *item)
+{
+	return item->internal[2];
+}
+
 /* With a NULL @after, puts @item first. */
 static inline void fifo_insert(struct fifo *fifo, struct ucx1_pending *after,
 			       struct ucx1_pending *item)

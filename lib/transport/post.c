@@ -150,7 +150,7 @@ void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end,
 	}
 
 	send_wqe(ep, end, control, &ops);
-	if (!ep->channel->shared && !(ep->flags & EP_CLOSING) &&
+	if (!ep->channel->shared && !(ep->flags & EP_CLOSING) && !ep->worker->multi_threaded &&
 	    !(ep->backlog && ep->backlog->line.first))
 		ep->fast = ep->channel;
 }

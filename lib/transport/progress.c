@@ -90,6 +90,7 @@ void progress_wind_up(struct ucx1_worker *worker, int failure)
 	timer_stop(&worker->reset_timer);
 	ep_fail_all(worker, failure);
 	grant_cancel_all(worker);
+	worker->hooks->context_ended(worker);
 	for (uint32_t id = 0; id < worker->options.max_queues; id++) {
 		if (worker->channels[id])
 			channel_break(worker, worker->channels[id]);
@@ -106,6 +107,7 @@ static int take_news(struct ucx1_worker *worker, uint32_t events)
 	    worker->address_changes_seen)
 		address_refresh(worker);
 	ep_read_events(worker);
+	worker->hooks->take_news(worker);
 	return 1 + (worker->extension ? worker->extension->progress(worker) : 0);
 }
 
@@ -169,6 +171,7 @@ static HOT_INLINE bool is_quiet(const struct ucx1_worker *worker)
 
 static OUT_OF_LINE int run(struct ucx1_worker *worker)
 {
+	WORKER_GUARD(worker);
 	int count = worker_check(worker), rest;
 
 	if (unlikely(count))
@@ -207,6 +210,7 @@ static bool can_mend_channel(const struct ucx1_worker *worker)
 
 EXPORT int ucx1_worker_arm(struct ucx1_worker *worker)
 {
+	WORKER_GUARD(worker);
 	struct ucx1_ioc_arm cmd = {};
 	int err = worker_check(worker);
 

@@ -64,7 +64,7 @@ void receive_grow(struct ucx1_worker *worker)
 }
 
 /* False if the message is for an endpoint that is gone. */
-static OUT_OF_LINE bool find_endpoint(struct ucx1_worker *worker, uint32_t handle,
+static OUT_OF_LINE bool find_endpoint(struct ucx1_worker *worker, uint32_t handle, uint8_t id,
 				      struct ucx1_message *message)
 {
 	struct ucx1_ep *ep = ep_find(worker, handle);
@@ -76,7 +76,9 @@ static OUT_OF_LINE bool find_endpoint(struct ucx1_worker *worker, uint32_t handl
 	}
 	if (!ep || (ep->flags & EP_CLOSING))
 		return false;
-	message->ep = ep->stage == STAGE_UNCLAIMED ? NULL : ep;
+	/* The program sees only endpoints that it has made. */
+	if (id >= UCX1_AM_IDS || (ep->stage != STAGE_UNCLAIMED && !(ep->flags & EP_BORROWED)))
+		message->ep = ep;
 	return true;
 }
 
@@ -104,10 +106,9 @@ static HOT_INLINE void deliver(struct ucx1_worker *worker, const struct mlx5_cqe
 	memcpy(&message.header, data, MESSAGE_HEADER);
 	message.header = le64toh(message.header);
 
-	if (unlikely(id >= UCX1_AM_IDS)) {
+	if (unlikely(!worker->handlers[id].run)) {
 		receive_control(worker, cqe, id, &message);
-	} else if (likely(worker->handlers[id].run) &&
-		   (likely(!(immediate >> 8)) || find_endpoint(worker, immediate >> 8, &message))) {
+	} else if (likely(!(immediate >> 8)) || find_endpoint(worker, immediate >> 8, id, &message)) {
 		worker->info.received++;
 		worker->handlers[id].run(worker->handlers[id].arg, &message);
 	} else {

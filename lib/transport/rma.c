@@ -61,6 +61,7 @@ static HOT_INLINE uint8_t *add_inline(uint8_t *at, const void *data, size_t leng
 static OUT_OF_LINE int put_short_slowly(struct ucx1_ep *ep, const void *data, size_t length,
 					uint64_t address, const struct ucx1_rkey *rkey)
 {
+	WORKER_GUARD(ep_worker(ep));
 	struct remote remote = { rkey, address, plain_length(data, length) };
 	struct post post;
 	int err = ep_check(ep) ?: begin(ep, &post, remote, UCX1_SHORT_MAX, UCX1_MEM_REMOTE_WRITE);
@@ -94,6 +95,7 @@ EXPORT int ucx1_put_short(struct ucx1_ep *ep, const void *data, size_t length, u
 EXPORT int ucx1_put_copy(struct ucx1_ep *ep, const void *data, size_t length, uint64_t address,
 			 const struct ucx1_rkey *rkey)
 {
+	WORKER_GUARD(ep_worker(ep));
 	struct remote remote = { rkey, address, plain_length(data, length) };
 	struct bounce *buffer;
 	struct post post;
@@ -118,6 +120,7 @@ EXPORT int ucx1_put_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t
 			  uint64_t address, const struct ucx1_rkey *rkey,
 			  struct ucx1_completion *completion)
 {
+	WORKER_GUARD(ep_worker(ep));
 	struct remote remote = { rkey, address, 0 };
 	struct post post;
 	int err = ep_check(ep);
@@ -146,6 +149,7 @@ static int end_get(struct ucx1_ep *ep, struct post *post, const uint8_t *at, siz
 EXPORT int ucx1_get_copy(struct ucx1_ep *ep, void *data, size_t length, uint64_t address,
 			 const struct ucx1_rkey *rkey, struct ucx1_completion *completion)
 {
+	WORKER_GUARD(ep_worker(ep));
 	struct remote remote = { rkey, address, plain_length(data, length) };
 	struct bounce_pool *pool;
 	struct bounce *buffer;
@@ -171,6 +175,7 @@ EXPORT int ucx1_get_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t
 			  uint64_t address, const struct ucx1_rkey *rkey,
 			  struct ucx1_completion *completion)
 {
+	WORKER_GUARD(ep_worker(ep));
 	struct remote remote = { rkey, address, 0 };
 	struct post post;
 	int err = ep_check(ep);

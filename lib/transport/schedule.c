@@ -139,6 +139,7 @@ int ep_join_line(struct ucx1_ep *ep, struct ucx1_pending *item)
 
 	if (!backlog)
 		return fail_memory();
+	item->internal[2] = NULL;
 	fifo_push(&backlog->line, item);
 	ep->fast = NULL;
 	ep_mark_dirty(ep);
@@ -148,6 +149,7 @@ int ep_join_line(struct ucx1_ep *ep, struct ucx1_pending *item)
 
 EXPORT int ucx1_ep_queue(struct ucx1_ep *ep, struct ucx1_pending *pending)
 {
+	WORKER_GUARD(ep_worker(ep));
 	int err = ep_check(ep);
 
 	if (err)
@@ -163,28 +165,49 @@ EXPORT int ucx1_ep_queue(struct ucx1_ep *ep, struct ucx1_pending *pending)
 		if (err != -EAGAIN)
 			return err ?: fail(-EBUSY, "the operation need not wait; try it again");
 	}
-	return ep_join_line(ep, pending);
+	err = ep_join_line(ep, pending);
+	pending->internal[2] = pending;
+	return err;
+}
+
+/* Moves @only, or else all of the program's own items, from the line to @taken. */
+static void take_from_line(struct ucx1_ep *ep, const struct ucx1_pending *only, struct fifo *taken)
+{
+	struct ucx1_pending *item;
+	struct fifo kept = {};
+
+	if (!ep->backlog)
+		return;
+	while ((item = fifo_pop(&ep->backlog->line)))
+		fifo_push((only ? item == only : item_is_programs(item)) ? taken : &kept, item);
+	ep->backlog->line = kept;
+
+	/* What stays may not need what the others waited for. */
+	if (ep->worker->refused == ep)
+		ep->worker->refused = NULL;
+	ep_wake_for_parked(ep);
+}
+
+/* False if the item was not in line. */
+bool ep_leave_line(struct ucx1_ep *ep, struct ucx1_pending *item)
+{
+	struct fifo taken = {};
+
+	take_from_line(ep, item, &taken);
+	return taken.first;
 }
 
 EXPORT int ucx1_ep_purge(struct ucx1_ep *ep, void (*take)(struct ucx1_pending *pending, void *arg),
 			 void *arg)
 {
-	struct fifo kept = {}, taken = {};
+	WORKER_GUARD(ep_worker(ep));
 	struct ucx1_pending *item;
+	struct fifo taken = {};
 	int count = 0, err = ep_check(ep);
 
-	if (err || !ep->backlog)
+	if (err)
 		return err;
-
-	while ((item = fifo_pop(&ep->backlog->line)))
-		fifo_push(item_op(item) ? &kept : &taken, item);
-	ep->backlog->line = kept;
-	/* A flush that stays may not need what the purged items waited for. */
-	list_remove(&ep->backlog->wait_entry);
-	if (ep->worker->refused == ep)
-		ep->worker->refused = NULL;
-	ep_wake(ep);
-
+	take_from_line(ep, NULL, &taken);
 	for (; (item = fifo_pop(&taken)); count++) {
 		if (take)
 			take(item, arg);

@@ -39,6 +39,11 @@ static inline bool ep_has_line(const struct ucx1_ep *ep)
 	return ep->backlog && ep->backlog->line.first && ep->worker->serving != ep;
 }
 
+static inline bool ep_line_is_empty(const struct ucx1_ep *ep)
+{
+	return !ep->backlog || !ep->backlog->line.first;
+}
+
 static inline bool ep_has_parked(const struct ucx1_ep *ep)
 {
 	return ep->backlog && ep->backlog->parked_count;
@@ -49,6 +54,7 @@ void ep_trim_backlog(struct ucx1_ep *ep);
 void ep_end_backlog(struct ucx1_ep *ep, int status);
 int ep_refuse(struct ucx1_ep *ep, struct waitq *blocker);
 int ep_join_line(struct ucx1_ep *ep, struct ucx1_pending *item);
+bool ep_leave_line(struct ucx1_ep *ep, struct ucx1_pending *item);
 void ep_wake(struct ucx1_ep *ep);
 void ep_wake_for_parked(struct ucx1_ep *ep);
 int schedule_run(struct ucx1_worker *worker);

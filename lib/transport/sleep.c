@@ -3,10 +3,12 @@
 #include <poll.h>
 #include <time.h>
 
-#include "transport/types.h"
+#include "transport/sleep.h"
 
 /* A reply is often this near, and a sleep costs an interrupt and two system calls. */
 #define POLLS_BEFORE_SLEEP 64
+/* Another thread's progress may end the wait, and cannot know who sleeps. */
+#define SHARED_SLEEP_MS 1
 
 EXPORT int ucx1_worker_fd(struct ucx1_worker *worker)
 {
@@ -39,25 +41,47 @@ static int sleep_for(struct ucx1_worker *worker, int timeout_ms)
 	/* A lost device is progress's to report, once it has ended the work. */
 	if (err)
 		return err == -EBUSY || err == -ENODEV ? 0 : err;
+	if (worker->multi_threaded)
+		timeout_ms = SHARED_SLEEP_MS;
 	return poll(&descriptor, 1, timeout_ms) < 0 && errno != EINTR ? fail_errno("poll") : 0;
 }
 
-EXPORT int ucx1_worker_wait(struct ucx1_worker *worker, struct ucx1_completion *completion,
-			    int timeout_ms)
+/* Calls progress once, unless the wait is over. Returns its result, and the subject's status. */
+static int look(struct ucx1_worker *worker, int (*status_of)(const void *subject),
+		const void *subject, int *status)
+{
+	WORKER_GUARD(worker);
+	int result = 0;
+
+	*status = UCX1_IN_PROGRESS;
+	if (worker->in_progress)
+		return fail(-EDEADLK, "a callback may not wait");
+	if (!subject || status_of(subject) == UCX1_IN_PROGRESS)
+		result = ucx1_worker_progress(worker);
+	if (subject)
+		*status = status_of(subject);
+	else if (result > 0)
+		*status = 0;
+	return result;
+}
+
+/* Without a @subject, waits until progress has run anything. */
+int worker_wait_for(struct ucx1_worker *worker, int (*status_of)(const void *subject),
+		    const void *subject, int timeout_ms)
 {
 	int64_t deadline = timeout_ms < 0 ? 0 : now_ms() + timeout_ms;
-	int result = worker_check(worker);
+	int status, result = worker_check(worker);
 
-	if (!result && worker->in_progress)
-		return fail(-EDEADLK, "a callback may not wait");
-
-	for (unsigned int polls = 1; result >= 0 && (!completion || completion->count); polls++) {
+	for (unsigned int polls = 1; result >= 0; polls++) {
 		int64_t left = -1;
 
-		result = ucx1_worker_progress(worker);
-		if (result > 0 && !completion)
+		result = look(worker, status_of, subject, &status);
+		if (status < 0)
+			return fail(status, "an operation failed: %s; ucx1_ep_query() has more",
+				    strerrordesc_np(-status));
+		if (!status)
 			return 0;
-		if (result < 0 || (completion && !completion->count) || polls % POLLS_BEFORE_SLEEP)
+		if (result < 0 || polls % POLLS_BEFORE_SLEEP)
 			continue;
 
 		if (timeout_ms >= 0) {
@@ -68,11 +92,18 @@ EXPORT int ucx1_worker_wait(struct ucx1_worker *worker, struct ucx1_completion *
 		if (!result)
 			result = sleep_for(worker, (int)left);
 	}
+	return result;
+}
 
-	if (!completion || completion->count || worker_check(worker))
-		return result;
-	if (completion->status)
-		return fail(completion->status, "an operation failed: %s; ucx1_ep_query() has the reason",
-			    strerrordesc_np(-completion->status));
-	return 0;
+static int completion_status(const void *subject)
+{
+	const struct ucx1_completion *completion = subject;
+
+	return completion->count ? UCX1_IN_PROGRESS : completion->status;
+}
+
+EXPORT int ucx1_worker_wait(struct ucx1_worker *worker, struct ucx1_completion *completion,
+			    int timeout_ms)
+{
+	return worker_wait_for(worker, completion_status, completion, timeout_ms);
 }

@@ -13,6 +13,8 @@
 #ifndef UCX1_TRANSPORT_TYPES_H
 #define UCX1_TRANSPORT_TYPES_H
 
+#include <pthread.h>
+
 #include "base/bitmap.h"
 #include "base/error.h"
 #include "base/freelist.h"
@@ -43,6 +45,7 @@ enum failure {
 	FAILURE_DIAL_TIMEOUT,
 	FAILURE_DIAL_PROTOCOL,
 	FAILURE_DIAL_MISMATCH,
+	FAILURE_PROTOCOL,
 	FAILURES
 };
 
@@ -165,6 +168,9 @@ enum ep_flags {
 	EP_CLOSING = 1 << 9,
 	EP_GRANT = 1 << 10, /* the library's own, for one grant; not in the table */
 	EP_HAD_DCI = 1 << 11, /* last_dci is valid */
+	EP_PAIRING = 1 << 12, /* has asked for the peer's handle, without waiting for it */
+	EP_PEER_FULL = 1 << 13, /* the last grant said that the peer holds all it wants to */
+	EP_BORROWED = 1 << 14, /* made by the peer, and in use by the library */
 };
 
 struct ucx1_ep {
@@ -250,6 +256,15 @@ struct extension {
 	void (*close)(struct ucx1_worker *worker);
 };
 
+/* How the request layer hears of what happens below it. None of these may call the program. */
+struct protocol_hooks {
+	void (*endpoint_failed)(struct ucx1_ep *ep, int error);
+	void (*endpoint_destroyed)(struct ucx1_ep *ep);
+	void (*take_news)(struct ucx1_worker *worker);
+	bool (*give_back_memory)(struct ucx1_worker *worker); /* true if it unpinned any */
+	void (*context_ended)(struct ucx1_worker *worker);
+};
+
 enum ring_mode {
 	RING_BLUEFLAME,
 	RING_FENCED,
@@ -275,6 +290,10 @@ struct ucx1_worker {
 	uint32_t direct_ring_mode;
 	bool in_progress;
 	bool lost;
+	bool closing;
+	bool full; /* of unexpected payload, which grants then say */
+	bool multi_threaded; /* takes @lock, and so has no fast path */
+	struct proto *proto;
 
 	struct channel **channels; /* by queue id */
 	struct ucx1_ep *endpoints; /* by index */
@@ -313,6 +332,8 @@ struct ucx1_worker {
 	uint32_t path_count;
 	void *path_tree;
 
+	pthread_mutex_t lock; /* recursive, because callbacks hold it */
+	const struct protocol_hooks *hooks;
 	const struct extension *extension;
 	void *extension_state;
 	size_t mapped_size;
@@ -320,8 +341,31 @@ struct ucx1_worker {
 	struct ucx1_options options;
 	struct ucx1_ioc_query_address address;
 	struct dci_pool pools[MAX_PATHS + 1];
-	struct handler handlers[UCX1_AM_IDS];
+	struct handler handlers[UINT8_MAX + 1];
 };
+
+static inline struct ucx1_worker *worker_lock(struct ucx1_worker *worker)
+{
+	if (likely(!worker || !worker->multi_threaded))
+		return NULL;
+	pthread_mutex_lock(&worker->lock);
+	return worker;
+}
+
+static inline void worker_unlock(struct ucx1_worker *const *worker)
+{
+	if (unlikely(*worker))
+		pthread_mutex_unlock(&(*worker)->lock);
+}
+
+/* Holds a multi-thread worker's lock to the end of the scope, as the kernel's guard() does. */
+#define WORKER_GUARD(worker) \
+	struct ucx1_worker *const guard __attribute__((cleanup(worker_unlock), unused)) = worker_lock(worker)
+
+static inline struct ucx1_worker *ep_worker(const struct ucx1_ep *ep)
+{
+	return ep ? ep->worker : NULL;
+}
 
 /* Makes the next progress call look at everything. */
 static inline void worker_nudge(struct ucx1_worker *worker)

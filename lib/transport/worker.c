@@ -12,6 +12,7 @@
 #include "transport/progress.h"
 #include "transport/receive.h"
 #include "transport/schedule.h"
+#include "transport/worker.h"
 
 #define MAX_BOUNCE_SEGMENTS 256
 #define RESULT_SIZE 64
@@ -25,24 +26,17 @@ static void *carve(uint8_t **at, size_t size)
 	return start;
 }
 
-/*
- * One mapping holds the worker and its tables, whose pages cost nothing until
- * they are used. A forked child sees zeros there, which is how handles refuse it.
- */
+/* A forked child sees zeros in the worker and its endpoints, which is how handles refuse it. */
 static struct ucx1_worker *allocate(const struct ucx1_options *options)
 {
 	size_t slots = options->max_endpoints + 1UL, set = bitmap_bytes(slots);
 	size_t channels = options->max_queues * sizeof(struct channel *);
 	size_t size = sizeof(struct ucx1_worker) + channels + 3 * set + slots * sizeof(struct ucx1_ep);
-	uint8_t *at = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	uint8_t *at = map_sparse(size);
 	struct ucx1_worker *worker;
 
-	if (at == MAP_FAILED)
+	if (!at)
 		return NULL;
-	madvise(at, size, MADV_WIPEONFORK);
-	madvise(at, size, MADV_NOHUGEPAGE);
-
 	worker = carve(&at, sizeof(*worker));
 	worker->mapped_size = size;
 	worker->options = *options;
@@ -70,6 +64,8 @@ static void init_lists(struct ucx1_worker *worker)
 	bounce_pool_init(&worker->results, RESULT_SIZE, MAX_RESULTS);
 	dci_init_pools(worker);
 	progress_init(worker);
+	worker->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	worker->multi_threaded = worker->options.threads == UCX1_THREADS_MULTI;
 }
 
 static int choose_doorbell(struct ucx1_worker *worker)
@@ -85,6 +81,8 @@ static int choose_doorbell(struct ucx1_worker *worker)
 	if (choice == UCX1_DOORBELL_AUTO)
 		choice = caps & UCX1_CAP_WRITE_COMBINING ? UCX1_DOORBELL_BLUEFLAME :
 							   UCX1_DOORBELL_PLAIN;
+	if (choice == UCX1_DOORBELL_BLUEFLAME && worker->options.threads != UCX1_THREADS_SINGLE)
+		choice = UCX1_DOORBELL_BLUEFLAME_FENCED;
 	if (choice != UCX1_DOORBELL_PLAIN && !(caps & UCX1_CAP_BLUEFLAME))
 		return fail(-EOPNOTSUPP, "%s has no BlueFlame; set doorbell to auto or plain",
 			    device->port.out_device);
@@ -116,7 +114,7 @@ static int start(struct ucx1_worker *worker)
 	return err;
 }
 
-static void release(struct ucx1_worker *worker)
+void worker_release(struct ucx1_worker *worker)
 {
 	memory_release_all(worker);
 	path_release_all(worker);
@@ -128,11 +126,11 @@ static void release(struct ucx1_worker *worker)
 	munmap(worker, worker->mapped_size);
 }
 
-EXPORT int ucx1_worker_open(const struct ucx1_options *given, struct ucx1_worker **result)
+int worker_open(const struct ucx1_options *given, struct ucx1_worker **result)
 {
 	struct ucx1_options options;
 	struct ucx1_worker *worker;
-	int err = result ? options_load(&options, given) : fail_null("worker");
+	int err = options_load(&options, given);
 
 	if (err)
 		return err;
@@ -148,23 +146,18 @@ EXPORT int ucx1_worker_open(const struct ucx1_options *given, struct ucx1_worker
 	}
 	err = start(worker);
 	if (err) {
-		release(worker);
+		worker_release(worker);
 		return err;
 	}
 	*result = worker;
 	return 0;
 }
 
-EXPORT int ucx1_worker_close(struct ucx1_worker *worker)
+/* Ends the context, and then all work, with its callbacks. */
+void worker_shut(struct ucx1_worker *worker)
 {
-	int err = worker_check(worker);
-
-	if (err)
-		return err;
-	if (worker->in_progress)
-		return fail(-EDEADLK, "a callback may not close its worker");
-
 	worker->in_progress = true;
+	worker->closing = true;
 	channel_ring_batch(worker);
 	device_plain_command(&worker->device, UCX1_IOC(CLOSE));
 	progress_wind_up(worker, FAILURE_CANCELLED);
@@ -172,12 +165,11 @@ EXPORT int ucx1_worker_close(struct ucx1_worker *worker)
 		op_run_finished(worker);
 	if (worker->extension)
 		worker->extension->close(worker);
-	release(worker);
-	return 0;
 }
 
 EXPORT int ucx1_worker_begin_batch(struct ucx1_worker *worker)
 {
+	WORKER_GUARD(worker);
 	int err = worker_check(worker);
 
 	if (!err)
@@ -187,6 +179,7 @@ EXPORT int ucx1_worker_begin_batch(struct ucx1_worker *worker)
 
 EXPORT int ucx1_worker_end_batch(struct ucx1_worker *worker)
 {
+	WORKER_GUARD(worker);
 	int err = worker_check(worker);
 
 	if (err)
@@ -198,6 +191,7 @@ EXPORT int ucx1_worker_end_batch(struct ucx1_worker *worker)
 
 EXPORT int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info *result)
 {
+	WORKER_GUARD(worker);
 	struct ucx1_worker_info info;
 	int err = worker_check(worker);
 

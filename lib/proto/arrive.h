@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Reading envelopes and fragments. Nothing in them is trusted. */
+#ifndef UCX1_PROTO_ARRIVE_H
+#define UCX1_PROTO_ARRIVE_H
+
+#include "proto/proto.h"
+
+void arrive_first(void *worker, const struct ucx1_message *message);
+void arrive_more(void *worker, const struct ucx1_message *message);
+
+#endif

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The registration cache. The kernel watches each entry's mapping and advances
+ * a counter in the status page before any change takes effect, so a lookup that
+ * finds the counter unchanged cannot return stale pages.
+ */
+#ifndef UCX1_PROTO_CACHE_H
+#define UCX1_PROTO_CACHE_H
+
+#include "proto/data.h"
+#include "transport/types.h"
+
+enum cache_class {
+	CACHE_SOURCE, /* read-only, also for a peer */
+	CACHE_SINK, /* writable, and out of any peer's reach */
+	CACHE_CLASSES
+};
+
+struct cache_entry {
+	uint8_t *start, *end;
+	struct ucx1_mem *mem;
+	struct list entry; /* on the cache's idle or busy list */
+	uint64_t serial;
+	uint32_t handle;
+	uint32_t users;
+	uint8_t class;
+	bool retired; /* out of the tree, and destroyed when its users finish */
+};
+
+struct cache {
+	struct ucx1_worker *worker;
+	void *by_range[CACHE_CLASSES]; /* entries that do not overlap */
+	void *by_handle;
+	struct list idle; /* least recently used first */
+	struct list busy;
+	uint64_t serial;
+	size_t budget;
+	uint32_t stale_seen;
+};
+
+void cache_init(struct cache *cache, struct ucx1_worker *worker);
+void cache_destroy(struct cache *cache);
+struct cache_entry *cache_get(struct cache *cache, uint8_t *start, size_t length,
+			      enum cache_class class);
+void cache_put(struct cache *cache, struct cache_entry *entry);
+void cache_drop_stale(struct cache *cache);
+bool cache_evict_all(struct cache *cache);
+bool cache_revoke(struct cache *cache, const struct data *data, uint64_t serial);
+
+/* How many bytes from @start on the entry reaches. */
+static inline size_t cache_reach(const struct cache_entry *entry, const uint8_t *start)
+{
+	return entry && start >= entry->start && start < entry->end ? (size_t)(entry->end - start) : 0;
+}
+
+#endif

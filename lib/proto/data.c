@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "proto/data.h"
+
+static int measure_iovec(struct data *data)
+{
+	const struct iovec *iov = data->buffer;
+
+	data->count = data->length;
+	data->length = 0;
+	data->cursor = 0;
+	data->cursor_offset = 0;
+	for (size_t i = 0; i < data->count; i++) {
+		if (!iov[i].iov_base && iov[i].iov_len)
+			return fail_null("a buffer");
+		if (__builtin_add_overflow(data->length, iov[i].iov_len, &data->length))
+			return fail(-EINVAL, "the buffers' lengths overflow");
+	}
+	return 0;
+}
+
+int data_init_other(struct data *data, const struct ucx1_request_options *options)
+{
+	if (data->type > UCX1_PACKED)
+		return fail(-EINVAL, "%u is no enum ucx1_datatype", data->type);
+	if (data->type == UCX1_PACKED) {
+		data->packer = options->packer;
+		return data->packer ? 0 : fail_null("the packer of UCX1_PACKED data");
+	}
+	if (!data->buffer && data->length)
+		return fail_null("buffer");
+	return data->type == UCX1_IOVEC ? measure_iovec(data) : 0;
+}
+
+/* How many bytes lie in a row from @offset, which is within the data; 0 if it is packed. */
+size_t data_span(struct data *data, size_t offset, uint8_t **start)
+{
+	const struct iovec *iov = data->buffer;
+
+	*start = NULL;
+	if (data->type == UCX1_PACKED)
+		return 0;
+	if (data->type == UCX1_CONTIGUOUS) {
+		*start = (uint8_t *)data->buffer + offset;
+		return data->length - offset;
+	}
+
+	if (offset < data->cursor_offset) {
+		data->cursor = 0;
+		data->cursor_offset = 0;
+	}
+	while (offset - data->cursor_offset >= iov[data->cursor].iov_len)
+		data->cursor_offset += iov[data->cursor++].iov_len;
+	*start = (uint8_t *)iov[data->cursor].iov_base + (offset - data->cursor_offset);
+	return iov[data->cursor].iov_len - (offset - data->cursor_offset);
+}
+
+void data_read(struct data *data, size_t offset, void *to, size_t length)
+{
+	uint8_t *start;
+
+	if (length && data->type == UCX1_PACKED) {
+		data->packer->pack(data->buffer, offset, to, length);
+		return;
+	}
+	for (size_t done = 0, part; done < length; done += part) {
+		part = smaller(data_span(data, offset + done, &start), length - done);
+		memcpy((uint8_t *)to + done, start, part);
+	}
+}
+
+void data_write(struct data *data, size_t offset, const void *from, size_t length)
+{
+	uint8_t *start;
+
+	if (length && data->type == UCX1_PACKED) {
+		data->packer->unpack(data->buffer, offset, from, length);
+		return;
+	}
+	for (size_t done = 0, part; done < length; done += part) {
+		part = smaller(data_span(data, offset + done, &start), length - done);
+		memcpy(start, (const uint8_t *)from + done, part);
+	}
+}
+
+static bool ranges_overlap(const void *a, size_t a_length, const void *b, size_t b_length)
+{
+	return a_length && (uintptr_t)a < (uintptr_t)b + b_length &&
+	       (uintptr_t)b < (uintptr_t)a + a_length;
+}
+
+bool data_overlaps(const struct data *data, const uint8_t *start, size_t length)
+{
+	const struct iovec *iov = data->buffer;
+
+	if (data->type == UCX1_CONTIGUOUS)
+		return ranges_overlap(data->buffer, data->length, start, length);
+	for (size_t i = 0; data->type == UCX1_IOVEC && i < data->count; i++) {
+		if (ranges_overlap(iov[i].iov_base, iov[i].iov_len, start, length))
+			return true;
+	}
+	return false;
+}

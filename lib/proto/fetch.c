@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "proto/fetch.h"
+#include "proto/incoming.h"
+#include "proto/peer.h"
+#include "proto/stream.h"
+#include "proto/transfer.h"
+#include "transport/am.h"
+#include "transport/endpoint.h"
+
+struct wire_window window_from_wire(const void *bytes)
+{
+	struct wire_window window;
+
+	memcpy(&window, bytes, sizeof(window));
+	return (struct wire_window){ le64toh(window.address), le32toh(window.length),
+				     le32toh(window.key) };
+}
+
+static bool takes_windows(const struct ucx1_request *request)
+{
+	return request->data.type != UCX1_PACKED;
+}
+
+static int read_window(struct ucx1_request *request)
+{
+	struct wire_window *window = &request->message->window;
+	size_t before = request->offset;
+	int err;
+
+	request->address = window->address;
+	request->rkey = (struct ucx1_rkey){
+		.address = window->address,
+		.length = window->length,
+		.key = window->key,
+		.access = UCX1_MEM_REMOTE_READ,
+	};
+	err = transfer_part(request, smaller(window->length, request->end - request->offset));
+
+	window->address = request->address;
+	window->length -= request->offset - before;
+	request->message->taken += request->offset - before;
+	return err;
+}
+
+static int pull(struct ucx1_request *request)
+{
+	struct incoming *message = request->message;
+	int err = request_take_id(request);
+	struct wire_pull wire = {
+		.receive_id = htole64(request->id),
+		.offset = htole64(message->taken),
+		.length = htole64(request->end - request->offset),
+		.takes_window = htole64(takes_windows(request)),
+	};
+
+	if (!err)
+		err = am_short(request->ep, WIRE_PULL, message->send_id, &wire, sizeof(wire));
+	if (err)
+		return err;
+	message->window.length = 0;
+	request->flags |= REQUEST_AWAITING;
+	return 0;
+}
+
+/* A stream's next receive takes what this one has no room for. */
+static bool ends_message(const struct incoming *message)
+{
+	return message->kind != KIND_STREAM || message->taken == message->public.length;
+}
+
+static int fetch_step(struct ucx1_request *request)
+{
+	struct incoming *message = request->message;
+	int err = ep_await_pair(request->ep);
+
+	while (!err && request->offset < request->end && message->window.length &&
+	       takes_windows(request))
+		err = read_window(request);
+	/* Either message takes the window away, so its reads have to be done. */
+	if (err || request->completion.count || request->completion.status)
+		return err;
+	if (request->offset < request->end)
+		return pull(request);
+
+	/* Part of the request, so that a program that then exits does not strand the sender. */
+	if (ends_message(message)) {
+		err = am_short(request->ep, WIRE_DONE, message->send_id, NULL, 0);
+		if (err)
+			return err;
+		message->send_id = 0;
+	}
+	request->flags |= REQUEST_FETCHED;
+	return 0;
+}
+
+static void fetch_settled(struct ucx1_request *request)
+{
+	struct incoming *message = request->message;
+	int error = request->error;
+
+	if (!error && !(request->flags & REQUEST_FETCHED)) {
+		request_run(request);
+		return;
+	}
+	/* With all the data here, it is no failure that the sender could not be told. */
+	if (request->offset == request->end && !request->completion.status)
+		error = 0;
+
+	request_drop_id(request);
+	request_unpin(request);
+	if (message->kind == KIND_STREAM)
+		stream_fetched(message, error);
+	else
+		incoming_finish(message, error);
+}
+
+/* Fetches the message's next @length bytes into its request, after what that holds. */
+void fetch_start(struct incoming *message, size_t length)
+{
+	struct ucx1_request *request = message->request;
+	struct list entry = request->entry;
+
+	request_bind(request, message->peer->ep, fetch_step);
+	/* A stream receive keeps its place in its queue. */
+	if (message->kind == KIND_STREAM)
+		request->entry = entry;
+	request->settled = fetch_settled;
+	request->message = message;
+	request->end = request->offset + length;
+	request->protocol = PROTOCOL_RENDEZVOUS;
+	request->flags &= ~REQUEST_FETCHED;
+	request_run(request);
+}
+
+void fetch_cancel(struct ucx1_request *request)
+{
+	if (incoming_is_remote(request->message))
+		request_stop(request, -ECANCELED);
+	else
+		incoming_finish(request->message, -ECANCELED);
+}
+
+/* NULL if the receive has been cancelled since, which is no fault of the peer's. */
+static struct ucx1_request *find_receive(void *worker, const struct ucx1_message *message)
+{
+	struct ucx1_request *request =
+		peer_of_message(worker, message) ? request_find(message->ep, message->header) : NULL;
+
+	return request && request->kind >= REQUEST_TAG_RECEIVE ? request : NULL;
+}
+
+void fetch_receive_window(void *worker, const struct ucx1_message *message)
+{
+	struct ucx1_request *request = find_receive(worker, message);
+	struct wire_window window = {};
+
+	if (!request)
+		return;
+	if (message->length == sizeof(window))
+		window = window_from_wire(message->data);
+	if (!window.length || !takes_windows(request)) {
+		peer_reject(worker, message);
+		return;
+	}
+	request->message->window = window;
+	request_stop(request, 0);
+}
+
+void fetch_receive_data(void *worker, const struct ucx1_message *message)
+{
+	struct ucx1_request *request = find_receive(worker, message);
+
+	if (!request)
+		return;
+	if (message->length > request->end - request->offset) {
+		peer_reject(worker, message);
+		return;
+	}
+	data_write(&request->data, request->offset, message->data, message->length);
+	request->offset += message->length;
+	request->message->taken += message->length;
+	if (request->offset == request->end)
+		request_stop(request, 0);
+}

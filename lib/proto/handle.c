@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What a program can do with a request that it holds. */
+#include <stdio.h>
+
+#include "proto/fetch.h"
+#include "proto/peer.h"
+#include "proto/request.h"
+#include "proto/stream.h"
+#include "proto/tag.h"
+#include "transport/schedule.h"
+#include "transport/sleep.h"
+
+#define MAX_AREA (1 << 20)
+
+static struct ucx1_worker *worker_of(const struct ucx1_request *request)
+{
+	return request ? request->worker : NULL;
+}
+
+static int check(const struct ucx1_request *request)
+{
+	int err = request ? worker_check(request->worker) : fail_null("request");
+
+	if (!err && (request->flags & REQUEST_RELEASED) && !request->worker->in_progress)
+		return fail_handle("request");
+	return err;
+}
+
+EXPORT int ucx1_worker_set_request_area(struct ucx1_worker *worker, size_t size,
+					void (*init)(void *area), void (*cleanup)(void *area))
+{
+	WORKER_GUARD(worker);
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+	if (worker->proto->pooled)
+		return fail(-EBUSY, "the request area must be set before the first request");
+	if (size > MAX_AREA)
+		return fail(-EINVAL, "a request area has %d bytes at most", MAX_AREA);
+	worker->proto->area_size = size;
+	worker->proto->area_init = init;
+	worker->proto->area_cleanup = cleanup;
+	return 0;
+}
+
+EXPORT size_t ucx1_request_size(struct ucx1_worker *worker)
+{
+	return sizeof(struct ucx1_request) + (worker_check(worker) ? 0 : worker->proto->area_size);
+}
+
+EXPORT void *ucx1_request_area(struct ucx1_request *request)
+{
+	return request ? request->area : NULL;
+}
+
+EXPORT int ucx1_request_status(struct ucx1_request *request)
+{
+	WORKER_GUARD(worker_of(request));
+
+	return check(request) ?: request->status;
+}
+
+static int status_of(const void *request)
+{
+	return ((const struct ucx1_request *)request)->status;
+}
+
+EXPORT int ucx1_request_wait(struct ucx1_request *request, int timeout_ms)
+{
+	int err = ucx1_request_status(request);
+
+	if (err < 0 && check(request))
+		return err;
+	return worker_wait_for(request->worker, status_of, request, timeout_ms);
+}
+
+EXPORT int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_info *result)
+{
+	static const char *const kinds[] = {
+		[REQUEST_TAG_SEND] = "tagged send",
+		[REQUEST_AM_SEND] = "active message",
+		[REQUEST_STREAM_SEND] = "stream send",
+		[REQUEST_PUT] = "put",
+		[REQUEST_GET] = "get",
+		[REQUEST_ATOMIC] = "atomic",
+		[REQUEST_TAG_RECEIVE] = "tagged receive",
+		[REQUEST_MESSAGE_RECEIVE] = "message receive",
+		[REQUEST_STREAM_RECEIVE] = "stream receive",
+	};
+	static const char *const protocols[] = {
+		[PROTOCOL_NONE] = "",
+		[PROTOCOL_INLINE] = ", inline",
+		[PROTOCOL_COPIED] = ", copied",
+		[PROTOCOL_ZCOPY] = ", zero-copy",
+		[PROTOCOL_RENDEZVOUS] = ", rendezvous",
+	};
+	WORKER_GUARD(worker_of(request));
+	struct ucx1_request_info info = { .memory_type = UCX1_MEMORY_HOST };
+	int err = check(request);
+
+	if (err)
+		return err;
+	info.status = request->status;
+	if (request->kind == REQUEST_TAG_SEND || request->kind == REQUEST_TAG_RECEIVE ||
+	    request->kind == REQUEST_MESSAGE_RECEIVE)
+		info.tag = request->match.tag;
+	info.length = request->offset;
+	info.message_length = request->message_length;
+	snprintf(info.description, sizeof(info.description), "%s of %zu bytes of host memory%s",
+		 kinds[request->kind], request->data.length, protocols[request->protocol]);
+	return write_sized(result, &info, sizeof(info), "info");
+}
+
+static void cancel_send(struct ucx1_request *request)
+{
+	if (!(request->flags & REQUEST_BEGUN)) {
+		if (!ep_leave_line(request->ep, &request->item))
+			return;
+		request->flags &= ~REQUEST_QUEUED;
+		request_stop(request, -ECANCELED);
+	} else if (request->kind == REQUEST_TAG_SEND && (request->flags & REQUEST_AWAITING)) {
+		peer_send_note(request->ep, WIRE_CANCEL, request->id);
+	}
+}
+
+EXPORT int ucx1_request_cancel(struct ucx1_request *request)
+{
+	WORKER_GUARD(worker_of(request));
+	int err = check(request);
+
+	if (err || (request->flags & (REQUEST_ENDING | REQUEST_CANCELLING)))
+		return err;
+
+	request->flags |= REQUEST_CANCELLING;
+	if (request->kind < REQUEST_TAG_RECEIVE)
+		cancel_send(request);
+	else if (request->kind == REQUEST_TAG_RECEIVE && (request->flags & REQUEST_POSTED))
+		tag_cancel(request);
+	else if (request->kind == REQUEST_STREAM_RECEIVE)
+		stream_cancel(request);
+	else if (request->kind == REQUEST_MESSAGE_RECEIVE)
+		fetch_cancel(request);
+	return 0;
+}
+
+EXPORT int ucx1_request_release(struct ucx1_request *request, unsigned int flags)
+{
+	WORKER_GUARD(worker_of(request));
+	int err = check(request);
+
+	if (err)
+		return err;
+	if (request->flags & REQUEST_RELEASED)
+		return fail_handle("request");
+	if (flags & ~UCX1_NO_CALLBACK)
+		return fail(-EINVAL, "flags %#x has bits other than UCX1_NO_CALLBACK", flags);
+
+	request->flags |= REQUEST_RELEASED;
+	if (flags & UCX1_NO_CALLBACK)
+		request->done = NULL;
+	if (request->status != UCX1_IN_PROGRESS)
+		request_free(request);
+	return 0;
+}

@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "proto/fetch.h"
+#include "proto/incoming.h"
+#include "proto/peer.h"
+#include "transport/endpoint.h"
+
+/* A whole message whose bytes are still in the receive buffer. */
+void incoming_borrow(struct incoming *message, struct ucx1_worker *worker, enum wire_kind kind,
+		     const struct ucx1_message *from)
+{
+	memset(message, 0, offsetof(struct incoming, small));
+	message->public.tag = from->header;
+	message->public.length = from->length;
+	message->public.data = from->data;
+	message->arrived = from->length;
+	message->worker = worker;
+	message->kind = kind;
+	message->state = INCOMING_BORROWED;
+}
+
+static void count_unexpected(struct ucx1_worker *worker, int64_t change)
+{
+	uint32_t limit = worker->options.unexpected_limit;
+
+	worker->info.unexpected_bytes += change;
+	worker->full = limit && worker->info.unexpected_bytes >= limit;
+}
+
+static bool store(struct incoming *message, bool with_payload)
+{
+	struct ucx1_incoming *public = &message->public;
+	size_t size = with_payload && !incoming_is_remote(message) ? public->length : 0;
+	uint8_t *storage = message->small;
+
+	if (public->header_length + size > sizeof(message->small))
+		storage = malloc(public->header_length + size);
+	if (!storage)
+		return false;
+
+	if (size && message->arrived)
+		memcpy(storage, public->data, message->arrived);
+	if (public->header_length)
+		public->header = memcpy(storage + size, public->header, public->header_length);
+	public->data = with_payload && !incoming_is_remote(message) ? storage : NULL;
+	message->storage = storage;
+	message->stored = size;
+	count_unexpected(message->worker, (int64_t)size);
+	return true;
+}
+
+/* Makes a borrowed message outlive its receive buffer. NULL without memory. */
+struct incoming *incoming_own(struct incoming *borrowed, bool with_payload)
+{
+	struct freelist *spare = &borrowed->worker->proto->spare_incoming;
+	struct incoming *message;
+
+	if (borrowed->state != INCOMING_BORROWED)
+		return borrowed;
+	message = freelist_get(spare, sizeof(*message));
+	if (!message)
+		return NULL;
+	memcpy(message, borrowed, offsetof(struct incoming, small));
+	if (!store(message, with_payload)) {
+		freelist_put(spare, message);
+		return NULL;
+	}
+
+	message->state = INCOMING_INTERNAL;
+	list_init(&message->entry);
+	list_init(&message->peer_entry);
+	if (message->peer) {
+		list_move_last(&message->peer->incoming, &message->peer_entry);
+		if (!incoming_is_remote(message) && !incoming_is_whole(message))
+			message->peer->assembling = message;
+	}
+	return message;
+}
+
+/* Ends the send, if it waits for that. */
+void incoming_acknowledge(struct incoming *message, uint64_t flags)
+{
+	if (message->peer && message->send_id)
+		peer_send_note(message->peer->ep, WIRE_DONE, message->send_id | flags);
+	message->send_id = 0;
+}
+
+static void free_storage(struct incoming *message)
+{
+	count_unexpected(message->worker, -(int64_t)message->stored);
+	if (message->storage != message->small)
+		free(message->storage);
+	message->storage = NULL;
+	message->stored = 0;
+	message->public.data = NULL;
+}
+
+void incoming_free(struct incoming *message)
+{
+	if (message->state == INCOMING_BORROWED)
+		return;
+	if (message->peer && message->peer->assembling == message)
+		message->peer->assembling = NULL;
+	list_remove(&message->entry);
+	list_remove(&message->peer_entry);
+	free_storage(message);
+	freelist_put(&message->worker->proto->spare_incoming, message);
+}
+
+/* Nobody wants it. Fragments that are yet to come are thrown away as they do. */
+void incoming_drop(struct incoming *message)
+{
+	incoming_acknowledge(message, 0);
+	if (!message->peer || message->peer->assembling != message) {
+		incoming_free(message);
+		return;
+	}
+	message->state = INCOMING_INTERNAL;
+	list_remove(&message->entry);
+	free_storage(message);
+}
+
+/* Ends the receive of an eager message. */
+void incoming_finish(struct incoming *message, int error)
+{
+	struct ucx1_request *request = message->request;
+
+	message->request = NULL;
+	incoming_drop(message);
+	request_end(request, error ?: receive_status(request));
+}
+
+/* Stores what fits, and nothing past the buffer's end. */
+static void copy_to_receive(struct ucx1_request *request, const void *data, size_t length)
+{
+	length = smaller(length, request->data.length - request->offset);
+	data_write(&request->data, request->offset, data, length);
+	request->offset += length;
+}
+
+/* Gives a tagged or active message, which is on no queue, to its receive. */
+void incoming_deliver(struct incoming *message, struct ucx1_request *request)
+{
+	struct incoming *owned = message;
+
+	request->match.tag = message->public.tag;
+	request->message_length = message->public.length;
+	request->protocol = PROTOCOL_COPIED;
+	if (!incoming_is_remote(message) && !message->error) {
+		copy_to_receive(request, message->public.data, message->arrived);
+		incoming_acknowledge(message, 0);
+	}
+
+	if (!incoming_is_whole(message) && !message->error) {
+		owned = incoming_own(message, false);
+		if (!owned) {
+			ep_doom(message->peer->ep, UCX1_FAILURE_LOCAL_RESOURCES);
+			request_end(request, -ENOMEM);
+			return;
+		}
+		list_remove(&owned->entry);
+		free_storage(owned);
+		owned->state = INCOMING_INTERNAL;
+	}
+	owned->request = request;
+	request->message = owned;
+
+	if (incoming_is_whole(owned) || owned->error)
+		incoming_finish(owned, owned->error);
+	else if (incoming_is_remote(owned))
+		fetch_start(owned, smaller(request->message_length, request->data.length));
+}
+
+/* The next fragment, which has been checked to fit. */
+void incoming_append(struct incoming *message, const void *data, size_t length)
+{
+	if (message->request)
+		copy_to_receive(message->request, data, length);
+	else if (message->storage)
+		memcpy(message->storage + message->arrived, data, length);
+	message->arrived += length;
+	if (incoming_is_whole(message))
+		message->peer->assembling = NULL;
+}
+
+/* Its endpoint has failed. If it is whole, it can still be received. */
+void incoming_fail(struct incoming *message, int error)
+{
+	if (message->peer->assembling == message)
+		message->peer->assembling = NULL;
+	message->peer = NULL;
+	list_remove(&message->peer_entry);
+	if (incoming_is_whole(message))
+		return;
+
+	message->error = error;
+	if (message->request && incoming_is_remote(message))
+		request_stop(message->request, error);
+	else if (message->request)
+		incoming_finish(message, error);
+	else if (message->state == INCOMING_INTERNAL && message->kind != KIND_STREAM &&
+		 message != message->worker->proto->handling)
+		incoming_free(message);
+	else if (!incoming_is_remote(message))
+		free_storage(message);
+}
+
+static struct incoming *incoming_of(struct ucx1_incoming *public)
+{
+	return public ? container_of(public, struct incoming, public) : NULL;
+}
+
+static struct ucx1_worker *worker_of(struct ucx1_incoming *public)
+{
+	return public ? incoming_of(public)->worker : NULL;
+}
+
+static int check(const struct incoming *message)
+{
+	int err = message ? worker_check(message->worker) : fail_null("message");
+
+	if (!err && message->state != INCOMING_HELD && message != message->worker->proto->handling)
+		return fail(-EINVAL, "the message is neither claimed, kept nor in its handler");
+	return err;
+}
+
+static void take_from_handler(const struct incoming *message)
+{
+	if (message->worker->proto->handling == message)
+		message->worker->proto->handling = NULL;
+}
+
+EXPORT int ucx1_incoming_receive(struct ucx1_incoming *public, void *buffer, size_t length,
+				 const struct ucx1_request_options *options,
+				 struct ucx1_request **result)
+{
+	WORKER_GUARD(worker_of(public));
+	struct call call = { buffer, length, options, REQUEST_MESSAGE_RECEIVE, 0 };
+	struct incoming *message = incoming_of(public);
+	struct ucx1_request *request;
+	int err = check(message) ?: receive_create(message->worker, call, &request);
+
+	if (err)
+		return err;
+	take_from_handler(message);
+	err = request_hand_over(request, result);
+	incoming_deliver(message, request);
+	return err;
+}
+
+EXPORT int ucx1_incoming_keep(struct ucx1_incoming *public, struct ucx1_incoming **kept)
+{
+	WORKER_GUARD(worker_of(public));
+	struct incoming *message = incoming_of(public), *owned;
+	int err = kept ? check(message) : fail_null("kept");
+
+	if (err)
+		return err;
+	owned = incoming_own(message, true);
+	if (!owned)
+		return fail_memory();
+	take_from_handler(message);
+	owned->state = INCOMING_HELD;
+	list_move_last(&owned->worker->proto->held, &owned->entry);
+	*kept = &owned->public;
+	return 0;
+}
+
+EXPORT int ucx1_incoming_release(struct ucx1_incoming *public)
+{
+	WORKER_GUARD(worker_of(public));
+	struct incoming *message = incoming_of(public);
+	int err = check(message);
+
+	if (err)
+		return err;
+	take_from_handler(message);
+	if (message->state != INCOMING_BORROWED)
+		message->state = INCOMING_INTERNAL;
+	incoming_drop(message);
+	return 0;
+}

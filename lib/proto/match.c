@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "proto/match.h"
+
+#define FIRST_BITS 8
+
+static size_t bucket_count(const struct match_table *table)
+{
+	return (size_t)1 << (64 - table->shift);
+}
+
+int match_init(struct match_table *table)
+{
+	table->shift = 64 - FIRST_BITS;
+	table->spare = bucket_count(table) / 2;
+	table->buckets = calloc(bucket_count(table), sizeof(void *));
+	return table->buckets ? 0 : fail_memory();
+}
+
+void match_destroy(struct match_table *table)
+{
+	free(table->buckets);
+}
+
+/* Keeps it at most half full. Without memory the chains just get longer. */
+void match_grow(struct match_table *table)
+{
+	struct match_table grown = { .shift = table->shift - 1, .spare = bucket_count(table) / 2 };
+
+	table->spare = grown.spare;
+	grown.buckets = calloc(bucket_count(&grown), sizeof(void *));
+	if (!grown.buckets)
+		return;
+
+	for (size_t i = 0; i < bucket_count(table); i++) {
+		while (table->buckets[i]) {
+			struct match_node *node = table->buckets[i];
+
+			table->buckets[i] = node->chain;
+			node->chain = NULL;
+			*match_slot(&grown, node->tag) = node;
+		}
+	}
+	free(table->buckets);
+	*table = grown;
+}
+
+void match_drain(struct match_table *table, void (*take)(struct match_node *node))
+{
+	for (size_t i = 0; table->buckets && i < bucket_count(table); i++) {
+		while (table->buckets[i])
+			take(table->buckets[i]);
+	}
+}

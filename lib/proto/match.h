@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Entries by exact tag, oldest first, at a cost that does not grow with their number. */
+#ifndef UCX1_PROTO_MATCH_H
+#define UCX1_PROTO_MATCH_H
+
+#include "base/list.h"
+
+/* Only the oldest entry of a tag is in its bucket's chain. The others ring it. */
+struct match_node {
+	struct match_node *chain;
+	struct list same;
+	uint64_t tag;
+};
+
+struct match_table {
+	struct match_node **buckets;
+	unsigned int shift;
+	size_t spare; /* distinct tags that may come before it grows */
+};
+
+int match_init(struct match_table *table);
+void match_destroy(struct match_table *table);
+void match_grow(struct match_table *table);
+
+/* Where the tag's oldest entry is, or would go. */
+static HOT_INLINE struct match_node **match_slot(const struct match_table *table, uint64_t tag)
+{
+	struct match_node **slot = &table->buckets[tag * 0x9e3779b97f4a7c15ULL >> table->shift];
+
+	while (*slot && (*slot)->tag != tag)
+		slot = &(*slot)->chain;
+	return slot;
+}
+
+static HOT_INLINE void match_add(struct match_table *table, struct match_node *node)
+{
+	struct match_node **slot = match_slot(table, node->tag);
+
+	list_init(&node->same);
+	if (*slot) {
+		list_move_last(&(*slot)->same, &node->same);
+		return;
+	}
+	node->chain = NULL;
+	*slot = node;
+	if (unlikely(!--table->spare))
+		match_grow(table);
+}
+
+static HOT_INLINE void match_remove_oldest(struct match_table *table, struct match_node **slot)
+{
+	struct match_node *node = *slot;
+
+	if (list_empty(&node->same)) {
+		*slot = node->chain;
+		table->spare++;
+		return;
+	}
+	*slot = list_first(&node->same, struct match_node, same);
+	(*slot)->chain = node->chain;
+	list_remove(&node->same);
+}
+
+static inline void match_remove(struct match_table *table, struct match_node *node)
+{
+	struct match_node **slot = match_slot(table, node->tag);
+
+	if (*slot == node)
+		match_remove_oldest(table, slot);
+	else
+		list_remove(&node->same);
+}
+
+/* Calls @take, which removes the entry, until the table is empty. */
+void match_drain(struct match_table *table, void (*take)(struct match_node *node));
+
+#endif

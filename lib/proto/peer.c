@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "proto/peer.h"
+#include "transport/am.h"
+#include "transport/endpoint.h"
+#include "transport/schedule.h"
+
+/* A message of no more than a header, which has to wait. */
+struct note {
+	struct ucx1_pending item;
+	struct ucx1_worker *worker;
+	struct ucx1_ep *ep;
+	uint64_t header;
+	enum wire_id id;
+};
+
+/* Makes one if there is none. NULL without memory. */
+struct peer *peer_get(struct ucx1_ep *ep)
+{
+	struct peer *peer = *peer_slot(ep);
+
+	if (peer)
+		return peer;
+	peer = calloc(1, sizeof(*peer));
+	if (!peer)
+		return NULL;
+	peer->ep = ep;
+	list_init(&peer->waiting);
+	list_init(&peer->incoming);
+	list_init(&peer->stream);
+	list_init(&peer->stream_receives);
+	*peer_slot(ep) = peer;
+	return peer;
+}
+
+/* 0 once the other end will know who sends and can answer; until then -EAGAIN. */
+int peer_prepare(struct ucx1_ep *ep)
+{
+	struct peer *peer = peer_get(ep);
+	uint8_t address[UCX1_SHORT_MAX];
+	int err, length;
+
+	if (!peer)
+		return fail_memory();
+	if (peer->greeted)
+		return 0;
+
+	length = ep_await_pair(ep) ?: ucx1_worker_address(ep->worker, address, sizeof(address));
+	if (length < 0)
+		return length;
+	err = am_short(ep, WIRE_HELLO, 0, address, length);
+	peer->greeted = !err;
+	return err;
+}
+
+/* The message makes no sense. That is the end of its endpoint, and of nothing else. */
+void peer_reject(struct ucx1_worker *worker, const struct ucx1_message *message)
+{
+	worker->info.dropped++;
+	if (message->ep)
+		ep_fail(message->ep, FAILURE_PROTOCOL);
+}
+
+/* NULL if the message, which needs a greeted pair, has been dealt with. */
+struct peer *peer_of_message(struct ucx1_worker *worker, const struct ucx1_message *message)
+{
+	struct ucx1_ep *ep = message->ep;
+	struct peer *peer;
+
+	if (!ep || ep->stage == STAGE_UNCLAIMED || ep->stage == STAGE_FAILED) {
+		peer_reject(worker, message);
+		return NULL;
+	}
+	peer = peer_get(ep);
+	if (!peer)
+		ep_fail(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+	return peer;
+}
+
+static void close_unless_exposed(struct ucx1_ep *ep, int error, void *user)
+{
+	const struct peer *peer = *peer_slot(ep);
+
+	(void)error;
+	(void)user;
+	if (!peer || !peer->exposed)
+		ucx1_ep_close(ep, UCX1_CANCEL, NULL);
+}
+
+/* If the program has not made its end of the pair, the library uses it meanwhile. */
+void peer_receive_hello(void *worker, const struct ucx1_message *message)
+{
+	struct address address;
+
+	if (!message->ep || address_unpack(message->data, message->length, &address))
+		peer_reject(worker, message);
+	else if (message->ep->stage == STAGE_UNCLAIMED)
+		ep_borrow(message->ep, &address, close_unless_exposed);
+}
+
+static int send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
+{
+	int err = ep_await_pair(ep) ?: am_short(ep, id, header, NULL, 0);
+
+	/* The peer would wait for it for ever. */
+	if (err && err != -EAGAIN)
+		ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+	return err;
+}
+
+static int resume_note(struct ucx1_pending *item, int status)
+{
+	struct note *note = container_of(item, struct note, item);
+
+	if (!status && send_note(note->ep, note->id, note->header) == -EAGAIN)
+		return -EAGAIN;
+	freelist_put(&note->worker->proto->spare_notes, note);
+	return 0;
+}
+
+void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
+{
+	struct freelist *spare = &ep->worker->proto->spare_notes;
+	struct note *note;
+
+	if (ep->stage == STAGE_FAILED || (ep->flags & EP_CLOSING) ||
+	    (ep_line_is_empty(ep) && send_note(ep, id, header) != -EAGAIN))
+		return;
+
+	note = freelist_get(spare, sizeof(*note));
+	if (note) {
+		*note = (struct note){ { .resume = resume_note }, ep->worker, ep, header, id };
+		if (!ep_join_line(ep, &note->item))
+			return;
+		freelist_put(spare, note);
+	}
+	ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+}

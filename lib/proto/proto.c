@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Putting the request layer on a worker, and following what happens below it. */
+#include <sys/mman.h>
+
+#include "proto/arrive.h"
+#include "proto/fetch.h"
+#include "proto/incoming.h"
+#include "proto/peer.h"
+#include "proto/send.h"
+#include "proto/stream.h"
+#include "proto/tag.h"
+#include "transport/endpoint.h"
+#include "transport/memory.h"
+
+static ucx1_am_handler *const handlers[WIRE_END] = {
+	[WIRE_TAG] = tag_receive_eager,	      [WIRE_FIRST] = arrive_first,
+	[WIRE_HELLO] = peer_receive_hello,    [WIRE_MORE] = arrive_more,
+	[WIRE_STREAM] = stream_receive_eager, [WIRE_CANCEL] = tag_receive_cancel,
+	[WIRE_DONE] = send_receive_done,      [WIRE_PULL] = send_receive_pull,
+	[WIRE_WINDOW] = fetch_receive_window, [WIRE_DATA] = fetch_receive_data,
+};
+
+/* What waited for the peer ends now. What is in line or with the adapter ends from there. */
+static void endpoint_failed(struct ucx1_ep *ep, int error)
+{
+	struct peer *peer = *peer_slot(ep);
+
+	if (!peer)
+		return;
+	while (!list_empty(&peer->waiting))
+		request_stop(list_first(&peer->waiting, struct ucx1_request, entry), error);
+	while (!list_empty(&peer->incoming))
+		incoming_fail(list_first(&peer->incoming, struct incoming, peer_entry), error);
+	stream_advance(peer);
+}
+
+static void free_messages(struct list *head)
+{
+	while (!list_empty(head))
+		incoming_free(list_first(head, struct incoming, entry));
+}
+
+static void free_peer(struct peer **slot)
+{
+	if (*slot)
+		free_messages(&(*slot)->stream);
+	free(*slot);
+	*slot = NULL;
+}
+
+static void endpoint_destroyed(struct ucx1_ep *ep)
+{
+	if (*peer_slot(ep))
+		free_peer(peer_slot(ep));
+}
+
+static void take_news(struct ucx1_worker *worker)
+{
+	cache_drop_stale(&worker->proto->cache);
+}
+
+static bool give_back_memory(struct ucx1_worker *worker)
+{
+	return cache_evict_all(&worker->proto->cache);
+}
+
+static void context_ended(struct ucx1_worker *worker)
+{
+	tag_cancel_all(worker->proto);
+}
+
+static const struct protocol_hooks hooks = {
+	.endpoint_failed = endpoint_failed,
+	.endpoint_destroyed = endpoint_destroyed,
+	.take_news = take_news,
+	.give_back_memory = give_back_memory,
+	.context_ended = context_ended,
+};
+
+/* The caller closes the worker if this fails. */
+int proto_create(struct ucx1_worker *worker)
+{
+	size_t size = sizeof(struct proto) + (worker->options.max_endpoints + 1UL) * sizeof(void *);
+	struct proto *proto = map_sparse(size);
+
+	if (!proto)
+		return fail_errno("mapping the request layer's tables");
+	proto->mapped_size = size;
+	list_init(&proto->wildcards);
+	list_init(&proto->arrivals);
+	list_init(&proto->held);
+	list_init(&proto->revoking);
+	cache_init(&proto->cache, worker);
+
+	worker->proto = proto;
+	worker->hooks = &hooks;
+	for (unsigned int id = WIRE_TAG; id < WIRE_END; id++)
+		worker->handlers[id] = (struct handler){ handlers[id], worker };
+	return match_init(&proto->expected) ?: match_init(&proto->unexpected);
+}
+
+/* Every request has ended. */
+void proto_destroy(struct ucx1_worker *worker)
+{
+	struct proto *proto = worker->proto;
+
+	if (!proto)
+		return;
+	for (uint32_t index = 0; index < worker->endpoints_end; index++) {
+		if (proto->peers[index])
+			free_peer(&proto->peers[index]);
+	}
+	free_messages(&proto->arrivals);
+	free_messages(&proto->held);
+	request_free_pool(proto);
+	cache_destroy(&proto->cache);
+	match_destroy(&proto->expected);
+	match_destroy(&proto->unexpected);
+	freelist_destroy(&proto->spare_incoming);
+	freelist_destroy(&proto->spare_notes);
+	free(proto->ids);
+	munmap(proto, proto->mapped_size);
+}

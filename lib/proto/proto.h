@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The request layer's objects. */
+#ifndef UCX1_PROTO_PROTO_H
+#define UCX1_PROTO_PROTO_H
+
+#include "proto/cache.h"
+#include "proto/match.h"
+#include "proto/wire.h"
+
+enum request_kind {
+	REQUEST_TAG_SEND = KIND_TAG,
+	REQUEST_AM_SEND = KIND_ACTIVE,
+	REQUEST_STREAM_SEND = KIND_STREAM,
+	REQUEST_PUT,
+	REQUEST_GET,
+	REQUEST_ATOMIC,
+	REQUEST_TAG_RECEIVE,
+	REQUEST_MESSAGE_RECEIVE,
+	REQUEST_STREAM_RECEIVE,
+};
+
+enum protocol {
+	PROTOCOL_NONE,
+	PROTOCOL_INLINE,
+	PROTOCOL_COPIED,
+	PROTOCOL_ZCOPY,
+	PROTOCOL_RENDEZVOUS,
+};
+
+/* Above the UCX1_* flags of the request's options. */
+enum request_flags {
+	REQUEST_OWN_STORAGE = 1 << 8,
+	REQUEST_RELEASED = 1 << 9,
+	REQUEST_STARTING = 1 << 10, /* the call that made it has not returned */
+	REQUEST_POSTED = 1 << 11, /* a receive that waits for a message */
+	REQUEST_QUEUED = 1 << 12, /* in its endpoint's line */
+	REQUEST_AWAITING = 1 << 13, /* the peer's next move */
+	REQUEST_BEGUN = 1 << 14, /* the peer may have seen something of it */
+	REQUEST_EXPOSED = 1 << 15, /* the peer has had a key to its buffer */
+	REQUEST_WANTS_WINDOW = 1 << 16,
+	REQUEST_CANCELLING = 1 << 17,
+	REQUEST_ENDING = 1 << 18, /* its outcome is settled */
+	REQUEST_FETCHED = 1 << 19, /* all the data is here; the sender is yet to be told */
+};
+
+struct ucx1_request {
+	struct ucx1_worker *worker;
+	int status;
+	uint32_t flags;
+	uint8_t kind;
+	uint8_t protocol;
+	void (*done)(struct ucx1_request *request, int status, void *user);
+	void *user;
+	struct data data;
+	size_t offset; /* bytes sent or stored */
+	size_t message_length;
+	struct match_node match; /* with the tag */
+	uint64_t mask;
+	uint64_t sequence; /* of a posted receive, or the cache's when a send failed */
+	struct list entry; /* on the one list that says what it waits for */
+	struct ucx1_pending item; /* in line, and then waiting for its callback */
+	struct ucx1_request *next_pooled; /* of all that the pool has made */
+
+	/* The rest is set by request_bind(), for one that works through an endpoint. */
+	struct ucx1_ep *ep;
+	/* Posts what it can. Returns 0 when there is no more for now, -EAGAIN or an error. */
+	int (*step)(struct ucx1_request *request);
+	/* Runs whenever it is not in line and waits for neither the adapter nor the peer. */
+	void (*settled)(struct ucx1_request *request);
+	struct ucx1_completion completion;
+	int error;
+	size_t end; /* the offset at which the step stops */
+	uint64_t id; /* that the peer names it by, or 0 */
+	uint64_t peer_id;
+	struct cache_entry *pinned;
+	struct ucx1_mem *mem;
+	struct incoming *message;
+	struct ucx1_rkey rkey;
+	uint64_t address; /* in the peer's memory, of the byte at @offset */
+	struct ucx1_atomic atomic;
+	uint32_t header_length;
+	uint8_t header[UCX1_AM_HEADER_MAX];
+
+	uint8_t area[] __attribute__((aligned(16)));
+};
+
+enum incoming_state {
+	INCOMING_BORROWED, /* on the stack, with its bytes in a receive buffer */
+	INCOMING_INTERNAL, /* being assembled, in a stream, in a handler or being received */
+	INCOMING_UNEXPECTED,
+	INCOMING_HELD, /* claimed or kept by the program */
+};
+
+#define INCOMING_SMALL 64
+
+struct incoming {
+	struct ucx1_incoming public;
+	struct ucx1_worker *worker;
+	struct match_node match;
+	struct list entry; /* the unexpected, the held, or a stream's */
+	struct list peer_entry;
+	struct peer *peer; /* while anything more has to pass between the two */
+	struct ucx1_request *request;
+	uint8_t *storage; /* the payload, then the user's header */
+	size_t stored; /* payload that counts as unexpected */
+	size_t arrived;
+	size_t taken; /* handed to receives */
+	uint64_t send_id;
+	struct wire_window window; /* in host order, at @taken */
+	int error;
+	uint16_t flags; /* WIRE_* */
+	uint8_t kind;
+	uint8_t state;
+	uint8_t small[INCOMING_SMALL];
+};
+
+/* What the request layer keeps for an endpoint that has needed its pair. */
+struct peer {
+	struct ucx1_ep *ep;
+	struct list waiting; /* sends that await the peer */
+	struct list incoming;
+	struct incoming *assembling;
+	struct list stream; /* incoming */
+	struct list stream_receives;
+	bool greeted;
+	bool advancing; /* the stream */
+	bool exposed; /* the program has seen the endpoint as a reply endpoint */
+};
+
+struct id_slot {
+	struct ucx1_request *request;
+	uint32_t generation;
+	uint32_t next_free;
+};
+
+struct receiver {
+	ucx1_am_receiver *run;
+	void *arg;
+};
+
+struct proto {
+	struct freelist spare_requests;
+	struct match_table expected;
+	struct list wildcards; /* posted receives with a mask, in order */
+	uint64_t sequence;
+	struct match_table unexpected;
+	struct list arrivals; /* the unexpected, in order */
+	struct list held;
+	struct incoming *handling; /* until its handler keeps or receives it */
+
+	struct ucx1_request *pooled;
+	size_t area_size;
+	void (*area_init)(void *area);
+	void (*area_cleanup)(void *area);
+
+	struct id_slot *ids; /* slot 0 is not used */
+	uint32_t id_count;
+	uint32_t free_id;
+
+	struct cache cache;
+	struct list revoking; /* failed sends whose keys others still use */
+	struct freelist spare_incoming, spare_notes;
+	struct receiver receivers[UCX1_AM_IDS];
+	size_t mapped_size;
+	struct peer *peers[]; /* by endpoint index */
+};
+
+int proto_create(struct ucx1_worker *worker);
+void proto_destroy(struct ucx1_worker *worker);
+
+#endif

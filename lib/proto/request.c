@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "proto/request.h"
+#include "transport/endpoint.h"
+#include "transport/op.h"
+#include "transport/schedule.h"
+
+#define FIRST_IDS 64
+
+const struct ucx1_request_options request_defaults = { .size = sizeof(request_defaults) };
+
+int request_check_options(const struct ucx1_request_options *options, uint32_t flags)
+{
+	struct ucx1_request_options copy;
+	int err = read_sized(&copy, sizeof(copy), options, "the request's options");
+
+	if (!err && ((copy.flags & ~flags) || copy.reserved))
+		return fail(-EINVAL, "flags %#x do not apply to this call, or reserved is set",
+			    copy.flags & ~flags);
+	return err;
+}
+
+struct ucx1_request *request_grow_pool(struct ucx1_worker *worker)
+{
+	struct proto *proto = worker->proto;
+	struct ucx1_request *request = malloc(sizeof(*request) + proto->area_size);
+
+	if (!request)
+		return NULL;
+	request->worker = worker;
+	request->next_pooled = proto->pooled;
+	proto->pooled = request;
+	if (proto->area_init)
+		proto->area_init(request->area);
+	return request;
+}
+
+void request_free_pool(struct proto *proto)
+{
+	while (proto->pooled) {
+		struct ucx1_request *request = proto->pooled;
+
+		proto->pooled = request->next_pooled;
+		if (proto->area_cleanup)
+			proto->area_cleanup(request->area);
+		free(request);
+	}
+}
+
+static int call_back(struct ucx1_pending *item, int status)
+{
+	struct ucx1_request *request = container_of(item, struct ucx1_request, item);
+	bool pooled_and_released =
+		(request->flags & (REQUEST_RELEASED | REQUEST_OWN_STORAGE)) == REQUEST_RELEASED;
+
+	/* Otherwise the callback may release the request, or free its storage. */
+	request->status = status;
+	if (request->done)
+		request->done(request, status, request->user);
+	if (pooled_and_released)
+		request_free(request);
+	return 0;
+}
+
+void request_defer_end(struct ucx1_request *request, int status)
+{
+	request->item.resume = call_back;
+	item_finish(request->worker, &request->item, status);
+}
+
+static void completed(struct ucx1_completion *completion)
+{
+	struct ucx1_request *request = container_of(completion, struct ucx1_request, completion);
+
+	/* In line, it may be waiting for its buffer's key to come free. */
+	if (request->flags & REQUEST_QUEUED)
+		ep_wake(request->ep);
+	request_settle(request);
+}
+
+void request_bind(struct ucx1_request *request, struct ucx1_ep *ep,
+		  int (*step)(struct ucx1_request *request))
+{
+	request->ep = ep;
+	request->step = step;
+	request->settled = request_conclude;
+	request->completion = (struct ucx1_completion){ .done = completed };
+	request->error = 0;
+	request->end = request->data.length;
+	request->id = 0;
+	request->pinned = NULL;
+	request->mem = NULL;
+	request->message = NULL;
+	request->header_length = 0;
+	list_init(&request->entry);
+}
+
+void request_settle(struct ucx1_request *request)
+{
+	if (request->completion.count || (request->flags & (REQUEST_QUEUED | REQUEST_AWAITING)))
+		return;
+	request->error = request->error ?: request->completion.status;
+	request->settled(request);
+}
+
+/* It stops waiting for the peer, and ends once the adapter has let go of its buffer. */
+void request_stop(struct ucx1_request *request, int error)
+{
+	request->error = request->error ?: error;
+	request->flags &= ~REQUEST_AWAITING;
+	if (request->kind <= REQUEST_STREAM_SEND)
+		list_remove(&request->entry);
+	request_settle(request);
+}
+
+static void after_step(struct ucx1_request *request, int err)
+{
+	/* The peer would wait for the rest of a message for ever. QUEUED keeps it from ending. */
+	if (err && request->kind <= REQUEST_STREAM_SEND && (request->flags & REQUEST_BEGUN) &&
+	    !request->error && request->ep->worker)
+		ep_fail(request->ep, UCX1_FAILURE_LOCAL_RESOURCES);
+
+	request->flags &= ~REQUEST_QUEUED;
+	if (err)
+		request_stop(request, err);
+	else
+		request_settle(request);
+}
+
+static int resume(struct ucx1_pending *item, int status)
+{
+	struct ucx1_request *request = container_of(item, struct ucx1_request, item);
+	int err;
+
+	request->error = request->error ?: status;
+	err = request->error ?: request->step(request);
+	if (err == -EAGAIN)
+		return err;
+	after_step(request, err);
+	return 0;
+}
+
+/* Takes the next step now, or in its turn. */
+void request_run(struct ucx1_request *request)
+{
+	struct ucx1_ep *ep = request->ep;
+	int err = -EAGAIN;
+
+	request->flags |= REQUEST_QUEUED;
+	if (ep->stage == STAGE_FAILED)
+		err = ep_explain(ep);
+	else if (ep->flags & EP_CLOSING)
+		err = request->error = fail(-ECANCELED, "the endpoint is being closed");
+	else if (ep_line_is_empty(ep))
+		err = request->step(request);
+
+	if (err == -EAGAIN) {
+		request->item.resume = resume;
+		err = ep_join_line(ep, &request->item);
+		if (!err)
+			return;
+	}
+	after_step(request, err);
+}
+
+/* The result for a call that sends: work that is done at once needs no request. */
+int request_start(struct ucx1_request *request, struct ucx1_request **result)
+{
+	request->message_length = request->data.length;
+	request->flags |= REQUEST_STARTING;
+	request_run(request);
+	request->flags &= ~REQUEST_STARTING;
+
+	if (request->status == UCX1_IN_PROGRESS)
+		return request_hand_over(request, result);
+	request->flags |= REQUEST_RELEASED;
+	request_free(request);
+	return request->status;
+}
+
+static void end_if_revoked(struct ucx1_request *request)
+{
+	if (!cache_revoke(&request->worker->proto->cache, &request->data, request->sequence))
+		return;
+	list_remove(&request->entry);
+	request_end(request, request->error);
+}
+
+void request_unpin(struct ucx1_request *request)
+{
+	struct proto *proto = request->worker->proto;
+	struct cache_entry *entry = request->pinned;
+	bool destroys = entry && entry->retired && entry->users == 1;
+
+	if (entry)
+		cache_put(&proto->cache, entry);
+	request->pinned = NULL;
+
+	for (struct list *at = proto->revoking.next; destroys && at != &proto->revoking;) {
+		at = at->next;
+		end_if_revoked(container_of(at->prev, struct ucx1_request, entry));
+	}
+}
+
+/* A failed send does not end while the peer could still read its buffer. */
+void request_conclude(struct ucx1_request *request)
+{
+	struct proto *proto = request->worker->proto;
+
+	request_drop_id(request);
+	request_unpin(request);
+	if (!request->error || !(request->flags & REQUEST_EXPOSED)) {
+		request_end(request, request->error);
+		return;
+	}
+	request->flags |= REQUEST_ENDING;
+	request->sequence = proto->cache.serial;
+	list_move_last(&proto->revoking, &request->entry);
+	end_if_revoked(request);
+}
+
+static int grow_ids(struct proto *proto)
+{
+	uint32_t count = proto->id_count ? 2 * proto->id_count : FIRST_IDS;
+	struct id_slot *ids = count ? reallocarray(proto->ids, count, sizeof(*ids)) : NULL;
+
+	if (!ids)
+		return fail_memory();
+	for (uint32_t i = proto->id_count; i < count; i++)
+		ids[i] = (struct id_slot){ .next_free = i + 1 < count ? i + 1 : 0 };
+	proto->free_id = proto->id_count ?: 1;
+	proto->id_count = count;
+	proto->ids = ids;
+	return 0;
+}
+
+/* An id is a slot and its generation, so no pointer goes on the wire and a late one finds nothing. */
+int request_take_id(struct ucx1_request *request)
+{
+	struct proto *proto = request->worker->proto;
+	struct id_slot *slot;
+
+	if (request->id)
+		return 0;
+	if (!proto->free_id && grow_ids(proto))
+		return -ENOMEM;
+
+	slot = &proto->ids[proto->free_id];
+	slot->request = request;
+	slot->generation = (slot->generation + 1) & INT32_MAX;
+	request->id = (uint64_t)slot->generation << 32 | proto->free_id;
+	proto->free_id = slot->next_free;
+	return 0;
+}
+
+void request_drop_id(struct ucx1_request *request)
+{
+	struct proto *proto = request->worker->proto;
+	uint32_t index = request->id;
+
+	if (!index)
+		return;
+	proto->ids[index].request = NULL;
+	proto->ids[index].next_free = proto->free_id;
+	proto->free_id = index;
+	request->id = 0;
+}
+
+/* A peer can name only what waits for it. */
+struct ucx1_request *request_find(const struct ucx1_ep *ep, uint64_t id)
+{
+	const struct proto *proto = ep->worker->proto;
+	struct ucx1_request *request;
+
+	request = (uint32_t)id < proto->id_count ? proto->ids[(uint32_t)id].request : NULL;
+	if (!request || request->id != id || request->ep != ep || !(request->flags & REQUEST_AWAITING))
+		return NULL;
+	return request;
+}

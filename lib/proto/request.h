@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A request's life: made, driven through an endpoint's line, ended, released. */
+#ifndef UCX1_PROTO_REQUEST_H
+#define UCX1_PROTO_REQUEST_H
+
+#include "proto/proto.h"
+
+extern const struct ucx1_request_options request_defaults;
+
+int request_check_options(const struct ucx1_request_options *options, uint32_t flags);
+struct ucx1_request *request_grow_pool(struct ucx1_worker *worker);
+void request_free_pool(struct proto *proto);
+void request_defer_end(struct ucx1_request *request, int status);
+
+void request_bind(struct ucx1_request *request, struct ucx1_ep *ep,
+		  int (*step)(struct ucx1_request *request));
+int request_start(struct ucx1_request *request, struct ucx1_request **result);
+void request_run(struct ucx1_request *request);
+void request_settle(struct ucx1_request *request);
+void request_stop(struct ucx1_request *request, int error);
+void request_unpin(struct ucx1_request *request);
+void request_conclude(struct ucx1_request *request);
+int request_take_id(struct ucx1_request *request);
+void request_drop_id(struct ucx1_request *request);
+struct ucx1_request *request_find(const struct ucx1_ep *ep, uint64_t id);
+
+static inline void request_free(struct ucx1_request *request)
+{
+	/* The link goes where the flags and the worker stay readable. */
+	if (!(request->flags & REQUEST_OWN_STORAGE))
+		freelist_put(&request->worker->proto->spare_requests, &request->item);
+}
+
+/* What a call that makes a request was given. */
+struct call {
+	const void *buffer;
+	size_t length;
+	const struct ucx1_request_options *options;
+	enum request_kind kind;
+	uint32_t flags; /* that it accepts */
+};
+
+static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call call,
+				     struct ucx1_request **result)
+{
+	const struct ucx1_request_options *options = call.options ?: &request_defaults;
+	struct freelist *spare = &worker->proto->spare_requests;
+	struct ucx1_request *request;
+	int err = 0;
+
+	if (unlikely(options->size != sizeof(*options) || (options->flags & ~call.flags) ||
+		     options->reserved))
+		err = request_check_options(options, call.flags);
+	if (unlikely(err))
+		return err;
+
+	request = options->storage;
+	if (request) {
+		request->worker = worker;
+		request->flags = options->flags | REQUEST_OWN_STORAGE;
+	} else {
+		request = likely(spare->next) ?
+				  container_of(freelist_get(spare, 0), struct ucx1_request, item) :
+				  request_grow_pool(worker);
+		if (unlikely(!request))
+			return fail_memory();
+		request->flags = options->flags;
+	}
+	request->status = UCX1_IN_PROGRESS;
+	request->kind = call.kind;
+	request->protocol = PROTOCOL_NONE;
+	request->done = options->done;
+	request->user = options->user;
+	request->offset = 0;
+	request->message_length = 0;
+
+	err = data_init(&request->data, call.buffer, call.length, options);
+	if (unlikely(err)) {
+		request->flags |= REQUEST_RELEASED;
+		request_free(request);
+	}
+	*result = request;
+	return err;
+}
+
+/* Gives the program a request that has not ended yet. */
+static HOT_INLINE int request_hand_over(struct ucx1_request *request, struct ucx1_request **result)
+{
+	if (result)
+		*result = request;
+	else
+		request->flags |= REQUEST_RELEASED;
+	return UCX1_IN_PROGRESS;
+}
+
+/* No list holds the request any more. A callback waits for progress. */
+static HOT_INLINE void request_end(struct ucx1_request *request, int status)
+{
+	request->flags |= REQUEST_ENDING;
+	if (request->done && !(request->flags & REQUEST_STARTING)) {
+		request_defer_end(request, status);
+		return;
+	}
+	request->status = status;
+	if (request->flags & REQUEST_RELEASED)
+		request_free(request);
+}
+
+#endif

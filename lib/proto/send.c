@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "proto/peer.h"
+#include "proto/send.h"
+#include "transport/am.h"
+#include "transport/memory.h"
+#include "transport/schedule.h"
+
+#define MAX_PREFIX \
+	(sizeof(struct wire_envelope) + sizeof(struct wire_window) + UCX1_AM_HEADER_MAX)
+
+/* One message: a prefix, then as much of the request's data as fits. */
+struct piece {
+	struct ucx1_request *request;
+	enum wire_id id;
+	uint64_t header;
+	const void *prefix;
+	size_t prefix_length;
+	size_t length;
+};
+
+static size_t pack_piece(void *to, size_t room, void *arg)
+{
+	const struct piece *piece = arg;
+
+	(void)room;
+	if (piece->prefix_length)
+		memcpy(to, piece->prefix, piece->prefix_length);
+	data_read(&piece->request->data, piece->request->offset,
+		  (uint8_t *)to + piece->prefix_length, piece->length);
+	return piece->prefix_length + piece->length;
+}
+
+/* Returns the protocol that it used, or an error. */
+static int post_piece(struct piece *piece)
+{
+	struct ucx1_request *request = piece->request;
+	struct ucx1_iov iov = { .length = piece->length };
+	uint8_t small[UCX1_SHORT_MAX];
+	int err;
+
+	if (piece->prefix_length + piece->length <= sizeof(small)) {
+		/* A packer is asked for each byte once, so only when the send will go. */
+		err = am_probe(request->ep);
+		if (!err)
+			err = am_short(request->ep, piece->id, piece->header, small,
+				       pack_piece(small, sizeof(small), piece));
+		return err ?: PROTOCOL_INLINE;
+	}
+	if (piece->prefix_length || !request->pinned)
+		return am_copy(request->ep, piece->id, piece->header, pack_piece, piece) ?:
+			       PROTOCOL_COPIED;
+
+	iov.buffer = (uint8_t *)request->data.buffer + request->offset;
+	iov.mem = request->pinned->mem;
+	err = am_zcopy(request->ep, piece->id, piece->header, &iov, 1, &request->completion);
+	return err < 0 ? err : PROTOCOL_ZCOPY;
+}
+
+static int send_piece(struct piece piece)
+{
+	struct ucx1_request *request = piece.request;
+	int protocol;
+
+	piece.length =
+		smaller(request->end - request->offset, request->ep->max_message - piece.prefix_length);
+	protocol = post_piece(&piece);
+	if (protocol < 0)
+		return protocol;
+	request->offset += piece.length;
+	request->protocol = larger(request->protocol, protocol);
+	request->flags |= REQUEST_BEGUN;
+	return 0;
+}
+
+static int send_rest(struct ucx1_request *request, enum wire_id id)
+{
+	int err = 0;
+
+	while (!err && request->offset < request->end)
+		err = send_piece((struct piece){
+			.request = request,
+			.id = id,
+			.header = id == WIRE_DATA ? request->peer_id : request->offset,
+		});
+	return err;
+}
+
+static int send_more(struct ucx1_request *request)
+{
+	return send_rest(request, request->kind == REQUEST_STREAM_SEND ? WIRE_STREAM : WIRE_MORE);
+}
+
+/* Pins what lies in a row at the request's offset, if that is worth it. Returns how much. */
+static size_t pin(struct ucx1_request *request, size_t limit, uint8_t **start)
+{
+	struct ucx1_worker *worker = request->worker;
+	size_t length = smaller(data_span(&request->data, request->offset, start), limit);
+
+	if (!request->pinned && length >= worker->options.zcopy_threshold)
+		request->pinned = cache_get(&worker->proto->cache, *start, length, CACHE_SOURCE);
+	return smaller(cache_reach(request->pinned, *start), length);
+}
+
+static struct wire_window open_window(struct ucx1_request *request, size_t limit)
+{
+	uint8_t *start;
+	size_t length = pin(request, smaller(limit, UCX1_ZCOPY_MAX), &start);
+
+	if (!length)
+		return (struct wire_window){};
+	return (struct wire_window){
+		.address = htole64((uintptr_t)start),
+		.length = htole32(length),
+		.key = htole32(request->pinned->mem->key),
+	};
+}
+
+static void pin_for_eager(struct ucx1_request *request)
+{
+	size_t length = request->data.length;
+	uint8_t *start;
+
+	if (request->data.type != UCX1_CONTIGUOUS || length <= UCX1_SHORT_MAX ||
+	    pin(request, length, &start) < length)
+		request_unpin(request);
+}
+
+static int send_first(struct ucx1_request *request, uint16_t flags)
+{
+	struct wire_envelope envelope = {
+		.length = htole64(request->data.length),
+		.send_id = htole64(request->id),
+		.header_length = htole32(request->header_length),
+		.kind = htole16(request->kind),
+		.flags = htole16(flags),
+	};
+	uint8_t prefix[MAX_PREFIX], *at = mempcpy(prefix, &envelope, sizeof(envelope));
+	int err;
+
+	request->end = flags & WIRE_RENDEZVOUS ? 0 : request->data.length;
+	if (flags & WIRE_RENDEZVOUS) {
+		struct wire_window window = open_window(request, request->data.length);
+
+		at = mempcpy(at, &window, sizeof(window));
+	}
+	at = mempcpy(at, request->header, request->header_length);
+	err = send_piece((struct piece){ request, WIRE_FIRST, request->match.tag, prefix,
+					 at - prefix, 0 });
+	if (err)
+		return err;
+
+	if (flags & (WIRE_SYNC | WIRE_RENDEZVOUS)) {
+		request->flags |= REQUEST_AWAITING;
+		list_move_last(&(*peer_slot(request->ep))->waiting, &request->entry);
+	}
+	if (flags & WIRE_RENDEZVOUS) {
+		request->protocol = PROTOCOL_RENDEZVOUS;
+		request->flags |= request->pinned ? REQUEST_EXPOSED : 0;
+	}
+	return 0;
+}
+
+/* Until it has begun, each attempt chooses anew: the receiver may have filled up meanwhile. */
+static int send_step(struct ucx1_request *request)
+{
+	struct ucx1_ep *ep = request->ep;
+	size_t length = request->data.length, prefix = 0;
+	uint16_t flags = (request->flags & UCX1_SYNC ? WIRE_SYNC : 0) |
+			 (request->flags & UCX1_REPLY ? WIRE_REPLY : 0) |
+			 (send_needs_rendezvous(ep, length) ? WIRE_RENDEZVOUS : 0);
+	bool stream = request->kind == REQUEST_STREAM_SEND;
+	int err = 0;
+
+	if (request->flags & REQUEST_BEGUN)
+		return send_more(request);
+	/* The peer's segment size is not known yet. */
+	if (ep->flags & EP_DIALLING)
+		return ep_refuse(ep, NULL);
+
+	if (request->kind == REQUEST_AM_SEND)
+		prefix = sizeof(struct wire_envelope) + request->header_length;
+	if (flags || stream || prefix + length > ep->max_message)
+		err = peer_prepare(ep);
+	if (!err && (flags & (WIRE_SYNC | WIRE_RENDEZVOUS)))
+		err = request_take_id(request);
+	if (err)
+		return err;
+
+	request->end = length;
+	if (!(flags & WIRE_RENDEZVOUS))
+		pin_for_eager(request);
+	if (!flags && stream)
+		return send_more(request);
+	if (!flags && !prefix && length <= ep->max_message)
+		return send_piece((struct piece){ .request = request, .id = WIRE_TAG,
+						  .header = request->match.tag });
+	return send_first(request, flags) ?: send_more(request);
+}
+
+int send_create(struct ucx1_ep *ep, struct call call, struct ucx1_request **request)
+{
+	int err = ep_check(ep) ?: request_create(ep->worker, call, request);
+
+	if (err)
+		return err;
+	if (call.options && call.options->datatype == UCX1_PACKED && !call.options->packer->pack) {
+		request_free(*request);
+		return fail_null("the packer's pack function");
+	}
+	(*request)->match.tag = 0;
+	request_bind(*request, ep, send_step);
+	return 0;
+}
+
+/* NULL if the send has ended since, which is no fault of the peer's. */
+static struct ucx1_request *find_send(const struct ucx1_message *message)
+{
+	struct ucx1_request *request = request_find(message->ep, message->header & ~WIRE_CANCELLED);
+
+	return request && request->kind <= REQUEST_STREAM_SEND ? request : NULL;
+}
+
+void send_receive_done(void *worker, const struct ucx1_message *message)
+{
+	struct ucx1_request *request = peer_of_message(worker, message) ? find_send(message) : NULL;
+	bool cancelled = message->header & WIRE_CANCELLED;
+
+	if (!request)
+		return;
+	if (cancelled && !(request->flags & REQUEST_CANCELLING)) {
+		peer_reject(worker, message);
+		return;
+	}
+
+	/* The receiver has said that it will not read, so the key may stay in the cache. */
+	request->flags &= ~REQUEST_EXPOSED;
+	if (request->protocol == PROTOCOL_RENDEZVOUS) {
+		request->offset = cancelled ? 0 : request->data.length;
+		request->end = request->offset;
+		request->flags &= ~REQUEST_WANTS_WINDOW;
+	}
+	request_stop(request, cancelled ? -ECANCELED : 0);
+}
+
+/* Shows the receiver where to read. What cannot be registered is sent in copies instead. */
+static int answer_pull(struct ucx1_request *request)
+{
+	if (request->flags & REQUEST_WANTS_WINDOW) {
+		struct wire_window window = open_window(request, request->end - request->offset);
+
+		if (window.length) {
+			request->flags |= REQUEST_EXPOSED;
+			return am_short(request->ep, WIRE_WINDOW, request->peer_id, &window,
+					sizeof(window));
+		}
+		request->flags &= ~REQUEST_WANTS_WINDOW;
+	}
+	return send_rest(request, WIRE_DATA);
+}
+
+void send_receive_pull(void *worker, const struct ucx1_message *message)
+{
+	struct ucx1_request *request = peer_of_message(worker, message) ? find_send(message) : NULL;
+	struct wire_pull pull = {};
+	uint64_t offset, length;
+
+	if (!request)
+		return;
+	if (message->length == sizeof(pull))
+		memcpy(&pull, message->data, sizeof(pull));
+	offset = le64toh(pull.offset);
+	length = le64toh(pull.length);
+	if (!length || !range_holds(0, request->data.length, offset, length) ||
+	    request->protocol != PROTOCOL_RENDEZVOUS || (request->flags & REQUEST_QUEUED)) {
+		peer_reject(worker, message);
+		return;
+	}
+
+	request_unpin(request);
+	request->peer_id = le64toh(pull.receive_id);
+	request->offset = offset;
+	request->end = offset + length;
+	request->flags &= ~REQUEST_WANTS_WINDOW;
+	request->flags |= pull.takes_window ? REQUEST_WANTS_WINDOW : 0;
+	request->step = answer_pull;
+	request_run(request);
+}

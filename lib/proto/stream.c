@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "proto/fetch.h"
+#include "proto/incoming.h"
+#include "proto/peer.h"
+#include "proto/send.h"
+#include "proto/stream.h"
+#include "transport/endpoint.h"
+
+EXPORT int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t length,
+			    const struct ucx1_request_options *options,
+			    struct ucx1_request **result)
+{
+	WORKER_GUARD(ep_worker(ep));
+	struct call call = { buffer, length, options, REQUEST_STREAM_SEND, 0 };
+	struct ucx1_request *request;
+
+	return send_create(ep, call, &request) ?: request_start(request, result);
+}
+
+static struct ucx1_request *first_receive(const struct peer *peer)
+{
+	if (list_empty(&peer->stream_receives))
+		return NULL;
+	return list_first(&peer->stream_receives, struct ucx1_request, entry);
+}
+
+static struct incoming *first_message(const struct peer *peer)
+{
+	return list_empty(&peer->stream) ? NULL : list_first(&peer->stream, struct incoming, entry);
+}
+
+static void end_receive(struct ucx1_request *request, int status)
+{
+	list_remove(&request->entry);
+	request->message_length = request->offset;
+	request_end(request, status);
+}
+
+static size_t next_length(const struct incoming *message, const struct ucx1_request *request)
+{
+	return smaller(message->public.length - message->taken,
+		       request->data.length - request->offset);
+}
+
+static void copy_next(struct incoming *message, struct ucx1_request *request)
+{
+	size_t length = next_length(message, request);
+
+	data_write(&request->data, request->offset,
+		   (const uint8_t *)message->public.data + message->taken, length);
+	request->protocol = larger(request->protocol, PROTOCOL_COPIED);
+	request->offset += length;
+	message->taken += length;
+}
+
+static bool has_enough(const struct ucx1_request *request)
+{
+	return request->offset && !(request->flags & UCX1_WAIT_ALL);
+}
+
+/* Takes one step at the front. False if it has to wait. */
+static bool advance_once(struct peer *peer, struct ucx1_request *request)
+{
+	struct incoming *message = first_message(peer);
+	bool failed = peer->ep->stage == STAGE_FAILED;
+
+	if (message && message->request)
+		return false;
+
+	if (request->offset == request->data.length) {
+		end_receive(request, 0);
+	} else if (request->flags & REQUEST_CANCELLING) {
+		end_receive(request, -ECANCELED);
+	} else if (!message || message->error || (failed && incoming_is_remote(message))) {
+		if (!failed && !has_enough(request))
+			return false;
+		end_receive(request, has_enough(request) ? 0 : ep_error(peer->ep));
+	} else if (incoming_is_remote(message)) {
+		message->request = request;
+		request->message_length = request->offset;
+		fetch_start(message, next_length(message, request));
+	} else {
+		copy_next(message, request);
+		if (message->taken == message->public.length)
+			incoming_free(message);
+	}
+	return true;
+}
+
+void stream_advance(struct peer *peer)
+{
+	struct ucx1_request *request;
+
+	/* A fetch that ends at once comes back here. */
+	if (peer->advancing)
+		return;
+	peer->advancing = true;
+	while ((request = first_receive(peer)) && advance_once(peer, request))
+		;
+	peer->advancing = false;
+}
+
+/* A fetch for the first receive has ended. Nothing can follow the gap that an error leaves. */
+void stream_fetched(struct incoming *message, int error)
+{
+	struct ucx1_request *request = message->request;
+	struct ucx1_ep *ep = request->ep;
+
+	message->request = NULL;
+	if (error) {
+		message->error = error;
+		/* Of the bytes that it asked for, any may be missing. */
+		request->offset = request->message_length;
+		end_receive(request, error);
+		ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+	} else if (message->taken == message->public.length) {
+		incoming_drop(message);
+	}
+	stream_advance(*peer_slot(ep));
+}
+
+/* False without memory. */
+bool stream_arrive(struct incoming *borrowed)
+{
+	struct peer *peer = borrowed->peer;
+	struct ucx1_request *request = first_receive(peer);
+	struct incoming *message;
+
+	/* What the first receive has room for needs no copy of its own. */
+	if (request && !first_message(peer) && !incoming_is_remote(borrowed))
+		copy_next(borrowed, request);
+	if (borrowed->taken < borrowed->public.length) {
+		message = incoming_own(borrowed, true);
+		if (!message)
+			return false;
+		list_move_last(&peer->stream, &message->entry);
+	}
+	stream_advance(peer);
+	return true;
+}
+
+void stream_receive_eager(void *worker, const struct ucx1_message *from)
+{
+	struct incoming message;
+
+	incoming_borrow(&message, worker, KIND_STREAM, from);
+	message.peer = peer_of_message(worker, from);
+	if (message.peer && !stream_arrive(&message))
+		ep_fail(from->ep, UCX1_FAILURE_LOCAL_RESOURCES);
+}
+
+/* A fetch that is under way runs to its end first, so that no byte is lost. */
+void stream_cancel(struct ucx1_request *request)
+{
+	struct peer *peer = *peer_slot(request->ep);
+
+	if (request == first_receive(peer))
+		stream_advance(peer);
+	else
+		end_receive(request, -ECANCELED);
+}
+
+EXPORT int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
+			       const struct ucx1_request_options *options,
+			       struct ucx1_request **result)
+{
+	WORKER_GUARD(ep_worker(ep));
+	struct call call = { buffer, length, options, REQUEST_STREAM_RECEIVE, UCX1_WAIT_ALL };
+	struct ucx1_request *request;
+	struct peer *peer;
+	int err = ep_check(ep);
+
+	if (err)
+		return err;
+	/* Otherwise it would not hear that the other end has gone. */
+	if (ep->stage != STAGE_FAILED)
+		err = ep_ask_to_pair(ep);
+	peer = peer_get(ep);
+	if (!err)
+		err = peer ? receive_create(ep->worker, call, &request) : fail_memory();
+	if (err)
+		return err;
+
+	request->ep = ep;
+	list_init(&request->entry);
+	list_move_last(&peer->stream_receives, &request->entry);
+	err = request_hand_over(request, result);
+	stream_advance(peer);
+	return err;
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Byte streams: messages and receives each wait in order, and meet at the front. */
+#ifndef UCX1_PROTO_STREAM_H
+#define UCX1_PROTO_STREAM_H
+
+#include "proto/proto.h"
+
+void stream_receive_eager(void *worker, const struct ucx1_message *message);
+bool stream_arrive(struct incoming *message);
+void stream_advance(struct peer *peer);
+void stream_fetched(struct incoming *message, int error);
+void stream_cancel(struct ucx1_request *request);
+
+#endif

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "proto/incoming.h"
+#include "proto/peer.h"
+#include "proto/send.h"
+#include "proto/tag.h"
+#include "transport/am.h"
+
+#define EXACT UINT64_MAX
+
+static OUT_OF_LINE int send_by_request(struct ucx1_ep *ep, const void *buffer, size_t length,
+				       uint64_t tag, const struct ucx1_request_options *options,
+				       struct ucx1_request **result)
+{
+	WORKER_GUARD(ep_worker(ep));
+	struct call call = { buffer, length, options, REQUEST_TAG_SEND, UCX1_SYNC };
+	struct ucx1_request *request;
+	int err = send_create(ep, call, &request);
+
+	if (err)
+		return err;
+	request->match.tag = tag;
+	return request_start(request, result);
+}
+
+static HOT_INLINE bool is_plain(const struct ucx1_request_options *options)
+{
+	return !options || (options->size == sizeof(*options) &&
+			    !(options->flags | options->datatype | options->reserved));
+}
+
+EXPORT int ucx1_tag_send(struct ucx1_ep *ep, const void *buffer, size_t length, uint64_t tag,
+			 const struct ucx1_request_options *options, struct ucx1_request **request)
+{
+	struct channel *channel = am_fast_channel(ep, buffer, length);
+
+	if (unlikely(!channel || !is_plain(options) || send_needs_rendezvous(ep, length)))
+		return send_by_request(ep, buffer, length, tag, options, request);
+	return am_send_fast(ep, channel, WIRE_TAG, tag, buffer, length);
+}
+
+static HOT_INLINE bool matches(uint64_t tag, struct ucx1_match match)
+{
+	return !((tag ^ match.tag) & match.mask);
+}
+
+/* The first receive with a mask that matches and was posted before @exact. */
+static OUT_OF_LINE struct ucx1_request *take_wildcard(struct proto *proto, uint64_t tag,
+						      const struct ucx1_request *exact)
+{
+	for (struct list *at = proto->wildcards.next; at != &proto->wildcards; at = at->next) {
+		struct ucx1_request *request = container_of(at, struct ucx1_request, entry);
+
+		if (exact && exact->sequence < request->sequence)
+			break;
+		if (matches(tag, (struct ucx1_match){ request->match.tag, request->mask })) {
+			list_remove(&request->entry);
+			return request;
+		}
+	}
+	return NULL;
+}
+
+static HOT_INLINE struct ucx1_request *take_expected(struct proto *proto, uint64_t tag)
+{
+	struct match_node **slot = match_slot(&proto->expected, tag);
+	struct ucx1_request *exact = *slot ? container_of(*slot, struct ucx1_request, match) : NULL;
+	struct ucx1_request *request =
+		list_empty(&proto->wildcards) ? NULL : take_wildcard(proto, tag, exact);
+
+	if (!request && exact) {
+		match_remove_oldest(&proto->expected, slot);
+		request = exact;
+	}
+	if (request)
+		request->flags &= ~REQUEST_POSTED;
+	return request;
+}
+
+static bool add_unexpected(struct incoming *borrowed)
+{
+	struct incoming *message = incoming_own(borrowed, true);
+	struct proto *proto = borrowed->worker->proto;
+
+	if (!message)
+		return false;
+	message->state = INCOMING_UNEXPECTED;
+	message->match.tag = message->public.tag;
+	match_add(&proto->unexpected, &message->match);
+	list_move_last(&proto->arrivals, &message->entry);
+	message->worker->info.unexpected_messages++;
+	return true;
+}
+
+static void remove_unexpected(struct incoming *message)
+{
+	match_remove(&message->worker->proto->unexpected, &message->match);
+	list_remove(&message->entry);
+	message->state = INCOMING_INTERNAL;
+	message->worker->info.unexpected_messages--;
+}
+
+/* False without memory. */
+bool tag_arrive(struct incoming *message)
+{
+	struct ucx1_request *request = take_expected(message->worker->proto, message->public.tag);
+
+	if (!request)
+		return add_unexpected(message);
+	incoming_deliver(message, request);
+	return true;
+}
+
+static OUT_OF_LINE void receive_otherwise(struct ucx1_worker *worker,
+					  const struct ucx1_message *from,
+					  struct ucx1_request *request)
+{
+	struct incoming message;
+
+	incoming_borrow(&message, worker, KIND_TAG, from);
+	if (request)
+		incoming_deliver(&message, request);
+	else if (!add_unexpected(&message))
+		peer_reject(worker, from);
+}
+
+void tag_receive_eager(void *arg, const struct ucx1_message *message)
+{
+	struct ucx1_worker *worker = arg;
+	struct ucx1_request *request = take_expected(worker->proto, message->header);
+	size_t length = message->length;
+
+	if (unlikely(!request || request->data.type != UCX1_CONTIGUOUS ||
+		     length > smaller(request->data.length, UCX1_SHORT_MAX))) {
+		receive_otherwise(worker, message, request);
+		return;
+	}
+	request->match.tag = message->header;
+	request->message_length = length;
+	request->offset = length;
+	request->protocol = PROTOCOL_INLINE;
+	copy_short(request->data.buffer, message->data, length);
+	request_end(request, 0);
+}
+
+/* Only a message that no receive has matched and no probe has claimed can be taken back. */
+void tag_receive_cancel(void *worker, const struct ucx1_message *from)
+{
+	struct peer *peer = peer_of_message(worker, from);
+
+	for (struct list *at = peer ? peer->incoming.next : NULL; at && at != &peer->incoming;
+	     at = at->next) {
+		struct incoming *message = container_of(at, struct incoming, peer_entry);
+
+		if (message->send_id && message->send_id == from->header &&
+		    message->state == INCOMING_UNEXPECTED) {
+			remove_unexpected(message);
+			incoming_acknowledge(message, WIRE_CANCELLED);
+			incoming_drop(message);
+			return;
+		}
+	}
+}
+
+static struct incoming *find_unexpected(struct proto *proto, struct ucx1_match match)
+{
+	if (match.mask == EXACT) {
+		struct match_node *node = *match_slot(&proto->unexpected, match.tag);
+
+		return node ? container_of(node, struct incoming, match) : NULL;
+	}
+	for (struct list *at = proto->arrivals.next; at != &proto->arrivals; at = at->next) {
+		struct incoming *message = container_of(at, struct incoming, entry);
+
+		if (matches(message->public.tag, match))
+			return message;
+	}
+	return NULL;
+}
+
+static OUT_OF_LINE bool receive_unexpected(struct ucx1_request *request, struct ucx1_match match)
+{
+	struct incoming *message = find_unexpected(request->worker->proto, match);
+
+	if (message) {
+		remove_unexpected(message);
+		incoming_deliver(message, request);
+	} else if (request->worker->lost) {
+		request_end(request, -ENODEV);
+	}
+	return message || request->worker->lost;
+}
+
+EXPORT int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t length,
+			    struct ucx1_match match, const struct ucx1_request_options *options,
+			    struct ucx1_request **result)
+{
+	WORKER_GUARD(worker);
+	struct call call = { buffer, length, options, REQUEST_TAG_RECEIVE, 0 };
+	struct ucx1_request *request;
+	struct proto *proto;
+	int err = worker_check(worker) ?: receive_create(worker, call, &request);
+
+	if (unlikely(err))
+		return err;
+	proto = worker->proto;
+	request->match.tag = match.tag;
+	request->mask = match.mask;
+	err = request_hand_over(request, result);
+	if ((!list_empty(&proto->arrivals) || worker->lost) && receive_unexpected(request, match))
+		return err;
+
+	request->flags |= REQUEST_POSTED;
+	request->sequence = proto->sequence++;
+	if (likely(match.mask == EXACT)) {
+		match_add(&proto->expected, &request->match);
+	} else {
+		list_init(&request->entry);
+		list_move_last(&proto->wildcards, &request->entry);
+	}
+	return err;
+}
+
+EXPORT int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, int claim,
+			  struct ucx1_incoming **result)
+{
+	WORKER_GUARD(worker);
+	struct incoming *message;
+	int err = result ? worker_check(worker) : fail_null("message");
+
+	if (err)
+		return err;
+	message = find_unexpected(worker->proto, match);
+	if (!message)
+		return -ENOMSG;
+
+	if (claim) {
+		remove_unexpected(message);
+		message->state = INCOMING_HELD;
+		list_move_last(&worker->proto->held, &message->entry);
+	}
+	*result = &message->public;
+	return 0;
+}
+
+static void end_posted(struct ucx1_request *request, int status)
+{
+	if (request->mask == EXACT)
+		match_remove(&request->worker->proto->expected, &request->match);
+	else
+		list_remove(&request->entry);
+	request->flags &= ~REQUEST_POSTED;
+	request_end(request, status);
+}
+
+void tag_cancel(struct ucx1_request *request)
+{
+	end_posted(request, -ECANCELED);
+}
+
+static void abandon(struct match_node *node)
+{
+	struct ucx1_request *request = container_of(node, struct ucx1_request, match);
+
+	end_posted(request, request->worker->closing ? -ECANCELED : -ENODEV);
+}
+
+/* The context has ended, so no message will come. */
+void tag_cancel_all(struct proto *proto)
+{
+	match_drain(&proto->expected, abandon);
+	while (!list_empty(&proto->wildcards))
+		abandon(&list_first(&proto->wildcards, struct ucx1_request, entry)->match);
+}

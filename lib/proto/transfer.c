@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "proto/request.h"
+#include "proto/transfer.h"
+#include "transport/atomic.h"
+#include "transport/memory.h"
+#include "transport/schedule.h"
+
+/* Finds registered memory for @iov and shortens it to what that reaches. May leave it without. */
+static int find_memory(struct ucx1_request *request, struct ucx1_iov *iov)
+{
+	struct ucx1_worker *worker = request->worker;
+
+	iov->mem = request->mem;
+	if (iov->mem || iov->length < worker->options.zcopy_threshold)
+		return 0;
+
+	if (!cache_reach(request->pinned, iov->buffer)) {
+		/* One key at a time, so that a transfer of any size fits any limit. */
+		if (request->pinned && request->completion.count)
+			return ep_refuse(request->ep, NULL);
+		request_unpin(request);
+		request->pinned = cache_get(&worker->proto->cache, iov->buffer, iov->length,
+					    request->kind == REQUEST_PUT ? CACHE_SOURCE : CACHE_SINK);
+	}
+	if (request->pinned) {
+		iov->mem = request->pinned->mem;
+		iov->length = smaller(iov->length, cache_reach(request->pinned, iov->buffer));
+	}
+	return 0;
+}
+
+static int post_part(struct ucx1_request *request, const struct ucx1_iov *iov,
+		     enum protocol protocol)
+{
+	struct ucx1_completion *completion = &request->completion;
+	const struct ucx1_rkey *rkey = &request->rkey;
+	uint64_t address = request->address;
+	struct ucx1_ep *ep = request->ep;
+
+	if (request->kind != REQUEST_PUT)
+		return protocol == PROTOCOL_ZCOPY ?
+			       ucx1_get_zcopy(ep, iov, 1, address, rkey, completion) :
+			       ucx1_get_copy(ep, iov->buffer, iov->length, address, rkey, completion);
+	if (protocol == PROTOCOL_INLINE)
+		return ucx1_put_short(ep, iov->buffer, iov->length, address, rkey);
+	return protocol == PROTOCOL_ZCOPY ?
+		       ucx1_put_zcopy(ep, iov, 1, address, rkey, completion) :
+		       ucx1_put_copy(ep, iov->buffer, iov->length, address, rkey);
+}
+
+/* Posts at most @limit bytes, and advances the request's offset and address. */
+int transfer_part(struct ucx1_request *request, size_t limit)
+{
+	enum protocol protocol = PROTOCOL_INLINE;
+	struct ucx1_iov iov = {};
+	uint8_t *start;
+	int err;
+
+	iov.length = smaller(data_span(&request->data, request->offset, &start),
+			     smaller(limit, UCX1_ZCOPY_MAX));
+	iov.buffer = start;
+	if (request->kind != REQUEST_PUT || iov.length > UCX1_SHORT_MAX) {
+		err = find_memory(request, &iov);
+		if (err)
+			return err;
+		protocol = iov.mem ? PROTOCOL_ZCOPY : PROTOCOL_COPIED;
+		if (!iov.mem)
+			iov.length = smaller(iov.length, request->worker->options.segment_size);
+	}
+
+	err = post_part(request, &iov, protocol);
+	if (err < 0)
+		return err;
+	request->offset += iov.length;
+	request->address += iov.length;
+	request->protocol = larger(request->protocol, protocol);
+	request->flags |= REQUEST_BEGUN;
+	return 0;
+}
+
+static int transfer_step(struct ucx1_request *request)
+{
+	int err = 0;
+
+	while (!err && request->offset < request->end)
+		err = transfer_part(request, request->end - request->offset);
+	return err;
+}
+
+static int start_transfer(struct ucx1_ep *ep, struct call call, struct ucx1_remote remote,
+			  struct ucx1_request **result)
+{
+	WORKER_GUARD(ep_worker(ep));
+	struct ucx1_request *request;
+	int err = ep_check(ep) ?: request_create(ep->worker, call, &request);
+
+	if (err)
+		return err;
+	if (request->data.type == UCX1_PACKED)
+		err = fail(-EINVAL, "a put or get cannot be UCX1_PACKED");
+	else
+		err = rkey_check(remote.rkey, remote.address, request->data.length,
+				 call.kind == REQUEST_PUT ? UCX1_MEM_REMOTE_WRITE : UCX1_MEM_REMOTE_READ);
+	if (err) {
+		request_free(request);
+		return err;
+	}
+
+	request_bind(request, ep, transfer_step);
+	request->mem = call.options ? call.options->mem : NULL;
+	request->rkey = *remote.rkey;
+	request->address = remote.address;
+	return request_start(request, result);
+}
+
+EXPORT int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struct ucx1_remote to,
+		    const struct ucx1_request_options *options, struct ucx1_request **request)
+{
+	/* A fast channel means that nothing waits, and that no lock is needed. */
+	if (!options && length <= UCX1_SHORT_MAX && ep && ep->fast) {
+		int err = ucx1_put_short(ep, buffer, length, to.address, to.rkey);
+
+		if (err != -EAGAIN)
+			return err;
+	}
+	return start_transfer(ep, (struct call){ buffer, length, options, REQUEST_PUT, 0 }, to,
+			      request);
+}
+
+EXPORT int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length, struct ucx1_remote from,
+		    const struct ucx1_request_options *options, struct ucx1_request **request)
+{
+	return start_transfer(ep, (struct call){ buffer, length, options, REQUEST_GET, 0 }, from,
+			      request);
+}
+
+static int atomic_step(struct ucx1_request *request)
+{
+	int err = ucx1_atomic(request->ep, &request->atomic, request->address, &request->rkey,
+			      request->atomic.result ? &request->completion : NULL);
+
+	if (err < 0)
+		return err;
+	request->offset = request->atomic.width;
+	request->flags |= REQUEST_BEGUN;
+	return 0;
+}
+
+EXPORT int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
+			       struct ucx1_remote at, const struct ucx1_request_options *options,
+			       struct ucx1_request **result)
+{
+	WORKER_GUARD(ep_worker(ep));
+	struct call call = { NULL, 0, options, REQUEST_ATOMIC, 0 };
+	struct ucx1_request *request;
+	int err = ep_check(ep) ?: atomic_check(ep, atomic, at.address, at.rkey);
+
+	if (!err)
+		err = request_create(ep->worker, call, &request);
+	if (err)
+		return err;
+
+	request->data.length = atomic->width;
+	request_bind(request, ep, atomic_step);
+	request->atomic = *atomic;
+	request->rkey = *at.rkey;
+	request->address = at.address;
+	return request_start(request, result);
+}

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The request layer's messages. Each is an active message with one of these
+ * ids and a 64-bit header; all numbers are little-endian. Documentation/
+ * requests.md shows how they make up the protocols.
+ */
+#ifndef UCX1_PROTO_WIRE_H
+#define UCX1_PROTO_WIRE_H
+
+#include "transport/message.h"
+
+enum wire_id {
+	/* These two need no pair, if the whole message is in them. */
+	WIRE_TAG = MESSAGE_PROTOCOLS, /* header: the tag */
+	WIRE_FIRST, /* header: tag or id. An envelope, a window, the user's header, data */
+
+	WIRE_HELLO, /* the sender's worker address, so that it can be answered */
+	WIRE_MORE, /* header: offset. The next fragment of the last WIRE_FIRST */
+	WIRE_STREAM,
+	WIRE_CANCEL, /* header: the send's id */
+	WIRE_DONE, /* header: the send's id, and WIRE_CANCELLED */
+	WIRE_PULL, /* header: the send's id. A struct wire_pull */
+	WIRE_WINDOW, /* header: the receive's id. A struct wire_window at the pulled offset */
+	WIRE_DATA, /* header: the receive's id. The next of the pulled bytes */
+	WIRE_END
+};
+
+#define WIRE_CANCELLED (1ULL << 63)
+/* No sender's rendezvous_threshold is higher. */
+#define WIRE_EAGER_MAX (16 << 20)
+
+enum wire_kind {
+	KIND_TAG,
+	KIND_ACTIVE,
+	KIND_STREAM,
+};
+
+enum {
+	WIRE_SYNC = 1 << 0,
+	WIRE_REPLY = 1 << 1,
+	WIRE_RENDEZVOUS = 1 << 2, /* a window follows the envelope, and no data */
+};
+
+struct wire_envelope {
+	uint64_t length;
+	uint64_t send_id; /* if the sender waits for WIRE_DONE */
+	uint32_t header_length;
+	uint16_t kind;
+	uint16_t flags;
+};
+
+/* Where the receiver may read, until its next WIRE_PULL or WIRE_DONE. */
+struct wire_window {
+	uint64_t address;
+	uint32_t length; /* may be 0 in WIRE_FIRST */
+	uint32_t key;
+};
+
+struct wire_pull {
+	uint64_t receive_id;
+	uint64_t offset;
+	uint64_t length;
+	uint64_t takes_window;
+};
+
+#endif

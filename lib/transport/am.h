@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Sending active messages with any id, the library's own included. */
+#ifndef UCX1_TRANSPORT_AM_H
+#define UCX1_TRANSPORT_AM_H
+
+#include "transport/message.h"
+#include "transport/post.h"
+
+int am_check_id(unsigned int id);
+int am_probe(struct ucx1_ep *ep);
+int am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data, size_t length);
+int am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack, void *arg);
+int am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header, const struct ucx1_iov *iov,
+	     size_t count, struct ucx1_completion *completion);
+
+/* The channel, if this short message may go with no further thought. */
+static HOT_INLINE struct channel *am_fast_channel(const struct ucx1_ep *ep, const void *data,
+						  size_t length)
+{
+	if (unlikely(!ep || ep->credits <= 0 || length > UCX1_SHORT_MAX || (!data && length)))
+		return NULL;
+	return post_fast_channel(ep);
+}
+
+static HOT_INLINE int am_send_fast(struct ucx1_ep *ep, struct channel *channel, unsigned int id,
+				   uint64_t header, const void *data, size_t length)
+{
+	uint8_t *wqe = sq_at(&channel->sq, channel->sq.head), *at;
+	uint32_t blocks;
+
+	ep->credits--;
+	ep_count(ep, &ep->worker->info.am_short, length);
+	at = message_add_inline(post_body(ep, wqe), header, data, length);
+	blocks = sq_append(&channel->sq, wqe, at, message_control(ep->peer_tag | id));
+	return channel_ring(ep->worker, channel, wqe, blocks);
+}
+
+#endif

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef UCX1_TRANSPORT_WORKER_H
+#define UCX1_TRANSPORT_WORKER_H
+
+#include "transport/types.h"
+
+/* The caller sets the worker's hooks before it is used. */
+int worker_open(const struct ucx1_options *options, struct ucx1_worker **worker);
+void worker_shut(struct ucx1_worker *worker);
+void worker_release(struct ucx1_worker *worker);
+
+#endif
