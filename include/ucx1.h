@@ -362,8 +362,8 @@ enum {
 };
 
 /* Pins the range, which counts against RLIMIT_MEMLOCK. */
-int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length,
-		      unsigned int access, struct ucx1_mem **mem);
+int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
+		      struct ucx1_mem **mem);
 /* Operations that use the memory must have ended. Its remote keys stop working. */
 int ucx1_mem_deregister(struct ucx1_mem *mem);
 /* Writes what a peer needs to reach the memory, and returns its length. */
@@ -401,13 +401,13 @@ int ucx1_am_set_handler(struct ucx1_worker *worker, unsigned int id, ucx1_am_han
 			void *arg);
 int ucx1_am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data,
 		  size_t length);
-int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t header,
-		      const struct iovec *iov, size_t count);
+int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t header, const struct iovec *iov,
+		      size_t count);
 int ucx1_am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack,
 		 void *arg);
 /* If the first buffer has no @mem, it is copied: at most UCX1_INLINE_MAX bytes. */
-int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
-		  const struct ucx1_iov *iov, size_t count, struct ucx1_completion *completion);
+int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header, const struct ucx1_iov *iov,
+		  size_t count, struct ucx1_completion *completion);
 
 /* Remote memory. Where there is a @completion it may be NULL; a later flush then tells. */
 
@@ -415,14 +415,12 @@ int ucx1_put_short(struct ucx1_ep *ep, const void *data, size_t length, uint64_t
 		   const struct ucx1_rkey *rkey);
 int ucx1_put_copy(struct ucx1_ep *ep, const void *data, size_t length, uint64_t address,
 		  const struct ucx1_rkey *rkey);
-int ucx1_put_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t count,
-		   uint64_t address, const struct ucx1_rkey *rkey,
-		   struct ucx1_completion *completion);
+int ucx1_put_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t count, uint64_t address,
+		   const struct ucx1_rkey *rkey, struct ucx1_completion *completion);
 int ucx1_get_copy(struct ucx1_ep *ep, void *data, size_t length, uint64_t address,
 		  const struct ucx1_rkey *rkey, struct ucx1_completion *completion);
-int ucx1_get_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t count,
-		   uint64_t address, const struct ucx1_rkey *rkey,
-		   struct ucx1_completion *completion);
+int ucx1_get_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t count, uint64_t address,
+		   const struct ucx1_rkey *rkey, struct ucx1_completion *completion);
 
 enum ucx1_atomic_op {
 	UCX1_ATOMIC_ADD,
@@ -488,8 +486,8 @@ struct ucx1_request_options {
 };
 
 /* Gives every request an area for the program. Only before the worker's first request. */
-int ucx1_worker_set_request_area(struct ucx1_worker *worker, size_t size,
-				 void (*init)(void *area), void (*cleanup)(void *area));
+int ucx1_worker_set_request_area(struct ucx1_worker *worker, size_t size, void (*init)(void *area),
+				 void (*cleanup)(void *area));
 /* With the area. The two callbacks run when a pooled request is made and freed, not per use. */
 size_t ucx1_request_size(struct ucx1_worker *worker);
 void *ucx1_request_area(struct ucx1_request *request);
@@ -608,9 +606,8 @@ int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struct ucx1_
 	     const struct ucx1_request_options *options, struct ucx1_request **request);
 int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length, struct ucx1_remote from,
 	     const struct ucx1_request_options *options, struct ucx1_request **request);
-int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
-			struct ucx1_remote at, const struct ucx1_request_options *options,
-			struct ucx1_request **request);
+int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, struct ucx1_remote at,
+			const struct ucx1_request_options *options, struct ucx1_request **request);
 
 #ifdef __cplusplus
 }

@@ -55,16 +55,18 @@ int blob_import(const struct blob_type *type, void *blob, const void *buffer, si
 		return fail(-EINVAL, "this is no %s, or it is garbled; pass what %s wrote",
 			    type->name, type->maker);
 	if (length < sizeof(header) || length < be16toh(header.length))
-		return fail(-EINVAL, "the %s is truncated or garbled at %zu bytes; pass all that %s wrote",
+		return fail(-EINVAL,
+			    "the %s is truncated or garbled at %zu bytes; pass all that %s wrote",
 			    type->name, length, type->maker);
 	if (be16toh(header.length) < sizeof(header) ||
 	    header.checksum != checksum(buffer, be16toh(header.length)))
-		return fail(-EINVAL, "the %s is garbled; pass what %s wrote, unchanged",
-			    type->name, type->maker);
+		return fail(-EINVAL, "the %s is garbled; pass what %s wrote, unchanged", type->name,
+			    type->maker);
 	if (header.version != type->version || be16toh(header.length) != type->length)
-		return fail(-EPROTONOSUPPORT,
-			    "the %s has format %u and this libucx1 reads %u; use one release on both sides",
-			    type->name, header.version, type->version);
+		return fail(
+			-EPROTONOSUPPORT,
+			"the %s has format %u and this libucx1 reads %u; use one release on both sides",
+			type->name, header.version, type->version);
 
 	memcpy(blob, buffer, type->length);
 	return 0;

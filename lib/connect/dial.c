@@ -114,7 +114,8 @@ static int write_request(struct ucx1_worker *worker, const struct ucx1_dial_opti
 	if (err)
 		return err;
 	if (options.private_length > UCX1_PRIVATE_MAX)
-		return fail(-EMSGSIZE, "%u bytes of private data are more than UCX1_PRIVATE_MAX (%d)",
+		return fail(-EMSGSIZE,
+			    "%u bytes of private data are more than UCX1_PRIVATE_MAX (%d)",
 			    options.private_length, UCX1_PRIVATE_MAX);
 	if (options.private_length && !options.private_data)
 		return fail_null("private_data");
@@ -173,7 +174,8 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 	err = write_request(worker, dial_options, &dial->request);
 	if (!err)
 		err = watch_open(&dial->watch, worker, &dial_type,
-				 socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+				 socket(address->sa_family,
+					SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 	if (err) {
 		free(dial);
 		return err;

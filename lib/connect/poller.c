@@ -166,7 +166,7 @@ int watch_open(struct watch *watch, struct ucx1_worker *worker, const struct wat
 		close(fd);
 		return err;
 	}
-	*watch = (struct watch){ .type = type, .worker = worker, .fd = fd };
+	*watch = (struct watch) { .type = type, .worker = worker, .fd = fd };
 	list_init(&watch->entry);
 	list_move_last(&((struct poller *)worker->extension_state)->watches, &watch->entry);
 	return 0;

@@ -48,12 +48,13 @@ int device_explain(struct device *device, int err, const char *doing, size_t nee
 {
 	switch (err) {
 	case -EDQUOT:
-		return fail(-ENOMEM,
-			    "%s: the memlock limit (RLIMIT_MEMLOCK) of %zu KiB is too small: this needs %zu KiB, and the worker holds %zu KiB; raise it with ulimit -l",
-			    doing, memlock_limit() / 1024, (need + 1023) / 1024,
-			    device->pinned / 1024);
+		return fail(
+			-ENOMEM,
+			"%s: the memlock limit (RLIMIT_MEMLOCK) of %zu KiB is too small: this needs %zu KiB, and the worker holds %zu KiB; raise it with ulimit -l",
+			doing, memlock_limit() / 1024, (need + 1023) / 1024, device->pinned / 1024);
 	case -ENODEV:
-		return fail(err, "%s: %s was removed or has failed; open a new worker once it is back",
+		return fail(err,
+			    "%s: %s was removed or has failed; open a new worker once it is back",
 			    doing, device->port.out_device);
 	case -ENOSPC:
 		return fail(err, "%s: the limit is reached; see max_endpoints and max_queues",
@@ -81,8 +82,10 @@ static int check_port(const struct ucx1_ioc_query_port *port, const struct ucx1_
 	const char *name = port->out_device;
 
 	if (port->out_abi_version != UCX1_ABI_VERSION)
-		return fail(-EPROTO, "ucx1.ko has interface %u and libucx1 has %u; install both from one release",
-			    port->out_abi_version, UCX1_ABI_VERSION);
+		return fail(
+			-EPROTO,
+			"ucx1.ko has interface %u and libucx1 has %u; install both from one release",
+			port->out_abi_version, UCX1_ABI_VERSION);
 	if (port->out_unsupported[0])
 		return fail(-EOPNOTSUPP, "%s port %u cannot be used: %s", name, port->out_number,
 			    port->out_unsupported);
@@ -113,9 +116,13 @@ static int choose_port(struct device *device, const struct ucx1_options *options
 	if (nearest.size)
 		return check_port(&nearest, options);
 	if (any)
-		return fail(-ENODEV, "no RDMA device matches device \"%s\" and port %u; /sys/class/ucx1 lists them",
-			    options->device, options->port);
-	return fail(-ENODEV, "there is no RDMA device; check that the adapter is present and mlx5_ib is loaded");
+		return fail(
+			-ENODEV,
+			"no RDMA device matches device \"%s\" and port %u; /sys/class/ucx1 lists them",
+			options->device, options->port);
+	return fail(
+		-ENODEV,
+		"there is no RDMA device; check that the adapter is present and mlx5_ib is loaded");
 }
 
 static uint8_t ack_timeout_code(uint32_t microseconds)
@@ -148,7 +155,7 @@ static int open_context(struct device *device, const struct ucx1_options *option
 		       (size_t)options->max_queues * UCX1_RECORD_SIZE + 2 * page;
 	int err;
 
-	device->context = (struct ucx1_ioc_open){
+	device->context = (struct ucx1_ioc_open) {
 		.flags = (dc ? UCX1_OPEN_DC : 0) |
 			 (options->global_route ? UCX1_OPEN_GLOBAL_ROUTE : 0),
 		.port_index = device->port.index,
@@ -168,14 +175,16 @@ static int open_context(struct device *device, const struct ucx1_options *option
 	};
 	err = device_command(device, UCX1_IOC(OPEN), &device->context, sizeof(device->context));
 	if (err == -ENOKEY)
-		return fail(err, "%s port %u is not in partition %#x; check pkey and the subnet manager",
+		return fail(err,
+			    "%s port %u is not in partition %#x; check pkey and the subnet manager",
 			    device->port.out_device, device->port.out_number, options->pkey);
 	if (err == -EINVAL)
 		return fail(err, "cq_entries, receive_buffers or send_depth is more than %s can do",
 			    device->port.out_device);
 	if (err)
 		return device_explain(device, err, "opening a worker",
-				      rings + smaller(options->receive_buffers, FIRST_RECEIVE_BUFFERS) *
+				      rings + smaller(options->receive_buffers,
+						      FIRST_RECEIVE_BUFFERS) *
 						      options->segment_size);
 	device->pinned = rings;
 	return 0;
@@ -211,7 +220,8 @@ int device_open(struct device *device, const struct ucx1_options *options)
 	device->fd = open(DEVICE_NODE, O_RDWR | O_CLOEXEC);
 	if (device->fd < 0) {
 		if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
-			return fail(-ENOENT, DEVICE_NODE " is missing, so the module is not loaded; run insmod ucx1.ko");
+			return fail(-ENOENT, DEVICE_NODE
+				    " is missing, so the module is not loaded; run insmod ucx1.ko");
 		return fail_errno("opening " DEVICE_NODE);
 	}
 

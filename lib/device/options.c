@@ -23,13 +23,13 @@ struct word {
 };
 
 static const struct word count_units[] = {
-	{ "", 1 },    { "b", 1 },    { "k", KIB },   { "kb", KIB }, { "kib", KIB }, { "m", MIB },
+	{ "", 1 },     { "b", 1 },     { "k", KIB }, { "kb", KIB }, { "kib", KIB }, { "m", MIB },
 	{ "mb", MIB }, { "mib", MIB }, { "g", GIB }, { "gb", GIB }, { "gib", GIB }, { NULL, 0 },
 };
 
 static const struct word time_units[] = {
-	{ "us", 1 },   { "usec", 1 },	{ "\xc2\xb5s", 1 },  { "ms", MS },
-	{ "msec", MS }, { "s", SECOND }, { "sec", SECOND }, { NULL, 0 },
+	{ "us", 1 },	{ "usec", 1 },	 { "\xc2\xb5s", 1 }, { "ms", MS },
+	{ "msec", MS }, { "s", SECOND }, { "sec", SECOND },  { NULL, 0 },
 };
 
 static const struct word transports[] = {
@@ -62,7 +62,7 @@ static const struct word thread_modes[] = {
 };
 
 static const struct word truths[] = {
-	{ "yes", 1 }, { "y", 1 }, { "on", 1 },	{ "true", 1 },	{ "1", 1 }, { "no", 0 },
+	{ "yes", 1 }, { "y", 1 }, { "on", 1 },	{ "true", 1 },	{ "1", 1 },  { "no", 0 },
 	{ "n", 0 },   { "0", 0 }, { "off", 0 }, { "false", 0 }, { NULL, 0 },
 };
 
@@ -117,7 +117,8 @@ static const struct setting settings[] = {
 	{ FIELD(threads), 0, 0, 2, "single, serialized or multi", CHOICE(thread_modes) },
 	{ FIELD(zcopy_threshold), 2 * KIB, 1, 2 * GIB, "1 to 2g", NUMBER },
 	{ FIELD(rendezvous_threshold), 32 * KIB, 1, 16 * MIB, "1 to 16m", NUMBER },
-	{ FIELD(unexpected_limit), 16 * MIB, 0, 2 * GIB, "0 to 2g, or off", off, count_units, false },
+	{ FIELD(unexpected_limit), 16 * MIB, 0, 2 * GIB, "0 to 2g, or off", off, count_units,
+	  false },
 	{ FIELD(cache_size), GIB, 64 * KIB, 2 * GIB, "64k to 2g", NUMBER },
 	{ FIELD(cache_entries), 1024, 1, 512 * KIB, "1 to 512k", NUMBER },
 };
@@ -175,8 +176,9 @@ static bool parse_number(const char *text, const struct word *units, uint64_t *v
 		return false;
 	*value = strtoull(text, &end, hex ? 16 : 10);
 	if (!hex && *end == '.' && isdigit((unsigned char)end[1])) {
-		for (end++; isdigit((unsigned char)*end) && *value <= UINT32_MAX &&
-			    scale <= UINT32_MAX; end++) {
+		for (end++;
+		     isdigit((unsigned char)*end) && *value <= UINT32_MAX && scale <= UINT32_MAX;
+		     end++) {
 			*value = *value * 10 + (*end - '0');
 			scale *= 10;
 		}
@@ -310,7 +312,8 @@ int options_load(struct ucx1_options *options, const struct ucx1_options *given)
 	if (!memchr(options->device, '\0', sizeof(options->device)))
 		return fail(-EINVAL, "device has no terminating NUL");
 	if (options->cq_entries < 2 * options->receive_buffers)
-		return fail(-EINVAL, "cq_entries is %u, but must be at least twice receive_buffers (%u)",
+		return fail(-EINVAL,
+			    "cq_entries is %u, but must be at least twice receive_buffers (%u)",
 			    options->cq_entries, options->receive_buffers);
 	return 0;
 }

@@ -11,7 +11,7 @@ EXPORT int ucx1_am_set_receiver(struct ucx1_worker *worker, unsigned int id,
 	int err = worker_check(worker) ?: am_check_id(id);
 
 	if (!err)
-		worker->proto->receivers[id] = (struct receiver){ receiver, arg };
+		worker->proto->receivers[id] = (struct receiver) { receiver, arg };
 	return err;
 }
 

@@ -64,7 +64,7 @@ static bool parse(struct incoming *message)
 	if (!public->header || !fits_its_kind(message))
 		return false;
 	if (!public->header_length)
-		public->header = NULL;
+	public->header = NULL;
 
 	if (incoming_is_remote(message))
 		return !message->arrived && public->length && message->send_id;

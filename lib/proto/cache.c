@@ -121,7 +121,8 @@ void cache_drop_stale(struct cache *cache)
 	while (!device_command(device, UCX1_IOC(READ_STALE), &cmd, sizeof(cmd))) {
 		for (uint32_t i = 0; i < cmd.out_count; i++) {
 			struct cache_entry key = { .handle = cmd.out_handles[i] };
-			struct cache_entry **found = tfind(&key, &cache->by_handle, compare_handles);
+			struct cache_entry **found = tfind(&key, &cache->by_handle,
+							   compare_handles);
 
 			cache->worker->info.cache_invalidations++;
 			if (found)

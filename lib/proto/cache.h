@@ -50,7 +50,8 @@ bool cache_revoke(struct cache *cache, const struct data *data, uint64_t serial)
 /* How many bytes from @start on the entry reaches. */
 static inline size_t cache_reach(const struct cache_entry *entry, const uint8_t *start)
 {
-	return entry && start >= entry->start && start < entry->end ? (size_t)(entry->end - start) : 0;
+	return entry && start >= entry->start && start < entry->end ? (size_t)(entry->end - start) :
+								      0;
 }
 
 #endif

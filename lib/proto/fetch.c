@@ -12,8 +12,8 @@ struct wire_window window_from_wire(const void *bytes)
 	struct wire_window window;
 
 	memcpy(&window, bytes, sizeof(window));
-	return (struct wire_window){ le64toh(window.address), le32toh(window.length),
-				     le32toh(window.key) };
+	return (struct wire_window) { le64toh(window.address), le32toh(window.length),
+				      le32toh(window.key) };
 }
 
 static bool takes_windows(const struct ucx1_request *request)
@@ -28,7 +28,7 @@ static int read_window(struct ucx1_request *request)
 	int err;
 
 	request->address = window->address;
-	request->rkey = (struct ucx1_rkey){
+	request->rkey = (struct ucx1_rkey) {
 		.address = window->address,
 		.length = window->length,
 		.key = window->key,
@@ -143,8 +143,9 @@ void fetch_cancel(struct ucx1_request *request)
 /* NULL if the receive has been cancelled since, which is no fault of the peer's. */
 static struct ucx1_request *find_receive(void *worker, const struct ucx1_message *message)
 {
-	struct ucx1_request *request =
-		peer_of_message(worker, message) ? request_find(message->ep, message->header) : NULL;
+	struct ucx1_request *request = peer_of_message(worker, message) ?
+					       request_find(message->ep, message->header) :
+					       NULL;
 
 	return request && request->kind >= REQUEST_TAG_RECEIVE ? request : NULL;
 }

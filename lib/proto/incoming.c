@@ -40,7 +40,7 @@ static bool store(struct incoming *message, bool with_payload)
 	if (size && message->arrived)
 		memcpy(storage, public->data, message->arrived);
 	if (public->header_length)
-		public->header = memcpy(storage + size, public->header, public->header_length);
+	public->header = memcpy(storage + size, public->header, public->header_length);
 	public->data = with_payload && !incoming_is_remote(message) ? storage : NULL;
 	message->storage = storage;
 	message->stored = size;

@@ -34,11 +34,12 @@ static HOT_INLINE int receive_status(const struct ucx1_request *request)
 }
 
 static HOT_INLINE int receive_create(struct ucx1_worker *worker, struct call call,
-				 struct ucx1_request **request)
+				     struct ucx1_request **request)
 {
 	int err = request_create(worker, call, request);
 
-	if (unlikely(!err && (*request)->data.type == UCX1_PACKED && !(*request)->data.packer->unpack)) {
+	if (unlikely(!err && (*request)->data.type == UCX1_PACKED &&
+		     !(*request)->data.packer->unpack)) {
 		request_free(*request);
 		return fail_null("the packer's unpack function");
 	}

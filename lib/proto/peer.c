@@ -128,7 +128,7 @@ void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
 
 	note = freelist_get(spare, sizeof(*note));
 	if (note) {
-		*note = (struct note){ { .resume = resume_note }, ep->worker, ep, header, id };
+		*note = (struct note) { { .resume = resume_note }, ep->worker, ep, header, id };
 		if (!ep_join_line(ep, &note->item))
 			return;
 		freelist_put(spare, note);

@@ -95,7 +95,7 @@ int proto_create(struct ucx1_worker *worker)
 	worker->proto = proto;
 	worker->hooks = &hooks;
 	for (unsigned int id = WIRE_TAG; id < WIRE_END; id++)
-		worker->handlers[id] = (struct handler){ handlers[id], worker };
+		worker->handlers[id] = (struct handler) { handlers[id], worker };
 	return match_init(&proto->expected) ?: match_init(&proto->unexpected);
 }
 

@@ -49,8 +49,8 @@ void request_free_pool(struct proto *proto)
 static int call_back(struct ucx1_pending *item, int status)
 {
 	struct ucx1_request *request = container_of(item, struct ucx1_request, item);
-	bool pooled_and_released =
-		(request->flags & (REQUEST_RELEASED | REQUEST_OWN_STORAGE)) == REQUEST_RELEASED;
+	bool pooled_and_released = (request->flags & (REQUEST_RELEASED | REQUEST_OWN_STORAGE)) ==
+				   REQUEST_RELEASED;
 
 	/* Otherwise the callback may release the request, or free its storage. */
 	request->status = status;
@@ -83,7 +83,7 @@ void request_bind(struct ucx1_request *request, struct ucx1_ep *ep,
 	request->ep = ep;
 	request->step = step;
 	request->settled = request_conclude;
-	request->completion = (struct ucx1_completion){ .done = completed };
+	request->completion = (struct ucx1_completion) { .done = completed };
 	request->error = 0;
 	request->end = request->data.length;
 	request->id = 0;
@@ -226,7 +226,7 @@ static int grow_ids(struct proto *proto)
 	if (!ids)
 		return fail_memory();
 	for (uint32_t i = proto->id_count; i < count; i++)
-		ids[i] = (struct id_slot){ .next_free = i + 1 < count ? i + 1 : 0 };
+		ids[i] = (struct id_slot) { .next_free = i + 1 < count ? i + 1 : 0 };
 	proto->free_id = proto->id_count ?: 1;
 	proto->id_count = count;
 	proto->ids = ids;
@@ -272,7 +272,8 @@ struct ucx1_request *request_find(const struct ucx1_ep *ep, uint64_t id)
 	struct ucx1_request *request;
 
 	request = (uint32_t)id < proto->id_count ? proto->ids[(uint32_t)id].request : NULL;
-	if (!request || request->id != id || request->ep != ep || !(request->flags & REQUEST_AWAITING))
+	if (!request || request->id != id || request->ep != ep ||
+	    !(request->flags & REQUEST_AWAITING))
 		return NULL;
 	return request;
 }

@@ -5,8 +5,7 @@
 #include "transport/memory.h"
 #include "transport/schedule.h"
 
-#define MAX_PREFIX \
-	(sizeof(struct wire_envelope) + sizeof(struct wire_window) + UCX1_AM_HEADER_MAX)
+#define MAX_PREFIX (sizeof(struct wire_envelope) + sizeof(struct wire_window) + UCX1_AM_HEADER_MAX)
 
 /* One message: a prefix, then as much of the request's data as fits. */
 struct piece {
@@ -61,8 +60,8 @@ static int send_piece(struct piece piece)
 	struct ucx1_request *request = piece.request;
 	int protocol;
 
-	piece.length =
-		smaller(request->end - request->offset, request->ep->max_message - piece.prefix_length);
+	piece.length = smaller(request->end - request->offset,
+			       request->ep->max_message - piece.prefix_length);
 	protocol = post_piece(&piece);
 	if (protocol < 0)
 		return protocol;
@@ -77,7 +76,7 @@ static int send_rest(struct ucx1_request *request, enum wire_id id)
 	int err = 0;
 
 	while (!err && request->offset < request->end)
-		err = send_piece((struct piece){
+		err = send_piece((struct piece) {
 			.request = request,
 			.id = id,
 			.header = id == WIRE_DATA ? request->peer_id : request->offset,
@@ -107,8 +106,8 @@ static struct wire_window open_window(struct ucx1_request *request, size_t limit
 	size_t length = pin(request, smaller(limit, UCX1_ZCOPY_MAX), &start);
 
 	if (!length)
-		return (struct wire_window){};
-	return (struct wire_window){
+		return (struct wire_window) {};
+	return (struct wire_window) {
 		.address = htole64((uintptr_t)start),
 		.length = htole32(length),
 		.key = htole32(request->pinned->mem->key),
@@ -144,8 +143,8 @@ static int send_first(struct ucx1_request *request, uint16_t flags)
 		at = mempcpy(at, &window, sizeof(window));
 	}
 	at = mempcpy(at, request->header, request->header_length);
-	err = send_piece((struct piece){ request, WIRE_FIRST, request->match.tag, prefix,
-					 at - prefix, 0 });
+	err = send_piece((struct piece) { request, WIRE_FIRST, request->match.tag, prefix,
+					  at - prefix, 0 });
 	if (err)
 		return err;
 
@@ -192,8 +191,8 @@ static int send_step(struct ucx1_request *request)
 	if (!flags && stream)
 		return send_more(request);
 	if (!flags && !prefix && length <= ep->max_message)
-		return send_piece((struct piece){ .request = request, .id = WIRE_TAG,
-						  .header = request->match.tag });
+		return send_piece((struct piece) {
+			.request = request, .id = WIRE_TAG, .header = request->match.tag });
 	return send_first(request, flags) ?: send_more(request);
 }
 

@@ -52,7 +52,7 @@ static OUT_OF_LINE struct ucx1_request *take_wildcard(struct proto *proto, uint6
 
 		if (exact && exact->sequence < request->sequence)
 			break;
-		if (matches(tag, (struct ucx1_match){ request->match.tag, request->mask })) {
+		if (matches(tag, (struct ucx1_match) { request->match.tag, request->mask })) {
 			list_remove(&request->entry);
 			return request;
 		}
@@ -64,8 +64,9 @@ static HOT_INLINE struct ucx1_request *take_expected(struct proto *proto, uint64
 {
 	struct match_node **slot = match_slot(&proto->expected, tag);
 	struct ucx1_request *exact = *slot ? container_of(*slot, struct ucx1_request, match) : NULL;
-	struct ucx1_request *request =
-		list_empty(&proto->wildcards) ? NULL : take_wildcard(proto, tag, exact);
+	struct ucx1_request *request = list_empty(&proto->wildcards) ?
+					       NULL :
+					       take_wildcard(proto, tag, exact);
 
 	if (!request && exact) {
 		match_remove_oldest(&proto->expected, slot);

@@ -20,7 +20,8 @@ static int find_memory(struct ucx1_request *request, struct ucx1_iov *iov)
 			return ep_refuse(request->ep, NULL);
 		request_unpin(request);
 		request->pinned = cache_get(&worker->proto->cache, iov->buffer, iov->length,
-					    request->kind == REQUEST_PUT ? CACHE_SOURCE : CACHE_SINK);
+					    request->kind == REQUEST_PUT ? CACHE_SOURCE :
+									   CACHE_SINK);
 	}
 	if (request->pinned) {
 		iov->mem = request->pinned->mem;
@@ -40,7 +41,8 @@ static int post_part(struct ucx1_request *request, const struct ucx1_iov *iov,
 	if (request->kind != REQUEST_PUT)
 		return protocol == PROTOCOL_ZCOPY ?
 			       ucx1_get_zcopy(ep, iov, 1, address, rkey, completion) :
-			       ucx1_get_copy(ep, iov->buffer, iov->length, address, rkey, completion);
+			       ucx1_get_copy(ep, iov->buffer, iov->length, address, rkey,
+					     completion);
 	if (protocol == PROTOCOL_INLINE)
 		return ucx1_put_short(ep, iov->buffer, iov->length, address, rkey);
 	return protocol == PROTOCOL_ZCOPY ?
@@ -100,7 +102,8 @@ static int start_transfer(struct ucx1_ep *ep, struct call call, struct ucx1_remo
 		err = fail(-EINVAL, "a put or get cannot be UCX1_PACKED");
 	else
 		err = rkey_check(remote.rkey, remote.address, request->data.length,
-				 call.kind == REQUEST_PUT ? UCX1_MEM_REMOTE_WRITE : UCX1_MEM_REMOTE_READ);
+				 call.kind == REQUEST_PUT ? UCX1_MEM_REMOTE_WRITE :
+							    UCX1_MEM_REMOTE_READ);
 	if (err) {
 		request_free(request);
 		return err;
@@ -123,14 +126,14 @@ EXPORT int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struc
 		if (err != -EAGAIN)
 			return err;
 	}
-	return start_transfer(ep, (struct call){ buffer, length, options, REQUEST_PUT, 0 }, to,
+	return start_transfer(ep, (struct call) { buffer, length, options, REQUEST_PUT, 0 }, to,
 			      request);
 }
 
 EXPORT int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length, struct ucx1_remote from,
 		    const struct ucx1_request_options *options, struct ucx1_request **request)
 {
-	return start_transfer(ep, (struct call){ buffer, length, options, REQUEST_GET, 0 }, from,
+	return start_transfer(ep, (struct call) { buffer, length, options, REQUEST_GET, 0 }, from,
 			      request);
 }
 

@@ -25,7 +25,7 @@ struct cq {
 static inline void cq_init(struct cq *cq, uint8_t *ring, uint32_t entries, uint32_t stride,
 			   uint32_t *record)
 {
-	*cq = (struct cq){ .stride = stride, .entries = entries };
+	*cq = (struct cq) { .stride = stride, .entries = entries };
 	cq->first = (void *)(ring + stride - sizeof(struct mlx5_cqe64));
 	cq->next = cq->first;
 	cq->record = record;

@@ -44,12 +44,12 @@ static HOT_INLINE void simd_store_64x2(void *to, uint64_t a, uint64_t b)
 
 static HOT_INLINE void simd_store_32x4(void *to, uint32_t a, uint32_t b, uint32_t c, uint32_t d)
 {
-	vst1q_u8(to, vrev32q_u8(vreinterpretq_u8_u32((uint32x4_t){ a, b, c, d })));
+	vst1q_u8(to, vrev32q_u8(vreinterpretq_u8_u32((uint32x4_t) { a, b, c, d })));
 }
 
 static HOT_INLINE void simd_store_64x2(void *to, uint64_t a, uint64_t b)
 {
-	vst1q_u8(to, vrev64q_u8(vreinterpretq_u8_u64((uint64x2_t){ a, b })));
+	vst1q_u8(to, vrev64q_u8(vreinterpretq_u8_u64((uint64x2_t) { a, b })));
 }
 
 #endif

@@ -39,7 +39,7 @@ static inline struct wqe_control wqe_get_control(const uint8_t *wqe)
 {
 	const struct mlx5_wqe_ctrl_seg *segment = (const void *)wqe;
 
-	return (struct wqe_control){
+	return (struct wqe_control) {
 		.opcode = be32toh(segment->opmod_idx_opcode) & 0xff0000ff,
 		.flags = segment->fm_ce_se,
 		.immediate = be32toh(segment->imm),

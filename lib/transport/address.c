@@ -38,8 +38,8 @@ int address_refresh(struct ucx1_worker *worker)
 {
 	int err;
 
-	worker->address_changes_seen =
-		__atomic_load_n(&worker->device.status->address_changes, __ATOMIC_ACQUIRE);
+	worker->address_changes_seen = __atomic_load_n(&worker->device.status->address_changes,
+						       __ATOMIC_ACQUIRE);
 	err = device_command(&worker->device, UCX1_IOC(QUERY_ADDRESS), &worker->address,
 			     sizeof(worker->address));
 	return err ? device_explain(&worker->device, err, "reading the worker's address", 0) : 0;
@@ -58,7 +58,7 @@ EXPORT int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t 
 		return err;
 
 	own = &worker->address;
-	packed = (struct packed_address){
+	packed = (struct packed_address) {
 		.epoch = htobe64(own->out_identity.epoch),
 		.cookie = htobe64(own->out_identity.cookie),
 		.dc_key = htobe64(own->out_dc_key),
@@ -84,7 +84,7 @@ int address_unpack(const void *buffer, size_t length, struct address *address)
 	if (err)
 		return err;
 
-	*address = (struct address){
+	*address = (struct address) {
 		.identity.epoch = be64toh(packed.epoch),
 		.identity.cookie = be64toh(packed.cookie),
 		.identity.context = be32toh(packed.context),
@@ -114,17 +114,26 @@ int address_choose_transport(const struct ucx1_worker *worker, const struct addr
 	bool only_dc = worker->options.transport == UCX1_TRANSPORT_DC;
 
 	if ((own->out_pkey ^ address->pkey) & ~PKEY_FULL_MEMBER)
-		return fail(-EHOSTUNREACH, "this worker is in partition %#x and the peer in %#x; give both the same pkey",
-			    own->out_pkey, address->pkey);
+		return fail(
+			-EHOSTUNREACH,
+			"this worker is in partition %#x and the peer in %#x; give both the same pkey",
+			own->out_pkey, address->pkey);
 	if (!((own->out_pkey | address->pkey) & PKEY_FULL_MEMBER))
-		return fail(-EHOSTUNREACH, "both workers are limited members of partition %#x; one must be a full member",
-			    own->out_pkey);
+		return fail(
+			-EHOSTUNREACH,
+			"both workers are limited members of partition %#x; one must be a full member",
+			own->out_pkey);
 	if (only_dc && !address->target.number)
-		return fail(-EHOSTUNREACH, "transport is dc here, but the peer has only rc; set transport to auto or rc");
+		return fail(
+			-EHOSTUNREACH,
+			"transport is dc here, but the peer has only rc; set transport to auto or rc");
 	if (only_dc && address->mtu != own->out_mtu)
-		return fail(-EHOSTUNREACH, "dc needs one MTU, but it is %u here and %u at the peer; set transport to auto or rc",
-			    own->out_mtu, address->mtu);
+		return fail(
+			-EHOSTUNREACH,
+			"dc needs one MTU, but it is %u here and %u at the peer; set transport to auto or rc",
+			own->out_mtu, address->mtu);
 
 	return own->out_dc_target && address->target.number && address->mtu == own->out_mtu ?
-		       UCX1_TRANSPORT_DC : UCX1_TRANSPORT_RC;
+		       UCX1_TRANSPORT_DC :
+		       UCX1_TRANSPORT_RC;
 }

@@ -8,7 +8,8 @@
 int am_check_id(unsigned int id)
 {
 	if (id >= UCX1_AM_IDS)
-		return fail(-EINVAL, "message id %u is not below UCX1_AM_IDS (%d)", id, UCX1_AM_IDS);
+		return fail(-EINVAL, "message id %u is not below UCX1_AM_IDS (%d)", id,
+			    UCX1_AM_IDS);
 	return 0;
 }
 
@@ -25,7 +26,7 @@ EXPORT int ucx1_am_set_handler(struct ucx1_worker *worker, unsigned int id,
 	int err = worker_check(worker) ?: am_check_id(id);
 
 	if (!err)
-		worker->handlers[id] = (struct handler){ handler, arg };
+		worker->handlers[id] = (struct handler) { handler, arg };
 	return err;
 }
 
@@ -54,8 +55,7 @@ int am_probe(struct ucx1_ep *ep)
 	return err ?: post_abandon(ep, &post, 0);
 }
 
-int am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header,
-				       const void *data, size_t length)
+int am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data, size_t length)
 {
 	struct post post;
 	int err = ep_check(ep);
@@ -113,8 +113,7 @@ EXPORT int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t heade
 	return ucx1_am_short(ep, id, header, length ? gathered : NULL, length);
 }
 
-int am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack,
-			void *arg)
+int am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack, void *arg)
 {
 	struct bounce *buffer;
 	struct post post;
@@ -134,15 +133,15 @@ int am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *
 	if (length > ep->max_message)
 		return post_abandon(ep, &post, too_long(length, ep->max_message, "copied"));
 
-	end(ep, &post, wqe_add_buffer(post.body, buffer->data, MESSAGE_HEADER + length, buffer->key),
-	    id, length);
+	end(ep, &post,
+	    wqe_add_buffer(post.body, buffer->data, MESSAGE_HEADER + length, buffer->key), id,
+	    length);
 	ep_count(ep, &ep->worker->info.am_copy, length);
 	return 0;
 }
 
-int am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
-			 const struct ucx1_iov *iov, size_t count,
-			 struct ucx1_completion *completion)
+int am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header, const struct ucx1_iov *iov,
+	     size_t count, struct ucx1_completion *completion)
 {
 	struct ucx1_iov copied = {};
 	struct post post;

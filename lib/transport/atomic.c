@@ -70,7 +70,8 @@ static enum op_kind reply_kind(const struct ucx1_worker *worker, uint32_t width)
 {
 	return width == sizeof(uint64_t) &&
 			       (worker->device.port.out_caps & UCX1_CAP_ATOMIC64_HOST_ORDER) ?
-		       OP_ATOMIC : OP_ATOMIC_SWAPPED;
+		       OP_ATOMIC :
+		       OP_ATOMIC_SWAPPED;
 }
 
 EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
@@ -104,7 +105,7 @@ EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uin
 		at = wqe_add_buffer(at, worker->scratch, atomic->width, worker->scratch_key);
 	}
 
-	post_end(ep, &post, at, (struct wqe_control){ .opcode = opcode_of(atomic) });
+	post_end(ep, &post, at, (struct wqe_control) { .opcode = opcode_of(atomic) });
 	ep_count(ep, &worker->info.atomics, atomic->width);
 	return atomic->result || completion ? op_started(post.op) : 0;
 }

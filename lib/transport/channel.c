@@ -78,7 +78,7 @@ static void update_fast_end(struct channel *channel)
 }
 
 OUT_OF_LINE int channel_ring_otherwise(struct ucx1_worker *worker, struct channel *channel,
-					uint8_t *wqe, uint32_t blocks)
+				       uint8_t *wqe, uint32_t blocks)
 {
 	if (worker->ring_mode == RING_PLAIN) {
 		sq_ring_plain(&channel->sq, &worker->doorbell, wqe);

@@ -17,7 +17,7 @@ bool channel_lease(struct ucx1_worker *worker, struct channel *channel);
 void channel_send(struct ucx1_worker *worker, struct channel *channel, const uint8_t *end,
 		  struct wqe_control control);
 int channel_ring_otherwise(struct ucx1_worker *worker, struct channel *channel, uint8_t *wqe,
-			    uint32_t blocks);
+			   uint32_t blocks);
 void channel_ring_batch(struct ucx1_worker *worker);
 void channel_signal_tail(struct ucx1_worker *worker, struct channel *channel);
 void channel_add_op(struct channel *channel, struct op *op);
@@ -39,7 +39,7 @@ static HOT_INLINE struct channel *channel_of(const struct ucx1_worker *worker,
 
 /* Returns 0, so that a fast path can end with it and needs no stack frame. */
 static HOT_INLINE int channel_ring(struct ucx1_worker *worker, struct channel *channel,
-				    uint8_t *wqe, uint32_t blocks)
+				   uint8_t *wqe, uint32_t blocks)
 {
 	if (unlikely(worker->ring_mode != RING_BLUEFLAME))
 		return channel_ring_otherwise(worker, channel, wqe, blocks);

@@ -14,13 +14,14 @@ int ep_read_options(const struct ucx1_worker *worker, const struct ucx1_ep_optio
 {
 	int err = worker_check(worker);
 
-	*options = (struct ucx1_ep_options){};
+	*options = (struct ucx1_ep_options) {};
 	if (!err && given)
 		err = read_sized(options, sizeof(*options), given, "the endpoint's options");
 	if (err)
 		return err;
 	if ((options->flags & ~KNOWN_FLAGS) || options->reserved)
-		return fail(-EINVAL, "the endpoint's options have unknown flags or a reserved field set");
+		return fail(-EINVAL,
+			    "the endpoint's options have unknown flags or a reserved field set");
 	if (options->path >= worker->options.paths)
 		return fail(-EINVAL, "path is %u, but the setting paths is %u", options->path,
 			    worker->options.paths);
@@ -33,7 +34,9 @@ static struct ucx1_ep *find_or_add(struct ucx1_worker *worker, uint32_t handle)
 	struct ucx1_ep *ep = &worker->endpoints[handle_index(handle)];
 
 	if (ep->stage == STAGE_FREE) {
-		*ep = (struct ucx1_ep){ .worker = worker, .handle = handle, .stage = STAGE_UNCLAIMED };
+		*ep = (struct ucx1_ep) { .worker = worker,
+					 .handle = handle,
+					 .stage = STAGE_UNCLAIMED };
 		worker->endpoints_end = larger(worker->endpoints_end, handle_index(handle) + 1);
 	}
 	return ep;

@@ -60,7 +60,7 @@ static int post_read(struct op *op)
 	post.op = op;
 	at = wqe_add_remote(post.body, 0, ep->flush_key);
 	at = wqe_add_buffer(at, worker->scratch, sizeof(uint64_t), worker->scratch_key);
-	post_end(ep, &post, at, (struct wqe_control){ .opcode = MLX5_OPCODE_RDMA_READ });
+	post_end(ep, &post, at, (struct wqe_control) { .opcode = MLX5_OPCODE_RDMA_READ });
 
 	ep->unconfirmed = false;
 	if (op->kind == OP_SWITCH) {
@@ -116,7 +116,8 @@ static bool has_waiting_work(const struct ucx1_ep *ep)
 
 static bool has_work(const struct ucx1_ep *ep)
 {
-	return has_waiting_work(ep) || ep_busy(ep) || (ep->unconfirmed && ep->stage != STAGE_FAILED);
+	return has_waiting_work(ep) || ep_busy(ep) ||
+	       (ep->unconfirmed && ep->stage != STAGE_FAILED);
 }
 
 /* Whether all is done, the callbacks included. */

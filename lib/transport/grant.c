@@ -115,7 +115,7 @@ static void grant_on_dc(struct ucx1_worker *worker, const struct ucx1_message *r
 	struct grant *grant;
 
 	memcpy(&back, request->data, sizeof(back));
-	target = (struct target){
+	target = (struct target) {
 		.key = le64toh(back.key),
 		.number = le32toh(back.target),
 		.location.lid = le16toh(back.lid),
@@ -129,7 +129,7 @@ static void grant_on_dc(struct ucx1_worker *worker, const struct ucx1_message *r
 	grant = freelist_get(&worker->spare_grants, sizeof(*grant));
 	if (!grant)
 		return;
-	*grant = (struct grant){
+	*grant = (struct grant) {
 		.ep = { .worker = worker, .flags = EP_GRANT, .pool = GRANT_POOL },
 		.header = answer_to(worker, request),
 	};
@@ -188,6 +188,7 @@ void grant_finish(struct ucx1_ep *ep, int status)
 
 void grant_cancel_all(struct ucx1_worker *worker)
 {
-	for (struct list *entry = worker->grants.next; entry != &worker->grants; entry = entry->next)
+	for (struct list *entry = worker->grants.next; entry != &worker->grants;
+	     entry = entry->next)
 		ep_fail(&container_of(entry, struct grant, entry)->ep, FAILURE_CANCELLED);
 }

@@ -32,7 +32,7 @@ static int pin(struct ucx1_worker *worker, struct ucx1_mem template, const char 
 {
 	struct ucx1_ioc_register cmd = {
 		.access = template.access,
-		.address = (uintptr_t)template.address,
+		.address = (uintptr_t) template.address,
 		.length = template.length,
 	};
 	struct ucx1_mem *mem = malloc(sizeof(*mem));
@@ -41,14 +41,17 @@ static int pin(struct ucx1_worker *worker, struct ucx1_mem template, const char 
 	if (!mem)
 		return fail_memory();
 	err = device_command(&worker->device, UCX1_IOC(REGISTER), &cmd, sizeof(cmd));
-	if ((err == -EDQUOT || err == -ENOSPC) && worker->hooks && worker->hooks->give_back_memory(worker))
+	if ((err == -EDQUOT || err == -ENOSPC) && worker->hooks &&
+	    worker->hooks->give_back_memory(worker))
 		err = device_command(&worker->device, UCX1_IOC(REGISTER), &cmd, sizeof(cmd));
 	if (err) {
 		free(mem);
 		if (err == -EFAULT)
-			return fail(err, "%s: %zu bytes at %p cannot be pinned: they are not all mapped%s",
-				    purpose, template.length, (void *)template.address,
-				    cmd.access & UCX1_MEM_LOCAL_WRITE ? " and writable" : "");
+			return fail(
+				err,
+				"%s: %zu bytes at %p cannot be pinned: they are not all mapped%s",
+				purpose, template.length, (void *)template.address,
+				cmd.access & UCX1_MEM_LOCAL_WRITE ? " and writable" : "");
 		return device_explain(&worker->device, err, purpose, template.length);
 	}
 
@@ -197,13 +200,15 @@ int64_t iov_check(const struct ucx1_worker *worker, const struct ucx1_iov *iov, 
 			return fail(-EMSGSIZE, "a buffer of %zu bytes is more than UCX1_ZCOPY_MAX",
 				    iov[i].length);
 		if (!mem || mem->worker != worker)
-			return fail(-EINVAL, "a buffer is not registered with this endpoint's worker");
+			return fail(-EINVAL,
+				    "a buffer is not registered with this endpoint's worker");
 		if (!range_holds((uintptr_t)mem->address, mem->length, (uintptr_t)iov[i].buffer,
 				 iov[i].length))
 			return fail(-ERANGE, "%zu bytes at %p are outside their registered range",
 				    iov[i].length, iov[i].buffer);
 		if (access & ~mem->access)
-			return fail(-EACCES, "a get needs memory registered with UCX1_MEM_LOCAL_WRITE");
+			return fail(-EACCES,
+				    "a get needs memory registered with UCX1_MEM_LOCAL_WRITE");
 		total += (int64_t)iov[i].length;
 	}
 	return total;
@@ -271,19 +276,20 @@ EXPORT void ucx1_rkey_free(struct ucx1_rkey *rkey)
 	free(rkey);
 }
 
-int rkey_check(const struct ucx1_rkey *rkey, uint64_t address, uint64_t length,
-	       unsigned int access)
+int rkey_check(const struct ucx1_rkey *rkey, uint64_t address, uint64_t length, unsigned int access)
 {
 	if (!rkey)
 		return fail_null("rkey");
 	if (access & ~rkey->access)
-		return fail(-EACCES, "the peer did not register this memory with UCX1_MEM_REMOTE_%s",
+		return fail(-EACCES,
+			    "the peer did not register this memory with UCX1_MEM_REMOTE_%s",
 			    access == UCX1_MEM_REMOTE_READ  ? "READ" :
 			    access == UCX1_MEM_REMOTE_WRITE ? "WRITE" :
 							      "ATOMIC");
 	if (!range_holds(rkey->address, rkey->length, address, length))
 		return fail(-ERANGE,
-			    "%" PRIu64 " bytes at %#" PRIx64 " are outside the key's %" PRIu64 " at %#" PRIx64,
+			    "%" PRIu64 " bytes at %#" PRIx64 " are outside the key's %" PRIu64
+			    " at %#" PRIx64,
 			    length, address, rkey->length, rkey->address);
 	return 0;
 }

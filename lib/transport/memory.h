@@ -18,8 +18,7 @@ uint8_t *iov_add_buffers(uint8_t *at, const struct ucx1_iov *iov, size_t count);
 int rkey_check(const struct ucx1_rkey *rkey, uint64_t address, uint64_t length,
 	       unsigned int access);
 
-static HOT_INLINE bool range_holds(uint64_t start, uint64_t size, uint64_t address,
-				   uint64_t length)
+static HOT_INLINE bool range_holds(uint64_t start, uint64_t size, uint64_t address, uint64_t length)
 {
 	uint64_t end;
 

@@ -17,7 +17,7 @@ enum {
 
 static HOT_INLINE struct wqe_control message_control(uint32_t immediate)
 {
-	return (struct wqe_control){ .opcode = MLX5_OPCODE_SEND_IMM, .immediate = immediate };
+	return (struct wqe_control) { .opcode = MLX5_OPCODE_SEND_IMM, .immediate = immediate };
 }
 
 static HOT_INLINE void message_put_header(uint8_t *to, uint64_t header)

@@ -11,7 +11,7 @@ struct op *op_create(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_completi
 	struct op *op = freelist_get(&ep->worker->spare_ops, sizeof(*op));
 
 	if (op)
-		*op = (struct op){ .ep = ep, .kind = kind, .completion = completion };
+		*op = (struct op) { .ep = ep, .kind = kind, .completion = completion };
 	return op;
 }
 

@@ -37,7 +37,8 @@ static int admit(struct ucx1_ep *ep)
 		return ep_refuse(ep, NULL);
 	if (ep->stage == STAGE_CONNECTING)
 		return ep->backlog && ep->backlog->parked_count >= MAX_PARKED ?
-			       ep_refuse(ep, NULL) : 0;
+			       ep_refuse(ep, NULL) :
+			       0;
 	if (ep_has_parked(ep) || (ep->flags & EP_HELD))
 		return ep_refuse(ep, NULL);
 
@@ -59,13 +60,14 @@ int post_begin(struct ucx1_ep *ep, struct post *post)
 {
 	int err = admit(ep);
 
-	*post = (struct post){};
+	*post = (struct post) {};
 	if (err)
 		return err;
 
 	if (ep->stage == STAGE_CONNECTING) {
 		if (ep_backlog(ep))
-			post->parked = freelist_get(&ep->worker->spare_parked, sizeof(struct parked));
+			post->parked = freelist_get(&ep->worker->spare_parked,
+						    sizeof(struct parked));
 		if (!post->parked)
 			return fail_memory();
 		post->body = post->parked->body;
@@ -126,8 +128,7 @@ static void send_wqe(struct ucx1_ep *ep, const uint8_t *end, struct wqe_control 
 		dci_limit_fast_path(ep->worker, channel);
 }
 
-void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end,
-	      struct wqe_control control)
+void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end, struct wqe_control control)
 {
 	struct parked *parked = post->parked;
 	struct fifo ops = {};

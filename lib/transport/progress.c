@@ -154,8 +154,8 @@ static OUT_OF_LINE int run_rest(struct ucx1_worker *worker)
 		count += ep_report_failures(worker);
 	channel_ring_batch(worker);
 
-	if (has_work_left(worker) || !list_empty(&worker->timers) || !list_empty(&worker->trouble) ||
-	    worker->unreported.count || worker->lost)
+	if (has_work_left(worker) || !list_empty(&worker->timers) ||
+	    !list_empty(&worker->trouble) || worker->unreported.count || worker->lost)
 		worker_nudge(worker);
 	else
 		worker->quiet_at = worker->events_seen;

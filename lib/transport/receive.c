@@ -108,7 +108,8 @@ static HOT_INLINE void deliver(struct ucx1_worker *worker, const struct mlx5_cqe
 
 	if (unlikely(!worker->handlers[id].run)) {
 		receive_control(worker, cqe, id, &message);
-	} else if (likely(!(immediate >> 8)) || find_endpoint(worker, immediate >> 8, id, &message)) {
+	} else if (likely(!(immediate >> 8)) ||
+		   find_endpoint(worker, immediate >> 8, id, &message)) {
 		worker->info.received++;
 		worker->handlers[id].run(worker->handlers[id].arg, &message);
 	} else {

@@ -30,7 +30,7 @@ static bool take_wqe(struct ucx1_worker *worker, struct channel *dci, uint32_t i
 
 	if (!parked)
 		return false;
-	parked->ops = (struct fifo){};
+	parked->ops = (struct fifo) {};
 	parked->control = wqe_get_control(wqe);
 	parked->control.flags &= ~MLX5_WQE_CTRL_CQ_UPDATE;
 	parked->body_size = (size_t)wqe_get_segments(wqe) * WQE_SEGMENT - skip;

@@ -129,7 +129,7 @@ EXPORT int ucx1_put_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t
 		return err;
 	remote.length = iov_check(ep->worker, iov, count, 0);
 	err = begin(ep, &post, remote, UCX1_ZCOPY_MAX, UCX1_MEM_REMOTE_WRITE) ?:
-	      post_add_op(ep, &post, OP_PLAIN, completion);
+		      post_add_op(ep, &post, OP_PLAIN, completion);
 	if (err)
 		return err;
 
@@ -160,7 +160,7 @@ EXPORT int ucx1_get_copy(struct ucx1_ep *ep, void *data, size_t length, uint64_t
 		return err;
 	pool = length <= ep->worker->results.size ? &ep->worker->results : &ep->worker->segments;
 	err = begin(ep, &post, remote, ep->worker->segments.size, UCX1_MEM_REMOTE_READ) ?:
-	      post_add_buffer(ep, &post, pool, OP_GET, completion);
+		      post_add_buffer(ep, &post, pool, OP_GET, completion);
 	if (err)
 		return err;
 
@@ -184,7 +184,7 @@ EXPORT int ucx1_get_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t
 		return err;
 	remote.length = iov_check(ep->worker, iov, count, UCX1_MEM_LOCAL_WRITE);
 	err = begin(ep, &post, remote, UCX1_ZCOPY_MAX, UCX1_MEM_REMOTE_READ) ?:
-	      post_add_op(ep, &post, OP_GET, completion);
+		      post_add_op(ep, &post, OP_GET, completion);
 	if (err)
 		return err;
 

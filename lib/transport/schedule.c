@@ -45,7 +45,7 @@ struct backlog *ep_backlog(struct ucx1_ep *ep)
 	if (!backlog)
 		return NULL;
 
-	*backlog = (struct backlog){ .ep = ep };
+	*backlog = (struct backlog) { .ep = ep };
 	list_init(&backlog->wait_entry);
 	list_init(&backlog->parked);
 	timer_init(&backlog->pause, end_pause);

@@ -359,8 +359,9 @@ static inline void worker_unlock(struct ucx1_worker *const *worker)
 }
 
 /* Holds a multi-thread worker's lock to the end of the scope, as the kernel's guard() does. */
-#define WORKER_GUARD(worker) \
-	struct ucx1_worker *const guard __attribute__((cleanup(worker_unlock), unused)) = worker_lock(worker)
+#define WORKER_GUARD(worker)            \
+	struct ucx1_worker *const guard \
+		__attribute__((cleanup(worker_unlock), unused)) = worker_lock(worker)
 
 static inline struct ucx1_worker *ep_worker(const struct ucx1_ep *ep)
 {

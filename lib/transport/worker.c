@@ -31,7 +31,8 @@ static struct ucx1_worker *allocate(const struct ucx1_options *options)
 {
 	size_t slots = options->max_endpoints + 1UL, set = bitmap_bytes(slots);
 	size_t channels = options->max_queues * sizeof(struct channel *);
-	size_t size = sizeof(struct ucx1_worker) + channels + 3 * set + slots * sizeof(struct ucx1_ep);
+	size_t size = sizeof(struct ucx1_worker) + channels + 3 * set +
+		      slots * sizeof(struct ucx1_ep);
 	uint8_t *at = map_sparse(size);
 	struct ucx1_worker *worker;
 
