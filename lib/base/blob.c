@@ -63,10 +63,9 @@ int blob_import(const struct blob_type *type, void *blob, const void *buffer, si
 		return fail(-EINVAL, "the %s is garbled; pass what %s wrote, unchanged", type->name,
 			    type->maker);
 	if (header.version != type->version || be16toh(header.length) != type->length)
-		return fail(
-			-EPROTONOSUPPORT,
-			"the %s has format %u and this libucx1 reads %u; use one release on both sides",
-			type->name, header.version, type->version);
+		return fail(-EPROTONOSUPPORT,
+			    "the %s has format %u, not %u; use one release on both sides",
+			    type->name, header.version, type->version);
 
 	memcpy(blob, buffer, type->length);
 	return 0;

@@ -5,9 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/cdefs.h>
 
 #define EXPORT __attribute__((visibility("default")))
-#define HOT_INLINE inline __attribute__((always_inline))
+#define HOT_INLINE __always_inline
 #define OUT_OF_LINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 
@@ -18,7 +19,7 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #endif
 #define container_of(pointer, type, member) \
-	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+	((type *)(void *)(((char *)(pointer)) - offsetof(type, member)))
 
 static inline uint64_t smaller(uint64_t a, uint64_t b)
 {

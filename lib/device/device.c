@@ -12,6 +12,8 @@
 
 #define DEVICE_NODE "/dev/ucx1"
 #define ACK_TIMEOUT_UNIT_NS 4096ULL
+#define OVER_MEMLOCK \
+	"%s: the memlock limit (RLIMIT_MEMLOCK) of %zu KiB is too small: this needs %zu KiB, and the worker holds %zu KiB; raise it with ulimit -l"
 
 int device_command(struct device *device, unsigned long number, void *argument, size_t size)
 {
@@ -48,10 +50,8 @@ int device_explain(struct device *device, int err, const char *doing, size_t nee
 {
 	switch (err) {
 	case -EDQUOT:
-		return fail(
-			-ENOMEM,
-			"%s: the memlock limit (RLIMIT_MEMLOCK) of %zu KiB is too small: this needs %zu KiB, and the worker holds %zu KiB; raise it with ulimit -l",
-			doing, memlock_limit() / 1024, (need + 1023) / 1024, device->pinned / 1024);
+		return fail(-ENOMEM, OVER_MEMLOCK, doing, memlock_limit() / 1024,
+			    (need + 1023) / 1024, device->pinned / 1024);
 	case -ENODEV:
 		return fail(err,
 			    "%s: %s was removed or has failed; open a new worker once it is back",
@@ -82,10 +82,8 @@ static int check_port(const struct ucx1_ioc_query_port *port, const struct ucx1_
 	const char *name = port->out_device;
 
 	if (port->out_abi_version != UCX1_ABI_VERSION)
-		return fail(
-			-EPROTO,
-			"ucx1.ko has interface %u and libucx1 has %u; install both from one release",
-			port->out_abi_version, UCX1_ABI_VERSION);
+		return fail(-EPROTO, "ucx1.ko has interface %u and libucx1 %u; install one release",
+			    port->out_abi_version, UCX1_ABI_VERSION);
 	if (port->out_unsupported[0])
 		return fail(-EOPNOTSUPP, "%s port %u cannot be used: %s", name, port->out_number,
 			    port->out_unsupported);
@@ -116,13 +114,10 @@ static int choose_port(struct device *device, const struct ucx1_options *options
 	if (nearest.size)
 		return check_port(&nearest, options);
 	if (any)
-		return fail(
-			-ENODEV,
-			"no RDMA device matches device \"%s\" and port %u; /sys/class/ucx1 lists them",
-			options->device, options->port);
-	return fail(
-		-ENODEV,
-		"there is no RDMA device; check that the adapter is present and mlx5_ib is loaded");
+		return fail(-ENODEV, "no RDMA device matches \"%s\", port %u; see /sys/class/ucx1",
+			    options->device, options->port);
+	return fail(-ENODEV,
+		    "there is no RDMA device; check the adapter and that mlx5_ib is loaded");
 }
 
 static uint8_t ack_timeout_code(uint32_t microseconds)

@@ -78,49 +78,54 @@ struct setting {
 	bool power_of_two;
 };
 
-#define FIELD(field) #field, offsetof(struct ucx1_options, field)
-#define CHOICE(list) list, NULL, false
-#define NUMBER NULL, count_units, false
-#define POWER_OF_TWO NULL, count_units, true
-#define DURATION NULL, time_units, false
+/* The arguments after the field are the members from @initial on. */
+#define SETTING(field, ...)                                                                 \
+	{                                                                                   \
+		.name = #field, .offset = offsetof(struct ucx1_options, field), __VA_ARGS__ \
+	}
 
 static const struct setting settings[] = {
-	{ FIELD(transport), 0, 0, 2, "auto, rc or dc", CHOICE(transports) },
-	{ FIELD(port), 0, 0, 255, "0 to 255", NUMBER },
-	{ FIELD(pkey), 0, 0, 0xffff, "0 to 0xffff", NUMBER },
-	{ FIELD(service_level), 0, 0, 15, "0 to 15", NUMBER },
-	{ FIELD(global_route), 0, 0, 1, "yes or no", CHOICE(truths) },
-	{ FIELD(doorbell), 0, 0, 3, "auto, blueflame, blueflame_fenced or plain",
-	  CHOICE(doorbells) },
-	{ FIELD(dci_policy), 0, 0, 2, "dcs_quota, dcs or rand", CHOICE(policies) },
-	{ FIELD(dci_count), 8, 1, 64, "1 to 64", NUMBER },
-	{ FIELD(dci_quota), 32, 1, 32768, "1 to 32768", NUMBER },
-	{ FIELD(paths), 1, 1, 4, "1 to 4", NUMBER },
-	{ FIELD(window), 128, 2, 65535, "2 to 65535, or 0 or off", off, count_units, false },
-	{ FIELD(read_budget), 16 * MIB, 1, 2 * GIB, "1 to 2g", NUMBER },
-	{ FIELD(segment_size), 8 * KIB, 256, 32 * KIB, "256 to 32k", NUMBER },
-	{ FIELD(receive_buffers), 1024, 4, 32768, "a power of two, 4 to 32768", POWER_OF_TWO },
-	{ FIELD(send_depth), 256, 64, 32768, "a power of two, 64 to 32768", POWER_OF_TWO },
-	{ FIELD(cq_entries), 4096, 256, MIB, "a power of two, 256 to 1m", POWER_OF_TWO },
-	{ FIELD(cqe_size), 128, 64, 128, "64 or 128", POWER_OF_TWO },
-	{ FIELD(max_endpoints), 256 * KIB, 1, (1U << UCX1_ENDPOINT_INDEX_BITS) - 1, "1 to 1048575",
-	  NUMBER },
-	{ FIELD(max_queues), 2000, 1, UCX1_MAX_QUEUES, "1 to 65536", NUMBER },
-	{ FIELD(rc_threshold), 256, 1, 2 * GIB, "1 to 2g", NUMBER },
-	{ FIELD(rc_limit), 64, 0, UCX1_MAX_QUEUES, "0 to 65536", NUMBER },
-	{ FIELD(ack_timeout), 500 * MS, 8, 1000 * SECOND, "8us to 1000s", DURATION },
-	{ FIELD(retries), 7, 0, 7, "0 to 7", NUMBER },
-	{ FIELD(rnr_delay), 640, 10, 491 * MS, "10us to 491ms", DURATION },
-	{ FIELD(rnr_retries), 3, 0, 6, "0 to 6", NUMBER },
-	{ FIELD(close_timeout), 10 * SECOND, MS, 1000 * SECOND, "1ms to 1000s", DURATION },
-	{ FIELD(connect_timeout), 10 * SECOND, MS, 1000 * SECOND, "1ms to 1000s", DURATION },
-	{ FIELD(threads), 0, 0, 2, "single, serialized or multi", CHOICE(thread_modes) },
-	{ FIELD(zcopy_threshold), 2 * KIB, 1, 2 * GIB, "1 to 2g", NUMBER },
-	{ FIELD(rendezvous_threshold), 32 * KIB, 1, 16 * MIB, "1 to 16m", NUMBER },
-	{ FIELD(unexpected_limit), 16 * MIB, 0, 2 * GIB, "0 to 2g, or off", off, count_units,
-	  false },
-	{ FIELD(cache_size), GIB, 64 * KIB, 2 * GIB, "64k to 2g", NUMBER },
-	{ FIELD(cache_entries), 1024, 1, 512 * KIB, "1 to 512k", NUMBER },
+	SETTING(transport, 0, 0, 2, "auto, rc or dc", .words = transports),
+	SETTING(port, 0, 0, 255, "0 to 255", .units = count_units),
+	SETTING(pkey, 0, 0, 0xffff, "0 to 0xffff", .units = count_units),
+	SETTING(service_level, 0, 0, 15, "0 to 15", .units = count_units),
+	SETTING(global_route, 0, 0, 1, "yes or no", .words = truths),
+	SETTING(doorbell, 0, 0, 3, "auto, blueflame, blueflame_fenced or plain",
+		.words = doorbells),
+	SETTING(dci_policy, 0, 0, 2, "dcs_quota, dcs or rand", .words = policies),
+	SETTING(dci_count, 8, 1, 64, "1 to 64", .units = count_units),
+	SETTING(dci_quota, 32, 1, 32768, "1 to 32768", .units = count_units),
+	SETTING(paths, 1, 1, 4, "1 to 4", .units = count_units),
+	SETTING(window, 128, 2, 65535, "2 to 65535, or 0 or off", .words = off,
+		.units = count_units),
+	SETTING(read_budget, 16 * MIB, 1, 2 * GIB, "1 to 2g", .units = count_units),
+	SETTING(segment_size, 8 * KIB, 256, 32 * KIB, "256 to 32k", .units = count_units),
+	SETTING(receive_buffers, 1024, 4, 32768, "a power of two, 4 to 32768", .units = count_units,
+		.power_of_two = true),
+	SETTING(send_depth, 256, 64, 32768, "a power of two, 64 to 32768", .units = count_units,
+		.power_of_two = true),
+	SETTING(cq_entries, 4096, 256, MIB, "a power of two, 256 to 1m", .units = count_units,
+		.power_of_two = true),
+	SETTING(cqe_size, 128, 64, 128, "64 or 128", .units = count_units, .power_of_two = true),
+	SETTING(max_endpoints, 256 * KIB, 1, (1U << UCX1_ENDPOINT_INDEX_BITS) - 1, "1 to 1048575",
+		.units = count_units),
+	SETTING(max_queues, 2000, 1, UCX1_MAX_QUEUES, "1 to 65536", .units = count_units),
+	SETTING(rc_threshold, 256, 1, 2 * GIB, "1 to 2g", .units = count_units),
+	SETTING(rc_limit, 64, 0, UCX1_MAX_QUEUES, "0 to 65536", .units = count_units),
+	SETTING(ack_timeout, 500 * MS, 8, 1000 * SECOND, "8us to 1000s", .units = time_units),
+	SETTING(retries, 7, 0, 7, "0 to 7", .units = count_units),
+	SETTING(rnr_delay, 640, 10, 491 * MS, "10us to 491ms", .units = time_units),
+	SETTING(rnr_retries, 3, 0, 6, "0 to 6", .units = count_units),
+	SETTING(close_timeout, 10 * SECOND, MS, 1000 * SECOND, "1ms to 1000s", .units = time_units),
+	SETTING(connect_timeout, 10 * SECOND, MS, 1000 * SECOND, "1ms to 1000s",
+		.units = time_units),
+	SETTING(threads, 0, 0, 2, "single, serialized or multi", .words = thread_modes),
+	SETTING(zcopy_threshold, 2 * KIB, 1, 2 * GIB, "1 to 2g", .units = count_units),
+	SETTING(rendezvous_threshold, 32 * KIB, 1, 16 * MIB, "1 to 16m", .units = count_units),
+	SETTING(unexpected_limit, 16 * MIB, 0, 2 * GIB, "0 to 2g, or off", .words = off,
+		.units = count_units),
+	SETTING(cache_size, GIB, 64 * KIB, 2 * GIB, "64k to 2g", .units = count_units),
+	SETTING(cache_entries, 1024, 1, 512 * KIB, "1 to 512k", .units = count_units),
 };
 
 static uint32_t *field_of(struct ucx1_options *options, const struct setting *setting)

@@ -47,10 +47,10 @@ void active_run_handler(struct incoming *message)
 {
 	struct ucx1_worker *worker = message->worker;
 	struct proto *proto = worker->proto;
-	struct receiver receiver = proto->receivers[message->public.tag];
+	struct receiver receiver = proto->receivers[message->shown.tag];
 
 	if (message->flags & WIRE_REPLY) {
-		message->public.reply = message->peer->ep;
+		message->shown.reply = message->peer->ep;
 		message->peer->exposed = true;
 	}
 	/* The handler may close the endpoint, and a borrowed message would not hear of it. */
@@ -59,7 +59,7 @@ void active_run_handler(struct incoming *message)
 
 	proto->handling = message;
 	if (receiver.run)
-		receiver.run(receiver.arg, &message->public);
+		receiver.run(receiver.arg, &message->shown);
 	else
 		worker->info.dropped++;
 	if (proto->handling)

@@ -11,11 +11,11 @@
 /* Takes @length bytes off the front of the payload. NULL if there are fewer. */
 static const void *take(struct incoming *message, size_t length)
 {
-	const uint8_t *start = message->public.data;
+	const uint8_t *start = message->shown.data;
 
 	if (message->arrived < length)
 		return NULL;
-	message->public.data = start + length;
+	message->shown.data = start + length;
 	message->arrived -= length;
 	return start;
 }
@@ -27,19 +27,19 @@ static bool fits_its_kind(const struct incoming *message)
 		[KIND_ACTIVE] = WIRE_RENDEZVOUS | WIRE_REPLY,
 		[KIND_STREAM] = WIRE_RENDEZVOUS,
 	};
-	const struct ucx1_incoming *public = &message->public;
+	const struct ucx1_incoming *shown = &message->shown;
 
 	if (message->flags & ~allowed[message->kind])
 		return false;
 	if (message->kind == KIND_ACTIVE)
-		return public->tag < UCX1_AM_IDS && public->header_length <= UCX1_AM_HEADER_MAX;
-	return !public->header_length && (message->kind == KIND_TAG || incoming_is_remote(message));
+		return shown->tag < UCX1_AM_IDS && shown->header_length <= UCX1_AM_HEADER_MAX;
+	return !shown->header_length && (message->kind == KIND_TAG || incoming_is_remote(message));
 }
 
 static bool parse(struct incoming *message)
 {
 	const void *bytes = take(message, sizeof(struct wire_envelope));
-	struct ucx1_incoming *public = &message->public;
+	struct ucx1_incoming *shown = &message->shown;
 	struct wire_envelope envelope;
 
 	if (!bytes)
@@ -49,8 +49,8 @@ static bool parse(struct incoming *message)
 		return false;
 	message->kind = le16toh(envelope.kind);
 	message->flags = le16toh(envelope.flags);
-	public->length = le64toh(envelope.length);
-	public->header_length = le32toh(envelope.header_length);
+	shown->length = le64toh(envelope.length);
+	shown->header_length = le32toh(envelope.header_length);
 	if (message->flags & (WIRE_SYNC | WIRE_RENDEZVOUS))
 		message->send_id = le64toh(envelope.send_id);
 
@@ -60,15 +60,15 @@ static bool parse(struct incoming *message)
 			return false;
 		message->window = window_from_wire(bytes);
 	}
-	public->header = take(message, public->header_length);
-	if (!public->header || !fits_its_kind(message))
+	shown->header = take(message, shown->header_length);
+	if (!shown->header || !fits_its_kind(message))
 		return false;
-	if (!public->header_length)
-	public->header = NULL;
+	if (!shown->header_length)
+		shown->header = NULL;
 
 	if (incoming_is_remote(message))
-		return !message->arrived && public->length && message->send_id;
-	return message->arrived <= public->length && public->length <= WIRE_EAGER_MAX;
+		return !message->arrived && shown->length && message->send_id;
+	return message->arrived <= shown->length && shown->length <= WIRE_EAGER_MAX;
 }
 
 static bool dispatch(struct incoming *message)
@@ -111,7 +111,7 @@ void arrive_more(void *worker, const struct ucx1_message *from)
 	if (!peer)
 		return;
 	if (!message || from->header != message->arrived ||
-	    from->length > message->public.length - message->arrived) {
+	    from->length > message->shown.length - message->arrived) {
 		peer_reject(worker, from);
 		return;
 	}

@@ -65,7 +65,7 @@ static int pull(struct ucx1_request *request)
 /* A stream's next receive takes what this one has no room for. */
 static bool ends_message(const struct incoming *message)
 {
-	return message->kind != KIND_STREAM || message->taken == message->public.length;
+	return message->kind != KIND_STREAM || message->taken == message->shown.length;
 }
 
 static int fetch_step(struct ucx1_request *request)

@@ -9,9 +9,9 @@ void incoming_borrow(struct incoming *message, struct ucx1_worker *worker, enum 
 		     const struct ucx1_message *from)
 {
 	memset(message, 0, offsetof(struct incoming, small));
-	message->public.tag = from->header;
-	message->public.length = from->length;
-	message->public.data = from->data;
+	message->shown.tag = from->header;
+	message->shown.length = from->length;
+	message->shown.data = from->data;
 	message->arrived = from->length;
 	message->worker = worker;
 	message->kind = kind;
@@ -28,20 +28,20 @@ static void count_unexpected(struct ucx1_worker *worker, int64_t change)
 
 static bool store(struct incoming *message, bool with_payload)
 {
-	struct ucx1_incoming *public = &message->public;
-	size_t size = with_payload && !incoming_is_remote(message) ? public->length : 0;
+	struct ucx1_incoming *shown = &message->shown;
+	size_t size = with_payload && !incoming_is_remote(message) ? shown->length : 0;
 	uint8_t *storage = message->small;
 
-	if (public->header_length + size > sizeof(message->small))
-		storage = malloc(public->header_length + size);
+	if (shown->header_length + size > sizeof(message->small))
+		storage = malloc(shown->header_length + size);
 	if (!storage)
 		return false;
 
 	if (size && message->arrived)
-		memcpy(storage, public->data, message->arrived);
-	if (public->header_length)
-	public->header = memcpy(storage + size, public->header, public->header_length);
-	public->data = with_payload && !incoming_is_remote(message) ? storage : NULL;
+		memcpy(storage, shown->data, message->arrived);
+	if (shown->header_length)
+		shown->header = memcpy(storage + size, shown->header, shown->header_length);
+	shown->data = with_payload && !incoming_is_remote(message) ? storage : NULL;
 	message->storage = storage;
 	message->stored = size;
 	count_unexpected(message->worker, (int64_t)size);
@@ -91,7 +91,7 @@ static void free_storage(struct incoming *message)
 		free(message->storage);
 	message->storage = NULL;
 	message->stored = 0;
-	message->public.data = NULL;
+	message->shown.data = NULL;
 }
 
 void incoming_free(struct incoming *message)
@@ -142,11 +142,11 @@ void incoming_deliver(struct incoming *message, struct ucx1_request *request)
 {
 	struct incoming *owned = message;
 
-	request->match.tag = message->public.tag;
-	request->message_length = message->public.length;
+	request->match.tag = message->shown.tag;
+	request->message_length = message->shown.length;
 	request->protocol = PROTOCOL_COPIED;
 	if (!incoming_is_remote(message) && !message->error) {
-		copy_to_receive(request, message->public.data, message->arrived);
+		copy_to_receive(request, message->shown.data, message->arrived);
 		incoming_acknowledge(message, 0);
 	}
 
@@ -204,14 +204,14 @@ void incoming_fail(struct incoming *message, int error)
 		free_storage(message);
 }
 
-static struct incoming *incoming_of(struct ucx1_incoming *public)
+static struct incoming *incoming_of(struct ucx1_incoming *shown)
 {
-	return public ? container_of(public, struct incoming, public) : NULL;
+	return shown ? container_of(shown, struct incoming, shown) : NULL;
 }
 
-static struct ucx1_worker *worker_of(struct ucx1_incoming *public)
+static struct ucx1_worker *worker_of(struct ucx1_incoming *shown)
 {
-	return public ? incoming_of(public)->worker : NULL;
+	return shown ? incoming_of(shown)->worker : NULL;
 }
 
 static int check(const struct incoming *message)
@@ -229,13 +229,13 @@ static void take_from_handler(const struct incoming *message)
 		message->worker->proto->handling = NULL;
 }
 
-EXPORT int ucx1_incoming_receive(struct ucx1_incoming *public, void *buffer, size_t length,
+EXPORT int ucx1_incoming_receive(struct ucx1_incoming *shown, void *buffer, size_t length,
 				 const struct ucx1_request_options *options,
 				 struct ucx1_request **result)
 {
-	WORKER_GUARD(worker_of(public));
+	WORKER_GUARD(worker_of(shown));
 	struct call call = { buffer, length, options, REQUEST_MESSAGE_RECEIVE, 0 };
-	struct incoming *message = incoming_of(public);
+	struct incoming *message = incoming_of(shown);
 	struct ucx1_request *request;
 	int err = check(message) ?: receive_create(message->worker, call, &request);
 
@@ -247,10 +247,10 @@ EXPORT int ucx1_incoming_receive(struct ucx1_incoming *public, void *buffer, siz
 	return err;
 }
 
-EXPORT int ucx1_incoming_keep(struct ucx1_incoming *public, struct ucx1_incoming **kept)
+EXPORT int ucx1_incoming_keep(struct ucx1_incoming *shown, struct ucx1_incoming **kept)
 {
-	WORKER_GUARD(worker_of(public));
-	struct incoming *message = incoming_of(public), *owned;
+	WORKER_GUARD(worker_of(shown));
+	struct incoming *message = incoming_of(shown), *owned;
 	int err = kept ? check(message) : fail_null("kept");
 
 	if (err)
@@ -261,14 +261,14 @@ EXPORT int ucx1_incoming_keep(struct ucx1_incoming *public, struct ucx1_incoming
 	take_from_handler(message);
 	owned->state = INCOMING_HELD;
 	list_move_last(&owned->worker->proto->held, &owned->entry);
-	*kept = &owned->public;
+	*kept = &owned->shown;
 	return 0;
 }
 
-EXPORT int ucx1_incoming_release(struct ucx1_incoming *public)
+EXPORT int ucx1_incoming_release(struct ucx1_incoming *shown)
 {
-	WORKER_GUARD(worker_of(public));
-	struct incoming *message = incoming_of(public);
+	WORKER_GUARD(worker_of(shown));
+	struct incoming *message = incoming_of(shown);
 	int err = check(message);
 
 	if (err)

@@ -10,10 +10,10 @@ static inline bool incoming_is_remote(const struct incoming *message)
 	return message->flags & WIRE_RENDEZVOUS;
 }
 
-/* Whether all of its bytes are at public.data, or have been stored by its receive. */
+/* Whether all of its bytes are at shown.data, or have been stored by its receive. */
 static inline bool incoming_is_whole(const struct incoming *message)
 {
-	return message->arrived == message->public.length && !incoming_is_remote(message);
+	return message->arrived == message->shown.length && !incoming_is_remote(message);
 }
 
 void incoming_borrow(struct incoming *message, struct ucx1_worker *worker, enum wire_kind kind,

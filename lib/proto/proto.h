@@ -94,7 +94,7 @@ enum incoming_state {
 #define INCOMING_SMALL 64
 
 struct incoming {
-	struct ucx1_incoming public;
+	struct ucx1_incoming shown;
 	struct ucx1_worker *worker;
 	struct match_node match;
 	struct list entry; /* the unexpected, the held, or a stream's */

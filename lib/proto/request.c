@@ -146,12 +146,14 @@ void request_run(struct ucx1_request *request)
 	int err = -EAGAIN;
 
 	request->flags |= REQUEST_QUEUED;
-	if (ep->stage == STAGE_FAILED)
+	if (ep->stage == STAGE_FAILED) {
 		err = ep_explain(ep);
-	else if (ep->flags & EP_CLOSING)
-		err = request->error = fail(-ECANCELED, "the endpoint is being closed");
-	else if (ep_line_is_empty(ep))
+	} else if (ep->flags & EP_CLOSING) {
+		err = fail(-ECANCELED, "the endpoint is being closed");
+		request->error = err;
+	} else if (ep_line_is_empty(ep)) {
 		err = request->step(request);
+	}
 
 	if (err == -EAGAIN) {
 		request->item.resume = resume;
@@ -233,7 +235,7 @@ static int grow_ids(struct proto *proto)
 	return 0;
 }
 
-/* An id is a slot and its generation, so no pointer goes on the wire and a late one finds nothing. */
+/* A slot and its generation: no pointer goes on the wire, and a late id finds nothing. */
 int request_take_id(struct ucx1_request *request)
 {
 	struct proto *proto = request->worker->proto;

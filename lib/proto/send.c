@@ -134,6 +134,7 @@ static int send_first(struct ucx1_request *request, uint16_t flags)
 		.flags = htole16(flags),
 	};
 	uint8_t prefix[MAX_PREFIX], *at = mempcpy(prefix, &envelope, sizeof(envelope));
+	struct piece piece = { request, WIRE_FIRST, request->match.tag, prefix, 0, 0 };
 	int err;
 
 	request->end = flags & WIRE_RENDEZVOUS ? 0 : request->data.length;
@@ -143,8 +144,8 @@ static int send_first(struct ucx1_request *request, uint16_t flags)
 		at = mempcpy(at, &window, sizeof(window));
 	}
 	at = mempcpy(at, request->header, request->header_length);
-	err = send_piece((struct piece) { request, WIRE_FIRST, request->match.tag, prefix,
-					  at - prefix, 0 });
+	piece.prefix_length = at - prefix;
+	err = send_piece(piece);
 	if (err)
 		return err;
 

@@ -38,7 +38,7 @@ static void end_receive(struct ucx1_request *request, int status)
 
 static size_t next_length(const struct incoming *message, const struct ucx1_request *request)
 {
-	return smaller(message->public.length - message->taken,
+	return smaller(message->shown.length - message->taken,
 		       request->data.length - request->offset);
 }
 
@@ -47,7 +47,7 @@ static void copy_next(struct incoming *message, struct ucx1_request *request)
 	size_t length = next_length(message, request);
 
 	data_write(&request->data, request->offset,
-		   (const uint8_t *)message->public.data + message->taken, length);
+		   (const uint8_t *)message->shown.data + message->taken, length);
 	request->protocol = larger(request->protocol, PROTOCOL_COPIED);
 	request->offset += length;
 	message->taken += length;
@@ -81,7 +81,7 @@ static bool advance_once(struct peer *peer, struct ucx1_request *request)
 		fetch_start(message, next_length(message, request));
 	} else {
 		copy_next(message, request);
-		if (message->taken == message->public.length)
+		if (message->taken == message->shown.length)
 			incoming_free(message);
 	}
 	return true;
@@ -113,7 +113,7 @@ void stream_fetched(struct incoming *message, int error)
 		request->offset = request->message_length;
 		end_receive(request, error);
 		ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
-	} else if (message->taken == message->public.length) {
+	} else if (message->taken == message->shown.length) {
 		incoming_drop(message);
 	}
 	stream_advance(*peer_slot(ep));
@@ -129,7 +129,7 @@ bool stream_arrive(struct incoming *borrowed)
 	/* What the first receive has room for needs no copy of its own. */
 	if (request && !first_message(peer) && !incoming_is_remote(borrowed))
 		copy_next(borrowed, request);
-	if (borrowed->taken < borrowed->public.length) {
+	if (borrowed->taken < borrowed->shown.length) {
 		message = incoming_own(borrowed, true);
 		if (!message)
 			return false;

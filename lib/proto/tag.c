@@ -85,7 +85,7 @@ static bool add_unexpected(struct incoming *borrowed)
 	if (!message)
 		return false;
 	message->state = INCOMING_UNEXPECTED;
-	message->match.tag = message->public.tag;
+	message->match.tag = message->shown.tag;
 	match_add(&proto->unexpected, &message->match);
 	list_move_last(&proto->arrivals, &message->entry);
 	message->worker->info.unexpected_messages++;
@@ -103,7 +103,7 @@ static void remove_unexpected(struct incoming *message)
 /* False without memory. */
 bool tag_arrive(struct incoming *message)
 {
-	struct ucx1_request *request = take_expected(message->worker->proto, message->public.tag);
+	struct ucx1_request *request = take_expected(message->worker->proto, message->shown.tag);
 
 	if (!request)
 		return add_unexpected(message);
@@ -172,7 +172,7 @@ static struct incoming *find_unexpected(struct proto *proto, struct ucx1_match m
 	for (struct list *at = proto->arrivals.next; at != &proto->arrivals; at = at->next) {
 		struct incoming *message = container_of(at, struct incoming, entry);
 
-		if (matches(message->public.tag, match))
+		if (matches(message->shown.tag, match))
 			return message;
 	}
 	return NULL;
@@ -239,7 +239,7 @@ EXPORT int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, i
 		message->state = INCOMING_HELD;
 		list_move_last(&worker->proto->held, &message->entry);
 	}
-	*result = &message->public;
+	*result = &message->shown;
 	return 0;
 }
 

@@ -114,24 +114,20 @@ int address_choose_transport(const struct ucx1_worker *worker, const struct addr
 	bool only_dc = worker->options.transport == UCX1_TRANSPORT_DC;
 
 	if ((own->out_pkey ^ address->pkey) & ~PKEY_FULL_MEMBER)
-		return fail(
-			-EHOSTUNREACH,
-			"this worker is in partition %#x and the peer in %#x; give both the same pkey",
-			own->out_pkey, address->pkey);
+		return fail(-EHOSTUNREACH,
+			    "pkey is %#x here and %#x at the peer; use one partition",
+			    own->out_pkey, address->pkey);
 	if (!((own->out_pkey | address->pkey) & PKEY_FULL_MEMBER))
-		return fail(
-			-EHOSTUNREACH,
-			"both workers are limited members of partition %#x; one must be a full member",
-			own->out_pkey);
+		return fail(-EHOSTUNREACH,
+			    "neither worker is a full member of partition %#x; see pkey",
+			    own->out_pkey);
 	if (only_dc && !address->target.number)
-		return fail(
-			-EHOSTUNREACH,
-			"transport is dc here, but the peer has only rc; set transport to auto or rc");
+		return fail(-EHOSTUNREACH,
+			    "transport is dc here, but the peer has only rc; use auto or rc");
 	if (only_dc && address->mtu != own->out_mtu)
-		return fail(
-			-EHOSTUNREACH,
-			"dc needs one MTU, but it is %u here and %u at the peer; set transport to auto or rc",
-			own->out_mtu, address->mtu);
+		return fail(-EHOSTUNREACH,
+			    "the MTU is %u here and %u at the peer; set transport to auto or rc",
+			    own->out_mtu, address->mtu);
 
 	return own->out_dc_target && address->target.number && address->mtu == own->out_mtu ?
 		       UCX1_TRANSPORT_DC :

@@ -40,7 +40,7 @@ static int grow(struct ucx1_worker *worker, struct bounce_pool *pool)
 
 int bounce_get(struct ucx1_ep *ep, struct bounce_pool *pool, struct bounce **buffer)
 {
-	/* Peers that have stopped may hold every buffer, so an idle endpoint can exceed the limit. */
+	/* Stopped peers may hold every buffer, so an idle endpoint can exceed the limit. */
 	bool idle = !ep_busy(ep) && !ep_has_parked(ep);
 
 	if (!idle && must_queue(ep, &pool->waiters))

@@ -11,7 +11,7 @@
 #include "transport/types.h"
 
 int channel_create(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queue,
-		   struct channel **channel);
+		   struct channel **result);
 void channel_destroy(struct ucx1_worker *worker, struct channel *channel);
 bool channel_lease(struct ucx1_worker *worker, struct channel *channel);
 void channel_send(struct ucx1_worker *worker, struct channel *channel, const uint8_t *end,

@@ -21,19 +21,20 @@ static const struct blob_type rkey_type = {
 	.length = sizeof(struct packed_rkey),
 };
 
-_Static_assert((int)UCX1_MEM_LOCAL_WRITE == UCX1_REGION_LOCAL_WRITE &&
-		       (int)UCX1_MEM_REMOTE_READ == UCX1_REGION_REMOTE_READ &&
-		       (int)UCX1_MEM_REMOTE_WRITE == UCX1_REGION_REMOTE_WRITE &&
-		       (int)UCX1_MEM_REMOTE_ATOMIC == UCX1_REGION_REMOTE_ATOMIC,
-	       "access rights go to the kernel as they are");
+/* Access rights go to the kernel as they are. */
+#define SAME_RIGHT(name) _Static_assert(!(UCX1_MEM_##name ^ UCX1_REGION_##name), #name)
+SAME_RIGHT(LOCAL_WRITE);
+SAME_RIGHT(REMOTE_READ);
+SAME_RIGHT(REMOTE_WRITE);
+SAME_RIGHT(REMOTE_ATOMIC);
 
-static int pin(struct ucx1_worker *worker, struct ucx1_mem template, const char *purpose,
+static int pin(struct ucx1_worker *worker, struct ucx1_mem wanted, const char *purpose,
 	       struct ucx1_mem **result)
 {
 	struct ucx1_ioc_register cmd = {
-		.access = template.access,
-		.address = (uintptr_t) template.address,
-		.length = template.length,
+		.access = wanted.access,
+		.address = (uintptr_t)wanted.address,
+		.length = wanted.length,
 	};
 	struct ucx1_mem *mem = malloc(sizeof(*mem));
 	int err;
@@ -47,15 +48,13 @@ static int pin(struct ucx1_worker *worker, struct ucx1_mem template, const char 
 	if (err) {
 		free(mem);
 		if (err == -EFAULT)
-			return fail(
-				err,
-				"%s: %zu bytes at %p cannot be pinned: they are not all mapped%s",
-				purpose, template.length, (void *)template.address,
-				cmd.access & UCX1_MEM_LOCAL_WRITE ? " and writable" : "");
-		return device_explain(&worker->device, err, purpose, template.length);
+			return fail(err, "%s: %zu bytes at %p are not all mapped%s", purpose,
+				    wanted.length, (void *)wanted.address,
+				    cmd.access & UCX1_MEM_LOCAL_WRITE ? " and writable" : "");
+		return device_explain(&worker->device, err, purpose, wanted.length);
 	}
 
-	*mem = template;
+	*mem = wanted;
 	mem->worker = worker;
 	mem->key = cmd.out_key;
 	mem->handle = cmd.out_handle;
@@ -70,7 +69,7 @@ EXPORT int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t l
 			     unsigned int access, struct ucx1_mem **mem)
 {
 	WORKER_GUARD(worker);
-	struct ucx1_mem template = { .address = address, .length = length, .access = access };
+	struct ucx1_mem wanted = { .address = address, .length = length, .access = access };
 	int err = worker_check(worker);
 
 	if (err)
@@ -83,21 +82,21 @@ EXPORT int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t l
 		return fail(-EINVAL, "access %#x has bits other than UCX1_MEM_*", access);
 
 	if (access & (UCX1_MEM_REMOTE_WRITE | UCX1_MEM_REMOTE_ATOMIC))
-		template.access |= UCX1_MEM_LOCAL_WRITE;
-	return pin(worker, template, "registering memory", mem);
+		wanted.access |= UCX1_MEM_LOCAL_WRITE;
+	return pin(worker, wanted, "registering memory", mem);
 }
 
 /* The kernel reports when the range's mapping changes. */
 int memory_watch(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
 		 struct ucx1_mem **mem)
 {
-	struct ucx1_mem template = {
+	struct ucx1_mem wanted = {
 		.address = address,
 		.length = length,
 		.access = access | UCX1_REGION_WATCH,
 	};
 
-	return pin(worker, template, "caching a registration", mem);
+	return pin(worker, wanted, "caching a registration", mem);
 }
 
 /* Zeros whose pages cost nothing until they are used, and that a forked child sees as zeros. */
@@ -117,7 +116,7 @@ void *map_sparse(size_t size)
 int memory_allocate(struct ucx1_worker *worker, size_t length, const char *purpose,
 		    struct ucx1_mem **mem)
 {
-	struct ucx1_mem template = {
+	struct ucx1_mem wanted = {
 		.address = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
 				-1, 0),
 		.length = length,
@@ -126,13 +125,13 @@ int memory_allocate(struct ucx1_worker *worker, size_t length, const char *purpo
 	};
 	int err;
 
-	if (template.address == MAP_FAILED)
+	if (wanted.address == MAP_FAILED)
 		return fail_errno(purpose);
 	/* fork() would copy every pinned page at once, for a child that cannot use them. */
-	madvise(template.address, length, MADV_DONTFORK);
-	err = pin(worker, template, purpose, mem);
+	madvise(wanted.address, length, MADV_DONTFORK);
+	err = pin(worker, wanted, purpose, mem);
 	if (err)
-		munmap(template.address, length);
+		munmap(wanted.address, length);
 	return err;
 }
 
