@@ -14,7 +14,7 @@ int am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header, const struct 
 	     size_t count, struct ucx1_completion *completion);
 
 /* The channel, if this short message may go with no further thought. */
-static HOT_INLINE struct channel *am_fast_channel(const struct ucx1_ep *ep, const void *data,
+static HOT_INLINE struct channel *am_fast_channel(struct ucx1_ep *ep, const void *data,
 						  size_t length)
 {
 	if (unlikely(!ep || ep->credits <= 0 || length > UCX1_SHORT_MAX || (!data && length)))

@@ -16,6 +16,8 @@
 
 void dci_init_pools(struct ucx1_worker *worker)
 {
+	worker->lends_quickly = worker->options.dci_policy != UCX1_DCI_RAND &&
+				worker->options.threads != UCX1_THREADS_MULTI;
 	for (size_t i = 0; i < ARRAY_SIZE(worker->pools); i++) {
 		waitq_init(&worker->pools[i].waiters);
 		worker->pools[i].limit = i == GRANT_POOL ? GRANT_DCIS : worker->options.dci_count;
@@ -69,22 +71,12 @@ static struct channel *tied_to(const struct ucx1_ep *ep)
 	return dci && dci->pool == &ep->worker->pools[ep->pool] ? dci : NULL;
 }
 
-static bool is_idle(const struct channel *dci)
-{
-	return sq_idle(&dci->sq) && !dci->broken;
-}
-
-/* While the pool can grow, leaves a DCI to an endpoint that is tied to it. */
 static struct channel *find_idle(struct dci_pool *pool)
 {
 	for (uint32_t i = 0; i < pool->count; i++) {
-		struct channel *dci;
+		struct channel *dci = dci_next(pool);
 
-		if (++pool->cursor >= pool->count)
-			pool->cursor = 0;
-		dci = pool->dcis[pool->cursor];
-		if (is_idle(dci) &&
-		    (pool->count == pool->limit || !dci->owner || !dci->owner->unconfirmed))
+		if (dci_is_idle(dci) && dci_is_spare(pool, dci))
 			return dci;
 	}
 	return NULL;
@@ -104,7 +96,7 @@ static int choose(struct ucx1_ep *ep, struct dci_pool *pool, struct channel **re
 
 	if (must_queue(ep, &pool->waiters) && !(dci && is_served_from(ep, &dci->claimants)))
 		return refuse(ep, pool, &pool->waiters);
-	if (dci && (!is_idle(dci) || must_queue(ep, &dci->claimants)))
+	if (dci && (!dci_is_idle(dci) || must_queue(ep, &dci->claimants)))
 		return refuse(ep, pool, &dci->claimants);
 
 	*result = dci ?: find_idle(pool);
@@ -124,18 +116,9 @@ static int borrow(struct ucx1_ep *ep, struct dci_pool *pool)
 	struct channel *dci = NULL;
 	int err = choose(ep, pool, &dci);
 
-	if (err)
-		return err;
-	if (dci->owner)
-		dci_release(dci->owner);
-	dci->owner = ep;
-	dci->borrowed_at = dci->sq.head;
-	dci->quota_start = dci->sq.head;
-	ep->channel = dci;
-	ep->last_dci = dci->id;
-	ep->flags |= EP_HAD_DCI;
-	pool->refused = false;
-	return 0;
+	if (!err)
+		dci_lend(dci, ep);
+	return err;
 }
 
 /* An endpoint keeps to one DCI, which keeps its work in order. */

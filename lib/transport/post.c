@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "transport/bounce.h"
-#include "transport/dci.h"
 #include "transport/endpoint.h"
 #include "transport/op.h"
 #include "transport/post.h"

@@ -7,6 +7,7 @@
 #define UCX1_TRANSPORT_POST_H
 
 #include "transport/channel.h"
+#include "transport/dci.h"
 
 struct post {
 	uint8_t *body;
@@ -26,12 +27,13 @@ void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end,
 int post_replay(struct ucx1_ep *ep);
 
 /* The channel, if a WQE without an operation may go with no further thought. */
-static HOT_INLINE struct channel *post_fast_channel(const struct ucx1_ep *ep)
+static HOT_INLINE struct channel *post_fast_channel(struct ucx1_ep *ep)
 {
 	struct channel *channel = ep->fast;
 
-	return likely(channel && (int32_t)(channel->sq.head - channel->fast_end) < 0) ? channel :
-											NULL;
+	if (unlikely(!channel))
+		return dci_borrow_quickly(ep);
+	return likely((int32_t)(channel->sq.head - channel->fast_end) < 0) ? channel : NULL;
 }
 
 /* Writes the address vector, if there is one, and returns where the body goes. */

@@ -291,6 +291,7 @@ struct ucx1_worker {
 	bool in_progress;
 	bool lost;
 	bool closing;
+	bool lends_quickly; /* a short send may borrow a DCI on its fast path */
 	bool full; /* of unexpected payload, which grants then say */
 	bool multi_threaded; /* takes @lock, and so has no fast path */
 	struct proto *proto;
