@@ -6,6 +6,7 @@
 #include "proto/transfer.h"
 #include "transport/am.h"
 #include "transport/endpoint.h"
+#include "transport/schedule.h"
 
 struct wire_window window_from_wire(const void *bytes)
 {
@@ -134,10 +135,14 @@ void fetch_start(struct incoming *message, size_t length)
 
 void fetch_cancel(struct ucx1_request *request)
 {
-	if (incoming_is_remote(request->message))
-		request_stop(request, -ECANCELED);
-	else
+	if (!incoming_is_remote(request->message)) {
 		incoming_finish(request->message, -ECANCELED);
+		return;
+	}
+	/* Its turn may never come if the sender has stopped. */
+	if ((request->flags & REQUEST_QUEUED) && ep_leave_line(request->ep, &request->item))
+		request->flags &= ~REQUEST_QUEUED;
+	request_stop(request, -ECANCELED);
 }
 
 /* NULL if the receive has been cancelled since, which is no fault of the peer's. */
