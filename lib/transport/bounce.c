@@ -25,6 +25,11 @@ static int grow(struct ucx1_worker *worker, struct bounce_pool *pool)
 	if (pool->count && !memory_can_spare(worker, count * stride))
 		return -ENOMEM;
 	err = memory_allocate(worker, count * stride, "making bounce buffers", &mem);
+	/* Under a tight limit, a few buffers are better than none. */
+	while (err == -ENOMEM && !pool->count && count > 1) {
+		count /= 2;
+		err = memory_allocate(worker, count * stride, "making bounce buffers", &mem);
+	}
 	if (err)
 		return err;
 

@@ -102,7 +102,7 @@ static void lose_patience(struct timer *timer)
 {
 	struct ucx1_ep *ep = &container_of(timer, struct grant, patience)->ep;
 
-	if (ep_busy(ep) && !waitq_empty(&ep->worker->pools[GRANT_POOL].waiters))
+	if (ep_busy(ep) && !waitq_empty(&ep->worker->pools[ep->pool].waiters))
 		ep_fail(ep, FAILURE_NO_ACK);
 	else
 		worker_start_timer(ep->worker, timer, PATIENCE);
@@ -177,10 +177,15 @@ int grant_post(struct op *op)
 
 void grant_finish(struct ucx1_ep *ep, int status)
 {
+	struct ucx1_worker *worker = ep->worker;
 	struct grant *grant = grant_of(ep);
 
 	timer_stop(&grant->patience);
-	if (status && grant->attempts < ATTEMPTS && !ep->worker->lost)
+	/* If no DCI can be made for grants, they borrow one, unless those are shared. */
+	if (status && !worker->pools[GRANT_POOL].count &&
+	    worker->options.dci_policy != UCX1_DCI_RAND)
+		ep->pool = 0;
+	if (status && grant->attempts < ATTEMPTS && !worker->lost)
 		attempt(grant);
 	else
 		free_grant(grant);
