@@ -67,8 +67,9 @@ $(O)/lint/sparse/module.ok: $(O)/kernel/6.12/ucx1.ko
 	+$(Q)$(call kbuild,$(<D),$(CACHE)/kernel-6.12/build,$(LAB_KBUILD) C=2 CF=-Wsparse-error)
 	$(passed)
 
+# glibc's byte swaps take plain integers, so every use of a __be32 would be a finding.
 $(O)/lint/sparse/%.ok: % $(USER_HEADERS) | setup-packages
-	$(Q)sparse -Wsparse-error -gcc-base-dir $$($(CC) -print-file-name=) \
+	$(Q)sparse -Wsparse-error -Wno-bitwise -gcc-base-dir $$($(CC) -print-file-name=) \
 		-multiarch-dir $$($(CC) -print-multiarch) $(lint-flags) $<
 	$(passed)
 
