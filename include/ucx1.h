@@ -494,7 +494,7 @@ void *ucx1_request_area(struct ucx1_request *request);
 
 /* UCX1_IN_PROGRESS, 0 or the error: -ECANCELED, -EMSGSIZE if truncated, or the endpoint's. */
 int ucx1_request_status(struct ucx1_request *request);
-/* Progresses its worker and sleeps until the request ends, as ucx1_worker_wait() does. */
+/* As ucx1_worker_wait(), until the request ends. Its callback must not release it. */
 int ucx1_request_wait(struct ucx1_request *request, int timeout_ms);
 
 enum ucx1_memory_type {
@@ -516,9 +516,10 @@ int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_info *i
 
 /*
  * Ends with -ECANCELED: a tagged receive that has not matched; a receive of a
- * claimed or active message; a stream receive, which keeps the bytes it has; a
- * send, put or get that has posted nothing; a tagged send that the receiver
- * confirms to be unmatched. Any other request ends as it would have.
+ * claimed or active message; a stream receive, which keeps the bytes it has and
+ * first finishes a rendezvous; a send, put or get that has posted nothing; a
+ * tagged send that the receiver confirms to be unmatched. Any other request
+ * ends as it would have.
  */
 int ucx1_request_cancel(struct ucx1_request *request);
 
@@ -526,7 +527,10 @@ enum {
 	UCX1_NO_CALLBACK = 1 << 0,
 };
 
-/* The work goes on if it has not ended, and its buffer stays in use until then. */
+/*
+ * The work goes on if it has not ended, and its buffer and any @storage stay in
+ * use until then. Without the callback, only closing its worker says when that is.
+ */
 int ucx1_request_release(struct ucx1_request *request, unsigned int flags);
 
 /* Tagged messages. Sends on one endpoint match in order, and so do receives. */
@@ -551,13 +555,13 @@ struct ucx1_incoming {
 	const void *data; /* of an active message, if it is all here; else NULL */
 	const void *header; /* of an active message */
 	size_t header_length;
-	/* With UCX1_REPLY. If the program did not make it, it may close it or leave it. */
+	/* With UCX1_REPLY. If the program did not make it, it is still the program's to close. */
 	struct ucx1_ep *reply;
 };
 
 /*
  * Finds the first unexpected message that matches, or returns -ENOMSG. Without
- * @claim, *@message is valid until the worker's next call. With it, no other
+ * @claim, *@message lasts until this thread's next probe. With it, no other
  * receive can match the message, and the program receives or releases it.
  */
 int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, int claim,
@@ -587,7 +591,10 @@ int ucx1_am_set_receiver(struct ucx1_worker *worker, unsigned int id, ucx1_am_re
 int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length, const struct ucx1_am *am,
 		 const struct ucx1_request_options *options, struct ucx1_request **request);
 
-/* A byte stream each way between the two ends of a pair. What arrived outlasts a failure. */
+/*
+ * A byte stream each way between the two ends of a pair. What has arrived
+ * outlasts a failure, provided that the program has made its end by then.
+ */
 
 int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t length,
 		     const struct ucx1_request_options *options, struct ucx1_request **request);

@@ -3,10 +3,10 @@
 #include "proto/proto.h"
 #include "transport/worker.h"
 
-EXPORT int ucx1_worker_open(const struct ucx1_options *options, struct ucx1_worker **result)
+EXPORT int ucx1_worker_open(const struct ucx1_options *options, struct ucx1_worker **worker_out)
 {
 	struct ucx1_worker *worker = NULL;
-	int err = result ? worker_open(options, &worker) : fail_null("worker");
+	int err = worker_out ? worker_open(options, &worker) : fail_null("worker");
 
 	if (err)
 		return err;
@@ -16,7 +16,7 @@ EXPORT int ucx1_worker_open(const struct ucx1_options *options, struct ucx1_work
 		worker_release(worker);
 		return err;
 	}
-	*result = worker;
+	*worker_out = worker;
 	return 0;
 }
 

@@ -27,13 +27,6 @@ void set_reason(const char *format, ...)
 	memcpy(reason, text, sizeof(reason));
 }
 
-int fail_errno(const char *doing)
-{
-	int err = errno ? -errno : -EIO;
-
-	return fail(err, "%s: %m", doing);
-}
-
 static int check_size(const void *theirs, size_t ours, const char *name, uint32_t *size)
 {
 	if (!theirs)

@@ -22,7 +22,12 @@ static inline int fail_memory(void)
 	return fail(-ENOMEM, "out of memory");
 }
 
-COLD int fail_errno(const char *doing);
+static inline int fail_errno(const char *doing)
+{
+	int err = -errno;
+
+	return fail(err < 0 ? err : -EIO, "%s: %m", doing);
+}
 
 int read_sized(void *to, size_t size, const void *from, const char *name);
 int write_sized(void *to, const void *from, size_t size, const char *name);

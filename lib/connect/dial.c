@@ -154,14 +154,14 @@ static int start(struct ucx1_ep *ep, struct dial *dial, const struct sockaddr *a
 
 EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address, socklen_t length,
 		     const struct ucx1_dial_options *dial_options,
-		     const struct ucx1_ep_options *given, struct ucx1_ep **result)
+		     const struct ucx1_ep_options *given_options, struct ucx1_ep **ep_out)
 {
 	WORKER_GUARD(worker);
 	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_LATER };
 	struct ucx1_ep_options options;
 	struct ucx1_ep *ep;
 	struct dial *dial;
-	int err = result ? ep_read_options(worker, given, &options) : fail_null("ep");
+	int err = ep_out ? ep_read_options(worker, given_options, &options) : fail_null("ep");
 
 	if (!err)
 		err = watch_check_address(address, length);
@@ -190,6 +190,6 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 	if (err)
 		ep_destroy(ep);
 	else
-		*result = ep;
+		*ep_out = ep;
 	return err;
 }

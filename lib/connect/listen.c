@@ -171,7 +171,7 @@ static int bind_and_listen(struct watch *watch, const struct sockaddr *address, 
 }
 
 EXPORT int ucx1_listen(struct ucx1_worker *worker, const struct sockaddr *address, socklen_t length,
-		       ucx1_conn_handler *handler, void *arg, struct ucx1_listener **result)
+		       ucx1_conn_handler *handler, void *arg, struct ucx1_listener **listener_out)
 {
 	WORKER_GUARD(worker);
 	int err = worker_check(worker) ?: watch_check_address(address, length);
@@ -179,7 +179,7 @@ EXPORT int ucx1_listen(struct ucx1_worker *worker, const struct sockaddr *addres
 
 	if (err)
 		return err;
-	if (!handler || !result)
+	if (!handler || !listener_out)
 		return fail_null(handler ? "listener" : "handler");
 	listener = calloc(1, sizeof(*listener));
 	if (!listener)
@@ -199,7 +199,7 @@ EXPORT int ucx1_listen(struct ucx1_worker *worker, const struct sockaddr *addres
 	if (err)
 		destroy_listener(&listener->watch);
 	else
-		*result = listener;
+		*listener_out = listener;
 	return err;
 }
 
@@ -275,7 +275,9 @@ static int make_endpoint(struct ucx1_worker *worker, const struct wire_request *
 	err = result ? ep_read_options(worker, given, &options) : fail_null("ep");
 	if (!err)
 		err = address_unpack(request->address, sizeof(request->address), &address);
-	transport = err ?: address_choose_transport(worker, &address);
+	if (err)
+		return err;
+	transport = address_choose_transport(worker, &address);
 	if (transport < 0)
 		return transport;
 	err = ucx1_worker_address(worker, wire->address, sizeof(wire->address));

@@ -46,24 +46,32 @@ size_t memlock_limit(void)
 	return getrlimit(RLIMIT_MEMLOCK, &limit) ? 0 : smaller(limit.rlim_cur, SIZE_MAX);
 }
 
-int device_explain(struct device *device, int err, const char *doing, size_t need)
+void device_give_reason(struct device *device, int err, const char *doing, size_t need)
 {
 	switch (err) {
 	case -EDQUOT:
-		return fail(-ENOMEM, OVER_MEMLOCK, doing, memlock_limit() / 1024,
-			    (need + 1023) / 1024, device->pinned / 1024);
+		set_reason(OVER_MEMLOCK, doing, memlock_limit() / 1024, (need + 1023) / 1024,
+			   device->pinned / 1024);
+		break;
 	case -ENODEV:
-		return fail(err,
-			    "%s: %s was removed or has failed; open a new worker once it is back",
-			    doing, device->port.out_device);
+		set_reason("%s: %s was removed or has failed;
+			   break;
+			   open a new worker once it is back ",
+			   doing,
+			   device->port.out_device);
 	case -ENOSPC:
-		return fail(err, "%s: the limit is reached; see max_endpoints and max_queues",
-			    doing);
+		set_reason("%s: the limit is reached;
+			   break;
+			   see max_endpoints and max_queues ",
+			   doing);
 	case -EIO:
-		return fail(err, "%s: %s refused a command; see the kernel log", doing,
-			    device->port.out_device);
+		set_reason("%s: %s refused a command;
+			   break;
+			   see the kernel log ", doing,
+			   device->port.out_device);
 	default:
-		return fail(err, "%s: %s", doing, strerrordesc_np(-err));
+		set_reason("%s: %s", doing, strerrordesc_np(-err));
+		break;
 	}
 }
 

@@ -6,7 +6,7 @@
 #include <uapi/ucx1_ioctl.h>
 #include <ucx1.h>
 
-#include "base/compiler.h"
+#include "base/error.h"
 
 #define FIRST_RECEIVE_BUFFERS 128
 
@@ -31,7 +31,14 @@ int device_command(struct device *device, unsigned long number, void *argument, 
 int device_plain_command(struct device *device, unsigned long number);
 int device_object_command(struct device *device, unsigned long number, uint32_t handle);
 /* Gives the reason. @need is the memory that the command would have pinned. */
-int device_explain(struct device *device, int err, const char *doing, size_t need);
+void device_give_reason(struct device *device, int err, const char *doing, size_t need);
+
+/* As that, and returns the error for the program. */
+static inline int device_explain(struct device *device, int err, const char *doing, size_t need)
+{
+	device_give_reason(device, err, doing, need);
+	return err == -EDQUOT ? -ENOMEM : err;
+}
 
 void *device_map(struct device *device, const struct ucx1_ioc_area *area, int protection);
 size_t memlock_limit(void);

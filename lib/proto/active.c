@@ -27,7 +27,7 @@ static int check(const struct ucx1_am *am)
 
 EXPORT int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length,
 			const struct ucx1_am *am, const struct ucx1_request_options *options,
-			struct ucx1_request **result)
+			struct ucx1_request **request_out)
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct call call = { buffer, length, options, REQUEST_AM_SEND, UCX1_REPLY };
@@ -39,7 +39,7 @@ EXPORT int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length,
 	request->match.tag = am->id;
 	request->header_length = am->header_length;
 	copy_short(request->header, am->header, am->header_length);
-	return request_start(request, result);
+	return request_start(request, request_out);
 }
 
 /* The message is whole, or waits at the sender. */
@@ -51,7 +51,7 @@ void active_run_handler(struct incoming *message)
 
 	if (message->flags & WIRE_REPLY) {
 		message->shown.reply = message->peer->ep;
-		message->peer->exposed = true;
+		message->peer->exposed |= !!receiver.run;
 	}
 	/* The handler may close the endpoint, and a borrowed message would not hear of it. */
 	if (message->state == INCOMING_BORROWED)

@@ -5,7 +5,7 @@
 
 #include "proto/proto.h"
 
-void arrive_first(void *worker, const struct ucx1_message *message);
-void arrive_more(void *worker, const struct ucx1_message *message);
+void arrive_first(void *worker, const struct ucx1_message *from);
+void arrive_more(void *worker, const struct ucx1_message *from);
 
 #endif

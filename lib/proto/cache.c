@@ -235,7 +235,7 @@ struct cache_entry *cache_get(struct cache *cache, uint8_t *start, size_t length
 }
 
 static bool revoke_from(struct cache *cache, struct list *head, const struct data *data,
-			uint64_t serial)
+			struct exposure exposure)
 {
 	bool any = false;
 
@@ -243,7 +243,8 @@ static bool revoke_from(struct cache *cache, struct list *head, const struct dat
 		struct cache_entry *entry = container_of(at, struct cache_entry, entry);
 
 		at = at->next;
-		if (entry->class == CACHE_SOURCE && entry->serial <= serial &&
+		if ((entry->shown_to == exposure.endpoint || entry->shown_to == CACHE_MANY) &&
+		    entry->serial <= exposure.serial &&
 		    data_overlaps(data, entry->start, entry->end - entry->start)) {
 			any = true;
 			retire(cache, entry);
@@ -252,9 +253,9 @@ static bool revoke_from(struct cache *cache, struct list *head, const struct dat
 	return any;
 }
 
-/* Retires the keys up to @serial that expose @data. True once none of them is left. */
-bool cache_revoke(struct cache *cache, const struct data *data, uint64_t serial)
+/* Retires the keys to @data that the peer has had. True once none of them is left. */
+bool cache_revoke(struct cache *cache, const struct data *data, struct exposure exposure)
 {
-	revoke_from(cache, &cache->idle, data, serial);
-	return !revoke_from(cache, &cache->busy, data, serial);
+	revoke_from(cache, &cache->idle, data, exposure);
+	return !revoke_from(cache, &cache->busy, data, exposure);
 }

@@ -16,6 +16,14 @@ enum cache_class {
 	CACHE_CLASSES
 };
 
+#define CACHE_MANY UINT32_MAX
+
+/* The keys that a failed send has to be rid of. */
+struct exposure {
+	uint64_t serial; /* of the newest */
+	uint32_t endpoint;
+};
+
 struct cache_entry {
 	uint8_t *start, *end;
 	struct ucx1_mem *mem;
@@ -23,6 +31,7 @@ struct cache_entry {
 	uint64_t serial;
 	uint32_t handle;
 	uint32_t users;
+	uint32_t shown_to; /* handle of the endpoint that has had its key, 0, or CACHE_MANY */
 	uint8_t class;
 	bool retired; /* out of the tree, and destroyed when its users finish */
 };
@@ -45,7 +54,13 @@ struct cache_entry *cache_get(struct cache *cache, uint8_t *start, size_t length
 void cache_put(struct cache *cache, struct cache_entry *entry);
 void cache_drop_stale(struct cache *cache);
 bool cache_evict_all(struct cache *cache);
-bool cache_revoke(struct cache *cache, const struct data *data, uint64_t serial);
+bool cache_revoke(struct cache *cache, const struct data *data, struct exposure exposure);
+
+/* The entry's key is about to go to the endpoint's peer. */
+static inline void cache_show(struct cache_entry *entry, uint32_t endpoint)
+{
+	entry->shown_to = !entry->shown_to || entry->shown_to == endpoint ? endpoint : CACHE_MANY;
+}
 
 /* How many bytes from @start on the entry reaches. */
 static inline size_t cache_reach(const struct cache_entry *entry, const uint8_t *start)

@@ -75,7 +75,7 @@ EXPORT int ucx1_request_wait(struct ucx1_request *request, int timeout_ms)
 	return worker_wait_for(request->worker, status_of, request, timeout_ms);
 }
 
-EXPORT int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_info *result)
+EXPORT int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_info *info_out)
 {
 	static const char *const kinds[] = {
 		[REQUEST_TAG_SEND] = "tagged send",
@@ -109,7 +109,7 @@ EXPORT int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_
 	info.message_length = request->message_length;
 	snprintf(info.description, sizeof(info.description), "%s of %zu bytes of host memory%s",
 		 kinds[request->kind], request->data.length, protocols[request->protocol]);
-	return write_sized(result, &info, sizeof(info), "info");
+	return write_sized(info_out, &info, sizeof(info), "info");
 }
 
 static void cancel_send(struct ucx1_request *request)

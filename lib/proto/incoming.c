@@ -229,28 +229,28 @@ static void take_from_handler(const struct incoming *message)
 		message->worker->proto->handling = NULL;
 }
 
-EXPORT int ucx1_incoming_receive(struct ucx1_incoming *shown, void *buffer, size_t length,
+EXPORT int ucx1_incoming_receive(struct ucx1_incoming *shown_message, void *buffer, size_t length,
 				 const struct ucx1_request_options *options,
-				 struct ucx1_request **result)
+				 struct ucx1_request **request_out)
 {
-	WORKER_GUARD(worker_of(shown));
+	WORKER_GUARD(worker_of(shown_message));
 	struct call call = { buffer, length, options, REQUEST_MESSAGE_RECEIVE, 0 };
-	struct incoming *message = incoming_of(shown);
+	struct incoming *message = incoming_of(shown_message);
 	struct ucx1_request *request;
 	int err = check(message) ?: receive_create(message->worker, call, &request);
 
 	if (err)
 		return err;
 	take_from_handler(message);
-	err = request_hand_over(request, result);
+	err = request_hand_over(request, request_out);
 	incoming_deliver(message, request);
 	return err;
 }
 
-EXPORT int ucx1_incoming_keep(struct ucx1_incoming *shown, struct ucx1_incoming **kept)
+EXPORT int ucx1_incoming_keep(struct ucx1_incoming *shown_message, struct ucx1_incoming **kept)
 {
-	WORKER_GUARD(worker_of(shown));
-	struct incoming *message = incoming_of(shown), *owned;
+	WORKER_GUARD(worker_of(shown_message));
+	struct incoming *message = incoming_of(shown_message), *owned;
 	int err = kept ? check(message) : fail_null("kept");
 
 	if (err)
@@ -265,10 +265,10 @@ EXPORT int ucx1_incoming_keep(struct ucx1_incoming *shown, struct ucx1_incoming 
 	return 0;
 }
 
-EXPORT int ucx1_incoming_release(struct ucx1_incoming *shown)
+EXPORT int ucx1_incoming_release(struct ucx1_incoming *shown_message)
 {
-	WORKER_GUARD(worker_of(shown));
-	struct incoming *message = incoming_of(shown);
+	WORKER_GUARD(worker_of(shown_message));
+	struct incoming *message = incoming_of(shown_message);
 	int err = check(message);
 
 	if (err)

@@ -18,7 +18,7 @@ static inline bool incoming_is_whole(const struct incoming *message)
 
 void incoming_borrow(struct incoming *message, struct ucx1_worker *worker, enum wire_kind kind,
 		     const struct ucx1_message *from);
-struct incoming *incoming_own(struct incoming *message, bool with_payload);
+struct incoming *incoming_own(struct incoming *borrowed, bool with_payload);
 void incoming_acknowledge(struct incoming *message, uint64_t flags);
 void incoming_free(struct incoming *message);
 void incoming_drop(struct incoming *message);

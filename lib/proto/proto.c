@@ -20,6 +20,14 @@ static ucx1_am_handler *const handlers[WIRE_END] = {
 	[WIRE_WINDOW] = fetch_receive_window, [WIRE_DATA] = fetch_receive_data,
 };
 
+static bool endpoint_has_requests(const struct ucx1_ep *ep)
+{
+	const struct peer *peer = *peer_slot(ep);
+
+	return peer && !(list_empty(&peer->waiting) && list_empty(&peer->incoming) &&
+			 list_empty(&peer->stream_receives));
+}
+
 /* What waited for the peer ends now. What is in line or with the adapter ends from there. */
 static void endpoint_failed(struct ucx1_ep *ep, int error)
 {
@@ -70,6 +78,7 @@ static void context_ended(struct ucx1_worker *worker)
 }
 
 static const struct protocol_hooks hooks = {
+	.endpoint_has_requests = endpoint_has_requests,
 	.endpoint_failed = endpoint_failed,
 	.endpoint_destroyed = endpoint_destroyed,
 	.take_news = take_news,

@@ -56,7 +56,7 @@ struct ucx1_request {
 	size_t message_length;
 	struct match_node match; /* with the tag */
 	uint64_t mask;
-	uint64_t sequence; /* of a posted receive, or the cache's when a send failed */
+	uint64_t sequence; /* of a posted receive */
 	struct list entry; /* on the one list that says what it waits for */
 	struct ucx1_pending item; /* in line, and then waiting for its callback */
 	struct ucx1_request *next_pooled; /* of all that the pool has made */
@@ -73,6 +73,7 @@ struct ucx1_request {
 	uint64_t id; /* that the peer names it by, or 0 */
 	uint64_t peer_id;
 	struct cache_entry *pinned;
+	struct exposure exposure;
 	struct ucx1_mem *mem;
 	struct incoming *message;
 	struct ucx1_rkey rkey;

@@ -64,7 +64,7 @@ static int call_back(struct ucx1_pending *item, int status)
 void request_defer_end(struct ucx1_request *request, int status)
 {
 	request->item.resume = call_back;
-	item_finish(request->worker, &request->item, status);
+	item_finish_next(request->worker, &request->item, status);
 }
 
 static void completed(struct ucx1_completion *completion)
@@ -181,7 +181,7 @@ int request_start(struct ucx1_request *request, struct ucx1_request **result)
 
 static void end_if_revoked(struct ucx1_request *request)
 {
-	if (!cache_revoke(&request->worker->proto->cache, &request->data, request->sequence))
+	if (!cache_revoke(&request->worker->proto->cache, &request->data, request->exposure))
 		return;
 	list_remove(&request->entry);
 	request_end(request, request->error);
@@ -215,7 +215,7 @@ void request_conclude(struct ucx1_request *request)
 		return;
 	}
 	request->flags |= REQUEST_ENDING;
-	request->sequence = proto->cache.serial;
+	request->exposure.serial = proto->cache.serial;
 	list_move_last(&proto->revoking, &request->entry);
 	end_if_revoked(request);
 }

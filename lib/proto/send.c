@@ -33,7 +33,8 @@ static size_t pack_piece(void *to, size_t room, void *arg)
 static int post_piece(struct piece *piece)
 {
 	struct ucx1_request *request = piece->request;
-	struct ucx1_iov iov = { .length = piece->length };
+	struct ucx1_iov iov[] = { { (void *)piece->prefix, piece->prefix_length, NULL },
+				  { .length = piece->length } };
 	uint8_t small[UCX1_SHORT_MAX];
 	int err;
 
@@ -45,13 +46,13 @@ static int post_piece(struct piece *piece)
 				       pack_piece(small, sizeof(small), piece));
 		return err ?: PROTOCOL_INLINE;
 	}
-	if (piece->prefix_length || !request->pinned)
+	if (piece->prefix_length > UCX1_INLINE_MAX || !request->pinned)
 		return am_copy(request->ep, piece->id, piece->header, pack_piece, piece) ?:
 			       PROTOCOL_COPIED;
 
-	iov.buffer = (uint8_t *)request->data.buffer + request->offset;
-	iov.mem = request->pinned->mem;
-	err = am_zcopy(request->ep, piece->id, piece->header, &iov, 1, &request->completion);
+	iov[1].buffer = (uint8_t *)request->data.buffer + request->offset;
+	iov[1].mem = request->pinned->mem;
+	err = am_zcopy(request->ep, piece->id, piece->header, iov, 2, &request->completion);
 	return err < 0 ? err : PROTOCOL_ZCOPY;
 }
 
@@ -107,6 +108,8 @@ static struct wire_window open_window(struct ucx1_request *request, size_t limit
 
 	if (!length)
 		return (struct wire_window) {};
+	request->exposure.endpoint = request->ep->handle;
+	cache_show(request->pinned, request->ep->handle);
 	return (struct wire_window) {
 		.address = htole64((uintptr_t)start),
 		.length = htole32(length),
@@ -187,7 +190,9 @@ static int send_step(struct ucx1_request *request)
 		return err;
 
 	request->end = length;
-	if (!(flags & WIRE_RENDEZVOUS))
+	/* What shares its one message with a long header is copied anyway. */
+	if (!(flags & WIRE_RENDEZVOUS) &&
+	    (prefix <= UCX1_INLINE_MAX || prefix + length > ep->max_message))
 		pin_for_eager(request);
 	if (!flags && stream)
 		return send_more(request);

@@ -8,13 +8,13 @@
 
 EXPORT int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t length,
 			    const struct ucx1_request_options *options,
-			    struct ucx1_request **result)
+			    struct ucx1_request **request_out)
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct call call = { buffer, length, options, REQUEST_STREAM_SEND, 0 };
 	struct ucx1_request *request;
 
-	return send_create(ep, call, &request) ?: request_start(request, result);
+	return send_create(ep, call, &request) ?: request_start(request, request_out);
 }
 
 static struct ucx1_request *first_receive(const struct peer *peer)
@@ -71,7 +71,8 @@ static bool advance_once(struct peer *peer, struct ucx1_request *request)
 		end_receive(request, 0);
 	} else if (request->flags & REQUEST_CANCELLING) {
 		end_receive(request, -ECANCELED);
-	} else if (!message || message->error || (failed && incoming_is_remote(message))) {
+	} else if (!message || message->error ||
+		   ((failed || has_enough(request)) && incoming_is_remote(message))) {
 		if (!failed && !has_enough(request))
 			return false;
 		end_receive(request, has_enough(request) ? 0 : ep_error(peer->ep));
@@ -112,7 +113,8 @@ void stream_fetched(struct incoming *message, int error)
 		/* Of the bytes that it asked for, any may be missing. */
 		request->offset = request->message_length;
 		end_receive(request, error);
-		ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+		if (!(ep->flags & EP_CLOSING))
+			ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
 	} else if (message->taken == message->shown.length) {
 		incoming_drop(message);
 	}
@@ -162,7 +164,7 @@ void stream_cancel(struct ucx1_request *request)
 
 EXPORT int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
 			       const struct ucx1_request_options *options,
-			       struct ucx1_request **result)
+			       struct ucx1_request **request_out)
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct call call = { buffer, length, options, REQUEST_STREAM_RECEIVE, UCX1_WAIT_ALL };
@@ -184,7 +186,7 @@ EXPORT int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
 	request->ep = ep;
 	list_init(&request->entry);
 	list_move_last(&peer->stream_receives, &request->entry);
-	err = request_hand_over(request, result);
+	err = request_hand_over(request, request_out);
 	stream_advance(peer);
 	return err;
 }

@@ -5,8 +5,8 @@
 
 #include "proto/proto.h"
 
-void stream_receive_eager(void *worker, const struct ucx1_message *message);
-bool stream_arrive(struct incoming *message);
+void stream_receive_eager(void *worker, const struct ucx1_message *from);
+bool stream_arrive(struct incoming *borrowed);
 void stream_advance(struct peer *peer);
 void stream_fetched(struct incoming *message, int error);
 void stream_cancel(struct ucx1_request *request);

@@ -7,6 +7,9 @@
 
 #define EXACT UINT64_MAX
 
+/* A copy, because another thread may receive the message that a probe has seen. */
+static __thread struct incoming peeked;
+
 static OUT_OF_LINE int send_by_request(struct ucx1_ep *ep, const void *buffer, size_t length,
 				       uint64_t tag, const struct ucx1_request_options *options,
 				       struct ucx1_request **result)
@@ -193,7 +196,7 @@ static OUT_OF_LINE bool receive_unexpected(struct ucx1_request *request, struct 
 
 EXPORT int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t length,
 			    struct ucx1_match match, const struct ucx1_request_options *options,
-			    struct ucx1_request **result)
+			    struct ucx1_request **request_out)
 {
 	WORKER_GUARD(worker);
 	struct call call = { buffer, length, options, REQUEST_TAG_RECEIVE, 0 };
@@ -206,7 +209,7 @@ EXPORT int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t len
 	proto = worker->proto;
 	request->match.tag = match.tag;
 	request->mask = match.mask;
-	err = request_hand_over(request, result);
+	err = request_hand_over(request, request_out);
 	if ((!list_empty(&proto->arrivals) || worker->lost) && receive_unexpected(request, match))
 		return err;
 
@@ -222,11 +225,11 @@ EXPORT int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t len
 }
 
 EXPORT int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, int claim,
-			  struct ucx1_incoming **result)
+			  struct ucx1_incoming **message_out)
 {
 	WORKER_GUARD(worker);
 	struct incoming *message;
-	int err = result ? worker_check(worker) : fail_null("message");
+	int err = message_out ? worker_check(worker) : fail_null("message");
 
 	if (err)
 		return err;
@@ -238,8 +241,13 @@ EXPORT int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, i
 		remove_unexpected(message);
 		message->state = INCOMING_HELD;
 		list_move_last(&worker->proto->held, &message->entry);
+		*message_out = &message->shown;
+		return 0;
 	}
-	*result = &message->shown;
+	peeked.shown = (struct ucx1_incoming) { .tag = message->shown.tag,
+						.length = message->shown.length };
+	peeked.worker = worker;
+	*message_out = &peeked.shown;
 	return 0;
 }
 

@@ -5,8 +5,8 @@
 
 #include "proto/proto.h"
 
-void tag_receive_eager(void *worker, const struct ucx1_message *message);
-void tag_receive_cancel(void *worker, const struct ucx1_message *message);
+void tag_receive_eager(void *arg, const struct ucx1_message *message);
+void tag_receive_cancel(void *worker, const struct ucx1_message *from);
 bool tag_arrive(struct incoming *message);
 void tag_cancel(struct ucx1_request *request);
 void tag_cancel_all(struct proto *proto);

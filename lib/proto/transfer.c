@@ -89,6 +89,22 @@ static int transfer_step(struct ucx1_request *request)
 	return err;
 }
 
+/* Now, because a request that waits in line would find out only after the call. */
+static int check_memory(struct ucx1_request *request, struct ucx1_mem *mem)
+{
+	unsigned int access = request->kind == REQUEST_GET ? UCX1_MEM_LOCAL_WRITE : 0;
+	struct ucx1_iov iov = { .mem = mem };
+	int64_t result = 0;
+	uint8_t *start;
+
+	for (size_t at = 0; mem && result >= 0 && at < request->data.length; at += iov.length) {
+		iov.length = smaller(data_span(&request->data, at, &start), UCX1_ZCOPY_MAX);
+		iov.buffer = start;
+		result = iov_check(request->worker, &iov, 1, access);
+	}
+	return result < 0 ? (int)result : 0;
+}
+
 static int start_transfer(struct ucx1_ep *ep, struct call call, struct ucx1_remote remote,
 			  struct ucx1_request **result)
 {
@@ -104,6 +120,8 @@ static int start_transfer(struct ucx1_ep *ep, struct call call, struct ucx1_remo
 		err = rkey_check(remote.rkey, remote.address, request->data.length,
 				 call.kind == REQUEST_PUT ? UCX1_MEM_REMOTE_WRITE :
 							    UCX1_MEM_REMOTE_READ);
+	if (!err && call.options)
+		err = check_memory(request, call.options->mem);
 	if (err) {
 		request_free(request);
 		return err;
@@ -151,7 +169,7 @@ static int atomic_step(struct ucx1_request *request)
 
 EXPORT int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
 			       struct ucx1_remote at, const struct ucx1_request_options *options,
-			       struct ucx1_request **result)
+			       struct ucx1_request **request_out)
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct call call = { NULL, 0, options, REQUEST_ATOMIC, 0 };
@@ -168,5 +186,5 @@ EXPORT int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *ato
 	request->atomic = *atomic;
 	request->rkey = *at.rkey;
 	request->address = at.address;
-	return request_start(request, result);
+	return request_start(request, request_out);
 }

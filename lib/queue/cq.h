@@ -3,11 +3,10 @@
 #ifndef UCX1_QUEUE_CQ_H
 #define UCX1_QUEUE_CQ_H
 
-#include <endian.h>
 #include <infiniband/mlx5dv.h>
 
-#include "base/compiler.h"
 #include "queue/barrier.h"
+#include "queue/byteorder.h"
 
 /* A user index that no queue has, for completions whose queue is gone. */
 #define CQE_VOID 0xffffff
@@ -68,12 +67,12 @@ static HOT_INLINE uint8_t cqe_opcode(const struct mlx5_cqe64 *cqe)
 
 static HOT_INLINE uint32_t cqe_queue_id(const struct mlx5_cqe64 *cqe)
 {
-	return be32toh(cqe->srqn_uidx) & 0xffffff;
+	return from_be32(cqe->srqn_uidx) & 0xffffff;
 }
 
 static inline uint32_t cqe_qpn(const struct mlx5_cqe64 *cqe)
 {
-	return be32toh(cqe->sop_drop_qpn) & 0xffffff;
+	return from_be32(cqe->sop_drop_qpn) & 0xffffff;
 }
 
 static inline uint8_t cqe_syndrome(const struct mlx5_cqe64 *cqe)

@@ -27,12 +27,12 @@ struct srq {
 
 static HOT_INLINE const uint8_t *srq_buffer(const struct srq *srq, uint16_t index)
 {
-	return (const uint8_t *)(uintptr_t)be64toh(srq->ring[index].data.addr);
+	return (const uint8_t *)(uintptr_t)from_be64(srq->ring[index].data.addr);
 }
 
 static HOT_INLINE void srq_give_back(struct srq *srq, uint16_t index)
 {
-	srq->ring[srq->last].link.next_wqe_index = htobe16(index);
+	srq->ring[srq->last].link.next_wqe_index = to_be16(index);
 	srq->last = index;
 	srq->posted++;
 }

@@ -9,6 +9,7 @@
 
 #include <infiniband/mlx5dv.h>
 
+#include "queue/byteorder.h"
 #include "queue/simd.h"
 
 #define WQE_SEGMENT 16
@@ -40,9 +41,9 @@ static inline struct wqe_control wqe_get_control(const uint8_t *wqe)
 	const struct mlx5_wqe_ctrl_seg *segment = (const void *)wqe;
 
 	return (struct wqe_control) {
-		.opcode = be32toh(segment->opmod_idx_opcode) & 0xff0000ff,
+		.opcode = from_be32(segment->opmod_idx_opcode) & 0xff0000ff,
 		.flags = segment->fm_ce_se,
-		.immediate = be32toh(segment->imm),
+		.immediate = from_be32(segment->imm),
 	};
 }
 

@@ -241,7 +241,7 @@ void channel_note_error(struct ucx1_worker *worker, struct channel *channel,
 	if (channel->syndrome)
 		return;
 	channel->syndrome = cqe_syndrome(cqe) ?: MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
-	channel_retire(worker, channel, sq_widen(&channel->sq, be16toh(cqe->wqe_counter)));
+	channel_retire(worker, channel, sq_widen(&channel->sq, from_be16(cqe->wqe_counter)));
 	channel_break(worker, channel);
 }
 
@@ -255,7 +255,7 @@ void channel_collect(struct ucx1_worker *worker, struct channel *channel)
 	struct mlx5_cqe64 *cqe;
 
 	for (uint32_t i = 0; i < ahead.entries && (cqe = cq_take(&ahead)); i++) {
-		uint32_t index = sq_widen(&channel->sq, be16toh(cqe->wqe_counter));
+		uint32_t index = sq_widen(&channel->sq, from_be16(cqe->wqe_counter));
 
 		if (cqe_queue_id(cqe) != channel->id)
 			continue;
@@ -271,7 +271,7 @@ void channel_collect(struct ucx1_worker *worker, struct channel *channel)
 		 * The entry stays taken until progress passes it. The lease that
 		 * covered it comes back in channel_rewind(), if it has not yet.
 		 */
-		cqe->srqn_uidx = htobe32(CQE_VOID);
+		cqe->srqn_uidx = to_be32(CQE_VOID);
 		worker->cq_free--;
 	}
 }

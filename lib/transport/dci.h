@@ -51,13 +51,13 @@ static HOT_INLINE void dci_lend(struct channel *dci, struct ucx1_ep *ep)
  */
 static HOT_INLINE struct channel *dci_borrow_quickly(struct ucx1_ep *ep)
 {
+	const uint16_t needed = EP_QUICK | EP_HAD_DCI;
 	struct ucx1_worker *worker = ep->worker;
 	struct dci_pool *pool;
 	struct channel *dci;
 
 	if (ep->channel || ep->backlog || ep->stage != STAGE_READY ||
-	    (ep->flags & (EP_HAD_DCI | EP_RC | EP_HELD | EP_FENCE | EP_CLOSING)) != EP_HAD_DCI ||
-	    !worker->lends_quickly || !bitmap_has(&worker->dirty, handle_index(ep->handle)) ||
+	    (ep->flags & (needed | EP_RC | EP_HELD | EP_FENCE | EP_CLOSING)) != needed ||
 	    ((ep->flags & EP_MAY_MOVE) && ep->operations >= worker->options.rc_threshold))
 		return NULL;
 

@@ -103,8 +103,8 @@ void ep_borrow(struct ucx1_ep *ep, const struct address *address,
 		ep_fail(ep, transport < 0 ? FAILURE_DIAL_MISMATCH : UCX1_FAILURE_LOCAL_RESOURCES);
 }
 
-EXPORT int ucx1_connect(struct ucx1_worker *worker, const void *packed, size_t length,
-			const struct ucx1_ep_options *given, struct ucx1_ep **result)
+EXPORT int ucx1_connect(struct ucx1_worker *worker, const void *packed_address, size_t length,
+			const struct ucx1_ep_options *given_options, struct ucx1_ep **ep_out)
 {
 	WORKER_GUARD(worker);
 	struct ucx1_ioc_create_endpoint cmd = {};
@@ -113,10 +113,12 @@ EXPORT int ucx1_connect(struct ucx1_worker *worker, const void *packed, size_t l
 	struct ucx1_ep *ep;
 	int transport, err;
 
-	err = result ? ep_read_options(worker, given, &options) : fail_null("ep");
+	err = ep_out ? ep_read_options(worker, given_options, &options) : fail_null("ep");
 	if (!err)
-		err = address_unpack(packed, length, &address);
-	transport = err ?: address_choose_transport(worker, &address);
+		err = address_unpack(packed_address, length, &address);
+	if (err)
+		return err;
+	transport = address_choose_transport(worker, &address);
 	if (transport < 0)
 		return transport;
 
@@ -137,7 +139,7 @@ EXPORT int ucx1_connect(struct ucx1_worker *worker, const void *packed, size_t l
 		ep_destroy(ep);
 		return err;
 	}
-	*result = ep;
+	*ep_out = ep;
 	return 0;
 }
 
@@ -343,7 +345,7 @@ static uint32_t count_waiting(const struct backlog *backlog)
 	return count;
 }
 
-EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *result)
+EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info_out)
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct ucx1_ep_info info = {};
@@ -367,5 +369,5 @@ EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *result)
 	info.queued = ep->backlog ? count_waiting(ep->backlog) : 0;
 	info.operations = ep->operations;
 	info.bytes = ep->bytes;
-	return write_sized(result, &info, sizeof(info), "info");
+	return write_sized(info_out, &info, sizeof(info), "info");
 }

@@ -9,7 +9,7 @@
 int ep_read_options(const struct ucx1_worker *worker, const struct ucx1_ep_options *given,
 		    struct ucx1_ep_options *options);
 int ep_create(struct ucx1_worker *worker, struct ucx1_ioc_create_endpoint *cmd,
-	      const struct ucx1_ep_options *options, struct ucx1_ep **ep);
+	      const struct ucx1_ep_options *options, struct ucx1_ep **result);
 int ep_set_peer(struct ucx1_ep *ep, const struct address *address, int transport);
 int ep_start(struct ucx1_ep *ep);
 void ep_borrow(struct ucx1_ep *ep, const struct address *address,
@@ -50,8 +50,11 @@ static inline struct ucx1_ep *ep_find(const struct ucx1_worker *worker, uint32_t
 
 static inline void ep_mark_dirty(struct ucx1_ep *ep)
 {
-	if (!(ep->flags & EP_GRANT))
-		bitmap_add(&ep->worker->dirty, handle_index(ep->handle));
+	if (ep->flags & EP_GRANT)
+		return;
+	bitmap_add(&ep->worker->dirty, handle_index(ep->handle));
+	if (ep->worker->lends_quickly)
+		ep->flags |= EP_QUICK;
 }
 
 #endif

@@ -234,6 +234,7 @@ EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion 
 		}
 		/* The next send takes the slow path, which marks the endpoint again. */
 		bitmap_remove(&worker->dirty, index);
+		ep->flags &= ~EP_QUICK;
 		ep->fast = NULL;
 	}
 	return result;
@@ -275,7 +276,7 @@ EXPORT int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_com
 	/* With nothing to cancel, the peer is told of an ordinary close. */
 	if ((flags & UCX1_CANCEL) && has_work(ep))
 		ep_fail(ep, FAILURE_CANCELLED);
-	if (is_quiet(ep)) {
+	if (is_quiet(ep) && !ep->worker->hooks->endpoint_has_requests(ep)) {
 		ep_destroy(ep);
 		return 0;
 	}

@@ -236,13 +236,13 @@ EXPORT int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size)
 	return blob_export(&rkey_type, &packed, buffer, size);
 }
 
-EXPORT int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey **result)
+EXPORT int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey **rkey_out)
 {
 	struct packed_rkey packed;
 	struct ucx1_rkey *rkey;
 	int err;
 
-	if (!result)
+	if (!rkey_out)
 		return fail_null("rkey");
 	err = blob_import(&rkey_type, &packed, buffer, length);
 	if (err)
@@ -256,7 +256,7 @@ EXPORT int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey 
 	rkey->key = be32toh(packed.key);
 	rkey->access = be32toh(packed.access);
 	rkey->writable = rkey->access & UCX1_MEM_REMOTE_WRITE ? rkey->length : 0;
-	*result = rkey;
+	*rkey_out = rkey;
 	return 0;
 }
 

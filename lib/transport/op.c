@@ -38,6 +38,28 @@ void item_finish(struct ucx1_worker *worker, struct ucx1_pending *item, int stat
 	worker_nudge(worker);
 }
 
+/* If an operation's end is the cause, this comes ahead of a flush that covers both. */
+void item_finish_next(struct ucx1_worker *worker, struct ucx1_pending *item, int status)
+{
+	item->internal[1] = (void *)(intptr_t)status;
+	fifo_push(worker->finishing ? &worker->follow_ups : &worker->finished, item);
+	worker_nudge(worker);
+}
+
+static int item_status(const struct ucx1_pending *item)
+{
+	return (int)(intptr_t)item->internal[1];
+}
+
+static void run_follow_ups(struct ucx1_worker *worker)
+{
+	struct ucx1_pending *item;
+
+	worker->finishing = false;
+	while ((item = fifo_pop(&worker->follow_ups)))
+		item->resume(item, item_status(item));
+}
+
 void fifo_finish(struct ucx1_worker *worker, struct fifo *fifo, int status)
 {
 	while (fifo->first)
@@ -97,6 +119,10 @@ static void run_op(struct ucx1_worker *worker, struct op *op, int status)
 	status = op->cancels ? 0 : op->error ?: status;
 	conclude(worker, op, status);
 	op_destroy(worker, op);
+	if (worker->follow_ups.first) {
+		run_follow_ups(worker);
+		worker->finishing = true;
+	}
 	if (!completion)
 		return;
 
@@ -113,13 +139,13 @@ int op_run_finished(struct ucx1_worker *worker)
 	int count = 0;
 
 	while ((item = fifo_pop(&worker->finished))) {
-		int status = (int)(intptr_t)item->internal[1];
-
 		count++;
+		worker->finishing = true;
 		if (item->resume)
-			item->resume(item, status);
+			item->resume(item, item_status(item));
 		else
-			run_op(worker, item_op(item), status);
+			run_op(worker, item_op(item), item_status(item));
+		run_follow_ups(worker);
 		if (item == last)
 			break;
 	}

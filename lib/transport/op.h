@@ -53,6 +53,7 @@ struct op *op_create(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_completi
 void op_destroy(struct ucx1_worker *worker, struct op *op);
 int op_started(struct op *op);
 void item_finish(struct ucx1_worker *worker, struct ucx1_pending *item, int status);
+void item_finish_next(struct ucx1_worker *worker, struct ucx1_pending *item, int status);
 void fifo_finish(struct ucx1_worker *worker, struct fifo *fifo, int status);
 int op_run_finished(struct ucx1_worker *worker);
 

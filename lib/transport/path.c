@@ -65,14 +65,14 @@ static int find(struct ucx1_worker *worker, const struct ucx1_ioc_location *loca
 int ep_aim(struct ucx1_ep *ep, const struct target *target)
 {
 	struct mlx5_wqe_av vector;
-	struct path *path = NULL;
+	struct path *path;
 	int err = find(ep->worker, &target->location, &path);
 
 	if (err)
 		return err;
 	memcpy(&vector, path->vector, sizeof(vector));
-	vector.key.dc_key = htobe64(target->key);
-	vector.dqp_dct |= htobe32(target->number & 0xffffff);
+	vector.key.dc_key = to_be64(target->key);
+	vector.dqp_dct |= to_be32(target->number & 0xffffff);
 
 	memcpy(ep->vector, &vector, sizeof(ep->vector));
 	ep->vector_segments = wqe_vector_segments(&vector);

@@ -12,7 +12,7 @@
 #define POLL_BATCH 32
 #define RESET_RETRY 5000 /* us */
 
-static void complete_send(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+static OUT_OF_LINE void complete_send(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
 {
 	struct channel *channel = channel_of(worker, cqe);
 
@@ -22,13 +22,13 @@ static void complete_send(struct ucx1_worker *worker, const struct mlx5_cqe64 *c
 	} else if (unlikely(cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)) {
 		channel_note_error(worker, channel, cqe);
 	} else {
-		uint32_t index = sq_widen(&channel->sq, be16toh(cqe->wqe_counter));
+		uint32_t index = sq_widen(&channel->sq, from_be16(cqe->wqe_counter));
 
 		channel_retire(worker, channel, sq_after(&channel->sq, index));
 	}
 }
 
-static int poll_cq(struct ucx1_worker *worker, uint32_t limit)
+static HOT_INLINE int poll_cq(struct ucx1_worker *worker, uint32_t limit)
 {
 	struct mlx5_cqe64 *cqe;
 	uint32_t count;

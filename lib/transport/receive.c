@@ -64,8 +64,8 @@ void receive_grow(struct ucx1_worker *worker)
 }
 
 /* False if the message is for an endpoint that is gone. */
-static OUT_OF_LINE bool find_endpoint(struct ucx1_worker *worker, uint32_t handle, uint8_t id,
-				      struct ucx1_message *message)
+bool receive_find_endpoint(struct ucx1_worker *worker, uint32_t handle, uint8_t id,
+			   struct ucx1_message *message)
 {
 	struct ucx1_ep *ep = ep_find(worker, handle);
 
@@ -82,8 +82,8 @@ static OUT_OF_LINE bool find_endpoint(struct ucx1_worker *worker, uint32_t handl
 	return true;
 }
 
-static OUT_OF_LINE void receive_control(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
-					uint8_t id, const struct ucx1_message *message)
+void receive_control(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe, uint8_t id,
+		     const struct ucx1_message *message)
 {
 	if (id == MESSAGE_CREDIT_REQUEST)
 		grant_receive_request(worker, cqe, message);
@@ -91,43 +91,4 @@ static OUT_OF_LINE void receive_control(struct ucx1_worker *worker, const struct
 		credit_receive_grant(worker, message->header);
 	else
 		worker->info.dropped++;
-}
-
-static HOT_INLINE void deliver(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
-			       const uint8_t *data, size_t length)
-{
-	uint32_t immediate = be32toh(cqe->imm_inval_pkey);
-	uint8_t id = immediate;
-	struct ucx1_message message = {
-		.data = data + MESSAGE_HEADER,
-		.length = length - MESSAGE_HEADER,
-	};
-
-	memcpy(&message.header, data, MESSAGE_HEADER);
-	message.header = le64toh(message.header);
-
-	if (unlikely(!worker->handlers[id].run)) {
-		receive_control(worker, cqe, id, &message);
-	} else if (likely(!(immediate >> 8)) ||
-		   find_endpoint(worker, immediate >> 8, id, &message)) {
-		worker->info.received++;
-		worker->handlers[id].run(worker->handlers[id].arg, &message);
-	} else {
-		worker->info.dropped++;
-	}
-}
-
-/* For every completion that took a receive buffer, good or bad. */
-void receive_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
-{
-	uint16_t index = be16toh(cqe->wqe_counter) & worker->srq.mask;
-	size_t length = be32toh(cqe->byte_cnt);
-
-	if (likely(cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM && length >= MESSAGE_HEADER))
-		deliver(worker, cqe, cqe_inline_data(cqe) ?: srq_buffer(&worker->srq, index),
-			length);
-	else
-		worker->info.dropped++;
-	srq_give_back(&worker->srq, index);
-	worker->burst++;
 }

@@ -7,6 +7,48 @@
 
 int receive_init(struct ucx1_worker *worker);
 void receive_grow(struct ucx1_worker *worker);
-void receive_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe);
+bool receive_find_endpoint(struct ucx1_worker *worker, uint32_t handle, uint8_t id,
+			   struct ucx1_message *message);
+void receive_control(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe, uint8_t id,
+		     const struct ucx1_message *message);
+
+static HOT_INLINE void receive_deliver(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
+				       const uint8_t *data, size_t length)
+{
+	uint32_t immediate = from_be32(cqe->imm_inval_pkey);
+	uint8_t id = immediate;
+	struct ucx1_message message = {
+		.data = data + MESSAGE_HEADER,
+		.length = length - MESSAGE_HEADER,
+	};
+
+	memcpy(&message.header, data, MESSAGE_HEADER);
+	message.header = le64toh(message.header);
+
+	if (unlikely(!worker->handlers[id].run)) {
+		receive_control(worker, cqe, id, &message);
+	} else if (likely(!(immediate >> 8)) ||
+		   receive_find_endpoint(worker, immediate >> 8, id, &message)) {
+		worker->info.received++;
+		worker->handlers[id].run(worker->handlers[id].arg, &message);
+	} else {
+		worker->info.dropped++;
+	}
+}
+
+/* For every completion that took a receive buffer, good or bad. */
+static HOT_INLINE void receive_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+{
+	uint16_t index = from_be16(cqe->wqe_counter) & worker->srq.mask;
+	size_t length = from_be32(cqe->byte_cnt);
+
+	if (likely(cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM && length >= MESSAGE_HEADER))
+		receive_deliver(worker, cqe,
+				cqe_inline_data(cqe) ?: srq_buffer(&worker->srq, index), length);
+	else
+		worker->info.dropped++;
+	srq_give_back(&worker->srq, index);
+	worker->burst++;
+}
 
 #endif

@@ -171,6 +171,7 @@ enum ep_flags {
 	EP_PAIRING = 1 << 12, /* has asked for the peer's handle, without waiting for it */
 	EP_PEER_FULL = 1 << 13, /* the last grant said that the peer holds all it wants to */
 	EP_BORROWED = 1 << 14, /* made by the peer, and in use by the library */
+	EP_QUICK = 1 << 15, /* is in the dirty set, and may borrow a DCI on the fast path */
 };
 
 struct ucx1_ep {
@@ -258,6 +259,7 @@ struct extension {
 
 /* How the request layer hears of what happens below it. None of these may call the program. */
 struct protocol_hooks {
+	bool (*endpoint_has_requests)(const struct ucx1_ep *ep); /* that wait for its peer */
 	void (*endpoint_failed)(struct ucx1_ep *ep, int error);
 	void (*endpoint_destroyed)(struct ucx1_ep *ep);
 	void (*take_news)(struct ucx1_worker *worker);
@@ -304,6 +306,8 @@ struct ucx1_worker {
 	uint32_t endpoints_end;
 
 	struct fifo finished;
+	struct fifo follow_ups; /* ended by the finished item that is being run */
+	bool finishing;
 	struct fifo close_followers; /* worker flushes that wait for an endpoint's close */
 	struct list runnable; /* waitqs */
 	struct waitq ready;

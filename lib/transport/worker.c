@@ -49,6 +49,17 @@ static struct ucx1_worker *allocate(const struct ucx1_options *options)
 	return worker;
 }
 
+static void init_lock(struct ucx1_worker *worker)
+{
+	pthread_mutexattr_t attributes;
+
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(&worker->lock, &attributes);
+	pthread_mutexattr_destroy(&attributes);
+	worker->multi_threaded = worker->options.threads == UCX1_THREADS_MULTI;
+}
+
 static void init_lists(struct ucx1_worker *worker)
 {
 	list_init(&worker->runnable);
@@ -65,8 +76,7 @@ static void init_lists(struct ucx1_worker *worker)
 	bounce_pool_init(&worker->results, RESULT_SIZE, MAX_RESULTS);
 	dci_init_pools(worker);
 	progress_init(worker);
-	worker->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-	worker->multi_threaded = worker->options.threads == UCX1_THREADS_MULTI;
+	init_lock(worker);
 }
 
 static int choose_doorbell(struct ucx1_worker *worker)
@@ -190,7 +200,7 @@ EXPORT int ucx1_worker_end_batch(struct ucx1_worker *worker)
 	return 0;
 }
 
-EXPORT int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info *result)
+EXPORT int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info *info_out)
 {
 	WORKER_GUARD(worker);
 	struct ucx1_worker_info info;
@@ -208,5 +218,5 @@ EXPORT int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info
 		for (uint32_t j = 0; j < pool->count; j++)
 			info.busy_dcis += pool->dcis[j]->broken || !sq_idle(&pool->dcis[j]->sq);
 	}
-	return write_sized(result, &info, sizeof(info), "info");
+	return write_sized(info_out, &info, sizeof(info), "info");
 }

@@ -5,7 +5,7 @@
 #include "transport/types.h"
 
 /* The caller sets the worker's hooks before it is used. */
-int worker_open(const struct ucx1_options *options, struct ucx1_worker **worker);
+int worker_open(const struct ucx1_options *given, struct ucx1_worker **result);
 void worker_shut(struct ucx1_worker *worker);
 void worker_release(struct ucx1_worker *worker);
 
