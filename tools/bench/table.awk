@@ -75,6 +75,25 @@ END {
 	row("active message, DC, 10,000 endpoints in turn", "dc.message_many", 1, "<=",
 	    known("ucx1.dc.message_few"))
 
+	call("tagged send, RC", "rc.tag_send", 211)
+	call("tagged send, DC", "dc.tag_send", 249)
+	call("posting a tagged receive", "rc.tag_receive", 133)
+	call("progress, one expected message, RC", "rc.tag_progress", 264)
+	call("progress, one expected message, DC", "dc.tag_progress", 257)
+	row("post and match, 10 receives waiting", "rc.match_few")
+	# One more link of a hash chain may be followed, when posting and when matching.
+	row("post and match, 100,000 waiting", "rc.match_many", 0, "<=",
+	    known("ucx1.rc.match_few") + 12)
+
+	print "Instructions to post a put of 64 KiB"
+	row("from registered memory", "rc.cache_unused")
+	row("cache hit", "rc.cache_hit")
+	row("cache miss, kernel included", "rc.cache_miss")
+
+	print "KiB pinned by an idle worker with one peer"
+	row("RC", "rc.worker_kib", 1, "<=", 2048)
+	row("DC", "dc.worker_kib", 1, "<=", 2048)
+
 	print "Each further endpoint"
 	row("firmware commands a side, DC", "dc.endpoint_commands", 1, "<=", 0)
 	row("firmware commands a side, RC", "rc.endpoint_commands", 1, "<=", 4)
@@ -98,6 +117,12 @@ END {
 	print "Control packets between two idle hosts in 30 s"
 	row("1 endpoint", "dc.idle_one")
 	row("1,000 endpoints", "dc.idle_many", 0, "<=", known("ucx1.dc.idle_one") + 4)
+
+	print "\nInstructions per tagged message on RC, both ends, by protocol"
+	printf "%10s %10s %10s %10s\n", "bytes", "copied", "zero-copy", "rendezvous"
+	for (bytes = 256; bytes <= 131072; bytes *= 2)
+		printf "%10d %10s %10s %10s\n", bytes, cell("ucx1.rc.copied_" bytes),
+		    cell("ucx1.rc.zcopy_" bytes), cell("ucx1.rc.rendezvous_" bytes)
 
 	printf "\n%d targets met, %d missed\n", verdicts["met"], verdicts["MISSED"]
 	exit missing > 0

@@ -20,6 +20,7 @@ const char *const library_name = "ucx";
 const struct scenario library_scenarios[] = {
 	{ "calls", measure_calls },
 	{ "scaling", measure_scaling },
+	{ "tags", measure_tags },
 	{ "progress", measure_progress },
 	{ 0 },
 };
@@ -66,11 +67,11 @@ void node_preload(void)
 	uct_release_component_list(components);
 }
 
-static ucp_context_h open_context(enum node_flags flags)
+static ucp_context_h open_context(uint64_t features)
 {
 	ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES,
-		.features = UCP_FEATURE_AM | (flags & NODE_SLEEPS ? UCP_FEATURE_WAKEUP : 0),
+		.features = features,
 	};
 	ucp_context_h context;
 	ucp_config_t *config;
@@ -82,12 +83,20 @@ static ucp_context_h open_context(enum node_flags flags)
 	return context;
 }
 
-void node_open(enum node_flags flags, void (*handler)(uint64_t payload))
+ucp_worker_h open_worker(uint64_t features)
 {
 	ucp_worker_params_t params = {
 		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
 		.thread_mode = UCS_THREAD_MODE_SINGLE,
 	};
+	ucp_worker_h worker;
+
+	check(ucp_worker_create(open_context(features), &params, &worker), "ucp_worker_create");
+	return worker;
+}
+
+void node_open(enum node_flags flags, void (*handler)(uint64_t payload))
+{
 	ucp_am_handler_param_t am = {
 		.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB,
 		.cb = on_message,
@@ -95,7 +104,7 @@ void node_open(enum node_flags flags, void (*handler)(uint64_t payload))
 
 	node.flags = flags;
 	node.on_message = handler;
-	check(ucp_worker_create(open_context(flags), &params, &node.worker), "ucp_worker_create");
+	node.worker = open_worker(UCP_FEATURE_AM | (flags & NODE_SLEEPS ? UCP_FEATURE_WAKEUP : 0));
 	if (handler)
 		check(ucp_worker_set_am_recv_handler(node.worker, &am), "setting the handler");
 }

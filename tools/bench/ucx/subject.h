@@ -2,13 +2,17 @@
 #ifndef BENCH_UCX_SUBJECT_H
 #define BENCH_UCX_SUBJECT_H
 
-#include <ucs/type/status.h>
+#include <ucp/api/ucp.h>
 
 #include "bench/bench.h"
 
 /* node.c */
 void check(ucs_status_t status, const char *what);
+ucp_worker_h open_worker(uint64_t features);
 void measure_progress(void);
+
+/* tags.c */
+void measure_tags(void);
 
 /* calls.c */
 void measure_calls(void);

@@ -11,11 +11,10 @@
 const char *const library_name = "ucx1";
 
 const struct scenario library_scenarios[] = {
-	{ "calls", measure_calls },
-	{ "scaling", measure_scaling },
-	{ "memory", measure_memory },
-	{ "liveness", measure_liveness },
-	{ 0 },
+	{ "calls", measure_calls },	  { "scaling", measure_scaling },
+	{ "tags", measure_tags },	  { "protocols", measure_protocols },
+	{ "cache", measure_cache },	  { "memory", measure_memory },
+	{ "liveness", measure_liveness }, { 0 },
 };
 
 static struct {
