@@ -48,31 +48,20 @@ size_t memlock_limit(void)
 
 void device_give_reason(struct device *device, int err, const char *doing, size_t need)
 {
-	switch (err) {
-	case -EDQUOT:
+	const char *name = device->port.out_device;
+
+	if (err == -EDQUOT)
 		set_reason(OVER_MEMLOCK, doing, memlock_limit() / 1024, (need + 1023) / 1024,
 			   device->pinned / 1024);
-		break;
-	case -ENODEV:
-		set_reason("%s: %s was removed or has failed;
-			   break;
-			   open a new worker once it is back ",
-			   doing,
-			   device->port.out_device);
-	case -ENOSPC:
-		set_reason("%s: the limit is reached;
-			   break;
-			   see max_endpoints and max_queues ",
-			   doing);
-	case -EIO:
-		set_reason("%s: %s refused a command;
-			   break;
-			   see the kernel log ", doing,
-			   device->port.out_device);
-	default:
+	else if (err == -ENODEV)
+		set_reason("%s: %s was removed or has failed; open a new worker once it is back",
+			   doing, name);
+	else if (err == -ENOSPC)
+		set_reason("%s: the limit is reached; see max_endpoints and max_queues", doing);
+	else if (err == -EIO)
+		set_reason("%s: %s refused a command; see the kernel log", doing, name);
+	else
 		set_reason("%s: %s", doing, strerrordesc_np(-err));
-		break;
-	}
 }
 
 static bool is_wanted(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
