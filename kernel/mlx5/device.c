@@ -1,41 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finding the mlx5_core device under an RDMA device, and reading its capabilities. */
+#include <linux/pci.h>
+
 #include "compat.h"
 #include "core/object.h"
 #include "mlx5/mlx5.h"
 #include "mlx5/private.h"
 
-#define RDMA_CHILD "mlx5_core.rdma."
 #define MAX_WQE_SIZE 256 /* that the library writes */
 #define LOG_MAX_READ_DEPTH 4
 #define PLAIN_ATOMICS (MLX5_ATOMIC_OPS_CMP_SWAP | MLX5_ATOMIC_OPS_FETCH_ADD)
 #define MASKED_ATOMICS (MLX5_ATOMIC_OPS_EXTENDED_CMP_SWAP | MLX5_ATOMIC_OPS_EXTENDED_FETCH_ADD)
 #define MASKED_SIZES (sizeof(u32) | sizeof(u64))
 
-static int match_rdma_child(struct device *dev, void *data)
-{
-	struct mlx5_core_dev **mdev = data;
-
-	if (!str_has_prefix(dev_name(dev), RDMA_CHILD))
-		return 0;
-	*mdev = container_of(to_auxiliary_dev(dev), struct mlx5_adev, adev)->mdev;
-	return 1;
-}
-
-/* mlx5_ib is bound to that child, so the result outlives the RDMA device. */
+/*
+ * The PCI function stays bound to mlx5_core for longer than the RDMA device lives.
+ * Its auxiliary children will not do: while one is probed, it is not yet listed.
+ */
 static struct mlx5_core_dev *find_core_device(struct ib_device *ibdev)
 {
-	struct mlx5_core_dev *mdev = NULL;
+	struct device *parent = ibdev->dev.parent;
 
-	if (ibdev->ops.driver_id == RDMA_DRIVER_MLX5 && ibdev->dev.parent)
-		device_for_each_child(ibdev->dev.parent, &mdev, match_rdma_child);
-	return mdev;
+	if (ibdev->ops.driver_id != RDMA_DRIVER_MLX5 || !parent || !dev_is_pci(parent))
+		return NULL;
+	return pci_get_drvdata(to_pci_dev(parent));
 }
 
 static const char *check_requirements(struct mlx5_core_dev *mdev)
 {
 	if (!mdev)
-		return "only ConnectX adapters (mlx5) are supported";
+		return "only PCI functions of ConnectX adapters (mlx5) are supported";
 	if (MLX5_CAP_GEN(mdev, port_type) != MLX5_CAP_PORT_TYPE_IB)
 		return "only InfiniBand ports are supported, and this one is Ethernet";
 	if (MLX5_CAP_GEN(mdev, cqe_version) != 1 || !MLX5_CAP_GEN(mdev, log_max_rmp) ||
