@@ -9,8 +9,15 @@
 #include "ucx1.h"
 #include "wireup/wireup.h"
 
-#define to_port(dev) container_of(dev, struct ucx1_port, dev)
-#define to_context(dev) container_of(dev, struct ucx1_context, dev)
+static struct ucx1_port *to_port(struct device *dev)
+{
+	return container_of(dev, struct ucx1_port, dev);
+}
+
+static struct ucx1_context *to_context(struct device *dev)
+{
+	return container_of(dev, struct ucx1_context, dev);
+}
 
 static ssize_t state_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
@@ -71,8 +78,9 @@ static ssize_t counter_show(struct device *dev, struct device_attribute *attr, c
 	return sysfs_emit(buf, "%llu\n", ucx1_wireup_counter(to_port(dev), counter->counter));
 }
 
-#define COUNTER(name, index) \
-	(&(&(struct counter_attribute){ __ATTR(name, 0444, counter_show, NULL), index })->attr.attr)
+#define COUNTER(name, index)                                                              \
+	(&(&(struct counter_attribute) { __ATTR(name, 0444, counter_show, NULL), index }) \
+		  ->attr.attr)
 
 static struct attribute *counter_attrs[] = {
 	COUNTER(sent, UCX1_COUNT_SENT),

@@ -57,7 +57,7 @@ void ucx1_mapping_destroy(struct ucx1_mapping *mapping)
 
 struct ucx1_ioc_area ucx1_area_describe(const struct ucx1_area *area)
 {
-	return (struct ucx1_ioc_area){
+	return (struct ucx1_ioc_area) {
 		.offset = (u64)area->index << AREA_SHIFT,
 		.length = (u64)area->page_count << (PAGE_SHIFT + area->mirrored),
 	};

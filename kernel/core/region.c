@@ -75,7 +75,8 @@ static int watch(struct ucx1_context *ctx, struct ucx1_region *region)
 					   region->length, &watch_ops);
 	if (err) {
 		region->watcher = NULL;
-		return err;
+		/* The first insertion gives up at any signal. */
+		return err == -EINTR ? -ERESTARTNOINTR : err;
 	}
 	/* Waits out a change that began before the notifier was there. */
 	mmu_interval_read_begin(&region->notifier);

@@ -70,6 +70,7 @@ static int create_umem_key(struct ucx1_mlx5_context *mctx, struct ucx1_region *r
 	unsigned long page_size = ib_umem_find_best_pgsz(umem, PAGE_SIZES, region->address);
 	struct ib_block_iter iter;
 	struct key_command cmd;
+	size_t i = 0;
 	int err;
 
 	if (!page_size)
@@ -79,7 +80,7 @@ static int create_umem_key(struct ucx1_mlx5_context *mctx, struct ucx1_region *r
 		return err;
 
 	rdma_umem_for_each_dma_block(umem, &iter, page_size)
-		*cmd.pages++ = cpu_to_be64(rdma_block_iter_dma_address(&iter));
+		cmd.pages[i++] = cpu_to_be64(rdma_block_iter_dma_address(&iter));
 	return finish_key(mctx, &cmd, region);
 }
 

@@ -326,7 +326,7 @@ int ucx1_endpoint_adopt(struct ucx1_context *ctx, struct ucx1_ioc_adopt_endpoint
 	mutex_lock(&wireup->lock);
 	endpoint = find(ctx->directory, ucx1_queue_endpoint(ctx, cmd->queue_id));
 	link = endpoint ? endpoint->links[UCX1_LINK_RC] : NULL;
-	/* A message has arrived on it, which says as much as the acknowledgement. */
+	/* A message has arrived on it, which says as much as the acknowledgment. */
 	if (link && link->queue && link->queue->id == cmd->queue_id &&
 	    (link->exposed || link->shake.state == UCX1_SHAKE_REPLIED)) {
 		link->exposed = true;

@@ -3,7 +3,7 @@
 
 void ucx1_shake_init(struct ucx1_shake *shake, u32 serial)
 {
-	*shake = (struct ucx1_shake){ .serial = serial };
+	*shake = (struct ucx1_shake) { .serial = serial };
 }
 
 unsigned int ucx1_shake_start(struct ucx1_shake *shake)
@@ -68,7 +68,7 @@ static unsigned int receive_request(struct ucx1_shake *shake, u32 from)
 	return 0;
 }
 
-/* A reply and an acknowledgement both say that the sender's QP is ready. */
+/* A reply and an acknowledgment both say that the sender's QP is ready. */
 static unsigned int receive_ready(struct ucx1_shake *shake, bool wants_ack, u32 from)
 {
 	unsigned int send = wants_ack ? UCX1_DO_SEND : 0;

@@ -92,15 +92,18 @@ bool ucx1_notice_noted(struct ucx1_wireup *wireup, const struct ucx1_packet *ans
 	return true;
 }
 
-/* Gives the last notices a second. Flushing the workqueue then frees them. */
+/* Gives the last notices a second, if they can go. Flushing the workqueue then frees them. */
 void ucx1_notice_drain(struct ucx1_wireup *wireup)
 {
 	struct ucx1_notice *notice;
 	unsigned long id;
 	int step;
 
-	for (step = 0; step < DRAIN_STEPS && !xa_empty(&wireup->notices); step++)
+	for (step = 0; step < DRAIN_STEPS; step++) {
+		if (xa_empty(&wireup->notices) || !ucx1_port_state(wireup->port).active)
+			break;
 		msleep(DRAIN_STEP_MS);
+	}
 
 	mutex_lock(&wireup->lock);
 	xa_for_each(&wireup->notices, id, notice)

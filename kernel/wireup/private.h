@@ -94,7 +94,7 @@ struct ucx1_peer {
 
 struct ucx1_endpoint {
 	struct ucx1_directory *directory;
-	struct ucx1_peer *peer; /* NULL once failed */
+	struct ucx1_peer *peer; /* NULL while blank, and once failed */
 	struct ucx1_link *links[UCX1_ENDPOINT_LINKS];
 	struct list_head event_entry;
 	u32 handle;

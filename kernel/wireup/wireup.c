@@ -203,7 +203,7 @@ void ucx1_directory_identity(struct ucx1_context *ctx, struct ucx1_ioc_identity 
 	struct ucx1_wireup *wireup = ctx->directory->wireup;
 
 	mutex_lock(&wireup->lock);
-	*identity = (struct ucx1_ioc_identity){
+	*identity = (struct ucx1_ioc_identity) {
 		.epoch = wireup->epoch,
 		.cookie = ctx->cookie,
 		.context = ctx->id,
