@@ -237,8 +237,8 @@ static void deliver(struct run *run, struct packet packet)
 		require(run, packet.to == shake->serial, "a late reply configures a newer link");
 	if (actions & UCX1_DO_REFUSE)
 		transmit(run,
-			 (struct packet){ side, packet.kind, UCX1_SHAKE_CLOSE, packet.to,
-					  packet.from, 0 },
+			 (struct packet) { side, packet.kind, UCX1_SHAKE_CLOSE, packet.to,
+					   packet.from, 0 },
 			 false);
 	act(run, side, packet.kind, actions, packet.from);
 }
@@ -318,6 +318,12 @@ struct search {
 	const char *fault;
 };
 
+/* Worlds start as zeros and are copied whole, so their padding is always the same. */
+static bool same_world(const void *a, const void *b)
+{
+	return !memcmp(a, b, sizeof(struct world));
+}
+
 static u32 hash_world(const struct world *world)
 {
 	u64 words[sizeof(*world) / sizeof(u64)], hash = 0;
@@ -335,8 +341,8 @@ static void __printf(3, 4) reach(struct search *search, struct run *run, const c
 	struct state *state = &search->states[search->count];
 	va_list args;
 
-	while (search->table[slot] && memcmp(&search->states[search->table[slot] - 1].world,
-					     &run->world, sizeof(run->world)))
+	while (search->table[slot] &&
+	       !same_world(&search->states[search->table[slot] - 1].world, &run->world))
 		slot = (slot + 1) % TABLE_SIZE;
 
 	if (!search->fault && (!search->table[slot] || run->fault)) {
@@ -398,9 +404,9 @@ static void connect_sessions(struct run *run)
 {
 	have_link(run, 0, SESSION);
 	act(run, 0, SESSION, ucx1_shake_start(&link_of(run, 0, SESSION)->shake), 0);
-	deliver(run, (struct packet){ 0, SESSION, UCX1_SHAKE_REQUEST, 1, 0, 1 });
-	deliver(run, (struct packet){ 1, SESSION, UCX1_SHAKE_REPLY, 1, 1, 1 });
-	deliver(run, (struct packet){ 0, SESSION, UCX1_SHAKE_ACK, 1, 1, 1 });
+	deliver(run, (struct packet) { 0, SESSION, UCX1_SHAKE_REQUEST, 1, 0, 1 });
+	deliver(run, (struct packet) { 1, SESSION, UCX1_SHAKE_REPLY, 1, 1, 1 });
+	deliver(run, (struct packet) { 0, SESSION, UCX1_SHAKE_ACK, 1, 1, 1 });
 }
 
 /* Breadth first, so that a fault comes with its shortest history. Returns the depth reached. */
@@ -436,22 +442,22 @@ FIXTURE_VARIANT(handshake)
 	bool complete; /* no state is left at this depth */
 };
 
-FIXTURE_VARIANT_ADD(handshake, connect){
+FIXTURE_VARIANT_ADD(handshake, connect) {
 	{ .serials = { 1, 1 }, .depth = 40 },
 	true,
 };
 
-FIXTURE_VARIANT_ADD(handshake, close){
+FIXTURE_VARIANT_ADD(handshake, close) {
 	{ .closes = 2, .serials = { 1, 2 }, .warm = true, .depth = 40 },
 	true,
 };
 
-FIXTURE_VARIANT_ADD(handshake, restart){
+FIXTURE_VARIANT_ADD(handshake, restart) {
 	{ .restarts = 1, .serials = { 2, 2 }, .depth = 12 },
 	false,
 };
 
-FIXTURE_VARIANT_ADD(handshake, everything){
+FIXTURE_VARIANT_ADD(handshake, everything) {
 	{ .closes = 2, .restarts = 2, .serials = { 3, 3 }, .depth = 9 },
 	false,
 };

@@ -99,45 +99,52 @@ TEST(any_one_or_two_flipped_bits_are_noticed)
 	}
 }
 
-#define FIELD(name) #name, offsetof(struct ucx1_packet, name), sizeof(example(0, 0).name)
+static struct ucx1_packet layout;
+
+#define EDGE(type, kind, field, good, bad)                                                       \
+	{                                                                                        \
+		UCX1_PACKET_##type, UCX1_LINK_##kind, #field, &(field), sizeof(field), good, bad \
+	}
 
 static const struct edge {
 	enum ucx1_packet_type type;
 	enum ucx1_link_kind kind;
 	const char *name;
-	size_t offset, size;
+	const void *field; /* in @layout */
+	size_t size;
 	u32 good, bad;
 } edges[] = {
-	{ UCX1_PACKET_PROBE, 0, FIELD(type), UCX1_PACKET_TYPES - 1, UCX1_PACKET_TYPES },
-	{ UCX1_PACKET_PROBE, 0, FIELD(flags), UCX1_PACKET_OPTIONAL, 2 },
-	{ UCX1_PACKET_PROBE, 0, FIELD(lid), 1, 0 },
-	{ UCX1_PACKET_PROBE, 0, FIELD(lid), 0xbfff, 0xc000 },
-	{ UCX1_PACKET_PROBE, 0, FIELD(location_flags), UCX1_LOCATION_GLOBAL, 2 },
-	{ UCX1_PACKET_PROBE, 0, FIELD(reserved), 0, 1 },
-	{ UCX1_PACKET_CLOSE, 0, FIELD(kind), UCX1_LINK_KINDS - 1, UCX1_LINK_KINDS },
-	{ UCX1_PACKET_CLOSE, 0, FIELD(match), UCX1_MATCH_PEER_NUMBER, 3 },
-	{ UCX1_PACKET_CLOSE, 0, FIELD(number), UCX1_NUMBER_MAX, UCX1_NUMBER_MAX + 1 },
-	{ UCX1_PACKET_CLOSE, 0, FIELD(reason), 1, 0 },
-	{ UCX1_PACKET_GONE, 0, FIELD(reason), UCX1_FAILURE_COUNT - 1, UCX1_FAILURE_COUNT },
-	{ UCX1_PACKET_REQUEST, UCX1_LINK_SESSION, FIELD(from.serial), 1, 0 },
-	{ UCX1_PACKET_REPLY, UCX1_LINK_SESSION, FIELD(from.serial), 1, 0 },
-	{ UCX1_PACKET_ACK, UCX1_LINK_SESSION, FIELD(to.serial), 1, 0 },
-	{ UCX1_PACKET_REQUEST, UCX1_LINK_PAIR, FIELD(session), 1, 0 },
-	{ UCX1_PACKET_REQUEST, UCX1_LINK_PAIR, FIELD(endpoint), 1, 0 },
-	{ UCX1_PACKET_REPLY, UCX1_LINK_PAIR, FIELD(endpoint), 0xffffff, 0x1000000 },
-	{ UCX1_PACKET_REQUEST, UCX1_LINK_RC, FIELD(qpn), 0xffffff, 0x1000000 },
-	{ UCX1_PACKET_REPLY, UCX1_LINK_RC, FIELD(psn), 0xffffff, 0x1000000 },
-	{ UCX1_PACKET_REPLY, UCX1_LINK_RC, FIELD(mtu), 1, 0 },
-	{ UCX1_PACKET_REPLY, UCX1_LINK_RC, FIELD(mtu), 5, 6 },
-	{ UCX1_PACKET_REPLY, UCX1_LINK_RC, FIELD(log_read_depth), 7, 8 },
+	EDGE(PROBE, PAIR, layout.type, UCX1_PACKET_TYPES - 1, UCX1_PACKET_TYPES),
+	EDGE(PROBE, PAIR, layout.flags, UCX1_PACKET_OPTIONAL, 2),
+	EDGE(PROBE, PAIR, layout.lid, 1, 0),
+	EDGE(PROBE, PAIR, layout.lid, 0xbfff, 0xc000),
+	EDGE(PROBE, PAIR, layout.location_flags, UCX1_LOCATION_GLOBAL, 2),
+	EDGE(PROBE, PAIR, layout.reserved, 0, 1),
+	EDGE(CLOSE, PAIR, layout.kind, UCX1_LINK_KINDS - 1, UCX1_LINK_KINDS),
+	EDGE(CLOSE, PAIR, layout.match, UCX1_MATCH_PEER_NUMBER, 3),
+	EDGE(CLOSE, PAIR, layout.number, UCX1_NUMBER_MAX, UCX1_NUMBER_MAX + 1),
+	EDGE(CLOSE, PAIR, layout.reason, 1, 0),
+	EDGE(GONE, PAIR, layout.reason, UCX1_FAILURE_COUNT - 1, UCX1_FAILURE_COUNT),
+	EDGE(REQUEST, SESSION, layout.from.serial, 1, 0),
+	EDGE(REPLY, SESSION, layout.from.serial, 1, 0),
+	EDGE(ACK, SESSION, layout.to.serial, 1, 0),
+	EDGE(REQUEST, PAIR, layout.session, 1, 0),
+	EDGE(REQUEST, PAIR, layout.endpoint, 1, 0),
+	EDGE(REPLY, PAIR, layout.endpoint, 0xffffff, 0x1000000),
+	EDGE(REQUEST, RC, layout.qpn, 0xffffff, 0x1000000),
+	EDGE(REPLY, RC, layout.psn, 0xffffff, 0x1000000),
+	EDGE(REPLY, RC, layout.mtu, 1, 0),
+	EDGE(REPLY, RC, layout.mtu, 5, 6),
+	EDGE(REPLY, RC, layout.log_read_depth, 7, 8),
 };
 
 static enum ucx1_packet_verdict check_with(const struct edge *edge, u32 value)
 {
 	struct ucx1_packet packet = example(edge->type, edge->kind);
+	size_t offset = (const u8 *)edge->field - (u8 *)&layout;
 	__be32 bytes = cpu_to_be32(value);
 
-	memcpy((u8 *)&packet + edge->offset, (u8 *)(&bytes + 1) - edge->size, edge->size);
+	memcpy((u8 *)&packet + offset, (u8 *)(&bytes + 1) - edge->size, edge->size);
 	ucx1_packet_seal(&packet);
 	return check_exactly(&packet, SIZE);
 }
