@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* For the tests of wireup and failure: what the host holds, and how it is upset. */
+#ifndef SELFTESTS_SCENE_H
+#define SELFTESTS_SCENE_H
+
+#include "fixture.h"
+
+/* Short enough to wait for, and long enough for a busy machine. */
+#define SHORT_LIVENESS_MS 600
+#define DEFAULT_LIVENESS_MS 5000
+/* A delay that ends only when the knob is set again. */
+#define HELD_US 600000000
+
+/*
+ * As fixture_begin() and fixture_end(). The second also ends the puppets, restores
+ * liveness_ms, and fails the test unless all that it made has been given back.
+ */
+void scene_begin(void);
+void scene_end(void);
+
+#define CENSUS_ROWS 40
+
+/* The module's objects, the adapter's, and this process's pinned memory and descriptors. */
+struct census {
+	unsigned int count;
+	struct {
+		char name[48];
+		long value;
+	} rows[CENSUS_ROWS];
+};
+
+struct census census_take(void);
+/* Waits, without progress, until no count is above what it was. */
+void census_await(const struct census *before);
+/* One row of a fresh census, such as "links", "objects.qp" or "VmPin:". */
+long census_of(const char *name);
+
+/* The first port under /sys/class/ucx1, and a counter of its control QP. */
+const char *port_name(void);
+uint64_t control_count(const char *counter);
+
+void set_liveness(unsigned int ms);
+/* The count of firmware commands, once the stock drivers have stopped adding to it. */
+uint64_t quiet_commands(void);
+void write_file(const char *path, const char *text);
+/* Makes progress until the worker can be armed, and arms it. */
+void node_arm(struct node *node);
+/* Whether the descriptor of an armed worker becomes readable within this time. */
+bool node_wakes(struct node *node, int timeout_ms);
+/* Waits for the link's error callback, which must come once, and returns its error. */
+int link_await_error(struct link *link);
+/* Whether @text has each of @words, which end in NULL. A missing one is logged. */
+bool mentions(const char *text, const char *const *words);
+
+#define MENTIONS(text, ...) mentions(text, (const char *const[]) { __VA_ARGS__, NULL })
+
+/* As WAIT_FOR(), for what must happen while this process makes no progress. */
+#define SLEEP_UNTIL(condition)                                            \
+	do {                                                              \
+		uint64_t end_ = now_ms() + PATIENCE_MS;                   \
+		while (!(condition))                                      \
+			nap_before(end_, __FILE__, __LINE__, #condition); \
+	} while (0)
+
+void nap_before(uint64_t end, const char *file, int line, const char *what);
+
+#endif

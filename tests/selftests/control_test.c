@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The control QP against a scripted host: bad, late, repeated and unanswered packets. */
+#include "common/wire.h"
+#include "kselftest_harness.h"
+
+#define MAX_HALF_OPEN 1024
+#define BURST 100
+
+FIXTURE(control)
+{
+	struct raw *raw;
+	struct wire *wire;
+};
+
+FIXTURE_SETUP(control)
+{
+	NEED_LAB("be sent bad packets");
+	scene_begin();
+	set_liveness(SHORT_LIVENESS_MS);
+	self->raw = raw_blank();
+	self->raw->open.max_endpoints = 4 * MAX_HALF_OPEN;
+	self->wire = wire_open(&raw_finish(self->raw)->identity);
+}
+
+static bool note_notices(struct wire *wire)
+{
+	struct wire_packet packet, noted = wire_packet(wire, WIRE_NOTED, 0, 0);
+
+	while (wire_poll(wire, &packet)) {
+		noted.token = packet.token;
+		noted.notice = packet.notice;
+		if (packet.notice)
+			wire_send(wire, noted);
+	}
+	return !census_of("notices");
+}
+
+FIXTURE_TEARDOWN(control)
+{
+	raw_drop(self->raw);
+	SLEEP_UNTIL(note_notices(self->wire));
+	wire_close(self->wire);
+	raw_end();
+}
+
+/* Whether these bytes add to @counter, get no answer and leave no object. */
+static bool is_dropped(struct wire *wire, const void *bytes, size_t length, const char *counter)
+{
+	uint64_t count = control_count(counter), sent = control_count("sent");
+	struct census before = census_take(), after;
+
+	wire_send_bytes(wire, bytes, length);
+	SLEEP_UNTIL(control_count(counter) == count + 1);
+	after = census_take();
+	for (unsigned int i = 0; i < before.count; i++) {
+		if (after.rows[i].value > before.rows[i].value)
+			return false;
+	}
+	return control_count("sent") == sent;
+}
+
+static struct wire_packet sealed(struct wire_packet packet)
+{
+	wire_seal(&packet);
+	return packet;
+}
+
+/* The answer of the made-up host's link @serial to @packet. */
+static struct wire_packet answer(struct wire *wire, const struct wire_packet *packet,
+				 enum wire_type type, uint32_t serial)
+{
+	struct wire_packet reply = wire_packet(wire, type, packet->kind, serial);
+
+	reply.to.serial = packet->from.serial;
+	reply.token = packet->token;
+	reply.number = packet->number;
+	return reply;
+}
+
+/* Has the context connect to the made-up host, and returns the endpoint's handle. */
+static uint32_t pair_up(struct raw *raw, struct wire *wire)
+{
+	uint32_t handle = raw_connect(raw, &wire->identity, UCX1_START_PAIR);
+	struct wire_packet request = wire_expect(wire, WIRE_REQUEST, WIRE_SESSION);
+
+	wire_send(wire, answer(wire, &request, WIRE_REPLY, 1));
+	request = wire_expect(wire, WIRE_REQUEST, WIRE_PAIR);
+	wire_send(wire, answer(wire, &request, WIRE_REPLY, 2));
+	if (raw_await(raw, handle, UCX1_ENDPOINT_PAIRED).peer_handle != 2)
+		FAIL("cannot pair with the made-up host");
+	return handle;
+}
+
+TEST_F(control, truncated_and_oversized_packets_are_counted_and_dropped)
+{
+	static const size_t lengths[] = { 0, 1, 5, 119, 121, 240, 4096 };
+	static union {
+		struct wire_packet packet;
+		uint8_t bytes[4096];
+	} padded;
+
+	padded.packet = sealed(wire_packet(self->wire, WIRE_REQUEST, WIRE_RC, 2));
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++)
+		EXPECT_TRUE(is_dropped(self->wire, &padded, lengths[i], "bad_length"));
+
+	/* The QP has survived, and only the length was wrong. */
+	wire_send(self->wire, padded.packet);
+	EXPECT_EQ(htobe32(2), wire_expect(self->wire, WIRE_REPLY, WIRE_RC).to.serial);
+}
+
+TEST_F(control, garbled_packets_are_counted_and_dropped)
+{
+	const struct wire_packet good = sealed(wire_packet(self->wire, WIRE_REQUEST, WIRE_RC, 2));
+	struct wire_packet packet = good;
+
+	packet.psn ^= htobe32(1);
+	EXPECT_TRUE(is_dropped(self->wire, &packet, sizeof(packet), "garbled"));
+	pattern_fill(&packet, sizeof(packet), 1);
+	EXPECT_TRUE(is_dropped(self->wire, &packet, sizeof(packet), "garbled"));
+
+	packet = good;
+	packet.type = WIRE_RESTARTED + 1;
+	wire_seal(&packet);
+	EXPECT_TRUE(is_dropped(self->wire, &packet, sizeof(packet), "garbled"));
+
+	packet = good;
+	packet.version++;
+	wire_seal(&packet);
+	EXPECT_TRUE(is_dropped(self->wire, &packet, sizeof(packet), "bad_version"));
+}
+
+TEST_F(control, a_wrong_cookie_is_counted_and_dropped)
+{
+	struct raw *guesser = raw_open();
+	uint32_t handle;
+
+	self->wire->target.cookie ^= 1;
+	for (enum wire_type type = WIRE_REQUEST; type <= WIRE_GONE; type++) {
+		struct wire_packet packet = wire_packet(self->wire, type, WIRE_RC, 2);
+
+		packet.to.serial = htobe32(1);
+		packet.reason = UCX1_FAILURE_WORKER_DIED;
+		packet.notice = htobe32(1);
+		wire_seal(&packet);
+		EXPECT_TRUE(is_dropped(self->wire, &packet, sizeof(packet), "bad_cookie"));
+	}
+
+	/* So a process that has only guessed an address hears nothing. */
+	set_liveness(200);
+	handle = raw_connect(guesser, &self->wire->target, UCX1_START_PAIR);
+	EXPECT_EQ(UCX1_FAILURE_NO_ANSWER, raw_await_failure(guesser, handle));
+	EXPECT_EQ(0, raw_attribute(self->raw, "endpoints"));
+}
+
+TEST_F(control, bad_news_needs_the_right_names)
+{
+	uint32_t handle = pair_up(self->raw, self->wire), events = self->raw->status->events;
+	struct wire_packet gone = wire_packet(self->wire, WIRE_GONE, 0, 0), packet;
+	uint64_t stale = control_count("stale");
+
+	gone.reason = UCX1_FAILURE_WORKER_DIED;
+	packet = gone;
+	packet.from.cookie++;
+	wire_send(self->wire, packet);
+	packet = wire_packet(self->wire, WIRE_CLOSE, WIRE_PAIR, 1);
+	packet.reason = UCX1_FAILURE_ENDPOINT_CLOSED;
+	wire_send(self->wire, packet);
+	wire_send(self->wire, wire_packet(self->wire, WIRE_RESTARTED, 0, 0));
+	SLEEP_UNTIL(control_count("stale") == stale + 3);
+	EXPECT_EQ(events, self->raw->status->events);
+
+	gone.notice = htobe32(77);
+	wire_send(self->wire, gone);
+	EXPECT_EQ(UCX1_FAILURE_WORKER_DIED, raw_await_failure(self->raw, handle));
+	EXPECT_EQ(gone.notice, wire_expect(self->wire, WIRE_NOTED, 0).notice);
+}
+
+TEST_F(control, a_repeated_request_makes_one_link)
+{
+	struct wire_packet first, again;
+
+	wire_send(self->wire, wire_packet(self->wire, WIRE_REQUEST, WIRE_RC, 2));
+	first = wire_expect(self->wire, WIRE_REPLY, WIRE_RC);
+	for (int i = 0; i < 3; i++) {
+		wire_send(self->wire, wire_packet(self->wire, WIRE_REQUEST, WIRE_RC, 2));
+		again = wire_expect(self->wire, WIRE_REPLY, WIRE_RC);
+		EXPECT_EQ(0, memcmp(&first, &again, sizeof(first)));
+	}
+	EXPECT_EQ(1, raw_attribute(self->raw, "queues"));
+}
+
+TEST_F(control, a_late_reply_never_configures_a_newer_qp)
+{
+	uint32_t handle = raw_connect(self->raw, &self->wire->identity,
+				      UCX1_START_RC | UCX1_START_OPTIONAL);
+	struct wire_packet old = wire_expect(self->wire, WIRE_REQUEST, WIRE_RC), new, packet;
+	uint64_t commands;
+
+	packet = answer(self->wire, &old, WIRE_CLOSE, 0);
+	packet.reason = UCX1_FAILURE_PEER_RESOURCES;
+	wire_send(self->wire, packet);
+	SLEEP_UNTIL(!raw_attribute(self->raw, "queues"));
+	ASSERT_EQ(0, raw_start(self->raw, handle, UCX1_START_RC));
+	do
+		new = wire_expect(self->wire, WIRE_REQUEST, WIRE_RC);
+	while (new.from.serial == old.from.serial);
+
+	commands = quiet_commands();
+	wire_send(self->wire, answer(self->wire, &old, WIRE_REPLY, 2));
+	packet = wire_expect(self->wire, WIRE_CLOSE, WIRE_RC);
+	EXPECT_EQ(UCX1_FAILURE_ENDPOINT_REMOVED, packet.reason);
+	EXPECT_EQ(old.from.serial, packet.from.serial);
+	EXPECT_EQ(commands, quiet_commands());
+
+	wire_send(self->wire, answer(self->wire, &new, WIRE_REPLY, 3));
+	EXPECT_EQ(0, raw_await(self->raw, handle, UCX1_ENDPOINT_RC).failure);
+}
+
+TEST_F(control, a_link_of_a_newer_session_ends_the_old_one)
+{
+	struct wire_packet request = wire_packet(self->wire, WIRE_REQUEST, WIRE_PAIR, 4);
+	uint32_t handle = pair_up(self->raw, self->wire);
+
+	request.session = htobe32(3);
+	request.number = htobe32(5);
+	wire_send(self->wire, request);
+	EXPECT_EQ(UCX1_FAILURE_ENDPOINT_REMOVED, raw_await_failure(self->raw, handle));
+	wire_send(self->wire, request);
+	EXPECT_EQ(request.session, wire_expect(self->wire, WIRE_REPLY, WIRE_SESSION).to.serial);
+	EXPECT_EQ(request.number, wire_expect(self->wire, WIRE_REPLY, WIRE_PAIR).number);
+}
+
+TEST_F(control, a_handshake_has_a_deadline_even_if_its_host_is_alive)
+{
+	uint32_t events, handle;
+	struct wire_packet packet;
+	unsigned int requests = 0;
+
+	pair_up(self->raw, self->wire);
+	events = self->raw->status->events;
+	handle = raw_connect(self->raw, &self->wire->identity, UCX1_START_RC);
+	for (uint64_t end = now_ms() + PATIENCE_MS; self->raw->status->events == events;) {
+		wire_send(self->wire, wire_packet(self->wire, WIRE_PROBE, 0, 0));
+		while (wire_poll(self->wire, &packet))
+			requests += packet.type == WIRE_REQUEST && packet.kind == WIRE_RC;
+		nap_before(end, __FILE__, __LINE__, "the deadline");
+	}
+	EXPECT_EQ(UCX1_FAILURE_NO_ANSWER, raw_await_failure(self->raw, handle));
+	EXPECT_GT(requests, 4);
+	SLEEP_UNTIL(!raw_attribute(self->raw, "queues"));
+}
+
+TEST_F(control, an_idle_host_is_probed_and_then_given_up)
+{
+	uint32_t handle = pair_up(self->raw, self->wire), events = self->raw->status->events;
+
+	for (int i = 0; i < 4; i++) {
+		struct wire_packet probe = wire_expect(self->wire, WIRE_PROBE, 0);
+
+		wire_send(self->wire, answer(self->wire, &probe, WIRE_ALIVE, 0));
+	}
+	EXPECT_EQ(events, self->raw->status->events);
+	EXPECT_EQ(UCX1_FAILURE_HOST_SILENT, raw_await_failure(self->raw, handle));
+	/* It may only have been cut off, so it is told. */
+	EXPECT_EQ(UCX1_FAILURE_HOST_SILENT,
+		  wire_expect(self->wire, WIRE_CLOSE, WIRE_SESSION).reason);
+}
+
+TEST_F(control, a_reboot_is_recognised)
+{
+	uint32_t handle = pair_up(self->raw, self->wire);
+	struct wire_packet probe = wire_expect(self->wire, WIRE_PROBE, 0);
+
+	wire_send(self->wire, answer(self->wire, &probe, WIRE_RESTARTED, 0));
+	EXPECT_EQ(UCX1_FAILURE_HOST_RESTARTED, raw_await_failure(self->raw, handle));
+}
+
+TEST_F(control, a_death_is_announced_until_it_is_noted)
+{
+	struct raw *doomed = raw_open();
+	struct wire_packet gone, noted;
+
+	self->wire->target = doomed->identity;
+	pair_up(doomed, self->wire);
+	raw_drop(doomed);
+	for (int i = 0; i < 3; i++) {
+		gone = wire_expect(self->wire, WIRE_GONE, 0);
+		EXPECT_EQ(UCX1_FAILURE_WORKER_DIED, gone.reason);
+	}
+
+	noted = answer(self->wire, &gone, WIRE_NOTED, 0);
+	noted.notice = gone.notice;
+	noted.token++;
+	wire_send(self->wire, noted);
+	wire_expect(self->wire, WIRE_GONE, 0);
+	noted.token--;
+	wire_send(self->wire, noted);
+	usleep(50000);
+	EXPECT_EQ(0, census_of("notices"));
+}
+
+TEST_F(control, half_open_state_is_bounded_and_expires)
+{
+	uint64_t overload = control_count("overload"), received = control_count("received");
+	struct wire_packet request = wire_packet(self->wire, WIRE_REQUEST, WIRE_SESSION, 1);
+	long links = census_of("links");
+	struct raw *honest = raw_open();
+	uint32_t handle;
+
+	/* None may expire before all have been sent. */
+	set_liveness(2 * PATIENCE_MS);
+	for (uint32_t i = 1; i <= MAX_HALF_OPEN + 2 * BURST; i++) {
+		request.from.context = htobe32(i);
+		wire_seal(&request);
+		wire_send_bytes(self->wire, &request, sizeof(request));
+		if (i % BURST == 0)
+			SLEEP_UNTIL(control_count("received") == received + i);
+	}
+	EXPECT_LE(census_of("links"), links + MAX_HALF_OPEN);
+	EXPECT_GE(census_of("links"), links + MAX_HALF_OPEN / 2);
+	EXPECT_GE(control_count("overload"), overload + BURST);
+
+	set_liveness(200);
+	SLEEP_UNTIL(census_of("links") <= links);
+	SLEEP_UNTIL(!census_of("notices"));
+	handle = raw_connect(honest, &self->raw->identity, UCX1_START_PAIR);
+	EXPECT_EQ(0, raw_await(honest, handle, UCX1_ENDPOINT_PAIRED).failure);
+}
+
+int main(int argc, char **argv)
+{
+	/* The stock driver makes objects on first use, which are no leak. */
+	if (in_lab()) {
+		struct raw *raw = raw_open();
+
+		wire_close(wire_open(&raw->identity));
+		raw_drop(raw);
+	}
+	return test_harness_run(argc, argv);
+}
