@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Losing the adapter under live mappings gives errors, and the process can open it again. */
+#include <libgen.h>
+#include <limits.h>
+
+#include "common/puppet.h"
+#include "common/raw.h"
+#include "kselftest_harness.h"
+
+#define ID 3
+#define RETURN_MS 60000
+
+static char pci_name[64];
+
+static void find_pci_name(void)
+{
+	char path[PATH_MAX], target[PATH_MAX] = "";
+	const char *port = port_name();
+
+	snprintf(path, sizeof(path), "/sys/class/infiniband/%.*s/device", (int)strcspn(port, ":"),
+		 port);
+	if (readlink(path, target, sizeof(target) - 1) < 0)
+		FAIL("%s: %m", path);
+	snprintf(pci_name, sizeof(pci_name), "%s", basename(target));
+}
+
+static void detach_driver(void)
+{
+	write_file("/sys/bus/pci/drivers/mlx5_core/unbind", pci_name);
+}
+
+static void attach_driver(void)
+{
+	write_file("/sys/bus/pci/drivers/mlx5_core/bind", pci_name);
+}
+
+static void unplug(void)
+{
+	char path[128];
+
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/remove", pci_name);
+	write_file(path, "1");
+}
+
+static void plug_in(void)
+{
+	write_file("/sys/bus/pci/rescan", "1");
+}
+
+static void break_firmware(void)
+{
+	lab_knob("fatal", 1);
+}
+
+static void leave_to_mlx5_core(void)
+{
+}
+
+FIXTURE(loss)
+{
+	bool lost;
+};
+
+FIXTURE_VARIANT(loss)
+{
+	void (*lose)(void);
+	void (*restore)(void);
+	bool stays_away;
+};
+
+/* mlx5_core recovers once a minute, unless it has been bound again. So this one comes first. */
+FIXTURE_VARIANT_ADD(loss, fatal_error) { break_firmware, leave_to_mlx5_core, false };
+FIXTURE_VARIANT_ADD(loss, unbind) { detach_driver, attach_driver, true };
+FIXTURE_VARIANT_ADD(loss, pci_remove) { unplug, plug_in, true };
+
+FIXTURE_SETUP(loss)
+{
+	NEED_LAB("take the adapter away");
+	scene_begin();
+	find_pci_name();
+}
+
+FIXTURE_TEARDOWN(loss)
+{
+	if (self->lost)
+		variant->restore();
+	raw_end();
+}
+
+/* A worker with a get under way that the adapter will never finish. */
+struct victim {
+	struct node *node;
+	struct link *link;
+	struct region *region;
+	struct request get;
+};
+
+static void start_victim(struct victim *victim, const char *settings)
+{
+	victim->node = node_open(LIGHT " window=off %s", settings);
+	victim->region = region_open(victim->node, 4096, UCX1_MEM_ALL);
+	victim->link = link_open(victim->node, &victim->node->address, 0);
+	POST(ucx1_am_short(victim->link->ep, ID, 0, NULL, 0));
+	MUST(ep_flush(victim->link->ep));
+}
+
+static void hold_get(struct victim *victim)
+{
+	struct ucx1_iov iov = region_iov(victim->region, 8, 8);
+
+	POST(ucx1_get_zcopy(victim->link->ep, &iov, 1, victim->region->address,
+			    victim->region->rkey, request_init(&victim->get)));
+	node_arm(victim->node);
+	victim->node->stopped = true;
+}
+
+static void expect_lost(const char *what, int result)
+{
+	if (result != -ENODEV)
+		FAIL("%s gives %d after the loss", what, result);
+}
+
+#define EXPECT_LOST(call) expect_lost(#call, call)
+
+static void check_victim(struct victim *victim)
+{
+	struct ucx1_worker *worker = victim->node->worker;
+	struct address *address = &victim->node->address;
+	struct ucx1_ep *ep = victim->link->ep;
+	struct ucx1_mem *mem;
+	int result;
+
+	if (!node_wakes(victim->node, PATIENCE_MS))
+		FAIL("a sleeping worker is not woken");
+	/* It has not looked yet, so this writes the ring and the doorbell. */
+	ucx1_am_short(ep, ID, 1, NULL, 0);
+	SLEEP_UNTIL((result = ucx1_worker_progress(worker)) < 0);
+	EXPECT_LOST(result);
+	if (!MENTIONS(ucx1_last_error(), "removed or has failed", "open a new worker") ||
+	    victim->get.calls != 1 || victim->link->errors != 1)
+		FAIL("the get and the endpoint do not each end once");
+	EXPECT_LOST(victim->get.completion.status);
+	EXPECT_LOST(victim->link->error);
+	EXPECT_LOST(ucx1_am_short(ep, ID, 2, NULL, 0));
+	EXPECT_LOST(ucx1_worker_wait(worker, NULL, -1));
+	EXPECT_LOST(ucx1_worker_arm(worker));
+	EXPECT_LOST(ucx1_mem_register(worker, victim->region->bytes, 8, 0, &mem));
+	EXPECT_LOST(ucx1_connect(worker, address->bytes, address->length, NULL, &ep));
+	region_revoke(victim->region);
+	MUST(ucx1_ep_close(ep, 0, NULL));
+}
+
+static bool can_open(void)
+{
+	struct ucx1_worker *worker;
+
+	usleep(10000);
+	return !ucx1_worker_open(NULL, &worker) && !ucx1_worker_close(worker);
+}
+
+TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
+{
+	struct puppet *stopped = puppet_start("", 0);
+	struct raw *raw = raw_open(), *blank = raw_blank();
+	struct victim victims[2], fresh;
+	struct ucx1_worker *worker;
+	struct link *stale;
+
+	start_victim(&victims[0], "transport=rc");
+	start_victim(&victims[1], "transport=dc");
+	puppet_reach(victims[0].node, stopped, UCX1_EP_PAIRED);
+	/* The module waits for no process. */
+	puppet_signal(stopped, SIGSTOP);
+	lab_knob("delay_us", HELD_US);
+	hold_get(&victims[0]);
+	hold_get(&victims[1]);
+
+	self->lost = true;
+	variant->lose();
+	check_victim(&victims[0]);
+	check_victim(&victims[1]);
+	SLEEP_UNTIL(raw->status->lost);
+	SLEEP_UNTIL(!census_of("queues") && !census_of("regions") && !census_of("endpoints"));
+	EXPECT_NE(0, CALL(blank, OPEN, &blank->open));
+	if (variant->stays_away) {
+		EXPECT_STREQ("", port_name());
+		EXPECT_EQ(-ENODEV, ucx1_worker_open(NULL, &worker));
+		EXPECT_TRUE(MENTIONS(ucx1_last_error(), "no RDMA device", "mlx5_ib"));
+	}
+
+	lab_restore();
+	variant->restore();
+	self->lost = false;
+	WAIT_WITHIN(RETURN_MS, can_open());
+	start_victim(&fresh, "");
+	/* The old workers stay lost, and their addresses lead nowhere. */
+	EXPECT_EQ(-ENODEV, ucx1_worker_progress(victims[0].node->worker));
+	set_liveness(SHORT_LIVENESS_MS);
+	stale = link_open(fresh.node, &victims[0].node->address, 0);
+	link_await_error(stale);
+	EXPECT_TRUE(stale->error == -ENETRESET || stale->error == -ETIMEDOUT);
+}
+
+TEST_HARNESS_MAIN
