@@ -224,7 +224,9 @@ static int parse(struct ucx1_options *options, const struct setting *setting, co
 			return 0;
 		}
 	}
-	return fail(-EINVAL, "%s is \"%.80s\", but accepts %s", label, text, setting->accepts);
+	text += strspn(text, " \t\r\n");
+	return fail(-EINVAL, "%s is \"%.*s\", but accepts %s", label,
+		    (int)smaller(strcspn(text, "\r\n"), TEXT_MAX), text, setting->accepts);
 }
 
 /* The name is matched without regard to case when the port is chosen. */

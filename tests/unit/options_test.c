@@ -104,7 +104,7 @@ TEST_F(options, variables_override_defaults)
 	EXPECT_STREQ("mlx5_1", self->options.device);
 	EXPECT_EQ(128, self->options.window);
 
-	setenv("UCX1_DCI_COUNT", "many", 1);
+	setenv("UCX1_DCI_COUNT", " many\r", 1);
 	EXPECT_EQ(-EINVAL, options_load(&self->options, NULL));
 	EXPECT_STREQ("UCX1_DCI_COUNT is \"many\", but accepts 1 to 64", ucx1_last_error());
 }
