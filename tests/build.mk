@@ -27,17 +27,18 @@ $(MODEL_TESTS): $(O)/%: $(O)/obj/native/%.o $(LAB_HANDLE) \
 
 SELFTESTS := $(call programs,tests/selftests)
 HOSTS_TESTS := $(call programs,tests/selftests/hosts)
-SELFTEST_FLAGS := -Iinclude -Itests/selftests -Itools/lab/labctl $(HARNESS_FLAGS)
+LONG_TESTS := $(call programs,tests/selftests/long)
+SELFTEST_FLAGS := -Iinclude -Itests/selftests -Ilib -Itools/lab/labctl $(HARNESS_FLAGS)
 
 $(O)/obj/native/tests/selftests/%.o: FLAGS = $(SELFTEST_FLAGS)
 $(SELFTESTS): private LIBS = $(call use-libucx1,../..) -libverbs
-$(HOSTS_TESTS): private LIBS = $(call use-libucx1,../../..) -libverbs
+$(HOSTS_TESTS) $(LONG_TESTS): private LIBS = $(call use-libucx1,../../..) -libverbs
 $(HOSTS_TESTS): $(call objects,native,$(call helpers,tests/selftests/hosts))
-$(SELFTESTS) $(HOSTS_TESTS): $(O)/%: $(O)/obj/native/%.o $(LAB_HANDLE) $(LIBUCX1) \
-		$(call objects,native,$(call helpers,tests/selftests/common))
+$(SELFTESTS) $(HOSTS_TESTS) $(LONG_TESTS): $(O)/%: $(O)/obj/native/%.o $(LAB_HANDLE) \
+		$(LIBUCX1) $(call objects,native,$(call helpers,tests/selftests/common))
 	$(link)
 
-lab: $(MODEL_TESTS) $(SELFTESTS) $(HOSTS_TESTS)
+lab: $(MODEL_TESTS) $(SELFTESTS) $(HOSTS_TESTS) $(LONG_TESTS)
 
 # Logic on its own, on the host
 
@@ -92,7 +93,7 @@ $(ARM64_LIBRARY): $(call objects,arm64,$(LIB_SOURCES)) $(LIB_LIST) lib/libucx1.m
 
 # Running them
 
-.PHONY: check check-hardware unit-tests
+.PHONY: check check-long check-hardware unit-tests
 
 unit-tests: $(UNIT_TESTS) $(BUILDER_TESTS) $(ARM64_LIBRARY)
 
@@ -100,6 +101,9 @@ check: $(if $(filter-out unit,$(or $(TESTS),all)),lab)
 check: $(if $(filter unit,$(or $(TESTS),unit)),unit-tests)
 	$(if $(filter build,$(O)),,$(error The tests run from build/, so O= cannot be used))
 	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') $(TESTS)
+
+check-long: lab-base $(LONG_TESTS)
+	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') long
 
 # Look first, so that a machine without an adapter installs and builds nothing.
 check-hardware:

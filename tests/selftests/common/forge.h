@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reaches into a worker, to send and to overhear the request layer's own messages. */
+#ifndef SELFTESTS_FORGE_H
+#define SELFTESTS_FORGE_H
+
+#include <ucx1.h>
+
+enum forged_id {
+	FORGED_TAG,
+	FORGED_FIRST,
+	FORGED_HELLO,
+	FORGED_MORE,
+	FORGED_STREAM,
+	FORGED_CANCEL,
+	FORGED_DONE,
+	FORGED_PULL,
+	FORGED_WINDOW,
+	FORGED_DATA,
+	FORGED_IDS
+};
+
+/* As ucx1_am_short(). */
+int forge_send(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data,
+	       size_t length);
+/* From now on the id's messages go to @handler, and not to the request layer. */
+void forge_divert(struct ucx1_worker *worker, enum forged_id id, ucx1_am_handler *handler,
+		  void *arg);
+/* Claims every right, so that only the adapter can refuse. */
+struct ucx1_rkey *forge_key(uint64_t address, uint64_t length, uint32_t key);
+
+#endif
