@@ -123,6 +123,7 @@ TEST_F(mapping, the_adapter_cannot_be_made_to_write_the_status_page)
 		.length = 8,
 	};
 
+	mprotect(self->memory[STATUS], PAGE, BOTH);
 	EXPECT_EQ(-EFAULT, CALL(self->raw, REGISTER, &cmd));
 	cmd.address = (uintptr_t)self->memory[DOORBELL];
 	EXPECT_EQ(-EFAULT, CALL(self->raw, REGISTER, &cmd));
