@@ -5,9 +5,7 @@
 
 #define FLAG_SOLICITED BIT(1)
 #define FLAG_EVENT BIT(2)
-#define RESERVED_FLAGS 0xffffff11
-/* A DCI without streams ignores it, and perftest counts it up regardless. */
-#define STREAM_NUMBER 0x00ffff00
+#define RESERVED_FLAGS 0x11
 
 #define AV_EXTENDED BIT(31)
 #define AV_RESERVED 0x7f000000
@@ -79,7 +77,7 @@ static bool is_masked(const CxWqe *wqe)
            wqe->head.opcode == CX_OP_MASKED_FETCH_ADD;
 }
 
-static const char *parse_control(CxParser *parser, CxService service)
+static const char *parse_control(CxParser *parser)
 {
     /* The small fence orders local work, which is always in order here. */
     static const CxFence fences[] = {
@@ -93,10 +91,11 @@ static const char *parse_control(CxParser *parser, CxService service)
     if (!control) {
         return "its size is zero";
     }
-    flags = ldl_be_p(control + 8);
-    if (service == CX_SERVICE_DC) {
-        flags &= ~STREAM_NUMBER;
-    }
+    /*
+     * The signature and the stream number before the flags are ignored on a QP
+     * without those features. UCX leaves stale bytes there.
+     */
+    flags = control[CX_WQE_FLAGS_OFFSET];
     if (flags & RESERVED_FLAGS || flags >> 5 >= ARRAY_SIZE(fences)) {
         return "its control segment has reserved bits set";
     }
@@ -257,7 +256,7 @@ const char *cx_wqe_decode(CxWqe *wqe, CxService service)
     wqe->has_immediate = opcode == CX_OP_SEND_IMMEDIATE ||
                          opcode == CX_OP_WRITE_IMMEDIATE;
 
-    why = parse_control(&parser, service);
+    why = parse_control(&parser);
     if (why || wqe->local) {
         return why;
     }
