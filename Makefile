@@ -34,6 +34,7 @@ make lab             set the lab up, and build all that its guests need
 make lab-base        only what tools/lab/run itself needs
 make demo            two processes talk in a guest
 make check           all tests; TESTS=GROUP... and ONLY=REGEX choose (tests/run --help)
+make check-long      the selftests that are too slow for make check
 make check-hardware  the selftests, on the loaded module and a real adapter
 make bench           figures beside UCX, from a guest
 make lint            static checks; or lint-{format,shell,checkpatch,sparse,tidy}

@@ -6,7 +6,7 @@ WERROR ?= -Werror
 OBJCOPY ?= objcopy
 
 # Only the lab's goals may install packages, and they do so before they compile.
-LAB_GOALS := lab lab-base check lint lint-% format demo bench
+LAB_GOALS := lab lab-base check check-long lint lint-% format demo bench
 PACKAGES := $(if $(filter $(LAB_GOALS),$(MAKECMDGOALS)),setup-packages)
 
 # Expanded late: a fresh machine has no compiler until the set-up has run.

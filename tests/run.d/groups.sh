@@ -70,6 +70,10 @@ describe_group()
 		programs=("build/tests/selftests/hosts/${variant#*-}_test")
 		in_guest --kernel "${variant%%-*}" --hosts 2
 		;;
+	long)
+		add_suite tests/selftests/long
+		in_guest
+		;;
 	hardware)
 		programs=(tests/examples)
 		add_suite tests/selftests

@@ -170,6 +170,7 @@ TEST_F(on, receive_that_waits_in_line_for_a_stopped_sender)
 	duo.from->node->stopped = true;
 	ep_clog(duo.to->ep);
 	side_receive(duo.to, ACTIVE, target, &receive);
+	settle();
 	EXPECT_EQ(-ECANCELED, cancel(&receive));
 	duo.from->node->stopped = false;
 	EXPECT_EQ(0, JOB_AWAIT(&send));
