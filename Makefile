@@ -2,7 +2,8 @@
 # "make help" lists the targets.  Each folder's build.mk has its rules.
 
 O := build
-PARTS := kernel/build.mk lib/build.mk tools/build.mk tests/build.mk tools/lint/build.mk
+PARTS := kernel/build.mk lib/build.mk tools/build.mk tests/build.mk \
+	$(wildcard lib/*/build.mk tests/*/build.mk) tools/lint/build.mk
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 ifeq ($(MAKELEVEL),0)

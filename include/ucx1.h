@@ -83,6 +83,8 @@ enum ucx1_threads {
 	UCX1_THREADS_MULTI,
 };
 
+#define UCX1_GID_AUTO UINT32_MAX
+
 /* Documentation/settings.md gives the meaning, range and default of each. */
 struct ucx1_options {
 	uint32_t size;
@@ -92,6 +94,9 @@ struct ucx1_options {
 	uint32_t pkey;
 	uint32_t service_level;
 	uint32_t global_route;
+	uint32_t gid_index; /* or UCX1_GID_AUTO */
+	uint32_t traffic_class;
+	uint32_t udp_source_port;
 	uint32_t doorbell;
 	uint32_t dci_policy;
 	uint32_t dci_count;
@@ -183,7 +188,9 @@ struct ucx1_worker_info {
 	uint32_t dcis; /* made so far */
 	uint32_t busy_dcis; /* with work outstanding, or being reset */
 	uint32_t receive_buffers;
-	uint32_t reserved;
+	uint32_t transports; /* 1 << UCX1_TRANSPORT_RC and so on, for those the device has */
+	uint32_t gid_index;
+	uint32_t mtu;
 	uint64_t reading; /* bytes of gets outstanding */
 
 	/* Operations that were accepted, by form. */

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
 SONAME := libucx1.so.0
-LIB_SOURCES := $(call find,lib,*.c)
+LIB_SOURCES := $(filter-out lib/ucp/%,$(call find,lib,*.c))
 LIB_LIST := $(O)/obj/LIB_SOURCES.list
 LIB_FLAGS := -Ilib -Iinclude -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt
 LIB_LINK := -shared -Wl,-soname,$(SONAME),--version-script=lib/libucx1.map,-z,defs

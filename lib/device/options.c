@@ -67,6 +67,8 @@ static const struct word truths[] = {
 };
 
 static const struct word off[] = { { "off", 0 }, { NULL, 0 } };
+static const struct word any_gid[] = { { "auto", UCX1_GID_AUTO }, { NULL, 0 } };
+static const struct word any_port[] = { { "auto", 0 }, { NULL, 0 } };
 
 struct setting {
 	const char *name;
@@ -90,6 +92,11 @@ static const struct setting settings[] = {
 	SETTING(pkey, 0, 0, 0xffff, "0 to 0xffff", .units = count_units),
 	SETTING(service_level, 0, 0, 15, "0 to 15", .units = count_units),
 	SETTING(global_route, 0, 0, 1, "yes or no", .words = truths),
+	SETTING(gid_index, UCX1_GID_AUTO, 0, 65534, "auto, or 0 to 65534", .words = any_gid,
+		.units = count_units),
+	SETTING(traffic_class, 0, 0, 255, "0 to 255", .units = count_units),
+	SETTING(udp_source_port, 0, 0xc000, 0xffff, "auto, or 49152 to 65535", .words = any_port,
+		.units = count_units),
 	SETTING(doorbell, 0, 0, 3, "auto, blueflame, blueflame_fenced or plain",
 		.words = doorbells),
 	SETTING(dci_policy, 0, 0, 2, "dcs_quota, dcs or rand", .words = policies),
@@ -201,8 +208,10 @@ static bool parse_number(const char *text, const struct word *units, uint64_t *v
 
 static bool in_range(const struct setting *setting, uint64_t value)
 {
-	if (!value && setting->words == off)
-		return true;
+	for (const struct word *word = setting->words; word && word->word; word++) {
+		if (value == word->value)
+			return true;
+	}
 	return value >= setting->min && value <= setting->max &&
 	       !(setting->power_of_two && (value & (value - 1)));
 }

@@ -117,6 +117,9 @@ static int start(struct ucx1_worker *worker)
 	worker->cq_free = (int32_t)(options->cq_entries - options->receive_buffers);
 	worker->info.id = device->context.out_id;
 	worker->info.port = device->port.out_number;
+	worker->info.transports = 1 << UCX1_TRANSPORT_RC;
+	if (device->port.out_caps & UCX1_CAP_DC)
+		worker->info.transports |= 1 << UCX1_TRANSPORT_DC;
 	memcpy(worker->info.device, device->port.out_device, sizeof(worker->info.device));
 
 	err = choose_doorbell(worker) ?: address_refresh(worker) ?: receive_init(worker);
