@@ -267,6 +267,7 @@ EXPORT int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_com
 {
 	WORKER_GUARD(ep_worker(ep));
 	int result = check_flags(ep, flags);
+	bool has_requests;
 
 	if (result)
 		return result;
@@ -274,9 +275,10 @@ EXPORT int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_com
 		return fail_handle("endpoint");
 
 	/* With nothing to cancel, the peer is told of an ordinary close. */
-	if ((flags & UCX1_CANCEL) && has_work(ep))
+	has_requests = ep->worker->hooks->endpoint_has_requests(ep);
+	if ((flags & UCX1_CANCEL) && (has_work(ep) || has_requests))
 		ep_fail(ep, FAILURE_CANCELLED);
-	if (is_quiet(ep) && !ep->worker->hooks->endpoint_has_requests(ep)) {
+	if (is_quiet(ep) && !has_requests) {
 		ep_destroy(ep);
 		return 0;
 	}
