@@ -134,6 +134,8 @@ TEST_F(doorbell, receive_queue_overrun)
 	EXPECT_EQ(IBV_WC_REM_OP_ERR, pair_do(&self->pair, IBV_WR_SEND, 8));
 }
 
+#define RESERVED_FLAG 0x10
+
 static int post_and_reset(struct ring *ring)
 {
 	struct pair *pair = ring->pair;
@@ -155,7 +157,7 @@ TEST_F(doorbell, malformed_wqes)
 	struct ring *ring = &self->ring;
 
 	ring_build_write(ring, 8);
-	control->signature = 1;
+	control->fm_ce_se |= RESERVED_FLAG;
 	EXPECT_EQ(IBV_WC_LOC_QP_OP_ERR, post_and_reset(ring));
 
 	ring_begin(ring, MLX5_OPCODE_TSO, 0);

@@ -28,11 +28,12 @@ static void step_aside(int signal)
 
 static void interleave(long us)
 {
+	struct sigaction action = { .sa_handler = step_aside, .sa_flags = SA_RESTART };
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
 	struct itimerspec period = { { 0, us * 1000 }, { 0, us * 1000 } };
 	timer_t timer;
 
-	CHECK(signal(SIGUSR1, step_aside) != SIG_ERR);
+	CHECK(!sigaction(SIGUSR1, &action, NULL));
 	CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer));
 	CHECK(!timer_settime(timer, 0, &period, NULL));
 }
