@@ -309,9 +309,16 @@ FIXTURE_TEARDOWN(special)
 	pair_close(&self->pair);
 }
 
+/* At any moment the kernel may send to the subnet manager, which is not there. */
 static uint64_t packets_taken(struct pair *pair)
 {
-	return pair_count(pair, "packets") - pair_count(pair, "discarded_packets");
+	uint64_t sent, missed;
+
+	do {
+		sent = pair_count(pair, "packets");
+		missed = pair_count(pair, "discarded_packets") + pair_count(pair, "lost_packets");
+	} while (sent != pair_count(pair, "packets"));
+	return sent - missed;
 }
 
 TEST_F(special, rc_target_not_ready)
