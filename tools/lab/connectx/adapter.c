@@ -2,7 +2,7 @@
 /* What all parts of one adapter share: objects, counters, knobs and DMA. */
 #include "qemu/osdep.h"
 #include "qemu/log.h"
-#include "adapter.h"
+#include "gid.h"
 
 #define MAX_ID BIT(CX_LOG_MAX_OBJECTS)
 
@@ -16,6 +16,13 @@ static const struct {
     [CX_PD] = { "pd", 0x2000, MAX_ID },
     [CX_UAR] = { "uar", 16, BIT(CX_LOG_BAR_SIZE - CX_PAGE_SHIFT) },
     [CX_XRCD] = { "xrcd", 0x3000, MAX_ID },
+    [CX_Q_COUNTER] = { "q_counter", 1, 0x100 },
+    [CX_TD] = { "td", 0x7000, MAX_ID },
+    [CX_TIS] = { "tis", 0x8000, MAX_ID },
+    [CX_TIR] = { "tir", 0x9000, MAX_ID },
+    [CX_RQT] = { "rqt", 0xa000, MAX_ID },
+    [CX_FLOW_TABLE] = { "flow_table", 0xb000, MAX_ID },
+    [CX_FLOW_GROUP] = { "flow_group", 0xc000, MAX_ID },
     [CX_UMEM] = { "umem", 0x4000, MAX_ID },
     [CX_MKEY] = { "mkey", 0x10000, BIT(24) },
     [CX_EQ] = { "eq", 4, 0x100 },
@@ -25,9 +32,10 @@ static const struct {
     [CX_QP] = { "qp", 0x10200, MAX_ID },
     [CX_DCT] = { "dct" },
     [CX_SQ] = { "sq" },
+    [CX_RQ] = { "rq" },
 };
 
-/* Packets and doorbells name QPs, DCTs and SQs by numbers from one space. */
+/* Packets and doorbells name QPs, DCTs, SQs and RQs from one number space. */
 static CxType number_space(CxType type)
 {
     return MIN(type, CX_QP);
@@ -62,6 +70,8 @@ void cx_adapter_reset(CxAdapter *cx)
     }
     cx->initialized = false;
     cx->host_order_atomics = false;
+    cx->roce_enabled = false;
+    memset(cx->port.gids, 0, sizeof(cx->port.gids));
 }
 
 void *cx_object_new(CxAdapter *cx, CxType type, size_t size)
@@ -199,7 +209,16 @@ void cx_discard(CxAdapter *cx, const CxPacket *packet, const char *why)
 void cx_send(CxAdapter *cx, CxPacket *packet)
 {
     cx->counters.packets++;
-    if (!cx_fabric_send(&cx->port, packet)) {
+    if (packet->transport != CX_TRANSPORT_UD &&
+        !cx_packet_is_response(packet)) {
+        cx->counters.last_service_level = packet->to.sl;
+        cx->counters.last_traffic_class = packet->to.traffic_class;
+        cx->counters.last_udp_port = packet->to.udp_port;
+    }
+    if (!cx_packet_sign(cx, packet)) {
+        g_free(packet);
+        cx->counters.lost_packets++;
+    } else if (!cx_fabric_send(&cx->port, packet)) {
         cx->counters.lost_packets++;
     }
 }

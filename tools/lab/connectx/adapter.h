@@ -31,6 +31,13 @@ typedef enum CxType {
     CX_PD,
     CX_UAR,
     CX_XRCD,
+    CX_Q_COUNTER,
+    CX_TD,
+    CX_TIS,
+    CX_TIR,
+    CX_RQT,
+    CX_FLOW_TABLE,
+    CX_FLOW_GROUP,
     CX_UMEM,
     CX_MKEY,
     CX_EQ,
@@ -40,6 +47,7 @@ typedef enum CxType {
     CX_QP,
     CX_DCT,
     CX_SQ,
+    CX_RQ,
     CX_TYPES,
 } CxType;
 
@@ -78,6 +86,10 @@ typedef struct CxCounters {
     uint64_t retransmits;
     uint64_t refusals;
     uint64_t free_mkeys;
+    /* Of the last RC or DC request that was sent. */
+    uint64_t last_service_level;
+    uint64_t last_traffic_class;
+    uint64_t last_udp_port;
     uint64_t objects[CX_TYPES];
 } CxCounters;
 
@@ -107,6 +119,7 @@ struct CxAdapter {
     bool halted;                /* by a fatal error */
     bool initialized;
     bool host_order_atomics;
+    bool roce_enabled;
     uint8_t description[64];
     uint32_t gsi_qpn;           /* the QP that is number 1 on the wire */
     uint64_t dc_sessions;

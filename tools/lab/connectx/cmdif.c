@@ -55,16 +55,22 @@ typedef struct CxLateCommand {
     uint64_t depth;             /* its place in the longest chain up to it */
 } CxLateCommand;
 
-static const CxHandler *const tables[] = {
+static const CxHandler *const common_tables[] = {
     cx_mkey_handlers, cx_qp_handlers, cx_dct_handlers, cx_rmp_handlers,
     cx_cq_handlers, cx_eq_handlers, cx_umem_handlers, cx_uar_handlers,
-    cx_resource_handlers, cx_port_handlers, cx_hca_handlers,
+    cx_resource_handlers, cx_port_handlers, cx_hca_handlers, NULL,
 };
 
-static const CxHandler *find_handler(uint16_t opcode)
+static const CxHandler *const ethernet_tables[] = {
+    cx_gid_handlers, cx_vport_handlers, cx_steering_handlers,
+    cx_netdev_handlers, NULL,
+};
+
+static const CxHandler *find_handler(const CxHandler *const *tables,
+                                     uint16_t opcode)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
-        for (const CxHandler *handler = tables[i]; handler->run; handler++) {
+    for (; *tables; tables++) {
+        for (const CxHandler *handler = *tables; handler->run; handler++) {
             if (handler->opcode == opcode) {
                 return handler;
             }
@@ -130,7 +136,10 @@ static void execute(CxCommand *cmd)
 
     cx->counters.commands++;
     cmd->uid = CX_GET(any_in, cmd->in, uid);
-    cmd->handler = find_handler(opcode);
+    cmd->handler = find_handler(common_tables, opcode);
+    if (!cmd->handler && cx->port.ethernet) {
+        cmd->handler = find_handler(ethernet_tables, opcode);
+    }
     if (cx->knobs.fail_command && !--cx->knobs.fail_command) {
         cmd->status = CX_STATUS_INTERNAL_ERROR;
         CX_SET(any_out, cmd->out, syndrome, INJECTED_SYNDROME);

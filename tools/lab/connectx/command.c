@@ -88,10 +88,8 @@ void *cx_command_target(CxCommand *cmd, CxType type)
     return object;
 }
 
-void cx_command_destroy(CxCommand *cmd)
+void cx_command_release(CxCommand *cmd, CxObject *object)
 {
-    CxObject *object = cx_command_target(cmd, cmd->handler->type);
-
     if (!object) {
         return;
     }
@@ -102,4 +100,18 @@ void cx_command_destroy(CxCommand *cmd)
         return;
     }
     cx_object_destroy(object);
+}
+
+void cx_command_allocate(CxCommand *cmd)
+{
+    cx_command_create(cmd, cmd->handler->type, sizeof(CxObject));
+}
+
+void cx_command_destroy(CxCommand *cmd)
+{
+    cx_command_release(cmd, cx_command_target(cmd, cmd->handler->type));
+}
+
+void cx_command_succeed(CxCommand *cmd)
+{
 }

@@ -80,7 +80,14 @@ void *cx_command_use(CxCommand *cmd, CxType type, uint32_t id);
 void *cx_command_create(CxCommand *cmd, CxType type, size_t size);
 /* The object that the command is about. */
 void *cx_command_target(CxCommand *cmd, CxType type);
+/* Destroys the object, if there is one, unless it is in use. */
+void cx_command_release(CxCommand *cmd, CxObject *object);
+
+/* Whole handlers.  The first two go by the handler's type. */
+void cx_command_allocate(CxCommand *cmd);
 void cx_command_destroy(CxCommand *cmd);
+/* For queries whose true answer is zero. */
+void cx_command_succeed(CxCommand *cmd);
 
 /* Each table ends with an empty entry. */
 extern const CxHandler cx_hca_handlers[];
@@ -94,5 +101,10 @@ extern const CxHandler cx_cq_handlers[];
 extern const CxHandler cx_rmp_handlers[];
 extern const CxHandler cx_qp_handlers[];
 extern const CxHandler cx_dct_handlers[];
+/* For an Ethernet port only. */
+extern const CxHandler cx_gid_handlers[];
+extern const CxHandler cx_vport_handlers[];
+extern const CxHandler cx_steering_handlers[];
+extern const CxHandler cx_netdev_handlers[];
 
 #endif

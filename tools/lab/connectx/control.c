@@ -20,7 +20,7 @@
 OBJECT_DECLARE_SIMPLE_TYPE(CxControl, CONNECTX_CONTROL)
 
 #define CONTROL_DEVICE_ID 0xc0c5
-#define ROWS 64
+#define ROWS 128
 #define MAX_DELAY_US (600 * 1000 * 1000)
 /* run.d/verdict.sh knows this status. */
 #define EXIT_POWERED_OFF 80
@@ -108,6 +108,9 @@ static void add_all(CxControl *control, CxAdapter *cx)
         COUNTER(retransmits),
         COUNTER(refusals),
         COUNTER(free_mkeys),
+        COUNTER(last_service_level),
+        COUNTER(last_traffic_class),
+        COUNTER(last_udp_port),
         /* Resetting goes in this order: end the faults, then let work go. */
         KNOB(power_off, 1, 0, power_off),
         KNOB(fatal, 1, 0, cx_health_knob_changed),

@@ -18,10 +18,13 @@
 
 /* A 128-byte CQE has this in its second half. */
 typedef struct CxCqe {
-    uint8_t reserved0[22];
+    uint8_t reserved0[20];
+    uint16_t checksum;
     uint16_t source_lid;
     uint32_t source;
-    uint8_t reserved1[4];
+    uint8_t reserved1;
+    uint8_t has_vlan;
+    uint16_t vlan_tag;
     uint32_t user_index;
     uint32_t immediate;
     uint8_t reserved2[4];
@@ -109,9 +112,12 @@ static void check_unused(CxCq *cq, uint64_t address)
 static void encode(CxCqe *cqe, const CxCompletion *c, bool owner)
 {
     *cqe = (CxCqe) {
+        .checksum = cpu_to_be16(c->checksum),
         .source_lid = cpu_to_be16(c->source_lid),
-        .source = cpu_to_be32((c->global ? CQE_GLOBAL : 0) | c->sl << 24 |
-                              c->source_qpn),
+        .source = cpu_to_be32((c->global ? CQE_GLOBAL : 0) |
+                              (c->sl | c->header_type) << 24 | c->source_qpn),
+        .has_vlan = !!c->vlan_tag,
+        .vlan_tag = cpu_to_be16(c->vlan_tag),
         .user_index = cpu_to_be32(c->user_index),
         .immediate = cpu_to_be32(c->immediate),
         .length = cpu_to_be32(c->length),

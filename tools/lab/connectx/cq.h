@@ -50,6 +50,9 @@ typedef struct CxCompletion {
     uint16_t source_lid;
     uint8_t sl;
     bool global;
+    uint8_t header_type;        /* on Ethernet, where the SL would be */
+    uint16_t vlan_tag;          /* 0 for none */
+    uint16_t checksum;          /* of an Ethernet frame */
 
     /* The size of the area in the CQE that holds the data, if it does. */
     unsigned scatter;

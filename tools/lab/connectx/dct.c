@@ -3,6 +3,7 @@
 #include "qemu/osdep.h"
 #include "dct.h"
 #include "eq.h"
+#include "gid.h"
 #include "placement.h"
 #include "responder.h"
 
@@ -131,7 +132,7 @@ static void check_context(CxCommand *cmd, const uint8_t *dctc, const CxCq *cq)
                "the MTU is missing or out of range");
     cx_require(cmd, CX_GET(dctc, dctc, pkey_index) < CX_PKEYS,
                "the P_Key index is out of range");
-    cx_require(cmd, !CX_GET(dctc, dctc, my_addr_index),
+    cx_require(cmd, cx_gid_is_set(cmd->cx, CX_GET(dctc, dctc, my_addr_index)),
                "the GID entry is empty");
     cx_require(cmd, !CX_GET(dctc, dctc, rae) ||
                (atomic_mode && atomic_mode <= CX_ATOMIC_MODE_EXTENDED),
@@ -168,6 +169,7 @@ static void create_dct(CxCommand *cmd)
         .atomic_mode = CX_GET(dctc, dctc, atomic_mode),
         .rnr_timer = CX_GET(dctc, dctc, min_rnr_nak),
         .read_depth = BIT(CX_LOG_MAX_READS),
+        .gid_index = CX_GET(dctc, dctc, my_addr_index),
         .mtu = 128 << CX_GET(dctc, dctc, mtu),
         .pkey = cx_pkey(CX_GET(dctc, dctc, pkey_index)),
     };
@@ -226,7 +228,8 @@ static const CxField create_fields[] = {
     DCTC(user_index), DCTC(cqn), DCTC(atomic_mode), DCTC(rre), DCTC(rwe),
     DCTC(rae), DCTC(cs_res), DCTC(min_rnr_nak), DCTC(srqn_xrqn), DCTC(pd),
     DCTC(tclass), DCTC(flow_label), DCTC(dc_access_key), DCTC(mtu), DCTC(port),
-    DCTC(pkey_index), DCTC(my_addr_index), DCTC(hop_limit),
+    DCTC(pkey_index), DCTC(my_addr_index), DCTC(hop_limit), DCTC(eth_prio),
+    DCTC(dscp),
     { }
 };
 

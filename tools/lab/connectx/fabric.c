@@ -11,6 +11,7 @@
 #define FIRST_LID 0x0102
 #define LIDS_PER_HOST 16
 #define GUID_BASE 0x0200c0c500000000ULL
+#define MAC_BASE 0x02c0c5000000ULL
 #define LINK_LOCAL_PREFIX 0xfe80000000000000ULL
 
 typedef struct CxTransit {
@@ -25,6 +26,7 @@ CxFabricKnobs cx_fabric_knobs;
 static struct {
     QLIST_HEAD(, CxPort) ports;
     QTAILQ_HEAD(, CxTransit) transit;   /* by due time */
+    GArray *stations;
     QEMUTimer *timer;
     GRand *jitter;
     uint64_t since_drop;
@@ -55,16 +57,41 @@ static bool passes(const CxPort *port)
     return port->up && !port->cut;
 }
 
-static void announce_ports(void)
+static GArray *list_stations(void)
 {
-    g_autoptr(GArray) lids = g_array_sized_new(false, false, sizeof(uint16_t),
-                                               LIDS_PER_HOST);
+    GArray *stations = g_array_sized_new(false, false, sizeof(CxStation),
+                                         LIDS_PER_HOST);
     CxPort *port;
 
     QLIST_FOREACH(port, &fabric.ports, link) {
-        g_array_append_val(lids, port->lid);
+        CxStation station = { port->lid };
+
+        memcpy(station.mac, port->mac, CX_MAC_SIZE);
+        g_array_append_val(stations, station);
+        for (unsigned i = 0; i < CX_ROCE_GIDS; i++) {
+            if (port->gids[i].valid) {
+                memcpy(station.mac, port->gids[i].mac, CX_MAC_SIZE);
+                g_array_append_val(stations, station);
+            }
+        }
     }
-    cx_trunk_announce((uint16_t *)lids->data, lids->len);
+    return stations;
+}
+
+void cx_fabric_addresses_changed(void)
+{
+    if (fabric.stations) {
+        g_array_unref(fabric.stations);
+    }
+    fabric.stations = list_stations();
+    cx_trunk_announce((CxStation *)fabric.stations->data, fabric.stations->len);
+}
+
+uint16_t cx_fabric_find_station(const uint8_t *mac)
+{
+    return cx_stations_find((CxStation *)fabric.stations->data,
+                            fabric.stations->len, mac) ?:
+           cx_trunk_find_station(mac);
 }
 
 static void fabric_timer(void *opaque)
@@ -91,15 +118,17 @@ bool cx_fabric_attach(CxPort *port, Error **errp)
     if (!port->guid) {
         port->guid = GUID_BASE | port->lid;
     }
+    stw_be_p(port->mac, MAC_BASE >> 32);
+    stl_be_p(port->mac + 2, (uint32_t)MAC_BASE | port->lid);
     QLIST_INSERT_HEAD(&fabric.ports, port, link);
-    announce_ports();
+    cx_fabric_addresses_changed();
     return true;
 }
 
 void cx_fabric_detach(CxPort *port)
 {
     QLIST_REMOVE(port, link);
-    announce_ports();
+    cx_fabric_addresses_changed();
 }
 
 bool cx_fabric_has_ports(void)
@@ -113,7 +142,7 @@ bool cx_fabric_move(CxPort *port, uint16_t lid)
         return false;
     }
     port->lid = lid;
-    announce_ports();
+    cx_fabric_addresses_changed();
     return true;
 }
 
@@ -233,7 +262,6 @@ bool cx_fabric_send(CxPort *port, CxPacket *packet)
         return false;
     }
     packet->source_lid = port->lid;
-    cx_port_gid(port, packet->source_gid);
     if (should_repeat(packet)) {
         enqueue(g_memdup2(packet, cx_packet_bytes(packet)));
     }
@@ -274,6 +302,30 @@ void cx_fabric_arrive(const CxPacket *packet)
         port->receive(port, packet);
         cx_fabric_run();
     }
+}
+
+static void deliver_frame(const CxPort *from, const uint8_t *frame, size_t size)
+{
+    CxPort *port;
+
+    QLIST_FOREACH(port, &fabric.ports, link) {
+        if (port != from && port->ethernet && passes(port)) {
+            port->receive_frame(port, frame, size);
+        }
+    }
+}
+
+void cx_fabric_send_frame(CxPort *port, const uint8_t *frame, size_t size)
+{
+    if (passes(port)) {
+        deliver_frame(port, frame, size);
+        cx_trunk_send_frame(frame, size);
+    }
+}
+
+void cx_fabric_frame_arrived(const uint8_t *frame, size_t size)
+{
+    deliver_frame(NULL, frame, size);
 }
 
 /* The same knobs then give the same losses and the same jitter. */

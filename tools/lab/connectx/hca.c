@@ -7,7 +7,13 @@
 #define ISSI 1
 #define MELLANOX_OUI 0x0002c9
 #define CAPABILITY_GENERAL 0
+#define CAPABILITY_OFFLOADS 1
 #define CAPABILITY_ATOMIC 3
+#define CAPABILITY_ROCE 4
+#define CAPABILITY_FLOW_TABLES 7
+#define PORT_TYPE_ETHERNET 1
+#define ROCE_V1_AND_V2 (BIT(0) | BIT(2))
+#define ROCE_IPV4_AND_IPV6 (BIT(1) | BIT(2))
 #define CLOCK_MHZ 1000
 #define ATOMIC_SIZES (4 | 8)
 /* Compare-and-swap and fetch-and-add, each plain and masked. */
@@ -15,12 +21,13 @@
 
 #define CAP(name, value) { CX_FIELD(cmd_hca_cap, name), value }
 
-static const struct {
+typedef struct CxCapability {
     CxField field;
     uint32_t value;
-} general_capabilities[] = {
+} CxCapability;
+
+static const CxCapability general_capabilities[] = {
     CAP(num_ports, 1),
-    CAP(ib_virt, 1),            /* port attributes by command, not by MAD */
     CAP(local_ca_ack_delay, 8),
     CAP(rc, 1),
     CAP(ud, 1),
@@ -30,7 +37,6 @@ static const struct {
     CAP(bf, 1),
     CAP(cq_oi, 1),
     CAP(cqe_version, 1),
-    CAP(compact_address_vector, 1),
     CAP(sctr_data_cqe, 1),
     CAP(fixed_buffer_size, 1),
     CAP(umr_extended_translation_offset, 1),
@@ -71,20 +77,99 @@ static const struct {
     CAP(log_bf_reg_size, CX_LOG_BLUEFLAME_SIZE),
     CAP(device_frequency_mhz, CLOCK_MHZ),
     CAP(device_frequency_khz, CLOCK_MHZ * 1000),
+    { }
 };
+
+static const CxCapability infiniband_capabilities[] = {
+    CAP(ib_virt, 1),            /* port attributes by command, not by MAD */
+    CAP(compact_address_vector, 1),
+    { }
+};
+
+static const CxCapability ethernet_capabilities[] = {
+    CAP(port_type, PORT_TYPE_ETHERNET),
+    CAP(roce, 1),
+    CAP(eth_net_offloads, 1),
+    CAP(nic_flow_table, 1),
+    CAP(log_max_transport_domain, 16),
+    CAP(log_max_tis, 16),
+    CAP(log_max_tir, 16),
+    CAP(log_max_rq, CX_LOG_MAX_OBJECTS),
+    CAP(log_max_rqt, 16),
+    CAP(log_max_rqt_size, 8),
+    CAP(log_max_vlan_list, 12),
+    CAP(log_max_current_uc_list, 7),
+    CAP(log_max_current_mc_list, 7),
+    { }
+};
+
+/* The least that makes mlx5_core offer a network interface. */
+#define OFFLOAD(name, value) \
+    { CX_FIELD(per_protocol_networking_offload_caps, name), value }
+
+static const CxCapability offload_capabilities[] = {
+    OFFLOAD(csum_cap, 1),
+    OFFLOAD(vlan_cap, 1),
+    OFFLOAD(max_lso_cap, 16),
+    OFFLOAD(rss_ind_tbl_cap, 8),
+    OFFLOAD(self_lb_en_modifiable, 1),
+    { }
+};
+
+#define TABLES(name, value) {                                           \
+    CX_FIELD(flow_table_nic_cap, flow_table_properties_nic_receive.name), \
+    value                                                               \
+}
+
+static const CxCapability flow_table_capabilities[] = {
+    TABLES(ft_support, 1),
+    TABLES(flow_modify_en, 1),
+    TABLES(modify_root, 1),
+    TABLES(identified_miss_table_mode, 1),
+    TABLES(flow_table_modify, 1),
+    TABLES(log_max_ft_size, 20),
+    TABLES(log_max_ft_num, 16),
+    TABLES(max_ft_level, 255),
+    { }
+};
+
+#define ROCE(name, value) { CX_FIELD(roce_cap, name), value }
+
+static const CxCapability roce_capabilities[] = {
+    ROCE(roce_version, ROCE_V1_AND_V2),
+    ROCE(l3_type, ROCE_IPV4_AND_IPV6),
+    ROCE(r_roce_dest_udp_port, 4791),
+    ROCE(r_roce_min_src_udp_port, 0xc000),
+    ROCE(r_roce_max_src_udp_port, 0xffff),
+    ROCE(roce_address_table_size, CX_ROCE_GIDS),
+    { }
+};
+
+static void announce(uint8_t *caps, const CxCapability *list)
+{
+    for (; list->field.width; list++) {
+        cx_field_set(caps, list->field, list->value);
+    }
+}
 
 static void query_capabilities(CxCommand *cmd)
 {
-    unsigned mode = CX_GET(query_hca_cap_in, cmd->in, op_mod);
+    unsigned kind = CX_GET(query_hca_cap_in, cmd->in, op_mod) >> 1;
     uint8_t *caps = CX_AT(query_hca_cap_out, cmd->out, capability);
+    bool ethernet = cmd->cx->port.ethernet;
 
     /* Every other kind is all zeros: not supported. */
-    if (mode >> 1 == CAPABILITY_GENERAL) {
-        for (size_t i = 0; i < ARRAY_SIZE(general_capabilities); i++) {
-            cx_field_set(caps, general_capabilities[i].field,
-                         general_capabilities[i].value);
-        }
-    } else if (mode >> 1 == CAPABILITY_ATOMIC) {
+    if (kind == CAPABILITY_GENERAL) {
+        announce(caps, general_capabilities);
+        announce(caps, ethernet ? ethernet_capabilities :
+                                  infiniband_capabilities);
+    } else if (kind == CAPABILITY_OFFLOADS && ethernet) {
+        announce(caps, offload_capabilities);
+    } else if (kind == CAPABILITY_FLOW_TABLES && ethernet) {
+        announce(caps, flow_table_capabilities);
+    } else if (kind == CAPABILITY_ROCE && ethernet) {
+        announce(caps, roce_capabilities);
+    } else if (kind == CAPABILITY_ATOMIC) {
         CX_SET(atomic_caps, caps, atomic_operations, ATOMIC_OPERATIONS);
         CX_SET(atomic_caps, caps, atomic_size_qp, ATOMIC_SIZES);
         CX_SET(atomic_caps, caps, atomic_size_dc, ATOMIC_SIZES);
@@ -112,11 +197,6 @@ static void set_capabilities(CxCommand *cmd)
         cmd->cx->host_order_atomics =
             CX_GET(atomic_caps, caps, atomic_req_8B_endianness_mode);
     }
-}
-
-/* For queries whose true answer is zero: no pages wanted, no bond. */
-static void succeed(CxCommand *cmd)
-{
 }
 
 static void manage_pages(CxCommand *cmd)
@@ -186,7 +266,7 @@ const CxHandler cx_hca_handlers[] = {
                .out_size = CX_SIZE(query_issi_out)),
     CX_HANDLER(SET_ISSI, set_issi, .run = set_issi,
                .fields = CX_FIELDS(CX_FIELD(set_issi_in, current_issi))),
-    CX_HANDLER(QUERY_PAGES, query_pages, .run = succeed,
+    CX_HANDLER(QUERY_PAGES, query_pages, .run = cx_command_succeed,
                .fields = CX_FIELDS(OP_MOD)),
     CX_HANDLER(MANAGE_PAGES, manage_pages, .run = manage_pages,
                .fields = CX_FIELDS(OP_MOD, CX_FIELD(manage_pages_in,
@@ -201,7 +281,7 @@ const CxHandler cx_hca_handlers[] = {
                .out_size = CX_SIZE(query_adapter_out)),
     CX_HANDLER(QUERY_SPECIAL_CONTEXTS, query_special_contexts,
                .run = query_special_contexts),
-    CX_HANDLER(QUERY_LAG, query_lag, .run = succeed),
-    CX_HANDLER(NOP, nop, .run = succeed),
+    CX_HANDLER(QUERY_LAG, query_lag, .run = cx_command_succeed),
+    CX_HANDLER(NOP, nop, .run = cx_command_succeed),
     { }
 };

@@ -110,7 +110,7 @@ static void resume(void *opaque)
 void cx_mesh_send(unsigned host, CxMessageKind kind, const void *data,
                   size_t size)
 {
-    bool may_lose = kind == CX_MESSAGE_PACKET || kind == CX_MESSAGE_ETHERNET;
+    bool may_lose = kind >= CX_MESSAGE_PACKET;
     CxPeer *peer = &mesh.peers[host];
     CxMessage *message;
 

@@ -7,9 +7,10 @@
 
 typedef enum CxMessageKind {
     CX_MESSAGE_RECEIPT,         /* the mesh's own */
-    CX_MESSAGE_LIDS,
+    CX_MESSAGE_STATIONS,
     CX_MESSAGE_PACKET,
-    CX_MESSAGE_ETHERNET,
+    CX_MESSAGE_FRAME,           /* of an adapter's Ethernet port */
+    CX_MESSAGE_ETHERNET,        /* of the trunk's netdev */
 } CxMessageKind;
 
 typedef void CxMeshReceive(unsigned host, CxMessageKind kind, const void *data,

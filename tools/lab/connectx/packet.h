@@ -9,6 +9,7 @@
 #define CX_MAX_MTU 4096
 #define CX_PSN_MASK 0xffffff
 #define CX_GID_SIZE 16
+#define CX_MAC_SIZE 6
 
 typedef enum CxTransport {
     CX_TRANSPORT_UD,
@@ -42,13 +43,16 @@ typedef enum CxNak {
 typedef struct CxRoute {
     uint64_t key;               /* Q_Key or DC access key */
     uint32_t qpn;
-    uint16_t lid;
-    uint8_t sl;
+    uint16_t lid;               /* on Ethernet, found from the MAC address */
+    uint8_t sl;                 /* on Ethernet, the priority */
     uint8_t global;             /* the rest is valid */
     uint8_t gid[CX_GID_SIZE];
     uint32_t flow_label;
     uint8_t traffic_class;
     uint8_t hop_limit;
+    uint8_t source_index;
+    uint8_t mac[CX_MAC_SIZE];
+    uint16_t udp_port;          /* the sender's */
 } CxRoute;
 
 /* A plain atomic is a masked one that uses every bit as one field. */
@@ -66,6 +70,11 @@ typedef struct CxPacket {
     uint32_t source_qpn;
     uint16_t source_lid;
     uint16_t pkey;
+
+    uint8_t ethernet;           /* these four are valid */
+    uint8_t udp;                /* RoCE v2 */
+    uint8_t source_mac[CX_MAC_SIZE];
+    uint16_t vlan;              /* 0 for none */
 
     uint8_t transport;          /* CxTransport */
     uint8_t operation;          /* CxOperation */

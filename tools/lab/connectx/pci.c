@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* An emulated ConnectX-5 InfiniBand adapter: the PCI device. */
+/* An emulated ConnectX-5 adapter: the PCI device. */
 #include "qemu/osdep.h"
 #include "hw/pci/msix.h"
 #include "hw/pci/pcie.h"
@@ -149,6 +149,9 @@ static void connectx_realize(PCIDevice *pci, Error **errp)
     for (unsigned vector = 0; vector < CX_VECTORS; vector++) {
         msix_vector_use(pci, vector);
     }
+    if (cx->port.ethernet) {
+        pci_config_set_class(pci->config, PCI_CLASS_NETWORK_ETHERNET);
+    }
     if (pci_bus_is_express(pci_get_bus(pci))) {
         pcie_endpoint_cap_init(pci, 0);
     }
@@ -200,6 +203,7 @@ static void connectx_instance_init(Object *object)
 }
 
 static Property connectx_properties[] = {
+    DEFINE_PROP_BOOL("ethernet", CxDevice, adapter.port.ethernet, false),
     DEFINE_PROP_UINT16("lid", CxDevice, adapter.port.lid, 0),
     DEFINE_PROP_UINT64("guid", CxDevice, adapter.port.guid, 0),
     DEFINE_PROP_END_OF_LIST(),
@@ -220,7 +224,7 @@ static void connectx_class_init(ObjectClass *klass, void *data)
     pci->vendor_id = VENDOR_ID;
     pci->device_id = DEVICE_ID;
     pci->class_id = CLASS_INFINIBAND;
-    dc->desc = "ConnectX-5 InfiniBand adapter";
+    dc->desc = "ConnectX-5 InfiniBand or Ethernet adapter";
     dc->reset = connectx_reset;
     dc->vmsd = &connectx_vmstate;
     dc->hotpluggable = false;

@@ -2,6 +2,8 @@
 /* The port: its attributes, its link, and the way in for packets. */
 #include "qemu/osdep.h"
 #include "dct.h"
+#include "gid.h"
+#include "netdev.h"
 #include "port.h"
 #include "requester.h"
 
@@ -14,9 +16,16 @@
 #define WIDTH_4X 4
 #define SPEED_EDR 32
 #define EIGHT_LANES 4
+#define ETHERNET_100G BIT(20)
+#define FIRST_FRAME_MTU 1522
+#define LARGEST_FRAME_MTU 10000
+#define ADMIN_UP 1
+#define ADMIN_DOWN 2
 
 #define REGISTER_MTU 0x5003
 #define REGISTER_TYPE_AND_SPEED 0x5004
+#define REGISTER_STATUS 0x5006
+#define REGISTER_COUNTERS 0x5008
 #define REGISTER_LANES 0x500f
 #define REGISTER_DESCRIPTION 0x6001
 #define REGISTER_HOST_ENDIANNESS 0x7004
@@ -34,8 +43,11 @@ static void receive(CxPort *port, const CxPacket *packet)
     bool to_dct = packet->transport == CX_TRANSPORT_DC &&
                   !cx_packet_is_response(packet);
     void *target = cx_object_find(cx, to_dct ? CX_DCT : CX_QP, number);
+    const char *why = cx_packet_check(cx, packet);
 
-    if (!target) {
+    if (why) {
+        cx_discard(cx, packet, why);
+    } else if (!target) {
         cx_discard(cx, packet, to_dct ? "there is no such DCT" :
                                         "there is no such QP");
     } else if (to_dct) {
@@ -50,6 +62,8 @@ static void receive(CxPort *port, const CxPacket *packet)
 bool cx_port_init(CxAdapter *cx, Error **errp)
 {
     cx->port.receive = receive;
+    cx->port.receive_frame = cx_netdev_receive;
+    cx->port.frame_mtu = FIRST_FRAME_MTU;
     cx->port.up = true;
     return cx_fabric_attach(&cx->port, errp);
 }
@@ -73,7 +87,7 @@ void cx_port_lid_changed(CxAdapter *cx)
     if (cx->knobs.lid == cx->port.lid) {
         return;
     }
-    if (cx_fabric_move(&cx->port, cx->knobs.lid)) {
+    if (!cx->port.ethernet && cx_fabric_move(&cx->port, cx->knobs.lid)) {
         cx_event_port(cx, CX_PORT_NEW_LID);
     } else {
         cx_refuse(cx, "lab control: LID 0x%" PRIx64 " is not free",
@@ -132,8 +146,46 @@ static void query_pkey(CxCommand *cmd)
            cx_pkey(index));
 }
 
+static bool read_ethernet_register(const CxPort *port, unsigned id,
+                                   uint8_t *data)
+{
+    switch (id) {
+    case REGISTER_MTU:
+        CX_SET(pmtu_reg, data, max_mtu, LARGEST_FRAME_MTU);
+        CX_SET(pmtu_reg, data, admin_mtu, port->frame_mtu);
+        CX_SET(pmtu_reg, data, oper_mtu, port->frame_mtu);
+        return true;
+    case REGISTER_TYPE_AND_SPEED:
+        CX_SET(ptys_reg, data, eth_proto_capability, ETHERNET_100G);
+        CX_SET(ptys_reg, data, eth_proto_admin, ETHERNET_100G);
+        CX_SET(ptys_reg, data, eth_proto_oper, port->up ? ETHERNET_100G : 0);
+        return true;
+    case REGISTER_STATUS:
+        CX_SET(paos_reg, data, admin_status, ADMIN_UP);
+        CX_SET(paos_reg, data, oper_status, port->up ? ADMIN_UP : ADMIN_DOWN);
+        return true;
+    default:
+        return id == REGISTER_COUNTERS;
+    }
+}
+
+/* The link stays up whatever the driver says, as with KEEP_ETH_LINK_UP. */
+static bool write_ethernet_register(CxPort *port, unsigned id,
+                                    const uint8_t *data)
+{
+    if (id == REGISTER_MTU) {
+        port->frame_mtu = MIN(CX_GET(pmtu_reg, data, admin_mtu),
+                              LARGEST_FRAME_MTU);
+    }
+    return id == REGISTER_MTU || id == REGISTER_STATUS;
+}
+
 static void read_register(CxCommand *cmd, unsigned id, uint8_t *data)
 {
+    if (cmd->cx->port.ethernet &&
+        read_ethernet_register(&cmd->cx->port, id, data)) {
+        return;
+    }
     switch (id) {
     case REGISTER_MTU:
         CX_SET(pmtu_reg, data, max_mtu, CX_MAX_MTU);
@@ -162,7 +214,8 @@ static void write_register(CxCommand *cmd, unsigned id, const uint8_t *data)
         memcpy(cmd->cx->description, data, sizeof(cmd->cx->description));
     } else if (id == REGISTER_HOST_ENDIANNESS) {
         cx_require(cmd, !data[0], "the host must be little-endian");
-    } else {
+    } else if (!cmd->cx->port.ethernet ||
+               !write_ethernet_register(&cmd->cx->port, id, data)) {
         cx_require(cmd, false, "writing register 0x%x is not modelled", id);
     }
 }

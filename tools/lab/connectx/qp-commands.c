@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The commands that create QPs and move them from state to state. */
 #include "qemu/osdep.h"
+#include "gid.h"
 #include "requester.h"
 
 #define PATH_MIGRATED 3
@@ -314,38 +315,66 @@ static void reset_to_init(CxCommand *cmd)
     qp->state = CX_QP_INIT;
 }
 
+static void check_link_layer(CxCommand *cmd)
+{
+    if (cmd->cx->port.ethernet) {
+        cx_require(cmd, !GET_PATH(cmd, rlid) && !GET_PATH(cmd, grh) &&
+                   !GET_PATH(cmd, sl), "rlid, grh and sl are InfiniBand's");
+    } else {
+        cx_require(cmd, !GET_PATH(cmd, udp_sport) && !GET_PATH(cmd, dscp) &&
+                   !GET_PATH(cmd, eth_prio) && !GET_PATH(cmd, rmac_31_0),
+                   "udp_sport, dscp, eth_prio and rmac are Ethernet's");
+    }
+}
+
+static CxRoute parse_peer(CxCommand *cmd)
+{
+    const uint8_t *path =
+        CX_AT(create_qp_in, cmd->in, qpc.primary_address_path);
+    bool ethernet = cmd->cx->port.ethernet;
+    CxRoute peer = {
+        .qpn = GET(cmd, remote_qpn),
+        .lid = GET_PATH(cmd, rlid),
+        .sl = ethernet ? GET_PATH(cmd, eth_prio) : GET_PATH(cmd, sl),
+        .global = ethernet || GET_PATH(cmd, grh),
+        .flow_label = GET_PATH(cmd, flow_label),
+        .traffic_class = ethernet ? GET_PATH(cmd, dscp) << 2 :
+                                    GET_PATH(cmd, tclass),
+        .hop_limit = GET_PATH(cmd, hop_limit),
+        .source_index = GET_PATH(cmd, src_addr_index),
+        .udp_port = GET_PATH(cmd, udp_sport),
+    };
+    const char *why;
+
+    memcpy(peer.gid, CX_AT(ads, path, rgid_rip), CX_GID_SIZE);
+    memcpy(peer.mac, CX_AT(ads, path, rmac_47_32), CX_MAC_SIZE);
+    cx_require(cmd, ethernet || (peer.lid && peer.lid <= CX_MAX_UNICAST_LID),
+               "0x%x is not a unicast LID", peer.lid);
+    why = cx_route_complete(cmd->cx, &peer);
+    cx_require(cmd, !why, "the path: %s", why);
+    return peer;
+}
+
 static void check_connection(CxCommand *cmd)
 {
-    unsigned lid = GET_PATH(cmd, rlid);
-
     cx_require(cmd, (options(cmd) & OPT_RIGHTS) == OPT_RIGHTS,
                "RC needs RRE, RWE and RAE in opt_param_mask");
-    cx_require(cmd, lid && lid <= CX_MAX_UNICAST_LID,
-               "0x%x is not a unicast LID", lid);
-    cx_require(cmd, !GET_PATH(cmd, grh) || !GET_PATH(cmd, src_addr_index),
-               "the source GID entry is empty");
     cx_require(cmd, GET(cmd, log_rra_max) <= CX_LOG_MAX_READS,
                "log_rra_max exceeds the capability");
     check_options(cmd, OPT_PORT);
 }
 
-static void take_connection(CxQp *qp, const CxCommand *cmd)
+static void take_connection(CxQp *qp, const CxCommand *cmd, const CxRoute *peer)
 {
-    const uint8_t *gid = CX_AT(create_qp_in, cmd->in,
-                               qpc.primary_address_path.rgid_rip);
+    uint8_t *path = CX_AT(qpc, qp->context, primary_address_path);
+    unsigned pkey_index = CX_GET(ads, path, pkey_index);
 
-    qp->peer = (CxRoute) {
-        .qpn = TAKE(qp, cmd, remote_qpn),
-        .lid = TAKE_PATH(qp, cmd, rlid),
-        .sl = TAKE_PATH(qp, cmd, sl),
-        .global = TAKE_PATH(qp, cmd, grh),
-        .flow_label = TAKE_PATH(qp, cmd, flow_label),
-        .traffic_class = TAKE_PATH(qp, cmd, tclass),
-        .hop_limit = TAKE_PATH(qp, cmd, hop_limit),
-    };
-    memcpy(qp->peer.gid, gid, CX_GID_SIZE);
-    memcpy(CX_AT(qpc, qp->context, primary_address_path.rgid_rip), gid,
-           CX_GID_SIZE);
+    memcpy(path, CX_AT(create_qp_in, cmd->in, qpc.primary_address_path),
+           CX_SIZE(ads));
+    CX_SET(ads, path, pkey_index, pkey_index);
+    TAKE(qp, cmd, remote_qpn);
+    qp->peer = *peer;
+    qp->responder.gid_index = peer->source_index;
     qp->connection.psn = GET(cmd, next_rcv_psn);
     qp->responder.read_depth = BIT(TAKE(qp, cmd, log_rra_max));
     take_options(qp, cmd, OPT_RNR_TIMER);
@@ -355,6 +384,7 @@ static void init_to_rtr(CxCommand *cmd)
 {
     CxQp *qp = begin_transition(cmd, CX_QP_INIT, CX_QP_RTR);
     unsigned log_message = GET(cmd, log_msg_max);
+    CxRoute peer = { };
 
     if (!qp) {
         return;
@@ -363,8 +393,10 @@ static void init_to_rtr(CxCommand *cmd)
                "the MTU is missing or out of range");
     cx_require(cmd, log_message && log_message <= CX_LOG_MAX_MESSAGE,
                "log_msg_max is missing or out of range");
+    check_link_layer(cmd);
     if (qp->service == CX_SERVICE_RC) {
         check_connection(cmd);
+        peer = parse_peer(cmd);
     }
     if (cmd->status) {
         return;
@@ -374,7 +406,7 @@ static void init_to_rtr(CxCommand *cmd)
     if (qp->service == CX_SERVICE_UD) {
         qp->max_message = MIN(qp->max_message, qp->responder.mtu);
     } else if (qp->service == CX_SERVICE_RC) {
-        take_connection(qp, cmd);
+        take_connection(qp, cmd, &peer);
     }
     take_options(qp, cmd, options(cmd));
     qp->state = CX_QP_RTR;
@@ -461,7 +493,7 @@ static void query_qp(CxCommand *cmd)
     CX_SET(qpc, qpc, hw_rq_counter, qp->own_rq.taken);
 }
 
-/* Newer kernels test write combining with NOPs on a bare send queue. */
+/* One without a TIS takes only NOPs, as for the test of write combining. */
 static void create_sq(CxCommand *cmd)
 {
     const uint8_t *sqc = CX_AT(create_sq_in, cmd->in, ctx);
@@ -471,6 +503,12 @@ static void create_sq(CxCommand *cmd)
     cx_require(cmd, CX_GET(wq, wq, wq_type) == MLX5_WQ_TYPE_CYCLIC &&
                BIT(CX_GET(wq, wq, log_wq_stride)) == CX_WQE_BLOCK,
                "a send queue is a ring of 64-byte blocks");
+    if (CX_GET(sqc, sqc, tis_lst_sz)) {
+        draft.service = CX_SERVICE_FRAMES;
+        draft.responder.domain.pd = cx_command_use(cmd, CX_PD,
+                                                   CX_GET(wq, wq, pd));
+        cx_command_use(cmd, CX_TIS, CX_GET(sqc, sqc, tis_num_0));
+    }
     draft.uar = cx_command_use(cmd, CX_UAR, CX_GET(wq, wq, uar_page));
     draft.send_cq = cx_command_use(cmd, CX_CQ, CX_GET(sqc, sqc, cqn));
     draft.responder.cq = draft.send_cq;
@@ -514,7 +552,8 @@ static const CxField modify_fields[] = {
     PATH(pkey_index), PATH(grh), PATH(rlid), PATH(ack_timeout),
     PATH(src_addr_index), PATH(stat_rate), PATH(hop_limit), PATH(tclass),
     PATH(flow_label), PATH(rgid_rip), PATH(sl), PATH(vhca_port_num),
-    PATH_BACKOFF,
+    PATH(rmac_47_32), PATH(rmac_31_0), PATH(udp_sport), PATH(dscp),
+    PATH(eth_prio), PATH_BACKOFF,
     { }
 };
 
@@ -523,7 +562,8 @@ static const CxField modify_fields[] = {
 static const CxField create_sq_fields[] = {
     SQC(flush_in_error_en), SQC(cqn), SQC(wq.wq_type), SQC(wq.pd),
     SQC(wq.uar_page), SQC(wq.dbr_addr), SQC(wq.log_wq_stride),
-    SQC(wq.log_wq_pg_sz), SQC(wq.log_wq_sz),
+    SQC(wq.log_wq_pg_sz), SQC(wq.log_wq_sz), SQC(tis_lst_sz), SQC(tis_num_0),
+    SQC(min_wqe_inline_mode),
     { }
 };
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* A queue pair: its send ring, its completions, and what errors do to it. */
 #include "qemu/osdep.h"
+#include "gid.h"
 #include "placement.h"
 #include "qp.h"
 
@@ -245,8 +246,7 @@ static void receive_request(CxQp *qp, const CxPacket *packet)
     };
     CxNak nak;
 
-    if (packet->source_lid != qp->peer.lid ||
-        packet->source_qpn != qp->peer.qpn) {
+    if (!cx_packet_is_from(packet, &qp->peer)) {
         cx_discard(qp->object.cx, packet, "the QP has another peer");
         return;
     }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The sending side: executing WQEs, and recovering from loss. */
 #include "qemu/osdep.h"
+#include "gid.h"
+#include "netdev.h"
 #include "requester.h"
 #include "trunk.h"
 #include "umr.h"
@@ -66,7 +68,7 @@ static const char *read_wqe(CxQp *qp, CxWqe *wqe)
     if (qp->state != CX_QP_RTS) {
         return "the QP is not ready to send";
     }
-    return cx_wqe_decode(wqe, qp->service);
+    return cx_wqe_decode(wqe, qp->service, qp->object.cx);
 }
 
 static CxWqe *fetch(CxQp *qp)
@@ -186,6 +188,9 @@ static void start(CxQp *qp, CxWqe *wqe)
     wqe->first_psn = wqe->end_psn = send->assigned;
     if (wqe->head.opcode == CX_OP_UMR) {
         run_umr(qp, wqe);
+    } else if (qp->service == CX_SERVICE_FRAMES &&
+               wqe->head.opcode != CX_OP_NOP) {
+        cx_netdev_send(qp, wqe);
     }
     if (wqe->local) {
         return;
@@ -475,8 +480,7 @@ static void handle_reply(CxQp *qp, const CxPacket *packet)
 
 static bool is_from_peer(const CxQp *qp, const CxPacket *packet)
 {
-    return qp->state == CX_QP_RTS && packet->source_lid == qp->peer.lid &&
-           packet->source_qpn == qp->peer.qpn &&
+    return qp->state == CX_QP_RTS && cx_packet_is_from(packet, &qp->peer) &&
            packet->session == qp->send.session;
 }
 

@@ -3,11 +3,6 @@
 #include "qemu/osdep.h"
 #include "command.h"
 
-static void allocate(CxCommand *cmd)
-{
-    cx_command_create(cmd, cmd->handler->type, sizeof(CxObject));
-}
-
 /* mlx5_ib makes one for itself.  It never receives: XRC QPs are refused. */
 static void create_xrc_srq(CxCommand *cmd)
 {
@@ -21,11 +16,13 @@ static void create_xrc_srq(CxCommand *cmd)
 }
 
 const CxHandler cx_resource_handlers[] = {
-    CX_HANDLER(ALLOC_PD, alloc_pd, .run = allocate, .type = CX_PD),
+    CX_HANDLER(ALLOC_PD, alloc_pd, .run = cx_command_allocate, .type = CX_PD),
     CX_DESTROYER(DEALLOC_PD, dealloc_pd, CX_PD),
-    CX_HANDLER(ALLOC_XRCD, alloc_xrcd, .run = allocate, .type = CX_XRCD),
+    CX_HANDLER(ALLOC_XRCD, alloc_xrcd, .run = cx_command_allocate,
+               .type = CX_XRCD),
     CX_DESTROYER(DEALLOC_XRCD, dealloc_xrcd, CX_XRCD),
-    CX_HANDLER(CREATE_UCTX, create_uctx, .run = allocate, .type = CX_UCTX),
+    CX_HANDLER(CREATE_UCTX, create_uctx, .run = cx_command_allocate,
+               .type = CX_UCTX),
     CX_DESTROYER(DESTROY_UCTX, destroy_uctx, CX_UCTX),
     CX_HANDLER(CREATE_XRC_SRQ, create_xrc_srq, .run = create_xrc_srq,
                .fields = CX_FIELDS(CX_FIELD(create_xrc_srq_in,

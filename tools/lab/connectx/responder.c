@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The receiving side of UD, RC and DC. */
 #include "qemu/osdep.h"
+#include "net/checksum.h"
+#include "gid.h"
 #include "placement.h"
 #include "responder.h"
 
@@ -9,6 +11,13 @@
 #define GRH_NEXT_HEADER 0x1b
 /* Transport headers and the checksum, which the GRH's length includes. */
 #define DATAGRAM_OVERHEAD 24
+#define IPV4_HEADER 20
+#define IPV4_VERSION_LENGTH 0x45
+#define IPV4_IN_GID 12
+#define UDP_HEADER 8
+#define HEADER_IPV6 1
+#define HEADER_IPV4 2
+#define VLAN_PRIORITY_SHIFT 13
 
 typedef struct CxRequest {
     CxAdapter *cx;
@@ -20,13 +29,7 @@ typedef struct CxRequest {
 bool cx_responder_admits(const CxResponder *responder, const CxPacket *packet)
 {
     CxAdapter *cx = responder->domain.owner->cx;
-    uint8_t gid[CX_GID_SIZE];
 
-    cx_port_gid(&cx->port, gid);
-    if (packet->to.global && memcmp(gid, packet->to.gid, sizeof(gid))) {
-        cx_discard(cx, packet, "the GID is not this port's");
-        return false;
-    }
     if (!packet->pkey || packet->pkey != responder->pkey) {
         cx_discard(cx, packet, "the P_Key does not match");
         return false;
@@ -61,7 +64,7 @@ static CxCompletion receive_completion(const CxResponder *responder,
                                        const CxReceive *receive,
                                        const CxPacket *packet)
 {
-    return (CxCompletion) {
+    CxCompletion completion = {
         .kind = packet->operation == CX_PACKET_WRITE ? CX_CQE_WRITE_IMMEDIATE :
                 packet->has_immediate ? CX_CQE_RECEIVE_IMMEDIATE :
                                         CX_CQE_RECEIVE,
@@ -72,10 +75,23 @@ static CxCompletion receive_completion(const CxResponder *responder,
         .immediate = packet->has_immediate ? packet->immediate : packet->pkey,
         .solicited = packet->solicited,
         .source_qpn = packet->source_qpn,
-        .source_lid = packet->source_lid,
-        .sl = packet->to.sl,
         .global = packet->to.global,
     };
+
+    if (!packet->ethernet) {
+        completion.source_lid = packet->source_lid;
+        completion.sl = packet->to.sl;
+        return completion;
+    }
+    if (packet->udp) {
+        completion.header_type = cx_gid_is_ipv4(packet->to.gid) ? HEADER_IPV4 :
+                                                                  HEADER_IPV6;
+    }
+    if (packet->vlan) {
+        completion.vlan_tag = packet->to.sl << VLAN_PRIORITY_SHIFT |
+                              packet->vlan;
+    }
+    return completion;
 }
 
 static CxSyndrome scatter(const CxResponder *responder,
@@ -99,12 +115,33 @@ static CxSyndrome scatter(const CxResponder *responder,
            CX_SUCCESS : CX_LOCAL_PROTECTION;
 }
 
+static void build_ipv4_header(uint8_t *ip, const CxPacket *packet,
+                              unsigned payload)
+{
+    ip[0] = IPV4_VERSION_LENGTH;
+    ip[1] = packet->to.traffic_class;
+    stw_be_p(ip + 2, IPV4_HEADER + payload);
+    ip[8] = packet->to.hop_limit;
+    ip[9] = IPPROTO_UDP;
+    memcpy(ip + 12, packet->source_gid + IPV4_IN_GID, 4);
+    memcpy(ip + 16, packet->to.gid + IPV4_IN_GID, 4);
+    stw_be_p(ip + 10, net_raw_checksum(ip, IPV4_HEADER));
+}
+
+/* RoCE v2 puts its IP header there.  An IPv4 one takes the second half. */
 static void build_grh(uint8_t *grh, const CxPacket *packet)
 {
+    unsigned payload = ROUND_UP(packet->size, 4) + DATAGRAM_OVERHEAD +
+                       (packet->udp ? UDP_HEADER : 0);
+
+    if (packet->udp && cx_gid_is_ipv4(packet->to.gid)) {
+        build_ipv4_header(grh + GRH_SIZE - IPV4_HEADER, packet, payload);
+        return;
+    }
     stl_be_p(grh, GRH_VERSION << 28 | packet->to.traffic_class << 20 |
                   packet->to.flow_label);
-    stw_be_p(grh + 4, ROUND_UP(packet->size, 4) + DATAGRAM_OVERHEAD);
-    grh[6] = GRH_NEXT_HEADER;
+    stw_be_p(grh + 4, payload);
+    grh[6] = packet->udp ? IPPROTO_UDP : GRH_NEXT_HEADER;
     grh[7] = packet->to.hop_limit;
     memcpy(grh + 8, packet->source_gid, CX_GID_SIZE);
     memcpy(grh + 8 + CX_GID_SIZE, packet->to.gid, CX_GID_SIZE);
@@ -115,7 +152,7 @@ bool cx_responder_datagram(const CxResponder *responder, const CxPacket *packet)
     g_autofree CxReceive *receive = cx_rq_take(responder->rq);
     CxCompletion completion;
     CxSyndrome syndrome;
-    uint8_t grh[GRH_SIZE];
+    uint8_t grh[GRH_SIZE] = { };
 
     if (!receive) {
         cx_discard(responder->domain.owner->cx, packet, "no receive is posted");
@@ -143,6 +180,9 @@ static CxPacket *new_response(const CxRequest *request, CxOperation operation,
 
     response->to.lid = request->packet->source_lid;
     response->to.qpn = request->packet->source_qpn;
+    response->to.source_index = request->responder->gid_index;
+    memcpy(response->to.gid, request->packet->source_gid, CX_GID_SIZE);
+    memcpy(response->to.mac, request->packet->source_mac, CX_MAC_SIZE);
     response->source_qpn = request->responder->domain.owner->id;
     response->pkey = request->packet->pkey;
     response->transport = request->packet->transport;

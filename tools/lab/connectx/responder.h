@@ -19,6 +19,7 @@ typedef struct CxResponder {
     uint8_t atomic_mode;
     uint8_t rnr_timer;
     uint8_t read_depth;
+    uint8_t gid_index;          /* that its responses come from */
     uint16_t mtu;
     uint16_t pkey;
 } CxResponder;
@@ -37,7 +38,7 @@ typedef struct CxConnection {
     uint64_t atomic_count;
 } CxConnection;
 
-/* Checks the GID and the partition, and discards a packet that fails. */
+/* Checks the partition, and discards a packet that fails. */
 bool cx_responder_admits(const CxResponder *responder, const CxPacket *packet);
 
 /* Returns the NAK if it is one that ends an RC connection. */

@@ -25,7 +25,7 @@ struct CxTrunk {
     NICConf conf;
     NICState *nic;
     struct {
-        uint16_t *lids;
+        CxStation *stations;
         unsigned count;
     } remote[CX_MAX_HOSTS];
 };
@@ -36,7 +36,8 @@ static int find_host(uint16_t lid)
 {
     for (int host = 0; trunk && host < trunk->hosts; host++) {
         for (unsigned i = 0; i < trunk->remote[host].count; i++) {
-            if (trunk->remote[host].lids[i] == lid && !cx_mesh_is_gone(host)) {
+            if (trunk->remote[host].stations[i].lid == lid &&
+                !cx_mesh_is_gone(host)) {
                 return host;
             }
         }
@@ -49,9 +50,36 @@ unsigned cx_trunk_host(void)
     return trunk ? trunk->host : 0;
 }
 
-void cx_trunk_announce(const uint16_t *lids, unsigned count)
+void cx_trunk_announce(const CxStation *stations, unsigned count)
 {
-    cx_mesh_broadcast(CX_MESSAGE_LIDS, lids, count * sizeof(*lids));
+    cx_mesh_broadcast(CX_MESSAGE_STATIONS, stations, count * sizeof(*stations));
+}
+
+uint16_t cx_stations_find(const CxStation *stations, unsigned count,
+                          const uint8_t *mac)
+{
+    for (unsigned i = 0; i < count; i++) {
+        if (!memcmp(stations[i].mac, mac, CX_MAC_SIZE)) {
+            return stations[i].lid;
+        }
+    }
+    return 0;
+}
+
+uint16_t cx_trunk_find_station(const uint8_t *mac)
+{
+    uint16_t lid = 0;
+
+    for (int host = 0; trunk && !lid && host < trunk->hosts; host++) {
+        lid = cx_stations_find(trunk->remote[host].stations,
+                               trunk->remote[host].count, mac);
+    }
+    return lid;
+}
+
+void cx_trunk_send_frame(const uint8_t *frame, size_t size)
+{
+    cx_mesh_broadcast(CX_MESSAGE_FRAME, frame, size);
 }
 
 bool cx_trunk_reaches(uint16_t lid)
@@ -83,10 +111,12 @@ bool cx_trunk_is_behind(uint16_t lid, uint64_t *mark)
 static void receive(unsigned host, CxMessageKind kind, const void *data,
                     size_t size)
 {
-    if (kind == CX_MESSAGE_LIDS) {
-        g_free(trunk->remote[host].lids);
-        trunk->remote[host].lids = g_memdup2(data, size);
-        trunk->remote[host].count = size / sizeof(uint16_t);
+    if (kind == CX_MESSAGE_STATIONS) {
+        g_free(trunk->remote[host].stations);
+        trunk->remote[host].stations = g_memdup2(data, size);
+        trunk->remote[host].count = size / sizeof(CxStation);
+    } else if (kind == CX_MESSAGE_FRAME) {
+        cx_fabric_frame_arrived(data, size);
     } else if (kind == CX_MESSAGE_ETHERNET) {
         qemu_send_packet(qemu_get_queue(trunk->nic), data, size);
     } else if (size >= sizeof(CxPacket) && size == cx_packet_bytes(data)) {

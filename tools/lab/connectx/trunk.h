@@ -5,11 +5,23 @@
 
 #include "packet.h"
 
+/* A port, once for each of its MAC addresses. */
+typedef struct CxStation {
+    uint16_t lid;
+    uint8_t mac[CX_MAC_SIZE];
+} CxStation;
+
+/* Both return a LID, or 0. */
+uint16_t cx_stations_find(const CxStation *stations, unsigned count,
+                          const uint8_t *mac);
+uint16_t cx_trunk_find_station(const uint8_t *mac);
+
 unsigned cx_trunk_host(void);
-/* Tells the other guests all the LIDs that are here. */
-void cx_trunk_announce(const uint16_t *lids, unsigned count);
+/* Tells the other guests all the stations that are here. */
+void cx_trunk_announce(const CxStation *stations, unsigned count);
 bool cx_trunk_reaches(uint16_t lid);
 void cx_trunk_send(const CxPacket *packet);
+void cx_trunk_send_frame(const uint8_t *frame, size_t size);
 
 /*
  * Whether the QEMU that has @lid is yet to act on something sent before the

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Decoding send WQEs. */
 #include "qemu/osdep.h"
+#include "gid.h"
 #include "wqe.h"
 
 #define FLAG_SOLICITED BIT(1)
@@ -11,6 +12,10 @@
 #define AV_RESERVED 0x7f000000
 #define AV_EXTENSION_SIZE 32
 #define AV_GLOBAL BIT(30)
+
+#define FRAME_IP_CHECKSUM BIT(6)
+#define FRAME_TRANSPORT_CHECKSUM BIT(7)
+#define FRAME_HEADERS_OFFSET 14
 
 #define SEGMENT_INLINE BIT(31)
 #define MAX_READ_WQE 512
@@ -24,9 +29,10 @@ static const struct {
     uint8_t services;
     CxOperation operation;
 } opcodes[256] = {
-    [CX_OP_NOP] = { RELIABLE | ON(UD) | ON(UMR) | ON(NOP) },
+    [CX_OP_NOP] = { RELIABLE | ON(UD) | ON(UMR) | ON(NOP) | ON(FRAMES) },
     [CX_OP_UMR] = { RELIABLE | ON(UMR) },
-    [CX_OP_SEND] = { RELIABLE | ON(UD), CX_PACKET_SEND },
+    [CX_OP_SEND] = { RELIABLE | ON(UD) | ON(FRAMES), CX_PACKET_SEND },
+    [CX_OP_SEGMENTED_SEND] = { ON(FRAMES), CX_PACKET_SEND },
     [CX_OP_SEND_IMMEDIATE] = { RELIABLE | ON(UD), CX_PACKET_SEND },
     [CX_OP_WRITE] = { RELIABLE, CX_PACKET_WRITE },
     [CX_OP_WRITE_IMMEDIATE] = { RELIABLE, CX_PACKET_WRITE },
@@ -110,7 +116,8 @@ static const char *parse_control(CxParser *parser)
     return NULL;
 }
 
-static const char *parse_address_vector(CxParser *parser, CxService service)
+static const char *parse_address_vector(CxParser *parser, CxService service,
+                                        bool ethernet)
 {
     const uint8_t *av = take(parser, CX_OCTWORD);
     CxRoute *route = &parser->wqe->route;
@@ -126,8 +133,13 @@ static const char *parse_address_vector(CxParser *parser, CxService service)
     route->key = service == CX_SERVICE_DC ? ldq_be_p(av) :
                                             (uint32_t)ldl_be_p(av);
     route->qpn = extract32(destination, 0, 24);
-    route->sl = av[12] & 0xf;
-    route->lid = lduw_be_p(av + 14);
+    if (ethernet) {
+        route->sl = extract32(av[12], 1, 3);
+        route->udp_port = lduw_be_p(av + 14);
+    } else {
+        route->sl = av[12] & 0xf;
+        route->lid = lduw_be_p(av + 14);
+    }
     if (!(destination & AV_EXTENDED)) {
         return NULL;
     }
@@ -135,7 +147,8 @@ static const char *parse_address_vector(CxParser *parser, CxService service)
         return too_short;
     }
     global = ldl_be_p(av + 28);
-    if (!(global & AV_GLOBAL)) {
+    /* On Ethernet the kernel sets this bit, and rdma-core does not. */
+    if (!(global & AV_GLOBAL) && !ethernet) {
         return NULL;
     }
     route->global = true;
@@ -143,7 +156,9 @@ static const char *parse_address_vector(CxParser *parser, CxService service)
     route->hop_limit = av[27];
     route->flow_label = extract32(global, 0, 20);
     memcpy(route->gid, av + 32, CX_GID_SIZE);
-    return extract32(global, 20, 8) ? "its source GID entry is empty" : NULL;
+    route->source_index = extract32(global, 20, 8);
+    memcpy(route->mac, av + 20, CX_MAC_SIZE);
+    return NULL;
 }
 
 static const char *parse_remote_address(CxParser *parser)
@@ -242,7 +257,39 @@ static const char *parse_message(CxParser *parser)
     }
 }
 
-const char *cx_wqe_decode(CxWqe *wqe, CxService service)
+/* The Ethernet segment ends in the frame's first bytes. */
+static const char *parse_frame(CxParser *parser)
+{
+    const uint8_t *segment = take(parser, CX_OCTWORD);
+    CxWqe *wqe = parser->wqe;
+    unsigned headers;
+
+    if (!segment) {
+        return too_short;
+    }
+    headers = lduw_be_p(segment + 12);
+    if (headers < FRAME_HEADERS_OFFSET) {
+        return "the Ethernet header must be inline";
+    }
+    if (!take(parser, FRAME_HEADERS_OFFSET + headers - CX_OCTWORD)) {
+        return too_short;
+    }
+    wqe->offloads = (CxOffloads) {
+        .ip_checksum = segment[4] & FRAME_IP_CHECKSUM,
+        .transport_checksum = segment[4] & FRAME_TRANSPORT_CHECKSUM,
+        .segment_size = wqe->head.opcode == CX_OP_SEGMENTED_SEND ?
+                        lduw_be_p(segment + 6) : 0,
+    };
+    wqe->list.segments[wqe->list.count++] = (CxSegment) {
+        .length = headers,
+        .inline_data = segment + FRAME_HEADERS_OFFSET,
+    };
+    wqe->list.length = headers;
+    wqe->local = true;
+    return parse_data(parser);
+}
+
+const char *cx_wqe_decode(CxWqe *wqe, CxService service, const CxAdapter *cx)
 {
     uint8_t opcode = wqe->head.opcode;
     CxParser parser = { wqe };
@@ -260,8 +307,12 @@ const char *cx_wqe_decode(CxWqe *wqe, CxService service)
     if (why || wqe->local) {
         return why;
     }
+    if (service == CX_SERVICE_FRAMES) {
+        return parse_frame(&parser);
+    }
     if (service != CX_SERVICE_RC) {
-        why = parse_address_vector(&parser, service);
+        why = parse_address_vector(&parser, service, cx->port.ethernet) ?:
+              cx_route_complete(cx, &wqe->route);
     }
     return why ?: parse_message(&parser);
 }

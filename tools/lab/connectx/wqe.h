@@ -5,6 +5,7 @@
 
 #include "cq.h"
 #include "mkey.h"
+#include "offload.h"
 
 #define CX_WQE_BLOCK 64
 
@@ -15,6 +16,7 @@ typedef enum CxService {
     CX_SERVICE_UD,
     CX_SERVICE_UMR,
     CX_SERVICE_NOP,             /* the SQ of the write-combining test */
+    CX_SERVICE_FRAMES,          /* an SQ of the network interface */
 } CxService;
 
 typedef enum CxOpcode {
@@ -23,6 +25,7 @@ typedef enum CxOpcode {
     CX_OP_WRITE_IMMEDIATE = 0x09,
     CX_OP_SEND = 0x0a,
     CX_OP_SEND_IMMEDIATE = 0x0b,
+    CX_OP_SEGMENTED_SEND = 0x0e,
     CX_OP_READ = 0x10,
     CX_OP_COMPARE_SWAP = 0x11,
     CX_OP_FETCH_ADD = 0x12,
@@ -57,7 +60,7 @@ typedef struct CxWqe {
     bool signalled;
     bool always_event;
     bool solicited;
-    bool local;                 /* it sends nothing */
+    bool local;                 /* it ends without an answer or a packet */
     bool has_immediate;
     CxOperation operation;
     uint32_t immediate;         /* or the key that a UMR changes */
@@ -65,6 +68,7 @@ typedef struct CxWqe {
     uint64_t address;
     uint32_t rkey;
     CxAtomic atomic;
+    CxOffloads offloads;
     CxSegmentList list;
 
     /* The requester's progress. */
@@ -80,7 +84,7 @@ typedef struct CxWqe {
 
 CxWqeHead cx_wqe_head(const uint8_t *bytes);
 /* From wqe->head and wqe->bytes; returns what is wrong with them, or NULL. */
-const char *cx_wqe_decode(CxWqe *wqe, CxService service);
+const char *cx_wqe_decode(CxWqe *wqe, CxService service, const CxAdapter *cx);
 
 static inline bool cx_wqe_has_reply(const CxWqe *wqe)
 {
