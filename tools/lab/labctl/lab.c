@@ -18,7 +18,7 @@
 
 #define LAB_PCI_VENDOR 0x1234
 #define LAB_PCI_DEVICE 0xc0c5
-#define LAB_ROWS 64
+#define LAB_ROWS 128
 #define LAB_NAME_WORDS 5
 
 struct lab_row {

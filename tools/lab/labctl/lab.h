@@ -12,9 +12,10 @@
 struct lab;
 
 /*
- * Opening needs root, and gives NULL with errno set outside the lab. A handle
- * makes no system call until it is closed, so it keeps working after fork(),
- * without privileges and under seccomp.
+ * Opening needs root. It gives NULL with errno set, to ENODEV where there is no
+ * emulated adapter: on hardware and on Soft-RoCE. A handle makes no system call
+ * until it is closed, so it keeps working after fork(), without privileges and
+ * under seccomp.
  */
 struct lab *lab_open(void);
 struct lab *lab_open_adapter(unsigned int adapter);

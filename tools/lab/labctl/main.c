@@ -145,9 +145,8 @@ int main(int argc, char **argv)
 
 	lab = lab_open_adapter(adapter);
 	if (!lab) {
-		fprintf(stderr,
-			"labctl: adapter %" PRIu64 ": %s (this needs root in a lab guest)\n",
-			adapter, strerror(errno));
+		fprintf(stderr, "labctl: adapter %" PRIu64 ": %s (this needs %s)\n", adapter,
+			strerror(errno), errno == ENODEV ? "an emulated ConnectX" : "root");
 		return EXIT_FAILURE;
 	}
 	status = command->run(lab, argv + optind + 1);

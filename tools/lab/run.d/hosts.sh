@@ -2,15 +2,23 @@
 # shellcheck shell=bash
 # What several guests need: a network, and a common start and end.
 
-# add_network HOST: the trunk has to precede the adapters.
-add_network()
+# add_own_link HOST
+add_own_link()
 {
 	local mac
 
 	printf -v mac '02:00:00:00:00:%02x' $(($1 + 1))
 	qemu+=(
-		-netdev 'hubport,id=guest,hubid=0' -netdev 'hubport,id=trunk,hubid=0'
+		-netdev 'hubport,id=guest,hubid=0'
 		-device "virtio-net-pci,netdev=guest,mac=$mac,romfile="
+	)
+}
+
+# add_trunk HOST: it has to precede the adapters.
+add_trunk()
+{
+	qemu+=(
+		-netdev 'hubport,id=trunk,hubid=0'
 		-device "connectx-trunk,netdev=trunk,directory=${work//,/,,},host=$1,hosts=$hosts"
 	)
 }

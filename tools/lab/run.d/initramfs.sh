@@ -50,7 +50,8 @@ write_job()
 		"PATH=$checkout/build/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 		HOME=/root TMPDIR=/run/tmp
 		"LAB_CACHE=$cache" "LAB_HOST=$host" "LAB_HOSTS=$hosts"
-		"LAB_KERNEL=$kernel" "LAB_MODULE=$module"
+		"LAB_KERNEL=$kernel" "LAB_NIC=$nic" "LAB_MODULE=$module"
+		"LAB_MODULE_OPTIONS=${module_options[*]}"
 	)
 
 	for name in "${!UCX1_@}" "${!UCX_@}"; do
@@ -61,18 +62,20 @@ write_job()
 	[[ ! /dev/fd/$caller_stdout -ef /dev/fd/2 ]] || merge_output=1
 
 	declare -p command environment directory merge_output \
-		host hosts nics labctl load_module module dependencies
+		host hosts nic nics labctl load_module module module_options dependencies
 }
 
 # pack_initramfs GUEST_DIRECTORY HOST_INDEX
 pack_initramfs()
 {
-	local tree=$1/tree caller_stdout
+	local tree=$1/tree adapter=connectx caller_stdout
 
 	mkdir -p "$tree"/{bin,modules,lab}
 	cp "$cache/busybox" "$tree/bin/"
 	cp "$lab/guest/init" "$tree/"
-	cp "$lab/guest/main" "$tree/lab/"
+	cp "$lab"/guest/{main,network.sh} "$tree/lab/"
+	[[ $nic != rxe ]] || adapter=rxe
+	cp "$lab/guest/$adapter.sh" "$tree/lab/adapter.sh"
 	copy_boot_modules "$tree/modules"
 	ln -s "$(realpath "$kernel_dir/modules")" "$tree/kernel-modules"
 	needed_directories >"$tree/needed"

@@ -63,10 +63,25 @@ add_channels()
 	done
 }
 
+# add_interfaces HOST: for Soft-RoCE, on the wire that the guests' own link uses.
+add_interfaces()
+{
+	local index mac
+
+	for ((index = 0; index < nics; index++)); do
+		printf -v mac '02:00:00:01:%02x:%02x' "$index" $(($1 + 1))
+		qemu+=(
+			-netdev "hubport,id=rdma$index,hubid=0"
+			-device "virtio-net-pci,netdev=rdma$index,mac=$mac,romfile=,rx_queue_size=1024"
+		)
+	done
+}
+
 add_adapters()
 {
 	local properties='' option index
 
+	[[ $nic != roce ]] || properties=,ethernet=on
 	for option in "${nic_options[@]}"; do
 		properties+=,${option//,/,,}
 	done
@@ -94,9 +109,17 @@ start_machine()
 	add_channels "$guest"
 	if ((hosts > 1)); then
 		add_gate "$guest"
-		add_network "$1"
+		add_own_link "$1"
 	fi
-	add_adapters
+	# An interface stalls unless something takes its frames.
+	if ((hosts > 1)) || [[ $nic == rxe ]]; then
+		add_trunk "$1"
+	fi
+	if [[ $nic == rxe ]]; then
+		add_interfaces "$1"
+	else
+		add_adapters
+	fi
 	touch "$guest"/{kernel.log,stdout,stderr,verdict,qemu.log}
 
 	# The parent-death signal stops QEMU even if this script is killed outright.

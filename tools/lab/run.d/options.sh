@@ -6,6 +6,7 @@ kernel=6.12
 nic=ib
 nics=1
 nic_options=()
+module_options=()
 hosts=1
 cpus=1
 count=0
@@ -24,13 +25,14 @@ usage()
 	Boot a guest, run COMMAND in it as root, and pass on its output and status.
 
 	  --kernel 6.1|6.12       guest kernel (6.12)
-	  --nic ib                kind of adapter: ConnectX on InfiniBand
+	  --nic ib|roce|rxe       ConnectX on InfiniBand or RoCE, or Soft-RoCE (ib)
 	  --hosts N               number of guests on one fabric, 1 to 16 (1)
 	  --nics N                number of adapters, 0 to 4 (1)
 	  --nic-option KEY=VALUE  set a property of each adapter; repeatable
 	  --cpus N                number of vCPUs, 1 to 16 (1)
 	  --count                 make rdtsc count instructions; one vCPU
 	  --iommu                 put the adapters behind a strict IOMMU
+	  --module-option K=V     set a parameter of ucx1.ko; repeatable
 	  --no-module             leave ucx1.ko unloaded
 	  --timeout SECONDS       time limit, boot included (600)
 	  --verbose               show the kernel's and the adapter's logs live
@@ -55,6 +57,7 @@ set_option()
 	--nic) nic=$2 ;;
 	--nics) nics=$2 ;;
 	--nic-option) nic_options+=("$2") ;;
+	--module-option) module_options+=("$2") ;;
 	--hosts) hosts=$2 ;;
 	--cpus) cpus=$2 ;;
 	--timeout) timeout=$2 ;;
@@ -79,9 +82,13 @@ check_options()
 			die "--nic-option takes KEY=VALUE, not '$option'"
 		[[ $hosts == 1 || ! $option =~ ^(lid|guid)= ]] ||
 			die "--nic-option $option would give several hosts one address"
+		[[ $nic != rxe ]] || die "--nic-option is not for --nic rxe, which emulates no adapter"
+	done
+	for option in "${module_options[@]}"; do
+		[[ $option =~ ^[[:alnum:]_]+= ]] || die "--module-option takes KEY=VALUE, not '$option'"
+		((load_module)) || die "--module-option makes no sense with --no-module"
 	done
 
-	[[ $nic == ib ]] || die "--nic $nic is not supported; only --nic ib is"
 	((!count || cpus == 1)) || die "--count needs one vCPU, not --cpus $cpus"
 	((${#command[@]})) || die "no command given; try --help"
 }
@@ -102,7 +109,8 @@ parse_options()
 		--iommu) iommu=1 ;;
 		--no-module) load_module=0 ;;
 		--verbose) verbose=1 ;;
-		--kernel | --nic | --nics | --nic-option | --hosts | --cpus | --timeout | --logs)
+		--kernel | --nic | --nics | --nic-option | --module-option | --hosts | --cpus | \
+			--timeout | --logs)
 			[[ $# -ge 2 && $2 != -- ]] || die "$1 needs a value; try --help"
 			set_option "$1" "$2"
 			shift
