@@ -34,7 +34,8 @@ make lib|tools|module  one of those
 make lab             set the lab up, and build all that its guests need
 make lab-base        only what tools/lab/run itself needs
 make demo            two processes talk in a guest
-make check           all tests; TESTS=GROUP... and ONLY=REGEX choose (tests/run --help)
+make check           the tests; TESTS=GROUP... and ONLY=REGEX choose (tests/run --help)
+make check-all       the same on every fabric with both kernels
 make check-long      the selftests that are too slow for make check
 make check-hardware  the selftests, on the loaded module and a real adapter
 make bench           figures beside UCX, from a guest

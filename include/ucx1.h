@@ -75,6 +75,7 @@ enum ucx1_doorbell {
 	UCX1_DOORBELL_BLUEFLAME,
 	UCX1_DOORBELL_BLUEFLAME_FENCED,
 	UCX1_DOORBELL_PLAIN,
+	UCX1_DOORBELL_SYSCALL,
 };
 
 enum ucx1_threads {
@@ -189,8 +190,8 @@ struct ucx1_worker_info {
 	uint32_t busy_dcis; /* with work outstanding, or being reset */
 	uint32_t receive_buffers;
 	uint32_t transports; /* 1 << UCX1_TRANSPORT_RC and so on, for those the device has */
-	uint32_t gid_index;
-	uint32_t mtu;
+	uint32_t gid_index; /* in use now */
+	uint32_t mtu; /* in bytes */
 	uint64_t reading; /* bytes of gets outstanding */
 
 	/* Operations that were accepted, by form. */
@@ -446,7 +447,10 @@ struct ucx1_atomic {
 	void *result; /* gets the old value, @width bytes of it; may be NULL */
 };
 
-/* Atomic against other atomics through the same adapter, not against its host's CPUs. */
+/*
+ * Atomic against other atomics through the same adapter, not against its host's CPUs.
+ * Unless that is a ConnectX, a 4-byte one rewrites the 8-byte word that it is part of.
+ */
 int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
 		const struct ucx1_rkey *rkey, struct ucx1_completion *completion);
 

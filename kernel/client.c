@@ -1,9 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The ib_core client: takes on devices, follows their ports, and lets them go. */
+#include <linux/moduleparam.h>
+
 #include "core/object.h"
 #include "mlx5/mlx5.h"
 #include "ucx1.h"
+#include "verbs/verbs.h"
 #include "wireup/wireup.h"
+
+static bool force_verbs;
+module_param(force_verbs, bool, 0444);
+MODULE_PARM_DESC(force_verbs, "Use in-kernel verbs on ConnectX too, which is slower and has no DC");
 
 static DEFINE_XARRAY_ALLOC(ports);
 static struct ib_client client;
@@ -21,6 +28,12 @@ static struct ucx1_port *get_port(unsigned long *index, bool exact)
 	return port;
 }
 
+static bool is_visible(struct ucx1_port *port, struct net *net)
+{
+	return !port->removed && rdma_dev_access_netns(port->device->ibdev, net) &&
+	       ucx1_gid_port_is_visible(port, net);
+}
+
 /* The port's device stays until ucx1_client_release_port(). */
 struct ucx1_port *ucx1_client_hold_port(u32 first, bool exact)
 {
@@ -29,8 +42,7 @@ struct ucx1_port *ucx1_client_hold_port(u32 first, bool exact)
 
 	for (index = first; (port = get_port(&index, exact)); index++) {
 		down_read(&port->removal_lock);
-		if (!port->removed &&
-		    rdma_dev_access_netns(port->device->ibdev, current->nsproxy->net_ns))
+		if (is_visible(port, current->nsproxy->net_ns))
 			return port;
 		ucx1_client_release_port(port);
 		if (exact)
@@ -52,10 +64,12 @@ static void port_event_work(struct work_struct *work)
 	ucx1_port_refresh(port);
 	if (!port->wireup)
 		return;
-	if (READ_ONCE(port->fatal))
+	if (READ_ONCE(port->fatal)) {
 		ucx1_context_end_all(port);
-	else
-		ucx1_wireup_port_changed(port);
+		return;
+	}
+	ucx1_wireup_port_changed(port);
+	ucx1_context_review_all_gids(port);
 }
 
 static void handle_event(struct ib_event_handler *handler, struct ib_event *event)
@@ -98,7 +112,7 @@ static struct ucx1_port *add_port(struct ucx1_device *device, u32 number, const 
 		return NULL;
 	port->device = device;
 	port->number = number;
-	port->unsupported = unsupported;
+	port->unsupported = ucx1_port_check_protocol(device->ibdev, number) ?: unsupported;
 	init_rwsem(&port->removal_lock);
 	spin_lock_init(&port->lock);
 	INIT_LIST_HEAD(&port->contexts);
@@ -109,7 +123,7 @@ static struct ucx1_port *add_port(struct ucx1_device *device, u32 number, const 
 	port->dev.release = release_port;
 
 	ucx1_port_refresh(port);
-	if (!unsupported && ucx1_wireup_create(port))
+	if (!port->unsupported && ucx1_wireup_create(port))
 		port->unsupported = "the control QP could not be made";
 
 	if (dev_set_name(&port->dev, PORT_NAME, dev_name(&device->ibdev->dev), number) ||
@@ -145,9 +159,24 @@ static void destroy_device(struct ucx1_device *device)
 
 	for (i = 0; i < device->ibdev->phys_port_cnt && device->ports[i]; i++)
 		remove_port(device->ports[i]);
-	if (device->engine)
+	if (device->engine && device->engine->detach)
 		device->engine->detach(device);
 	ucx1_object_free(UCX1_OBJECT_DEVICE, device);
+}
+
+/* Returns NULL, or why not even the most general engine can serve the device. */
+static const char *attach_engine(struct ucx1_device *device)
+{
+	const char *unsupported;
+
+	if (!force_verbs && !ucx1_mlx5_engine.attach(device)) {
+		device->engine = &ucx1_mlx5_engine;
+		return NULL;
+	}
+	unsupported = ucx1_verbs_engine.attach(device);
+	if (!unsupported)
+		device->engine = &ucx1_verbs_engine;
+	return unsupported;
 }
 
 static int add_device(struct ib_device *ibdev)
@@ -160,9 +189,7 @@ static int add_device(struct ib_device *ibdev)
 	if (!device)
 		return -ENOMEM;
 	device->ibdev = ibdev;
-	unsupported = ucx1_mlx5_engine.attach(device);
-	if (!unsupported)
-		device->engine = &ucx1_mlx5_engine;
+	unsupported = attach_engine(device);
 
 	for (i = 0; i < count; i++) {
 		device->ports[i] = add_port(device, rdma_start_port(ibdev) + i, unsupported);

@@ -3,6 +3,7 @@
 #ifndef UCX1_COMPAT_H
 #define UCX1_COMPAT_H
 
+#include <linux/hrtimer.h>
 #include <linux/mlx5/driver.h>
 #include <linux/mm.h>
 
@@ -19,6 +20,16 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags &= ~flags;
+}
+#endif
+
+#ifndef HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *timer),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
 }
 #endif
 

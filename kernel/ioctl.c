@@ -26,7 +26,22 @@ union argument {
 	struct ucx1_ioc_read_events read_events;
 	struct ucx1_ioc_arm arm;
 	struct ucx1_ioc_read_stale read_stale;
+	struct ucx1_ioc_ring ring;
 };
+
+static enum ucx1_ioc_reach port_reach(struct ucx1_port *port, u32 gid_index)
+{
+	const struct ib_gid_attr *gid = NULL;
+	enum ucx1_ioc_reach reach;
+
+	if (!port->unsupported)
+		gid = ucx1_gid_choose(port, current->nsproxy->net_ns, gid_index);
+	if (!gid)
+		return UCX1_REACH_NOTHING;
+	reach = ucx1_gid_reach(gid);
+	rdma_put_gid_attr(gid);
+	return reach;
+}
 
 static int query_port(struct ucx1_context *ctx, union argument *arg)
 {
@@ -41,6 +56,7 @@ static int query_port(struct ucx1_context *ctx, union argument *arg)
 	cmd->out_caps = port->device->caps;
 	cmd->out_number = port->number;
 	cmd->out_active = ucx1_port_state(port).active;
+	cmd->out_reach = port_reach(port, cmd->gid_index);
 	strscpy_pad(cmd->out_device, port->device->ibdev->name, sizeof(cmd->out_device));
 	strscpy_pad(cmd->out_unsupported, port->unsupported ?: "", sizeof(cmd->out_unsupported));
 	ucx1_client_release_port(port);
@@ -56,7 +72,7 @@ static int check_open(const struct ucx1_ioc_open *cmd)
 {
 	if (cmd->flags & ~(UCX1_OPEN_DC | UCX1_OPEN_GLOBAL_ROUTE))
 		return -EOPNOTSUPP;
-	if (cmd->reserved || !is_ring_size(cmd->cq_entries, MAX_CQ_ENTRIES) ||
+	if (!is_ring_size(cmd->cq_entries, MAX_CQ_ENTRIES) ||
 	    (cmd->cqe_size != 64 && cmd->cqe_size != 128) ||
 	    !is_ring_size(cmd->receive_entries, MAX_RING_ENTRIES) ||
 	    !is_ring_size(cmd->send_blocks, MAX_RING_ENTRIES) || !cmd->max_queues ||
@@ -65,6 +81,9 @@ static int check_open(const struct ucx1_ioc_open *cmd)
 		return -EINVAL;
 	if (cmd->service_level > 15 || !cmd->ack_timeout || cmd->ack_timeout > 31 ||
 	    cmd->retries > 7 || cmd->rnr_timer > 31 || cmd->dc_rnr_retries > 6)
+		return -EINVAL;
+	if ((cmd->udp_source_port && cmd->udp_source_port < IB_ROCE_UDP_ENCAP_VALID_PORT_MIN) ||
+	    offset_in_page(cmd->flush_page) || cmd->reserved)
 		return -EINVAL;
 	return 0;
 }
@@ -119,6 +138,8 @@ static int query_address(struct ucx1_context *ctx, union argument *arg)
 	cmd->out_dc_target = dc ? ctx->layout.dc_target : 0;
 	cmd->out_pkey = ctx->params.pkey;
 	cmd->out_mtu = ib_mtu_enum_to_int(ctx->mtu);
+	cmd->out_gid_index = ctx->gid->index;
+	cmd->out_reserved = 0;
 	return 0;
 }
 
@@ -153,8 +174,11 @@ static int reset_dci(struct ucx1_context *ctx, union argument *arg)
 static int resolve(struct ucx1_context *ctx, union argument *arg)
 {
 	struct rdma_ah_attr path;
-	int err = ucx1_context_path(ctx, &arg->resolve.location, &path);
+	int err;
 
+	if (!(ctx->params.flags & UCX1_OPEN_DC))
+		return -EOPNOTSUPP;
+	err = ucx1_context_path(ctx, ctx->gid, &arg->resolve.location, &path);
 	if (!err)
 		ctx->engine->write_vector(ctx, &path, arg->resolve.out_vector);
 	return err;
@@ -208,8 +232,30 @@ static int wake(struct ucx1_context *ctx, union argument *arg)
 	return 0;
 }
 
+/* Rings every queue, whatever becomes of the others. */
+static int ring(struct ucx1_context *ctx, union argument *arg)
+{
+	const u32 __user *queues = u64_to_user_ptr(arg->ring.queues);
+	int err = 0;
+	u32 i, id;
+
+	if (!(ctx->port->device->caps & UCX1_CAP_RING_COMMAND))
+		return -EOPNOTSUPP;
+	if (arg->ring.count > ctx->params.max_queues)
+		return -EINVAL;
+
+	for (i = 0; i < arg->ring.count; i++) {
+		if (get_user(id, queues + i))
+			return -EFAULT;
+		err = ctx->engine->ring(ctx, id) ?: err;
+		cond_resched();
+	}
+	return err;
+}
+
 enum needs {
 	NEEDS_OPEN,
+	NEEDS_OPEN_ONLY, /* charges nothing and has no result; for what comes with every message */
 	NEEDS_BLANK,
 	NEEDS_NO_LOCK,
 };
@@ -244,6 +290,7 @@ static const struct command {
 	COMMAND(ARM, arm, arm, NEEDS_OPEN),
 	COMMAND(WAKE, wake, plain, NEEDS_NO_LOCK),
 	COMMAND(READ_STALE, read_stale, read_stale, NEEDS_OPEN),
+	COMMAND(RING, ring, ring, NEEDS_OPEN_ONLY),
 };
 
 static int run_command(struct ucx1_context *ctx, const struct command *command, union argument *arg)
@@ -255,7 +302,8 @@ static int run_command(struct ucx1_context *ctx, const struct command *command, 
 
 	if (mutex_lock_killable(&ctx->lock))
 		return -EINTR;
-	ucx1_account_refresh(&ctx->account);
+	if (command->needs != NEEDS_OPEN_ONLY)
+		ucx1_account_refresh(&ctx->account);
 	if (ctx->state == UCX1_CONTEXT_ENDED)
 		err = -ENODEV;
 	else if ((ctx->state == UCX1_CONTEXT_BLANK) != (command->needs == NEEDS_BLANK))
@@ -292,7 +340,7 @@ long ucx1_ioctl(struct file *file, unsigned int number, unsigned long user_arg)
 	err = copy_struct_from_user(&arg, command->size, user, size);
 	if (!err)
 		err = run_command(ctx, command, &arg);
-	if (!err && copy_to_user(user, &arg, command->size))
+	if (!err && command->needs != NEEDS_OPEN_ONLY && copy_to_user(user, &arg, command->size))
 		err = -EFAULT;
 	return err;
 }

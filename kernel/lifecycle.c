@@ -71,6 +71,7 @@ struct ucx1_context *ucx1_context_alloc(void)
 	mutex_init(&ctx->lock);
 	ucx1_account_init(&ctx->account);
 	ucx1_context_init_events(ctx);
+	ucx1_context_init_gid(ctx);
 	INIT_WORK(&ctx->end_work, end_work);
 	INIT_LIST_HEAD(&ctx->retired_rings);
 	INIT_LIST_HEAD(&ctx->stale_regions);
@@ -99,6 +100,7 @@ void ucx1_context_release(struct ucx1_context *ctx)
 	if (ctx->owner_notifier.mm)
 		mmu_notifier_unregister(&ctx->owner_notifier, ctx->account.mm);
 	cancel_work_sync(&ctx->end_work);
+	cancel_work_sync(&ctx->gid_work);
 	cancel_delayed_work_sync(&ctx->timeout_work);
 
 	ucx1_context_destroy_rings(ctx);
@@ -148,10 +150,14 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 	if (err)
 		return err == -EINTR ? -ERESTARTNOINTR : err;
 
+	err = ucx1_context_take_gid(ctx);
+	if (err)
+		goto err_gid;
+	ctx->mtu = ucx1_gid_mtu(ctx->gid, ctx->mtu);
 	err = xa_alloc_cyclic(&context_ids, &ctx->id, NULL, xa_limit_31b, &next_context_id,
 			      GFP_KERNEL);
 	if (err < 0)
-		return err;
+		goto err_gid;
 	err = ucx1_context_create_rings(ctx);
 	if (!err)
 		err = ctx->engine->open(ctx);
@@ -171,9 +177,11 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 	spin_unlock(&port->lock);
 	/* Pairs with the load in UCX1_IOC(WAKE), which takes no lock. */
 	smp_store_release(&ctx->state, UCX1_CONTEXT_OPEN);
-	/* A fatal error may have swept the port's list just before we joined it. */
+	/* An event may have swept the port's list just before we joined it. */
 	if (READ_ONCE(port->fatal))
 		ucx1_context_end_later(ctx, UCX1_FAILURE_DEVICE_LOST);
+	else if (!ucx1_gid_is_usable(ctx->gid, ctx->net))
+		ucx1_context_review_gid(ctx);
 	return 0;
 
 err_directory:
@@ -184,6 +192,8 @@ err_engine:
 err_rings:
 	ucx1_context_destroy_rings(ctx);
 	xa_erase(&context_ids, ctx->id);
+err_gid:
+	ucx1_context_drop_gid(ctx);
 	return err;
 }
 
@@ -201,7 +211,8 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 	/* First the queues, so that the peers hear of the end after the last message. */
 	ucx1_directory_stop(ctx);
 	ucx1_dci_destroy_all(ctx);
-	ctx->engine->quiesce(ctx);
+	if (ctx->params.flags & UCX1_OPEN_DC)
+		ctx->engine->quiesce(ctx);
 	ucx1_directory_destroy(ctx, reason);
 	/* No buffer is in use any more, so the process may end its requests. */
 	ucx1_context_tell(ctx, UCX1_NEWS_LOST);
@@ -209,6 +220,7 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 	ucx1_region_destroy_all(ctx);
 	close_engine(ctx);
 	device_del(&ctx->dev);
+	ucx1_context_drop_gid(ctx);
 	xa_erase(&context_ids, ctx->id);
 
 	/* Last, because removal of the port waits for its list to empty. */

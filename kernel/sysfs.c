@@ -55,7 +55,7 @@ static DEVICE_ATTR_RO(transports);
 
 static ssize_t lid_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "%u\n", ucx1_port_state(to_port(dev)).location.lid);
+	return sysfs_emit(buf, "%u\n", ucx1_port_state(to_port(dev)).lid);
 }
 static DEVICE_ATTR_RO(lid);
 

@@ -26,6 +26,13 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason);
 void ucx1_context_end_all(struct ucx1_port *port);
 
+/* source.c */
+void ucx1_context_init_gid(struct ucx1_context *ctx);
+int ucx1_context_take_gid(struct ucx1_context *ctx);
+void ucx1_context_drop_gid(struct ucx1_context *ctx);
+void ucx1_context_review_gid(struct ucx1_context *ctx);
+void ucx1_context_review_all_gids(struct ucx1_port *port);
+
 /* sysfs.c */
 extern struct class ucx1_class;
 extern const struct attribute_group *ucx1_port_groups[];

@@ -45,7 +45,8 @@ lab: $(MODEL_TESTS) $(SELFTESTS) $(HOSTS_TESTS) $(LONG_TESTS)
 UNIT_TESTS := $(call programs,tests/unit)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 UNIT_FLAGS := -Itests/unit/shim -Ilib -Iinclude -Ikernel $(HARNESS_FLAGS)
-PURE_KERNEL_SOURCES := $(addprefix kernel/wireup/,handshake.c liveness.c packet.c)
+PURE_KERNEL_SOURCES := $(addprefix kernel/wireup/,handshake.c liveness.c packet.c) \
+	kernel/verbs/wqe.c
 
 $(O)/obj/sanitized/lib/%.o: FLAGS = $(SANITIZE) $(LIB_FLAGS)
 $(O)/obj/sanitized/kernel/%.o: FLAGS = $(SANITIZE) $(filter-out -Ilib,$(UNIT_FLAGS))
@@ -93,7 +94,7 @@ $(ARM64_LIBRARY): $(call objects,arm64,$(LIB_SOURCES)) $(LIB_LIST) lib/libucx1.m
 
 # Running them
 
-.PHONY: check check-long check-hardware unit-tests
+.PHONY: check check-all check-long check-hardware unit-tests
 
 unit-tests: $(UNIT_TESTS) $(BUILDER_TESTS) $(ARM64_LIBRARY)
 
@@ -101,6 +102,9 @@ check: $(if $(filter-out unit,$(or $(TESTS),all)),lab)
 check: $(if $(filter unit,$(or $(TESTS),unit)),unit-tests)
 	$(if $(filter build,$(O)),,$(error The tests run from build/, so O= cannot be used))
 	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') $(TESTS)
+
+check-all: lab unit-tests
+	$(Q)tests/run --all $(if $(ONLY),--only '$(ONLY)')
 
 check-long: lab-base $(LONG_TESTS)
 	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') long

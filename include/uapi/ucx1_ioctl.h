@@ -9,20 +9,23 @@
  *
  * An errno means the same for every command:
  *
- *   E2BIG       the argument has a non-zero tail that this module lacks
- *   EAGAIN      rate limit; repeat the command later
- *   EBADFD      the file has no context yet, or has one already
- *   EDQUOT      RLIMIT_MEMLOCK would be exceeded
- *   EFAULT      bad pointer, or memory that cannot be pinned as asked
- *   EINVAL      a field is out of range
- *   EIO         the adapter refused a command
- *   ENETDOWN    the port is not active
- *   ENODEV      no such port, or the context has lost its device
- *   ENOENT      no such object
- *   ENOKEY      the port is not a member of the partition
- *   ENOSPC      the context or the adapter has no more objects of this kind
- *   EOPNOTSUPP  the device cannot do this, or a flag is unknown
- *   EPERM       the context belongs to another address space
+ *   E2BIG          the argument has a non-zero tail that this module lacks
+ *   EADDRNOTAVAIL  the port has no such GID, or none that the caller may use
+ *   EAGAIN         rate limit; repeat the command later
+ *   EBADFD         the file has no context yet, or has one already
+ *   EDQUOT         RLIMIT_MEMLOCK would be exceeded
+ *   EFAULT         bad pointer, or memory that cannot be pinned as asked
+ *   EHOSTUNREACH   the first hop to the peer did not give its MAC address
+ *   EINVAL         a field is out of range
+ *   EIO            the adapter refused a command
+ *   ENETDOWN       the port is not active
+ *   ENETUNREACH    there is no IP route from the context's GID to the peer's
+ *   ENODEV         no such port, or the context has lost its device
+ *   ENOENT         no such object
+ *   ENOKEY         the port is not a member of the partition
+ *   ENOSPC         the context or the adapter has no more objects of this kind
+ *   EOPNOTSUPP     the device cannot do this, or a flag is unknown
+ *   EPERM          the context belongs to another address space
  */
 #ifndef _UAPI_UCX1_IOCTL_H
 #define _UAPI_UCX1_IOCTL_H
@@ -52,6 +55,7 @@ enum {
 	UCX1_CMD_ARM,
 	UCX1_CMD_WAKE,
 	UCX1_CMD_READ_STALE,
+	UCX1_CMD_RING,
 };
 
 #define UCX1_IOC(name) _IO(UCX1_IOC_TYPE, UCX1_CMD_##name)
@@ -67,26 +71,44 @@ enum {
 	UCX1_CAP_MASKED_ATOMIC = 1 << 4,
 	/* 64-bit atomics reply in host order; all others reply big-endian. */
 	UCX1_CAP_ATOMIC64_HOST_ORDER = 1 << 5,
+	/* The doorbell page does nothing. Sends start with UCX1_IOC(RING). */
+	UCX1_CAP_RING_COMMAND = 1 << 6,
+};
+
+/* The best GID that the caller's network namespace has on the port. */
+#define UCX1_ANY_GID 0xffffffffU
+
+/* How far packets from a GID can go. */
+enum ucx1_ioc_reach {
+	UCX1_REACH_NOTHING, /* there is no such GID that the caller may use */
+	UCX1_REACH_LINK,
+	UCX1_REACH_SUBNET, /* and wherever its interface has routes to */
+	UCX1_REACH_ANYWHERE, /* its interface has a default route */
+	UCX1_REACH_FABRIC, /* InfiniBand */
 };
 
 /**
  * struct ucx1_ioc_query_port - UCX1_IOC(QUERY_PORT); needs no context
  * @size: sizeof(struct ucx1_ioc_query_port)
  * @index: the port with the lowest index not below this; updated to its own
+ * @gid_index: the GID that @out_reach is for, or UCX1_ANY_GID
  * @out_abi_version: UCX1_ABI_VERSION of the module
  * @out_caps: UCX1_CAP_*
  * @out_number: the port's number on its device
  * @out_active: 1 if the port can carry traffic
+ * @out_reach: enum ucx1_ioc_reach
  * @out_device: name of the RDMA device
  * @out_unsupported: why the port cannot be served; empty if it can
  */
 struct ucx1_ioc_query_port {
 	__u32 size;
 	__u32 index;
+	__u32 gid_index;
 	__u32 out_abi_version;
 	__u32 out_caps;
 	__u32 out_number;
 	__u32 out_active;
+	__u32 out_reach;
 	char out_device[64];
 	char out_unsupported[96];
 };
@@ -152,7 +174,12 @@ enum {
  * @retries: after a timeout, 0 to 7
  * @rnr_timer: InfiniBand's code for the receiver-not-ready delay
  * @dc_rnr_retries: 0 to 6; RC retries without limit
+ * @traffic_class: in the route header of data
+ * @gid_index: the GID to send from, or UCX1_ANY_GID
+ * @udp_source_port: on Ethernet, 49152 or above; 0 for one per connection
  * @reserved: zero
+ * @flush_page: a page of the process that starts with 8 zero bytes. An engine may
+ *	pin it for peers to read; it need not stay mapped.
  * @out_id: names the context under /sys/class/ucx1
  * @out_cq_record: offset of the CQ's doorbell record in @out_records
  * @out_receive_record: likewise, for the receive queue
@@ -182,7 +209,11 @@ struct ucx1_ioc_open {
 	__u8 retries;
 	__u8 rnr_timer;
 	__u8 dc_rnr_retries;
-	__u8 reserved;
+	__u8 traffic_class;
+	__u32 gid_index;
+	__u16 udp_source_port;
+	__u16 reserved;
+	__aligned_u64 flush_page;
 	__u32 out_id;
 	__u32 out_cq_record;
 	__u32 out_receive_record;
@@ -231,6 +262,8 @@ struct ucx1_ioc_object {
 enum {
 	/* Packets to this port need a route header. */
 	UCX1_LOCATION_GLOBAL = 1 << 0,
+	/* RoCE v2: the GID is an IP address. It has no LID and no other flag. */
+	UCX1_LOCATION_ETHERNET = 1 << 1,
 };
 
 /**
@@ -272,6 +305,8 @@ struct ucx1_ioc_identity {
  * @out_dc_target: its number, or 0 if there is none
  * @out_pkey: the partition in use
  * @out_mtu: in bytes
+ * @out_gid_index: the GID in use
+ * @out_reserved: zero
  */
 struct ucx1_ioc_query_address {
 	__u32 size;
@@ -281,6 +316,8 @@ struct ucx1_ioc_query_address {
 	__u32 out_dc_target;
 	__u16 out_pkey;
 	__u16 out_mtu;
+	__u32 out_gid_index;
+	__u32 out_reserved;
 };
 
 enum {
@@ -350,6 +387,38 @@ struct ucx1_ioc_create_dci {
 	struct ucx1_ioc_queue out_queue;
 };
 
+/**
+ * struct ucx1_ioc_ring - UCX1_IOC(RING); needs UCX1_CAP_RING_COMMAND
+ * @size: sizeof(struct ucx1_ioc_ring)
+ * @count: number of queues, at most the context's max_queues
+ * @queues: points to their 32-bit ids
+ *
+ * Starts the WQEs up to each queue's doorbell record. One that is refused gets
+ * an error completion and fails its queue, but not this command.
+ */
+struct ucx1_ioc_ring {
+	__u32 size;
+	__u32 count;
+	__aligned_u64 queues;
+};
+
+/**
+ * struct ucx1_ioc_reply - an atomic's reply that the process has to put in place
+ * @data: the reply
+ * @address: of the WQE's buffer
+ * @length: 4 or 8
+ * @reserved: zero
+ *
+ * With UCX1_CAP_RING_COMMAND, this starts the last 64 bytes of a send completion
+ * that has the 32-byte scatter flag.
+ */
+struct ucx1_ioc_reply {
+	__u8 data[8];
+	__aligned_u64 address;
+	__u32 length;
+	__u32 reserved;
+};
+
 #define UCX1_VECTOR_SIZE 48
 
 /**
@@ -358,6 +427,9 @@ struct ucx1_ioc_create_dci {
  * @location: the port
  * @out_vector: a WQE address vector without key and target number; only the
  *	first 16 bytes count unless its extension bit is set
+ *
+ * Needs UCX1_OPEN_DC. On Ethernet it may wait 1.5 s for a MAC address. The vector
+ * is good until the context's address changes.
  */
 struct ucx1_ioc_resolve {
 	__u32 size;
@@ -382,6 +454,7 @@ enum ucx1_ioc_failure {
 	UCX1_FAILURE_PEER_RESOURCES,
 	UCX1_FAILURE_LOCAL_RESOURCES,
 	UCX1_FAILURE_LOCAL_MEMLOCK,
+	UCX1_FAILURE_NO_ROUTE,
 	UCX1_FAILURE_COUNT
 };
 

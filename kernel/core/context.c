@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/context.h"
 #include "core/engine.h"
+#include "core/path.h"
 
 /* Last byte of an entry that was never written: no opcode, and the second lap's owner bit. */
 #define CQE_INVALID 0xf1
@@ -141,13 +142,24 @@ void ucx1_context_destroy_rings(struct ucx1_context *ctx)
 	}
 }
 
-/* The path that this context's data takes to a port. */
-int ucx1_context_path(struct ucx1_context *ctx, const struct ucx1_ioc_location *to,
-		      struct rdma_ah_attr *path)
+/* The inverse of rdma_flow_label_to_udp_sport(), and never 0, which would leave it to chance. */
+static u32 flow_label_for(u16 udp_source_port)
 {
-	int err = ucx1_port_path(ctx->port, to, ctx->params.flags & UCX1_OPEN_GLOBAL_ROUTE, path);
+	return (udp_source_port ^ IB_ROCE_UDP_ENCAP_VALID_PORT_MIN ^ 1) | BIT(14);
+}
 
-	if (!err)
-		rdma_ah_set_sl(path, ctx->params.service_level);
-	return err;
+/* The path that this context's data takes to a port. It may have to wait for ARP. */
+int ucx1_context_path(struct ucx1_context *ctx, const struct ib_gid_attr *from,
+		      const struct ucx1_ioc_location *to, struct rdma_ah_attr *path)
+{
+	const struct ucx1_ioc_open *params = &ctx->params;
+	int err = ucx1_path_init(path, from, to, params->flags & UCX1_OPEN_GLOBAL_ROUTE);
+
+	if (err)
+		return err;
+	rdma_ah_set_sl(path, params->service_level);
+	path->grh.traffic_class = params->traffic_class;
+	if (params->udp_source_port && ucx1_path_is_ethernet(path))
+		path->grh.flow_label = flow_label_for(params->udp_source_port);
+	return ucx1_path_resolve(path);
 }

@@ -18,7 +18,7 @@
 
 #include <linux/mmu_notifier.h>
 
-#include "core/port.h"
+#include "core/gid.h"
 #include "core/ring.h"
 
 struct ucx1_directory;
@@ -51,6 +51,12 @@ struct ucx1_context {
 	struct pid *pid;
 	kuid_t uid;
 	char comm[TASK_COMM_LEN];
+
+	/* The GID changes under both this lock and wireup's. */
+	const struct ib_gid_attr *gid;
+	struct net *net; /* that it is chosen from */
+	bool wants_routable; /* had such a GID at first, and returns to one if it can */
+	struct work_struct gid_work;
 
 	/* Constant once open. */
 	struct ucx1_port *port;
@@ -113,7 +119,7 @@ void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reas
 int ucx1_context_create_rings(struct ucx1_context *ctx);
 void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use);
 void ucx1_context_destroy_rings(struct ucx1_context *ctx);
-int ucx1_context_path(struct ucx1_context *ctx, const struct ucx1_ioc_location *to,
-		      struct rdma_ah_attr *path);
+int ucx1_context_path(struct ucx1_context *ctx, const struct ib_gid_attr *from,
+		      const struct ucx1_ioc_location *to, struct rdma_ah_attr *path);
 
 #endif

@@ -16,6 +16,9 @@ struct ucx1_device;
 struct ucx1_queue;
 struct ucx1_region;
 
+#define UCX1_LOG_MAX_READ_DEPTH 4
+#define UCX1_RNR_RETRY_FOREVER 7
+
 /* What the two ends of an RC connection tell each other. */
 struct ucx1_rc_params {
 	u32 qpn;
@@ -29,17 +32,13 @@ struct ucx1_engine {
 
 	/* Fills in the device's caps. Returns NULL, or why it cannot be served. */
 	const char *(*attach)(struct ucx1_device *device);
-	void (*detach)(struct ucx1_device *device);
+	void (*detach)(struct ucx1_device *device); /* optional */
 
 	/* Makes the CQ, the receive queue and the DC target; fills in the layout. */
 	int (*open)(struct ucx1_context *ctx);
-	/* Stops DC traffic from reaching the context; comes before close(). */
-	void (*quiesce)(struct ucx1_context *ctx);
 	int (*close)(struct ucx1_context *ctx);
 	/* Asks for ucx1_context_wake() once there are more completions than this. */
 	void (*arm)(struct ucx1_context *ctx, u32 consumed);
-	void (*write_vector)(struct ucx1_context *ctx, const struct rdma_ah_attr *path,
-			     void *vector);
 
 	/* Pins the range in the calling process and fills in the key. */
 	int (*create_key)(struct ucx1_context *ctx, struct ucx1_region *region);
@@ -51,8 +50,19 @@ struct ucx1_engine {
 			     const struct ucx1_rc_params *peer);
 	/* Flushes an RC queue, and waits until it has returned its receive buffers. */
 	void (*stop_queue)(struct ucx1_queue *queue);
-	int (*reset_dci)(struct ucx1_queue *queue);
 	int (*destroy_queue)(struct ucx1_queue *queue);
+
+	/* With UCX1_CAP_RING_COMMAND: starts what the process has added to a send queue. */
+	int (*ring)(struct ucx1_context *ctx, u32 queue_id);
+
+	/* With UCX1_CAP_DC, and only for contexts that have asked for it. */
+	void (*write_vector)(struct ucx1_context *ctx, const struct rdma_ah_attr *path,
+			     void *vector);
+	int (*reset_dci)(struct ucx1_queue *queue);
+	/* Replaces the DC target with one for the context's new GID. */
+	int (*move_target)(struct ucx1_context *ctx);
+	/* Stops DC traffic from reaching the context; comes before close(). */
+	void (*quiesce)(struct ucx1_context *ctx);
 };
 
 #endif

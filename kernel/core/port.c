@@ -3,10 +3,20 @@
 
 #include "core/port.h"
 
-#define GID_INDEX 0
-#define HOP_LIMIT 255
 #define PKEY_PARTITION 0x7fff
 #define PKEY_FULL_MEMBER 0x8000
+
+/* Returns NULL, or why no engine can serve the port. */
+const char *ucx1_port_check_protocol(struct ib_device *ibdev, u32 number)
+{
+	if (rdma_protocol_iwarp(ibdev, number))
+		return "iWARP has no datagrams, which wireup needs";
+	if (rdma_protocol_roce(ibdev, number))
+		return rdma_protocol_roce_udp_encap(ibdev, number) ? NULL : "it has only RoCE v1";
+	if (!rdma_protocol_ib(ibdev, number) || rdma_cap_opa_ah(ibdev, number))
+		return "it is neither InfiniBand nor RoCE";
+	return NULL;
+}
 
 struct ucx1_port_state ucx1_port_state(struct ucx1_port *port)
 {
@@ -24,20 +34,14 @@ int ucx1_port_refresh(struct ucx1_port *port)
 	struct ucx1_port_state state = ucx1_port_state(port);
 	struct ib_device *ibdev = port->device->ibdev;
 	struct ib_port_attr attr;
-	union ib_gid gid;
 	int err = -ENODEV;
 
 	if (!READ_ONCE(port->fatal))
 		err = ib_query_port(ibdev, port->number, &attr);
-	state.active = !err && attr.state == IB_PORT_ACTIVE &&
-		       !rdma_query_gid(ibdev, port->number, GID_INDEX, &gid);
+	state.active = !err && attr.state == IB_PORT_ACTIVE;
 	if (state.active) {
-		state.mtu = attr.active_mtu;
-		state.location.lid = attr.lid;
-		state.location.flags = rdma_is_grh_required(ibdev, port->number) ?
-					       UCX1_LOCATION_GLOBAL :
-					       0;
-		memcpy(state.location.gid, gid.raw, sizeof(gid.raw));
+		state.mtu = ucx1_port_is_ethernet(port) ? attr.max_mtu : attr.active_mtu;
+		state.lid = ucx1_port_is_ethernet(port) ? 0 : attr.lid;
 	}
 
 	spin_lock(&port->lock);
@@ -56,28 +60,5 @@ int ucx1_port_find_pkey(struct ucx1_port *port, u16 *pkey, u16 *index)
 		return -ENOKEY;
 	if (ib_get_cached_pkey(ibdev, port->number, *index, pkey) || !(*pkey & PKEY_PARTITION))
 		return -ENOKEY;
-	return 0;
-}
-
-/* The path holds no references. Its service level is 0. */
-int ucx1_port_path(struct ucx1_port *port, const struct ucx1_ioc_location *to, bool global,
-		   struct rdma_ah_attr *path)
-{
-	struct ucx1_ioc_location from = ucx1_port_state(port).location;
-	union ib_gid gid;
-
-	if (!to->lid || to->lid >= be16_to_cpu(IB_MULTICAST_LID_BASE) ||
-	    (to->flags & ~UCX1_LOCATION_GLOBAL))
-		return -EINVAL;
-
-	memset(path, 0, sizeof(*path));
-	path->type = rdma_ah_find_type(port->device->ibdev, port->number);
-	rdma_ah_set_port_num(path, port->number);
-	rdma_ah_set_dlid(path, to->lid);
-
-	memcpy(gid.raw, to->gid, sizeof(gid.raw));
-	if (global || ((from.flags | to->flags) & UCX1_LOCATION_GLOBAL) ||
-	    memcmp(from.gid, to->gid, sizeof(gid.global.subnet_prefix)))
-		rdma_ah_set_grh(path, &gid, 0, GID_INDEX, HOP_LIMIT, 0);
 	return 0;
 }

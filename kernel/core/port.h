@@ -23,8 +23,8 @@ struct ucx1_device {
 
 /* A copy, because asking the driver costs firmware commands. */
 struct ucx1_port_state {
-	struct ucx1_ioc_location location;
-	enum ib_mtu mtu;
+	enum ib_mtu mtu; /* on Ethernet the most that it could be */
+	u16 lid;
 	bool active;
 };
 
@@ -47,10 +47,14 @@ struct ucx1_port {
 	bool fatal;
 };
 
+const char *ucx1_port_check_protocol(struct ib_device *ibdev, u32 number);
 struct ucx1_port_state ucx1_port_state(struct ucx1_port *port);
 int ucx1_port_refresh(struct ucx1_port *port);
 int ucx1_port_find_pkey(struct ucx1_port *port, u16 *pkey, u16 *index);
-int ucx1_port_path(struct ucx1_port *port, const struct ucx1_ioc_location *to, bool global,
-		   struct rdma_ah_attr *path);
+
+static inline bool ucx1_port_is_ethernet(const struct ucx1_port *port)
+{
+	return rdma_protocol_roce(port->device->ibdev, port->number);
+}
 
 #endif

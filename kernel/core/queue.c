@@ -85,14 +85,14 @@ void ucx1_queue_destroy(struct ucx1_queue *queue)
 	release_queue(queue, ending);
 }
 
-int ucx1_queue_connect(struct ucx1_queue *queue, const struct ucx1_ioc_location *to,
-		       const struct ucx1_rc_params *peer)
+int ucx1_queue_connect(struct ucx1_queue *queue, const struct ib_gid_attr *from,
+		       const struct ucx1_ioc_location *to, const struct ucx1_rc_params *peer)
 {
 	struct ucx1_rc_params agreed = *peer, own = ucx1_queue_rc_params(queue);
 	struct rdma_ah_attr path;
 	int err;
 
-	err = ucx1_context_path(queue->ctx, to, &path);
+	err = ucx1_context_path(queue->ctx, from, to, &path);
 	if (err)
 		return err;
 

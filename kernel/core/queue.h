@@ -9,6 +9,7 @@
 struct ucx1_queue {
 	struct ucx1_context *ctx;
 	struct ucx1_ring *ring;
+	void *engine_state;
 	u32 id;
 	u32 qpn;
 	u32 psn;
@@ -28,8 +29,8 @@ static inline u32 ucx1_queue_blocks(const struct ucx1_queue *queue)
 
 struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, u32 endpoint);
 void ucx1_queue_destroy(struct ucx1_queue *queue);
-int ucx1_queue_connect(struct ucx1_queue *queue, const struct ucx1_ioc_location *to,
-		       const struct ucx1_rc_params *peer);
+int ucx1_queue_connect(struct ucx1_queue *queue, const struct ib_gid_attr *from,
+		       const struct ucx1_ioc_location *to, const struct ucx1_rc_params *peer);
 void ucx1_queue_clear_record(struct ucx1_queue *queue);
 void ucx1_queue_stop(struct ucx1_queue *queue);
 void ucx1_queue_describe(const struct ucx1_queue *queue, struct ucx1_ioc_queue *out);

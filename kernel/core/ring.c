@@ -4,6 +4,7 @@
 #include "core/object.h"
 #include "core/ring.h"
 
+/* Without a @mapping the ring is the kernel's alone. */
 struct ucx1_ring *ucx1_ring_create(struct ucx1_account *account, struct ucx1_mapping *mapping,
 				   size_t size, unsigned int flags)
 {
@@ -35,7 +36,7 @@ struct ucx1_ring *ucx1_ring_create(struct ucx1_account *account, struct ucx1_map
 		if (!ring->pages[i])
 			goto err_destroy;
 	}
-	err = ucx1_mapping_publish(mapping, &ring->area);
+	err = mapping ? ucx1_mapping_publish(mapping, &ring->area) : 0;
 	if (err)
 		goto err_destroy;
 	return ring;
@@ -78,7 +79,7 @@ int ucx1_ring_map_dma(struct ucx1_ring *ring, struct ib_device *ibdev)
 			return -ENOMEM;
 		}
 		/* A process cannot sync, so bounced or incoherent DMA is of no use. */
-		if (dma_need_sync(ibdev->dma_device, ring->dma[i])) {
+		if (ring->mapping && dma_need_sync(ibdev->dma_device, ring->dma[i])) {
 			unmap_pages(ring, ibdev, i + 1);
 			return -EOPNOTSUPP;
 		}

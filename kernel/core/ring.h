@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Zeroed pages that a process and an adapter share. */
+/* Zeroed pages that a process or an adapter shares with the kernel, or both do. */
 #ifndef UCX1_CORE_RING_H
 #define UCX1_CORE_RING_H
 

@@ -183,6 +183,12 @@ static int destroy_part(struct ucx1_mlx5_context *mctx, enum ucx1_mlx5_part part
 	return err;
 }
 
+int ucx1_mlx5_move_target(struct ucx1_context *ctx)
+{
+	return destroy_part(to_mlx5(ctx), UCX1_MLX5_DCT) ?:
+		       create_together(to_mlx5(ctx), UCX1_MLX5_DCT, UCX1_MLX5_DCT);
+}
+
 /* If this fails, closing tries once more. */
 void ucx1_mlx5_quiesce(struct ucx1_context *ctx)
 {

@@ -8,7 +8,6 @@
 #include "mlx5/private.h"
 
 #define MAX_WQE_SIZE 256 /* that the library writes */
-#define LOG_MAX_READ_DEPTH 4
 #define PLAIN_ATOMICS (MLX5_ATOMIC_OPS_CMP_SWAP | MLX5_ATOMIC_OPS_FETCH_ADD)
 #define MASKED_ATOMICS (MLX5_ATOMIC_OPS_EXTENDED_CMP_SWAP | MLX5_ATOMIC_OPS_EXTENDED_FETCH_ADD)
 #define MASKED_SIZES (sizeof(u32) | sizeof(u64))
@@ -26,12 +25,12 @@ static struct mlx5_core_dev *find_core_device(struct ib_device *ibdev)
 	return pci_get_drvdata(to_pci_dev(parent));
 }
 
-static const char *check_requirements(struct mlx5_core_dev *mdev)
+static const char *check_requirements(struct ib_device *ibdev, struct mlx5_core_dev *mdev)
 {
 	if (!mdev)
 		return "only PCI functions of ConnectX adapters (mlx5) are supported";
-	if (MLX5_CAP_GEN(mdev, port_type) != MLX5_CAP_PORT_TYPE_IB)
-		return "only InfiniBand ports are supported, and this one is Ethernet";
+	if (ibdev->phys_port_cnt != 1)
+		return "its further ports belong to other PCI functions";
 	if (MLX5_CAP_GEN(mdev, cqe_version) != 1 || !MLX5_CAP_GEN(mdev, log_max_rmp) ||
 	    MLX5_CAP_GEN(mdev, max_wqe_sz_sq) < MAX_WQE_SIZE ||
 	    !MLX5_CAP_GEN(mdev, log_bf_reg_size))
@@ -65,13 +64,19 @@ static void read_atomic_caps(struct ucx1_device *device, struct ucx1_mlx5_device
 	mlx5->atomic_mode = MLX5_ATOMIC_MODE_8B;
 }
 
+static bool has_dc(struct mlx5_core_dev *mdev)
+{
+	return MLX5_CAP_GEN(mdev, dct) && MLX5_CAP_GEN(mdev, max_wqe_sz_sq_dc) >= MAX_WQE_SIZE &&
+	       (!mlx5_lag_is_active(mdev) || MLX5_CAP_GEN(mdev, lag_dct));
+}
+
 static void read_caps(struct ucx1_device *device, struct ucx1_mlx5_device *mlx5)
 {
 	struct mlx5_core_dev *mdev = mlx5->mdev;
-	u32 depth = min3((u32)LOG_MAX_READ_DEPTH, MLX5_CAP_GEN(mdev, log_max_ra_req_qp),
+	u32 depth = min3((u32)UCX1_LOG_MAX_READ_DEPTH, MLX5_CAP_GEN(mdev, log_max_ra_req_qp),
 			 MLX5_CAP_GEN(mdev, log_max_ra_res_qp));
 
-	if (MLX5_CAP_GEN(mdev, dct) && MLX5_CAP_GEN(mdev, max_wqe_sz_sq_dc) >= MAX_WQE_SIZE) {
+	if (has_dc(mdev)) {
 		device->caps |= UCX1_CAP_DC;
 		depth = min3(depth, MLX5_CAP_GEN(mdev, log_max_ra_req_dc),
 			     MLX5_CAP_GEN(mdev, log_max_ra_res_dc));
@@ -90,7 +95,7 @@ static void read_caps(struct ucx1_device *device, struct ucx1_mlx5_device *mlx5)
 static const char *attach(struct ucx1_device *device)
 {
 	struct mlx5_core_dev *mdev = find_core_device(device->ibdev);
-	const char *unsupported = check_requirements(mdev);
+	const char *unsupported = check_requirements(device->ibdev, mdev);
 	struct ucx1_mlx5_device *mlx5;
 
 	if (unsupported)
@@ -120,15 +125,16 @@ const struct ucx1_engine ucx1_mlx5_engine = {
 	.attach = attach,
 	.detach = detach,
 	.open = ucx1_mlx5_open,
-	.quiesce = ucx1_mlx5_quiesce,
 	.close = ucx1_mlx5_close,
 	.arm = ucx1_mlx5_arm,
-	.write_vector = ucx1_mlx5_write_vector,
 	.create_key = ucx1_mlx5_create_key,
 	.destroy_key = ucx1_mlx5_destroy_key,
 	.create_queue = ucx1_mlx5_create_queue,
 	.connect_queue = ucx1_mlx5_connect_queue,
 	.stop_queue = ucx1_mlx5_stop_queue,
-	.reset_dci = ucx1_mlx5_reset_dci,
 	.destroy_queue = ucx1_mlx5_destroy_queue,
+	.write_vector = ucx1_mlx5_write_vector,
+	.reset_dci = ucx1_mlx5_reset_dci,
+	.move_target = ucx1_mlx5_move_target,
+	.quiesce = ucx1_mlx5_quiesce,
 };

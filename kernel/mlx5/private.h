@@ -77,6 +77,7 @@ void ucx1_mlx5_forget(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *
 
 /* context.c */
 int ucx1_mlx5_open(struct ucx1_context *ctx);
+int ucx1_mlx5_move_target(struct ucx1_context *ctx);
 void ucx1_mlx5_quiesce(struct ucx1_context *ctx);
 int ucx1_mlx5_close(struct ucx1_context *ctx);
 
@@ -92,7 +93,8 @@ int ucx1_mlx5_create_flush_key(struct ucx1_mlx5_context *mctx);
 int ucx1_mlx5_destroy_flush_key(struct ucx1_mlx5_context *mctx);
 
 /* path.c */
-void ucx1_mlx5_write_path(const struct rdma_ah_attr *path, void *ads);
+void ucx1_mlx5_write_path(const struct rdma_ah_attr *path, u32 qpn, u32 remote_qpn, void *ads);
+void ucx1_mlx5_write_service_level(struct ucx1_context *ctx, void *ads);
 void ucx1_mlx5_write_vector(struct ucx1_context *ctx, const struct rdma_ah_attr *path,
 			    void *vector);
 
@@ -114,6 +116,12 @@ int ucx1_mlx5_destroy_dct(struct ucx1_mlx5_context *mctx);
 static inline u8 ucx1_mlx5_scatter_mode(const struct ucx1_context *ctx)
 {
 	return ctx->params.cqe_size == 128 ? 2 : 1;
+}
+
+/* On Ethernet the service level stands for one of eight priorities. */
+static inline u8 ucx1_mlx5_priority(const struct ucx1_context *ctx)
+{
+	return ctx->params.service_level & 7;
 }
 
 /* An event may never come, so each wait for one is bounded. */

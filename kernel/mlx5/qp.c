@@ -8,7 +8,6 @@
 #include "mlx5/private.h"
 
 #define LOG_ACK_REQUEST_FREQUENCY 8
-#define RNR_RETRY_FOREVER 7
 
 /* The commands that lead to RTS share one layout. */
 struct transition {
@@ -102,14 +101,13 @@ static int to_rtr(struct ucx1_queue *queue, const struct rdma_ah_attr *path,
 	MLX5_SET(qpc, qpc, mtu, peer->mtu);
 	MLX5_SET(qpc, qpc, log_msg_max, MLX5_CAP_GEN(to_mlx5(ctx)->mdev, log_max_msg));
 	MLX5_SET(ads, ads, vhca_port_num, ctx->port->number);
+	ucx1_mlx5_write_service_level(ctx, ads);
 	if (path) {
-		ucx1_mlx5_write_path(path, ads);
+		ucx1_mlx5_write_path(path, queue->qpn, peer->qpn, ads);
 		MLX5_SET(qpc, qpc, remote_qpn, peer->qpn);
 		MLX5_SET(qpc, qpc, next_rcv_psn, peer->psn);
 		MLX5_SET(qpc, qpc, log_rra_max, peer->log_read_depth);
 		MLX5_SET(qpc, qpc, min_rnr_nak, ctx->params.rnr_timer);
-	} else {
-		MLX5_SET(ads, ads, sl, ctx->params.service_level);
 	}
 	return run_transition(queue, &cmd);
 }
@@ -127,7 +125,7 @@ static int to_rts(struct ucx1_queue *queue, const struct ucx1_rc_params *peer)
 		/* Bounded, so that a stopped peer cannot keep a DCI. */
 		MLX5_SET(qpc, qpc, rnr_retry, params->dc_rnr_retries);
 	} else {
-		MLX5_SET(qpc, qpc, rnr_retry, RNR_RETRY_FOREVER);
+		MLX5_SET(qpc, qpc, rnr_retry, UCX1_RNR_RETRY_FOREVER);
 		MLX5_SET(qpc, qpc, next_send_psn, queue->psn);
 	}
 	return run_transition(queue, &cmd);

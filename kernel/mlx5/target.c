@@ -2,7 +2,6 @@
 /* The receiving side of a context: the shared receive queue and the DC target. */
 #include "mlx5/private.h"
 
-#define DCT_HOP_LIMIT 255
 #define DRAIN_POLL_INTERVAL (HZ / 10)
 #define DRAIN_POLLS 50
 
@@ -64,7 +63,11 @@ int ucx1_mlx5_create_dct(struct ucx1_mlx5_context *mctx)
 	MLX5_SET(dctc, dctc, port, ctx->port->number);
 	MLX5_SET(dctc, dctc, pkey_index, ctx->pkey_index);
 	MLX5_SET(dctc, dctc, mtu, ctx->mtu);
-	MLX5_SET(dctc, dctc, hop_limit, DCT_HOP_LIMIT);
+	MLX5_SET(dctc, dctc, my_addr_index, ctx->gid->index);
+	MLX5_SET(dctc, dctc, hop_limit, UCX1_HOP_LIMIT);
+	MLX5_SET(dctc, dctc, tclass, ctx->params.traffic_class);
+	if (ucx1_port_is_ethernet(ctx->port))
+		MLX5_SET(dctc, dctc, eth_prio, ucx1_mlx5_priority(ctx));
 	MLX5_SET(dctc, dctc, min_rnr_nak, ctx->params.rnr_timer);
 	/* A DC target scatters to 128-byte CQEs only. */
 	if (ctx->params.cqe_size == 128 && MLX5_CAP_GEN(mctx->mdev, sctr_data_cqe))

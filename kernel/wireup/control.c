@@ -6,7 +6,6 @@
 
 #define SEND_SLOTS 1024
 #define RECEIVE_SLOTS 512
-#define GSI_QPN 1
 /* With the top bit set, only a privileged process can give a QP this Q_Key. */
 #define CONTROL_QKEY 0x80756378
 /*
@@ -15,14 +14,15 @@
  */
 #define OVERFLOW_SIZE 4096
 
-struct ucx1_route {
+struct ucx1_hop {
 	struct kref kref;
 	struct ib_ah *ah;
 	u32 qpn;
+	bool failed;
 };
 
 struct frame {
-	struct ib_grh grh;
+	union rdma_network_hdr header;
 	struct ucx1_packet packet;
 };
 
@@ -31,7 +31,7 @@ struct slot {
 	struct list_head entry;
 	struct frame *frame; /* its own allocation, so that DMA shares no cache line */
 	u64 dma;
-	struct ucx1_route *route; /* while being sent */
+	struct ucx1_hop *hop; /* while being sent */
 };
 
 struct ucx1_control {
@@ -44,64 +44,48 @@ struct ucx1_control {
 	void *owner;
 	void *overflow;
 	u64 overflow_dma;
-	spinlock_t lock; /* @idle, @stopped and posting */
+	spinlock_t lock; /* the four below, and posting sends */
 	struct list_head idle;
+	unsigned int posted; /* sends and receives */
+	bool failed; /* the QP is being flushed, to start again */
 	bool stopped;
-	struct rw_semaphore delivery; /* held for reading around @receive */
+	struct rw_semaphore delivery; /* held for reading while a completion is handled */
 	struct slot slots[SEND_SLOTS + RECEIVE_SLOTS];
 };
 
-struct ucx1_route *ucx1_route_create(struct ucx1_control *control,
-				     const struct ucx1_ioc_location *to, u32 qpn)
+/* NULL on failure. */
+struct ucx1_hop *ucx1_hop_create(struct ucx1_control *control, struct rdma_ah_attr *path, u32 qpn)
 {
-	struct rdma_ah_attr path;
-	struct ucx1_route *route;
-	int err;
+	struct ucx1_hop *hop = ucx1_object_alloc(UCX1_OBJECT_ROUTE, sizeof(*hop));
 
-	/* A process picks @qpn, and must not aim us at a management QP or at multicast. */
-	if (qpn <= GSI_QPN || qpn >= IB_MULTICAST_QPN)
-		return ERR_PTR(-EINVAL);
-	err = ucx1_port_path(control->port, to, false, &path);
-	if (err)
-		return ERR_PTR(err);
-
-	route = ucx1_object_alloc(UCX1_OBJECT_ROUTE, sizeof(*route));
-	if (!route)
-		return ERR_PTR(-ENOMEM);
-	route->ah = rdma_create_ah(control->pd, &path, RDMA_CREATE_AH_SLEEPABLE);
-	if (IS_ERR(route->ah)) {
-		err = PTR_ERR(route->ah) == -ENOMEM ? -ENOMEM : -EIO;
-		ucx1_object_free(UCX1_OBJECT_ROUTE, route);
-		return ERR_PTR(err);
+	if (!hop)
+		return NULL;
+	hop->ah = rdma_create_ah(control->pd, path, RDMA_CREATE_AH_SLEEPABLE);
+	if (IS_ERR(hop->ah)) {
+		ucx1_object_free(UCX1_OBJECT_ROUTE, hop);
+		return NULL;
 	}
-	kref_init(&route->kref);
-	route->qpn = qpn;
-	return route;
+	kref_init(&hop->kref);
+	hop->qpn = qpn;
+	return hop;
 }
 
-static void release_route(struct kref *kref)
+static void release_hop(struct kref *kref)
 {
-	struct ucx1_route *route = container_of(kref, struct ucx1_route, kref);
+	struct ucx1_hop *hop = container_of(kref, struct ucx1_hop, kref);
 
-	rdma_destroy_ah(route->ah, RDMA_DESTROY_AH_SLEEPABLE);
-	ucx1_object_free(UCX1_OBJECT_ROUTE, route);
+	rdma_destroy_ah(hop->ah, RDMA_DESTROY_AH_SLEEPABLE);
+	ucx1_object_free(UCX1_OBJECT_ROUTE, hop);
 }
 
-void ucx1_route_put(struct ucx1_route *route)
+void ucx1_hop_put(struct ucx1_hop *hop)
 {
-	kref_put(&route->kref, release_route);
+	kref_put(&hop->kref, release_hop);
 }
 
-static void send_done(struct ib_cq *cq, struct ib_wc *wc)
+bool ucx1_hop_has_failed(const struct ucx1_hop *hop)
 {
-	struct slot *slot = container_of(wc->wr_cqe, struct slot, cqe);
-	struct ucx1_control *control = cq->cq_context;
-
-	ucx1_route_put(slot->route);
-	slot->route = NULL;
-	spin_lock(&control->lock);
-	list_add(&slot->entry, &control->idle);
-	spin_unlock(&control->lock);
+	return READ_ONCE(hop->failed);
 }
 
 static int post_send(struct ucx1_control *control, struct slot *slot)
@@ -119,8 +103,8 @@ static int post_send(struct ucx1_control *control, struct slot *slot)
 			.opcode = IB_WR_SEND,
 			.send_flags = IB_SEND_SIGNALED,
 		},
-		.ah = slot->route->ah,
-		.remote_qpn = slot->route->qpn,
+		.ah = slot->hop->ah,
+		.remote_qpn = slot->hop->qpn,
 		.remote_qkey = CONTROL_QKEY,
 	};
 
@@ -129,8 +113,7 @@ static int post_send(struct ucx1_control *control, struct slot *slot)
 	return ib_post_send(control->qp, &wr.wr, NULL);
 }
 
-/* An error is as good as a loss on the wire: every sender repeats. */
-int ucx1_control_send(struct ucx1_control *control, struct ucx1_route *route,
+int ucx1_control_send(struct ucx1_control *control, struct ucx1_hop *hop,
 		      const struct ucx1_packet *packet)
 {
 	struct slot *slot;
@@ -138,19 +121,20 @@ int ucx1_control_send(struct ucx1_control *control, struct ucx1_route *route,
 
 	spin_lock(&control->lock);
 	slot = list_first_entry_or_null(&control->idle, struct slot, entry);
-	if (!slot || control->stopped)
+	if (!slot || control->stopped || control->failed)
 		goto out;
 
 	slot->frame->packet = *packet;
-	slot->route = route;
-	kref_get(&route->kref);
+	slot->hop = hop;
+	kref_get(&hop->kref);
 	err = post_send(control, slot);
 	if (err) {
 		/* The caller holds a reference too, so this cannot sleep. */
-		ucx1_route_put(route);
-		slot->route = NULL;
+		ucx1_hop_put(hop);
+		slot->hop = NULL;
 	} else {
 		list_del(&slot->entry);
+		control->posted++;
 	}
 out:
 	spin_unlock(&control->lock);
@@ -169,10 +153,115 @@ static int post_receive(struct ucx1_control *control, struct slot *slot)
 		.sg_list = sge,
 		.num_sge = ARRAY_SIZE(sge),
 	};
+	int err;
 
 	ib_dma_sync_single_for_device(control->ibdev, slot->dma, sizeof(struct frame),
 				      DMA_BIDIRECTIONAL);
-	return ib_post_recv(control->qp, &wr, NULL);
+	spin_lock(&control->lock);
+	err = ib_post_recv(control->qp, &wr, NULL);
+	control->posted += !err;
+	spin_unlock(&control->lock);
+	return err;
+}
+
+static int set_state(struct ucx1_control *control, enum ib_qp_state state, int mask)
+{
+	struct ib_qp_attr attr = {
+		.qp_state = state,
+		.port_num = control->port->number,
+		.qkey = CONTROL_QKEY,
+	};
+
+	return ib_modify_qp(control->qp, &attr, IB_QP_STATE | mask);
+}
+
+static int start_qp(struct ucx1_control *control)
+{
+	unsigned int i;
+	int err;
+
+	err = set_state(control, IB_QPS_INIT, IB_QP_PORT | IB_QP_PKEY_INDEX | IB_QP_QKEY);
+	for (i = SEND_SLOTS; !err && i < ARRAY_SIZE(control->slots); i++)
+		err = post_receive(control, &control->slots[i]);
+	if (!err)
+		err = set_state(control, IB_QPS_RTR, 0);
+	return err ?: set_state(control, IB_QPS_RTS, IB_QP_SQ_PSN);
+}
+
+/*
+ * One failed send fails the QP, and on Soft-RoCE a route that has gone is enough.
+ * Once all has been flushed it starts again, under the number that peers know.
+ */
+static void count_completion(struct ucx1_control *control, const struct ib_wc *wc)
+{
+	bool first_error, flushed;
+
+	spin_lock(&control->lock);
+	first_error = wc->status != IB_WC_SUCCESS && !control->failed;
+	control->failed |= first_error;
+	flushed = !--control->posted && control->failed;
+	spin_unlock(&control->lock);
+	if (control->stopped || READ_ONCE(control->port->fatal))
+		return;
+
+	if (first_error)
+		set_state(control, IB_QPS_ERR, 0);
+	if (!flushed || set_state(control, IB_QPS_RESET, 0) || start_qp(control))
+		return;
+	spin_lock(&control->lock);
+	control->failed = false;
+	spin_unlock(&control->lock);
+}
+
+static void send_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct slot *slot = container_of(wc->wr_cqe, struct slot, cqe);
+	struct ucx1_control *control = cq->cq_context;
+
+	if (wc->status != IB_WC_SUCCESS && wc->status != IB_WC_WR_FLUSH_ERR)
+		WRITE_ONCE(slot->hop->failed, true);
+	ucx1_hop_put(slot->hop);
+	slot->hop = NULL;
+	spin_lock(&control->lock);
+	list_add(&slot->entry, &control->idle);
+	spin_unlock(&control->lock);
+
+	down_read(&control->delivery);
+	count_completion(control, wc);
+	up_read(&control->delivery);
+}
+
+static enum rdma_network_type header_type(struct ucx1_control *control, const struct ib_wc *wc,
+					  const union rdma_network_hdr *header)
+{
+	if (!ucx1_port_is_ethernet(control->port))
+		return RDMA_NETWORK_IB;
+	if (wc->wc_flags & IB_WC_WITH_NETWORK_HDR_TYPE)
+		return wc->network_hdr_type;
+	return ib_get_rdma_header_version(header) == 4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
+}
+
+static void deliver(struct ucx1_control *control, const struct frame *frame, const struct ib_wc *wc)
+{
+	struct ucx1_delivery delivery = {
+		.packet = &frame->packet,
+		.length = wc->byte_len - min_t(u32, wc->byte_len, sizeof(frame->header)),
+		.source_qpn = wc->src_qp,
+	};
+	/* A tag that only carries a priority names no VLAN. */
+	u16 vlan = wc->wc_flags & IB_WC_WITH_VLAN && wc->vlan_id ? wc->vlan_id : UCX1_NO_VLAN;
+	union ib_gid destination;
+
+	if (!(wc->wc_flags & IB_WC_GRH))
+		delivery.destination = ucx1_gid_choose(control->port, &init_net, 0);
+	else if (!ib_get_gids_from_rdma_hdr(&frame->header,
+					    header_type(control, wc, &frame->header),
+					    &delivery.source, &destination))
+		delivery.destination = ucx1_gid_find(control->port, &destination, vlan);
+
+	control->receive(control->owner, &delivery);
+	if (delivery.destination)
+		rdma_put_gid_attr(delivery.destination);
 }
 
 static void receive_done(struct ib_cq *cq, struct ib_wc *wc)
@@ -181,16 +270,15 @@ static void receive_done(struct ib_cq *cq, struct ib_wc *wc)
 	struct ucx1_control *control = cq->cq_context;
 
 	down_read(&control->delivery);
-	if (control->stopped || wc->status != IB_WC_SUCCESS)
-		goto out;
-
-	ib_dma_sync_single_for_cpu(control->ibdev, slot->dma, sizeof(struct frame),
-				   DMA_BIDIRECTIONAL);
-	control->receive(control->owner, &slot->frame->packet,
-			 wc->byte_len - min_t(u32, wc->byte_len, sizeof(struct ib_grh)),
-			 wc->src_qp);
-	post_receive(control, slot);
-out:
+	if (!control->stopped && wc->status == IB_WC_SUCCESS) {
+		ib_dma_sync_single_for_cpu(control->ibdev, slot->dma, sizeof(struct frame),
+					   DMA_BIDIRECTIONAL);
+		deliver(control, slot->frame, wc);
+		/* Only completions set this, and they come one at a time. */
+		if (!control->failed)
+			post_receive(control, slot);
+	}
+	count_completion(control, wc);
 	up_read(&control->delivery);
 }
 
@@ -219,13 +307,12 @@ static void free_buffer(struct ucx1_control *control, void *buffer, size_t size,
 static int fill_slots(struct ucx1_control *control)
 {
 	unsigned int i;
-	int err = 0;
 
 	control->overflow = alloc_buffer(control, OVERFLOW_SIZE, &control->overflow_dma);
 	if (!control->overflow)
 		return -ENOMEM;
 
-	for (i = 0; !err && i < ARRAY_SIZE(control->slots); i++) {
+	for (i = 0; i < ARRAY_SIZE(control->slots); i++) {
 		struct slot *slot = &control->slots[i];
 
 		slot->frame = alloc_buffer(control, sizeof(struct frame), &slot->dma);
@@ -234,21 +321,8 @@ static int fill_slots(struct ucx1_control *control)
 		slot->cqe.done = i < SEND_SLOTS ? send_done : receive_done;
 		if (i < SEND_SLOTS)
 			list_add_tail(&slot->entry, &control->idle);
-		else
-			err = post_receive(control, slot);
 	}
-	return err;
-}
-
-static int set_state(struct ucx1_control *control, enum ib_qp_state state, int mask)
-{
-	struct ib_qp_attr attr = {
-		.qp_state = state,
-		.port_num = control->port->number,
-		.qkey = CONTROL_QKEY,
-	};
-
-	return ib_modify_qp(control->qp, &attr, IB_QP_STATE | mask);
+	return 0;
 }
 
 static int create_qp(struct ucx1_control *control)
@@ -319,16 +393,7 @@ struct ucx1_control *ucx1_control_create(struct ucx1_port *port, ucx1_receive_fn
 /* From here on packets are delivered. */
 int ucx1_control_start(struct ucx1_control *control)
 {
-	int err;
-
-	err = set_state(control, IB_QPS_INIT, IB_QP_PORT | IB_QP_PKEY_INDEX | IB_QP_QKEY);
-	if (!err)
-		err = fill_slots(control);
-	if (!err)
-		err = set_state(control, IB_QPS_RTR, 0);
-	if (!err)
-		err = set_state(control, IB_QPS_RTS, IB_QP_SQ_PSN);
-	return err;
+	return fill_slots(control) ?: start_qp(control);
 }
 
 /* After this nothing is sent or delivered. */
@@ -342,7 +407,7 @@ void ucx1_control_stop(struct ucx1_control *control)
 }
 
 /*
- * The owner has put its routes. ib_drain_qp() would wait for ever on a dead
+ * The owner has put its hops. ib_drain_qp() would wait for ever on a dead
  * adapter, so the slots are reclaimed here, whatever became of their work.
  */
 void ucx1_control_destroy(struct ucx1_control *control)
@@ -356,8 +421,8 @@ void ucx1_control_destroy(struct ucx1_control *control)
 	for (i = 0; i < ARRAY_SIZE(control->slots); i++) {
 		struct slot *slot = &control->slots[i];
 
-		if (slot->route)
-			ucx1_route_put(slot->route);
+		if (slot->hop)
+			ucx1_hop_put(slot->hop);
 		free_buffer(control, slot->frame, sizeof(struct frame), slot->dma);
 	}
 	free_buffer(control, control->overflow, OVERFLOW_SIZE, control->overflow_dma);

@@ -3,15 +3,23 @@
 #ifndef UCX1_WIREUP_CONTROL_H
 #define UCX1_WIREUP_CONTROL_H
 
-#include "core/port.h"
+#include "core/gid.h"
 #include "wireup/packet.h"
 
 struct ucx1_control;
-struct ucx1_route;
+struct ucx1_hop; /* an address handle and a QP number */
 
-/* May sleep. @length is what arrived, and may be more or less than a packet. */
-typedef void ucx1_receive_fn(void *owner, const struct ucx1_packet *packet, u32 length,
-			     u32 source_qpn);
+/* What the completion and the network header say of a packet. */
+struct ucx1_delivery {
+	const struct ucx1_packet *packet;
+	u32 length; /* may be more or less than a packet */
+	u32 source_qpn;
+	union ib_gid source; /* zero without a route header */
+	const struct ib_gid_attr *destination; /* NULL if the port has no such GID */
+};
+
+/* May sleep. */
+typedef void ucx1_receive_fn(void *owner, const struct ucx1_delivery *delivery);
 
 struct ucx1_control *ucx1_control_create(struct ucx1_port *port, ucx1_receive_fn *receive,
 					 void *owner);
@@ -19,11 +27,11 @@ int ucx1_control_start(struct ucx1_control *control);
 void ucx1_control_stop(struct ucx1_control *control);
 void ucx1_control_destroy(struct ucx1_control *control);
 u32 ucx1_control_qpn(const struct ucx1_control *control);
-int ucx1_control_send(struct ucx1_control *control, struct ucx1_route *route,
+int ucx1_control_send(struct ucx1_control *control, struct ucx1_hop *hop,
 		      const struct ucx1_packet *packet);
 
-struct ucx1_route *ucx1_route_create(struct ucx1_control *control,
-				     const struct ucx1_ioc_location *to, u32 qpn);
-void ucx1_route_put(struct ucx1_route *route);
+struct ucx1_hop *ucx1_hop_create(struct ucx1_control *control, struct rdma_ah_attr *path, u32 qpn);
+void ucx1_hop_put(struct ucx1_hop *hop);
+bool ucx1_hop_has_failed(const struct ucx1_hop *hop);
 
 #endif

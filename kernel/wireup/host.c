@@ -41,16 +41,35 @@ static u32 now_ms(void)
 	return ktime_to_ms(ktime_get());
 }
 
-struct ucx1_host *ucx1_host_find(struct ucx1_wireup *wireup, const struct ucx1_host_key *key)
+static struct ucx1_host_key make_key(const struct ib_gid_attr *own,
+				     const struct ucx1_ioc_identity *identity)
 {
-	return rhashtable_lookup_fast(&wireup->hosts, key, ucx1_host_params);
+	return (struct ucx1_host_key) {
+		.epoch = identity->epoch,
+		.location = identity->location,
+		.qpn = identity->control_qpn,
+		.own_gid = own->gid,
+		.own_gid_index = own->index,
+	};
 }
 
-struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup, const struct ucx1_host_key *key)
+/* The host of the context with this @identity. */
+struct ucx1_host *ucx1_host_find(struct ucx1_wireup *wireup, const struct ib_gid_attr *own,
+				 const struct ucx1_ioc_identity *identity)
 {
-	struct ucx1_host *host = ucx1_host_find(wireup, key);
+	struct ucx1_host_key key = make_key(own, identity);
+
+	return rhashtable_lookup_fast(&wireup->hosts, &key, ucx1_host_params);
+}
+
+struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup, const struct ib_gid_attr *own,
+				const struct ucx1_ioc_identity *identity)
+{
+	struct ucx1_host *host = ucx1_host_find(wireup, own, identity);
 	int err;
 
+	if (ucx1_gid_is_deleted(own))
+		return ERR_PTR(-ENETUNREACH);
 	if (host) {
 		host->users++;
 		return host;
@@ -59,13 +78,13 @@ struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup, const struct ucx1_ho
 	host = ucx1_object_alloc(UCX1_OBJECT_HOST, sizeof(*host));
 	if (!host)
 		return ERR_PTR(-ENOMEM);
-	host->key = *key;
+	host->key = make_key(own, identity);
 	host->wireup = wireup;
 	host->users = 1;
 	host->token = get_random_u64();
 	INIT_LIST_HEAD(&host->sessions);
 
-	host->route = ucx1_route_create(wireup->control, &key->location, key->qpn);
+	host->route = ucx1_route_create(&wireup->router, own, &host->key.location, host->key.qpn);
 	if (IS_ERR(host->route)) {
 		err = PTR_ERR(host->route);
 		goto err_free;
@@ -140,7 +159,7 @@ void ucx1_host_address(struct ucx1_host *host, struct ucx1_packet *packet)
 	packet->from.epoch = cpu_to_be64(host->wireup->epoch);
 	packet->to.epoch = cpu_to_be64(host->key.epoch);
 	packet->token = cpu_to_be64(host->token);
-	ucx1_wireup_sign(host->wireup, packet);
+	ucx1_wireup_sign(host->wireup, ucx1_route_source(host->route), packet);
 }
 
 static void probe(struct ucx1_host *host)

@@ -138,6 +138,15 @@ static void fail_link(struct ucx1_link *link, enum ucx1_ioc_failure reason,
 	}
 }
 
+static enum ucx1_ioc_failure failure_of(int err)
+{
+	if (err == -ENETUNREACH)
+		return UCX1_FAILURE_NO_ROUTE;
+	if (err == -EHOSTUNREACH)
+		return UCX1_FAILURE_NO_ANSWER;
+	return err == -EDQUOT ? UCX1_FAILURE_LOCAL_MEMLOCK : UCX1_FAILURE_LOCAL_RESOURCES;
+}
+
 static void finish_firmware_step(struct ucx1_link *link, int err, unsigned int actions)
 {
 	/* Time spent waiting for our own firmware is not the peer's. */
@@ -145,10 +154,7 @@ static void finish_firmware_step(struct ucx1_link *link, int err, unsigned int a
 	if (!err)
 		act(link, actions);
 	else if (link->peer)
-		fail_link(link,
-			  err == -EDQUOT ? UCX1_FAILURE_LOCAL_MEMLOCK :
-					   UCX1_FAILURE_LOCAL_RESOURCES,
-			  UCX1_FAILURE_PEER_RESOURCES);
+		fail_link(link, failure_of(err), UCX1_FAILURE_PEER_RESOURCES);
 }
 
 /* The next two drop the lock, so the link may be closed when they have it again. */
@@ -174,10 +180,13 @@ static void connect_queue(struct ucx1_link *link)
 {
 	struct ucx1_ioc_location location = link->peer->key.host->key.location;
 	struct ucx1_wireup *wireup = link->directory->wireup;
+	const struct ib_gid_attr *gid = link->directory->ctx->gid;
 	int err;
 
+	rdma_hold_gid_attr(gid);
 	mutex_unlock(&wireup->lock);
-	err = ucx1_queue_connect(link->queue, &location, &link->remote);
+	err = ucx1_queue_connect(link->queue, gid, &location, &link->remote);
+	rdma_put_gid_attr(gid);
 	mutex_lock(&wireup->lock);
 
 	finish_firmware_step(link, err, err ? 0 : ucx1_shake_configured(&link->shake));
@@ -194,6 +203,7 @@ static void repeat(struct ucx1_link *link)
 	link->repeats++;
 	link->interval_ms = min(2 * link->interval_ms, longest);
 	link->directory->wireup->counters[UCX1_COUNT_REPEATED]++;
+	ucx1_route_doubt(link->peer->key.host->route);
 	send_state(link);
 }
 

@@ -38,13 +38,15 @@ static void notice_work(struct work_struct *work)
 	struct ucx1_wireup *wireup = notice->host->wireup;
 
 	mutex_lock(&wireup->lock);
-	if (notice->finished || time_after(jiffies, notice->deadline)) {
+	if (notice->finished || time_after(jiffies, notice->deadline) ||
+	    ucx1_gid_is_deleted(ucx1_route_source(notice->host->route))) {
 		cancel_delayed_work(&notice->work);
 		xa_erase(&wireup->notices, be32_to_cpu(notice->packet.notice));
 		ucx1_host_put(notice->host);
 		ucx1_object_free(UCX1_OBJECT_NOTICE, notice);
 	} else {
 		wireup->counters[UCX1_COUNT_REPEATED]++;
+		ucx1_route_doubt(notice->host->route);
 		send_notice(notice);
 	}
 	mutex_unlock(&wireup->lock);

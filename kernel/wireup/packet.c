@@ -41,13 +41,19 @@ static bool offer_is_valid(const struct ucx1_packet *packet)
 	return true;
 }
 
+static bool location_is_valid(u16 lid, u16 flags)
+{
+	if (flags == UCX1_LOCATION_ETHERNET)
+		return !lid;
+	return lid && lid < FIRST_MULTICAST_LID && !(flags & ~UCX1_LOCATION_GLOBAL);
+}
+
 static bool fields_are_valid(const struct ucx1_packet *packet)
 {
 	if (packet->type >= UCX1_PACKET_TYPES || (packet->flags & ~UCX1_PACKET_OPTIONAL) ||
 	    packet->kind >= UCX1_LINK_KINDS || packet->match > UCX1_MATCH_PEER_NUMBER ||
-	    be32_to_cpu(packet->number) > UCX1_NUMBER_MAX || packet->reserved || !packet->lid ||
-	    be16_to_cpu(packet->lid) >= FIRST_MULTICAST_LID ||
-	    (be16_to_cpu(packet->location_flags) & ~UCX1_LOCATION_GLOBAL))
+	    be32_to_cpu(packet->number) > UCX1_NUMBER_MAX || packet->reserved ||
+	    !location_is_valid(be16_to_cpu(packet->lid), be16_to_cpu(packet->location_flags)))
 		return false;
 
 	switch (packet->type) {

@@ -56,14 +56,9 @@ static struct ucx1_peer *create_peer(const struct ucx1_peer_key *key)
 struct ucx1_peer *ucx1_peer_get(struct ucx1_directory *directory,
 				const struct ucx1_ioc_identity *identity)
 {
-	struct ucx1_host_key host_key = {
-		.epoch = identity->epoch,
-		.location = identity->location,
-		.qpn = identity->control_qpn,
-	};
 	struct ucx1_peer_key key = {
 		.directory = directory,
-		.host = ucx1_host_get(directory->wireup, &host_key),
+		.host = ucx1_host_get(directory->wireup, directory->ctx->gid, identity),
 		.cookie = identity->cookie,
 		.context = identity->context,
 	};

@@ -4,7 +4,7 @@
  * declared here expects it held unless its comment says otherwise.
  *
  *   wireup       one per port
- *     host       another port with this module; probed while it has sessions
+ *     host       another GID with this module behind it; probed while it has sessions
  *     notice     a packet that is repeated until it is noted
  *     directory  one per context
  *       peer       another context, with a session link once it is used
@@ -16,17 +16,18 @@
 #include <linux/rhashtable.h>
 
 #include "core/queue.h"
-#include "wireup/control.h"
 #include "wireup/liveness.h"
+#include "wireup/route.h"
 #include "wireup/wireup.h"
 
 struct ucx1_wireup {
 	struct ucx1_port *port;
 	struct ucx1_control *control;
+	struct ucx1_router router;
 	struct workqueue_struct *workqueue;
 	struct mutex lock; /* see above */
 	u64 epoch;
-	struct ucx1_ioc_location location;
+	u16 lid; /* that peers know the port by */
 	struct xarray directories; /* by context id */
 	struct rhashtable hosts;
 	struct rhashtable peers;
@@ -43,6 +44,9 @@ struct ucx1_host_key {
 	u64 epoch;
 	struct ucx1_ioc_location location;
 	u32 qpn;
+	/* The GID of ours that the host talks to. */
+	union ib_gid own_gid;
+	u64 own_gid_index;
 };
 
 struct ucx1_host {
@@ -131,8 +135,10 @@ static inline u32 ucx1_endpoint_key(enum ucx1_ioc_match match, u32 number)
 /* host.c */
 extern const struct rhashtable_params ucx1_host_params;
 unsigned int ucx1_liveness_limit_ms(void);
-struct ucx1_host *ucx1_host_find(struct ucx1_wireup *wireup, const struct ucx1_host_key *key);
-struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup, const struct ucx1_host_key *key);
+struct ucx1_host *ucx1_host_find(struct ucx1_wireup *wireup, const struct ib_gid_attr *own,
+				 const struct ucx1_ioc_identity *identity);
+struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup, const struct ib_gid_attr *own,
+				const struct ucx1_ioc_identity *identity);
 void ucx1_host_put(struct ucx1_host *host);
 void ucx1_host_watch(struct ucx1_host *host, struct ucx1_peer *peer);
 void ucx1_host_unwatch(struct ucx1_host *host, struct ucx1_peer *peer);
@@ -179,7 +185,8 @@ void ucx1_link_reap(struct work_struct *work);
 ucx1_receive_fn ucx1_wireup_receive; /* takes the lock */
 
 /* wireup.c */
-void ucx1_wireup_sign(struct ucx1_wireup *wireup, struct ucx1_packet *packet);
+void ucx1_wireup_sign(struct ucx1_wireup *wireup, const struct ib_gid_attr *gid,
+		      struct ucx1_packet *packet);
 void ucx1_wireup_send(struct ucx1_wireup *wireup, struct ucx1_route *route,
 		      struct ucx1_packet *packet);
 

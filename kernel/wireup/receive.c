@@ -11,7 +11,8 @@
 struct arrival {
 	struct ucx1_wireup *wireup;
 	const struct ucx1_packet *packet;
-	struct ucx1_host_key from;
+	const struct ib_gid_attr *gid; /* of ours */
+	struct ucx1_ioc_identity from;
 	struct ucx1_host *host; /* NULL for a stranger */
 	struct ucx1_directory *directory;
 };
@@ -40,7 +41,7 @@ static void answer(struct arrival *arrival, enum ucx1_packet_type type,
 	};
 	struct ucx1_route *route;
 
-	ucx1_wireup_sign(wireup, &reply);
+	ucx1_wireup_sign(wireup, arrival->gid, &reply);
 	if (arrival->host) {
 		ucx1_wireup_send(wireup, arrival->host->route, &reply);
 		return;
@@ -50,7 +51,8 @@ static void answer(struct arrival *arrival, enum ucx1_packet_type type,
 		count(arrival, UCX1_COUNT_OVERLOAD);
 		return;
 	}
-	route = ucx1_route_create(wireup->control, &arrival->from.location, arrival->from.qpn);
+	route = ucx1_route_create(&wireup->router, arrival->gid, &arrival->from.location,
+				  arrival->from.control_qpn);
 	if (IS_ERR(route))
 		return;
 	ucx1_wireup_send(wireup, route, &reply);
@@ -70,8 +72,8 @@ static struct ucx1_peer *find_peer(struct arrival *arrival)
 	struct ucx1_peer_key key = {
 		.directory = arrival->directory,
 		.host = arrival->host,
-		.cookie = be64_to_cpu(arrival->packet->from.cookie),
-		.context = be32_to_cpu(arrival->packet->from.context),
+		.cookie = arrival->from.cookie,
+		.context = arrival->from.context,
 	};
 
 	return arrival->host ? ucx1_peer_find(&key) : NULL;
@@ -126,15 +128,7 @@ static struct ucx1_link *create_endpoint_link(struct ucx1_peer *peer,
 
 static struct ucx1_link *get_session(struct arrival *arrival)
 {
-	const struct ucx1_packet *packet = arrival->packet;
-	struct ucx1_ioc_identity identity = {
-		.epoch = arrival->from.epoch,
-		.cookie = be64_to_cpu(packet->from.cookie),
-		.context = be32_to_cpu(packet->from.context),
-		.control_qpn = arrival->from.qpn,
-		.location = arrival->from.location,
-	};
-	struct ucx1_peer *peer = ucx1_peer_get(arrival->directory, &identity);
+	struct ucx1_peer *peer = ucx1_peer_get(arrival->directory, &arrival->from);
 	struct ucx1_link *session;
 
 	if (IS_ERR(peer))
@@ -270,6 +264,12 @@ static void receive_for_context(struct arrival *arrival)
 		count(arrival, UCX1_COUNT_STALE);
 		return;
 	}
+	if (!ucx1_gid_same(arrival->gid, directory->ctx->gid)) {
+		if (!is_notice)
+			answer(arrival, UCX1_PACKET_GONE, UCX1_FAILURE_ADDRESS_CHANGED);
+		count(arrival, UCX1_COUNT_STALE);
+		return;
+	}
 
 	arrival->directory = directory;
 	memcg = ucx1_account_enter(&directory->ctx->account);
@@ -299,12 +299,25 @@ static void receive_for_host(struct arrival *arrival)
 	}
 }
 
-static void receive_valid(struct arrival *arrival, u32 source_qpn)
+static void receive_valid(struct arrival *arrival, const struct ucx1_delivery *delivery)
 {
 	const struct ucx1_packet *packet = arrival->packet;
 
+	if (!arrival->gid) {
+		count(arrival, UCX1_COUNT_STALE);
+		return;
+	}
+	/* Or else a packet could have the answers, and an RC QP, aimed at a third party. */
+	if (ucx1_gid_is_ethernet(arrival->gid) &&
+	    memcmp(packet->gid, delivery->source.raw, sizeof(packet->gid))) {
+		count(arrival, UCX1_COUNT_GARBLED);
+		return;
+	}
+
 	arrival->from.epoch = be64_to_cpu(packet->from.epoch);
-	arrival->from.qpn = source_qpn;
+	arrival->from.cookie = be64_to_cpu(packet->from.cookie);
+	arrival->from.context = be32_to_cpu(packet->from.context);
+	arrival->from.control_qpn = delivery->source_qpn;
 	arrival->from.location.lid = be16_to_cpu(packet->lid);
 	arrival->from.location.flags = be16_to_cpu(packet->location_flags);
 	memcpy(arrival->from.location.gid, packet->gid, sizeof(packet->gid));
@@ -316,7 +329,7 @@ static void receive_valid(struct arrival *arrival, u32 source_qpn)
 		return;
 	}
 
-	arrival->host = ucx1_host_find(arrival->wireup, &arrival->from);
+	arrival->host = ucx1_host_find(arrival->wireup, arrival->gid, &arrival->from);
 	if (arrival->host) {
 		/* The packet may end the host's last session. */
 		arrival->host->users++;
@@ -330,15 +343,19 @@ static void receive_valid(struct arrival *arrival, u32 source_qpn)
 		ucx1_host_put(arrival->host);
 }
 
-void ucx1_wireup_receive(void *owner, const struct ucx1_packet *packet, u32 length, u32 source_qpn)
+void ucx1_wireup_receive(void *owner, const struct ucx1_delivery *delivery)
 {
-	struct arrival arrival = { .wireup = owner, .packet = packet };
+	struct arrival arrival = {
+		.wireup = owner,
+		.packet = delivery->packet,
+		.gid = delivery->destination,
+	};
 
 	mutex_lock(&arrival.wireup->lock);
 	count(&arrival, UCX1_COUNT_RECEIVED);
-	switch (ucx1_packet_check(packet, length)) {
+	switch (ucx1_packet_check(delivery->packet, delivery->length)) {
 	case UCX1_PACKET_VALID:
-		receive_valid(&arrival, source_qpn);
+		receive_valid(&arrival, delivery);
 		break;
 	case UCX1_PACKET_BAD_LENGTH:
 		count(&arrival, UCX1_COUNT_BAD_LENGTH);

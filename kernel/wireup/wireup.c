@@ -7,11 +7,14 @@
 
 #define STRANGER_ANSWERS_PER_SECOND 1000
 
-void ucx1_wireup_sign(struct ucx1_wireup *wireup, struct ucx1_packet *packet)
+void ucx1_wireup_sign(struct ucx1_wireup *wireup, const struct ib_gid_attr *gid,
+		      struct ucx1_packet *packet)
 {
-	memcpy(packet->gid, wireup->location.gid, sizeof(packet->gid));
-	packet->lid = cpu_to_be16(wireup->location.lid);
-	packet->location_flags = cpu_to_be16(wireup->location.flags);
+	struct ucx1_ioc_location location = ucx1_gid_location(gid, wireup->lid);
+
+	memcpy(packet->gid, location.gid, sizeof(packet->gid));
+	packet->lid = cpu_to_be16(location.lid);
+	packet->location_flags = cpu_to_be16(location.flags);
 }
 
 void ucx1_wireup_send(struct ucx1_wireup *wireup, struct ucx1_route *route,
@@ -19,7 +22,7 @@ void ucx1_wireup_send(struct ucx1_wireup *wireup, struct ucx1_route *route,
 {
 	lockdep_assert_held(&wireup->lock);
 	ucx1_packet_seal(packet);
-	if (ucx1_control_send(wireup->control, route, packet))
+	if (ucx1_route_send(route, packet))
 		wireup->counters[UCX1_COUNT_OVERLOAD]++;
 	else
 		wireup->counters[UCX1_COUNT_SENT]++;
@@ -40,7 +43,7 @@ int ucx1_wireup_create(struct ucx1_port *port)
 		return err;
 	wireup->port = port;
 	wireup->epoch = get_random_u64();
-	wireup->location = ucx1_port_state(port).location;
+	wireup->lid = ucx1_port_state(port).lid;
 	mutex_init(&wireup->lock);
 	xa_init(&wireup->directories);
 	xa_init_flags(&wireup->notices, XA_FLAGS_ALLOC1);
@@ -64,6 +67,7 @@ int ucx1_wireup_create(struct ucx1_port *port)
 		err = PTR_ERR(wireup->control);
 		goto err_peers;
 	}
+	wireup->router = (struct ucx1_router) { wireup->control, wireup->workqueue, &wireup->lock };
 	err = ucx1_control_start(wireup->control);
 	if (err)
 		goto err_control;
@@ -91,6 +95,7 @@ void ucx1_wireup_destroy(struct ucx1_port *port)
 	ucx1_notice_drain(wireup);
 	ucx1_control_stop(wireup->control);
 	cancel_delayed_work_sync(&wireup->liveness_work);
+	ucx1_router_wait(&wireup->router);
 	destroy_workqueue(wireup->workqueue);
 	ucx1_control_destroy(wireup->control);
 
@@ -112,22 +117,22 @@ static void fail_peers(struct ucx1_directory *directory, enum ucx1_ioc_failure r
 		ucx1_peer_fail(peer, reason, reason);
 }
 
-/* Peers' QPs and address vectors name the old location, so none of them works now. */
+/* Peers' QPs and address vectors name the old LID, so none of them works now. */
 void ucx1_wireup_port_changed(struct ucx1_port *port)
 {
-	struct ucx1_ioc_location location = ucx1_port_state(port).location;
 	struct ucx1_wireup *wireup = port->wireup;
+	u16 lid = ucx1_port_state(port).lid;
 	struct ucx1_directory *directory;
 	unsigned long id;
 
 	mutex_lock(&wireup->lock);
-	if (memcmp(&location, &wireup->location, sizeof(location))) {
+	if (lid != wireup->lid) {
 		/* The notices are signed with the location that the peers know. */
 		xa_for_each(&wireup->directories, id, directory) {
 			fail_peers(directory, UCX1_FAILURE_ADDRESS_CHANGED);
 			ucx1_context_tell(directory->ctx, UCX1_NEWS_ADDRESS);
 		}
-		wireup->location = location;
+		wireup->lid = lid;
 	}
 	mutex_unlock(&wireup->lock);
 }
@@ -161,6 +166,19 @@ int ucx1_directory_create(struct ucx1_context *ctx)
 	}
 	ctx->directory = directory;
 	return 0;
+}
+
+/* Fails all peers, and gives the context @gid in exchange for the one that they knew. */
+const struct ib_gid_attr *ucx1_directory_move(struct ucx1_context *ctx,
+					      const struct ib_gid_attr *gid)
+{
+	struct ucx1_directory *directory = ctx->directory;
+
+	mutex_lock(&directory->wireup->lock);
+	fail_peers(directory, UCX1_FAILURE_ADDRESS_CHANGED);
+	swap(ctx->gid, gid);
+	mutex_unlock(&directory->wireup->lock);
+	return gid;
 }
 
 /* Destroys the endpoints and their queues, and tells nobody yet. */
@@ -208,7 +226,7 @@ void ucx1_directory_identity(struct ucx1_context *ctx, struct ucx1_ioc_identity 
 		.cookie = ctx->cookie,
 		.context = ctx->id,
 		.control_qpn = ucx1_control_qpn(wireup->control),
-		.location = wireup->location,
+		.location = ucx1_gid_location(ctx->gid, wireup->lid),
 	};
 	mutex_unlock(&wireup->lock);
 }

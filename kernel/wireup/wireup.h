@@ -26,6 +26,8 @@ u64 ucx1_wireup_counter(struct ucx1_port *port, enum ucx1_wireup_counter counter
 
 /* The caller of the rest holds the context's lock. */
 int ucx1_directory_create(struct ucx1_context *ctx);
+const struct ib_gid_attr *ucx1_directory_move(struct ucx1_context *ctx,
+					      const struct ib_gid_attr *gid);
 void ucx1_directory_stop(struct ucx1_context *ctx);
 void ucx1_directory_destroy(struct ucx1_context *ctx, enum ucx1_ioc_failure reason);
 void ucx1_directory_identity(struct ucx1_context *ctx, struct ucx1_ioc_identity *identity);

@@ -4,7 +4,7 @@
 #include "base/timer.h"
 
 /* The coarse clock moves by ticks, but reading it is never a system call. */
-static uint64_t now(void)
+uint64_t timer_now(void)
 {
 	struct timespec time;
 
@@ -23,7 +23,7 @@ void timers_add(struct list *timers, struct timer *timer, uint64_t delay)
 	struct list *where = timers;
 
 	timer_stop(timer);
-	timer->at = now() + delay;
+	timer->at = timer_now() + delay;
 
 	if (!list_empty(timers) &&
 	    2 * timer->at > timer_of(timers->next)->at + timer_of(timers->prev)->at) {
@@ -38,7 +38,7 @@ void timers_add(struct list *timers, struct timer *timer, uint64_t delay)
 
 int timers_run(struct list *timers)
 {
-	uint64_t time = now();
+	uint64_t time = timer_now();
 	int count = 0;
 
 	while (!list_empty(timers) && timer_of(timers->next)->at <= time) {
@@ -54,7 +54,7 @@ int timers_run(struct list *timers)
 /* At least 1, or 0 if no timer runs. */
 unsigned int timers_sleep_ms(const struct list *timers)
 {
-	uint64_t time = now();
+	uint64_t time = timer_now();
 
 	if (list_empty(timers))
 		return 0;

@@ -27,6 +27,7 @@ static inline void timer_stop(struct timer *timer)
 	list_remove(&timer->entry);
 }
 
+uint64_t timer_now(void);
 void timers_add(struct list *timers, struct timer *timer, uint64_t delay);
 int timers_run(struct list *timers);
 unsigned int timers_sleep_ms(const struct list *timers);

@@ -56,7 +56,7 @@ static int claim_other_end(struct ucx1_ep *ep, const struct wire_answer *answer)
 		.blank = ep->handle,
 	};
 	struct address address;
-	int transport;
+	int transport, err;
 
 	if (address_unpack(answer->address, sizeof(answer->address), &address))
 		return FAILURE_DIAL_PROTOCOL;
@@ -65,8 +65,10 @@ static int claim_other_end(struct ucx1_ep *ep, const struct wire_answer *answer)
 		return FAILURE_DIAL_MISMATCH;
 
 	cmd.peer = address.identity;
-	if (device_command(&ep->worker->device, UCX1_IOC(CREATE_ENDPOINT), &cmd, sizeof(cmd)) ||
-	    ep_set_peer(ep, &address, transport) || ep_start(ep))
+	err = device_command(&ep->worker->device, UCX1_IOC(CREATE_ENDPOINT), &cmd, sizeof(cmd));
+	if (err)
+		return failure_of_route(err);
+	if (ep_set_peer(ep, &address, transport) || ep_start(ep))
 		return UCX1_FAILURE_LOCAL_RESOURCES;
 	return 0;
 }

@@ -15,6 +15,8 @@
 #define OVER_MEMLOCK \
 	"%s: the memlock limit (RLIMIT_MEMLOCK) of %zu KiB is too small: this needs %zu KiB, and the worker holds %zu KiB; raise it with ulimit -l"
 
+_Static_assert(UCX1_GID_AUTO == UCX1_ANY_GID, "the setting goes to the kernel as it is");
+
 int device_command(struct device *device, unsigned long number, void *argument, size_t size)
 {
 	*(uint32_t *)argument = size;
@@ -37,6 +39,14 @@ int device_object_command(struct device *device, unsigned long number, uint32_t 
 	struct ucx1_ioc_object cmd = { .handle = handle };
 
 	return device_command(device, number, &cmd, sizeof(cmd));
+}
+
+/* A failure here has a cause that the kernel reports by itself. */
+void device_ring(struct device *device, const uint32_t *queues, uint32_t count)
+{
+	struct ucx1_ioc_ring cmd = { .count = count, .queues = (uintptr_t)queues };
+
+	device_command(device, UCX1_IOC(RING), &cmd, sizeof(cmd));
 }
 
 size_t memlock_limit(void)
@@ -74,6 +84,17 @@ static bool is_wanted(const struct ucx1_ioc_query_port *port, const struct ucx1_
 		!strcasecmp(options->device, full));
 }
 
+static int lacks_gid(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
+{
+	if (options->gid_index == UCX1_GID_AUTO)
+		return fail(-EADDRNOTAVAIL,
+			    "%s port %u has no GID; give its interface an IP address",
+			    port->out_device, port->out_number);
+	return fail(-EADDRNOTAVAIL,
+		    "gid_index %u of %s port %u is empty, RoCE v1, or another network namespace's",
+		    options->gid_index, port->out_device, port->out_number);
+}
+
 static int check_port(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
 {
 	const char *name = port->out_device;
@@ -85,36 +106,49 @@ static int check_port(const struct ucx1_ioc_query_port *port, const struct ucx1_
 		return fail(-EOPNOTSUPP, "%s port %u cannot be used: %s", name, port->out_number,
 			    port->out_unsupported);
 	if (options->transport == UCX1_TRANSPORT_DC && !(port->out_caps & UCX1_CAP_DC))
-		return fail(-EOPNOTSUPP, "%s has no DC; set transport to auto or rc", name);
+		return fail(-EOPNOTSUPP,
+			    "%s has no DC, which needs a ConnectX on the mlx5 engine; set transport to auto or rc",
+			    name);
 	if (!port->out_active)
-		return fail(-ENETDOWN, "%s port %u is down; check the cable and the subnet manager",
+		return fail(-ENETDOWN,
+			    "%s port %u is down; check the cable, and its interface or subnet manager",
 			    name, port->out_number);
-	return 0;
+	return port->out_reach == UCX1_REACH_NOTHING ? lacks_gid(port, options) : 0;
 }
 
-/* If none will do, reports the one that came nearest. */
+/* An address that others can reach counts most, and then an adapter that needs no system call. */
+static unsigned int merit(const struct ucx1_ioc_query_port *port)
+{
+	return (port->out_reach > UCX1_REACH_LINK) << 9 |
+	       !(port->out_caps & UCX1_CAP_RING_COMMAND) << 8 | port->out_reach;
+}
+
+/* Takes the first of the best. If none will do, reports the one that came nearest. */
 static int choose_port(struct device *device, const struct ucx1_options *options)
 {
-	struct ucx1_ioc_query_port *port = &device->port, nearest = {};
+	struct ucx1_ioc_query_port port = { .gid_index = options->gid_index }, nearest = {};
 	bool any = false;
 
-	for (; !device_command(device, UCX1_IOC(QUERY_PORT), port, sizeof(*port)); port->index++) {
+	for (; !device_command(device, UCX1_IOC(QUERY_PORT), &port, sizeof(port)); port.index++) {
 		any = true;
-		if (!is_wanted(port, options))
+		if (!is_wanted(&port, options))
 			continue;
-		if (!check_port(port, options))
-			return 0;
-		if (!nearest.size || (nearest.out_unsupported[0] && !port->out_unsupported[0]))
-			nearest = *port;
+		if (!check_port(&port, options) &&
+		    (!device->port.size || merit(&port) > merit(&device->port)))
+			device->port = port;
+		if (!nearest.size || (nearest.out_unsupported[0] && !port.out_unsupported[0]))
+			nearest = port;
 	}
 
+	if (device->port.size)
+		return 0;
 	if (nearest.size)
 		return check_port(&nearest, options);
 	if (any)
 		return fail(-ENODEV, "no RDMA device matches \"%s\", port %u; see /sys/class/ucx1",
 			    options->device, options->port);
 	return fail(-ENODEV,
-		    "there is no RDMA device; check the adapter and that mlx5_ib is loaded");
+		    "this network namespace has no RDMA device; load its driver, or add Soft-RoCE with rdma link add");
 }
 
 static uint8_t ack_timeout_code(uint32_t microseconds)
@@ -138,7 +172,8 @@ static uint8_t rnr_timer_code(uint32_t microseconds)
 	return code;
 }
 
-static int open_context(struct device *device, const struct ucx1_options *options)
+static int open_context(struct device *device, const struct ucx1_options *options,
+			const void *flush_page)
 {
 	bool dc = options->transport != UCX1_TRANSPORT_RC && (device->port.out_caps & UCX1_CAP_DC);
 	size_t page = getpagesize();
@@ -164,8 +199,14 @@ static int open_context(struct device *device, const struct ucx1_options *option
 		.retries = options->retries,
 		.rnr_timer = rnr_timer_code(options->rnr_delay),
 		.dc_rnr_retries = options->rnr_retries,
+		.traffic_class = options->traffic_class,
+		.gid_index = options->gid_index,
+		.udp_source_port = options->udp_source_port,
+		.flush_page = (uintptr_t)flush_page,
 	};
 	err = device_command(device, UCX1_IOC(OPEN), &device->context, sizeof(device->context));
+	if (err == -EADDRNOTAVAIL)
+		return lacks_gid(&device->port, options);
 	if (err == -ENOKEY)
 		return fail(err,
 			    "%s port %u is not in partition %#x; check pkey and the subnet manager",
@@ -180,6 +221,18 @@ static int open_context(struct device *device, const struct ucx1_options *option
 						      options->segment_size);
 	device->pinned = rings;
 	return 0;
+}
+
+static int open_with_flush_page(struct device *device, const struct ucx1_options *options)
+{
+	void *page = mmap(NULL, getpagesize(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int err;
+
+	if (page == MAP_FAILED)
+		return fail_errno("opening a worker");
+	err = open_context(device, options, page);
+	munmap(page, getpagesize());
+	return err;
 }
 
 /* Populated, so that no page fault interrupts a send. NULL on failure, with errno set. */
@@ -219,7 +272,7 @@ int device_open(struct device *device, const struct ucx1_options *options)
 
 	err = choose_port(device, options);
 	if (!err)
-		err = open_context(device, options);
+		err = open_with_flush_page(device, options);
 	if (!err)
 		err = map_context(device);
 	if (err)

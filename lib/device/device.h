@@ -30,6 +30,7 @@ void device_close(struct device *device);
 int device_command(struct device *device, unsigned long number, void *argument, size_t size);
 int device_plain_command(struct device *device, unsigned long number);
 int device_object_command(struct device *device, unsigned long number, uint32_t handle);
+void device_ring(struct device *device, const uint32_t *queues, uint32_t count);
 /* Gives the reason. @need is the memory that the command would have pinned. */
 void device_give_reason(struct device *device, int err, const char *doing, size_t need);
 

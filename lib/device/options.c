@@ -44,6 +44,7 @@ static const struct word doorbells[] = {
 	{ "blueflame", UCX1_DOORBELL_BLUEFLAME },
 	{ "blueflame_fenced", UCX1_DOORBELL_BLUEFLAME_FENCED },
 	{ "plain", UCX1_DOORBELL_PLAIN },
+	{ "syscall", UCX1_DOORBELL_SYSCALL },
 	{ NULL, 0 },
 };
 
@@ -97,7 +98,7 @@ static const struct setting settings[] = {
 	SETTING(traffic_class, 0, 0, 255, "0 to 255", .units = count_units),
 	SETTING(udp_source_port, 0, 0xc000, 0xffff, "auto, or 49152 to 65535", .words = any_port,
 		.units = count_units),
-	SETTING(doorbell, 0, 0, 3, "auto, blueflame, blueflame_fenced or plain",
+	SETTING(doorbell, 0, 0, 4, "auto, blueflame, blueflame_fenced, plain or syscall",
 		.words = doorbells),
 	SETTING(dci_policy, 0, 0, 2, "dcs_quota, dcs or rand", .words = policies),
 	SETTING(dci_count, 8, 1, 64, "1 to 64", .units = count_units),

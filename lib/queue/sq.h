@@ -62,14 +62,19 @@ static HOT_INLINE uint32_t sq_append(struct sq *sq, uint8_t *wqe, const uint8_t 
 	return wqe_blocks(segments);
 }
 
+static HOT_INLINE void sq_write_record(struct sq *sq, uint16_t head)
+{
+	barrier_before_record();
+	__atomic_store_n(sq->record, htobe32(head), __ATOMIC_RELAXED);
+}
+
 static HOT_INLINE void *sq_publish(struct sq *sq, struct doorbell *doorbell)
 {
 	uintptr_t target = doorbell->next;
-	uint32_t head = htobe32((uint16_t)sq->head);
+	uint16_t head = sq->head;
 
 	doorbell->next = target ^ doorbell->stride;
-	barrier_before_record();
-	__atomic_store_n(sq->record, head, __ATOMIC_RELAXED);
+	sq_write_record(sq, head);
 	barrier_before_doorbell();
 	return (void *)target;
 }

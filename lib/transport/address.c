@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "base/blob.h"
 #include "transport/address.h"
+#include "transport/location.h"
 
 #define PKEY_FULL_MEMBER 0x8000
 #define MIN_SEGMENT_SIZE 256
@@ -42,7 +43,19 @@ int address_refresh(struct ucx1_worker *worker)
 						       __ATOMIC_ACQUIRE);
 	err = device_command(&worker->device, UCX1_IOC(QUERY_ADDRESS), &worker->address,
 			     sizeof(worker->address));
-	return err ? device_explain(&worker->device, err, "reading the worker's address", 0) : 0;
+	if (err)
+		return device_explain(&worker->device, err, "reading the worker's address", 0);
+	worker->info.gid_index = worker->address.out_gid_index;
+	worker->info.mtu = worker->address.out_mtu;
+	return 0;
+}
+
+/* Takes in a change that the kernel has announced. */
+void address_follow(struct ucx1_worker *worker)
+{
+	if (__atomic_load_n(&worker->device.status->address_changes, __ATOMIC_RELAXED) !=
+	    worker->address_changes_seen)
+		address_refresh(worker);
 }
 
 EXPORT int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t size)
@@ -108,11 +121,18 @@ int address_unpack(const void *buffer, size_t length, struct address *address)
 }
 
 /* Returns the transport to start on, or an error that names the mismatch. */
-int address_choose_transport(const struct ucx1_worker *worker, const struct address *address)
+int address_choose_transport(struct ucx1_worker *worker, const struct address *address)
 {
 	const struct ucx1_ioc_query_address *own = &worker->address;
 	bool only_dc = worker->options.transport == UCX1_TRANSPORT_DC;
+	const char *here, *there = location_kind(&address->identity.location);
 
+	address_follow(worker);
+	here = location_kind(&own->out_identity.location);
+	if (here != there)
+		return fail(-EHOSTUNREACH,
+			    "this worker is on %s and the peer on %s; see device and gid_index",
+			    here, there);
 	if ((own->out_pkey ^ address->pkey) & ~PKEY_FULL_MEMBER)
 		return fail(-EHOSTUNREACH,
 			    "pkey is %#x here and %#x at the peer; use one partition",

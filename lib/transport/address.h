@@ -15,7 +15,8 @@ struct address {
 };
 
 int address_refresh(struct ucx1_worker *worker);
+void address_follow(struct ucx1_worker *worker);
 int address_unpack(const void *buffer, size_t length, struct address *address);
-int address_choose_transport(const struct ucx1_worker *worker, const struct address *address);
+int address_choose_transport(struct ucx1_worker *worker, const struct address *address);
 
 #endif

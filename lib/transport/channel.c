@@ -85,6 +85,9 @@ OUT_OF_LINE int channel_ring_otherwise(struct ucx1_worker *worker, struct channe
 	} else if (worker->ring_mode == RING_FENCED) {
 		sq_ring_blueflame(&channel->sq, &worker->doorbell, wqe, blocks);
 		flush_doorbell();
+	} else if (worker->ring_mode == RING_SYSCALL) {
+		sq_write_record(&channel->sq, channel->sq.head);
+		device_ring(&worker->device, &channel->id, 1);
 	} else {
 		channel->unrung = wqe;
 		if (list_empty(&channel->batch_entry))
@@ -96,12 +99,21 @@ OUT_OF_LINE int channel_ring_otherwise(struct ucx1_worker *worker, struct channe
 
 void channel_ring_batch(struct ucx1_worker *worker)
 {
+	uint32_t count = 0;
+
 	while (!list_empty(&worker->batch)) {
 		struct channel *channel = list_first(&worker->batch, struct channel, batch_entry);
 
 		list_remove(&channel->batch_entry);
-		sq_ring_plain(&channel->sq, &worker->doorbell, channel->unrung);
+		if (worker->direct_ring_mode == RING_SYSCALL) {
+			sq_write_record(&channel->sq, channel->sq.head);
+			worker->batch_ids[count++] = channel->id;
+		} else {
+			sq_ring_plain(&channel->sq, &worker->doorbell, channel->unrung);
+		}
 	}
+	if (count)
+		device_ring(&worker->device, worker->batch_ids, count);
 }
 
 /* Sends the WQE at the head, whose body runs to @end. */
@@ -259,6 +271,8 @@ void channel_collect(struct ucx1_worker *worker, struct channel *channel)
 
 		if (cqe_queue_id(cqe) != channel->id)
 			continue;
+		if (cqe_opcode(cqe) == MLX5_CQE_REQ)
+			channel_place_reply(cqe);
 		/* An RC ring goes with its queue, so the last WQE's size cannot be read. */
 		if (cqe_opcode(cqe) == MLX5_CQE_REQ)
 			channel_retire(worker, channel,

@@ -37,6 +37,18 @@ static HOT_INLINE struct channel *channel_of(const struct ucx1_worker *worker,
 	return id < worker->options.max_queues ? worker->channels[id] : NULL;
 }
 
+/* For a send's completion: the module cannot reach the buffer of an atomic that it emulates. */
+static inline void channel_place_reply(const struct mlx5_cqe64 *cqe)
+{
+	struct ucx1_ioc_reply reply;
+
+	if (likely(!(cqe->op_own & MLX5_INLINE_SCATTER_32)))
+		return;
+	memcpy(&reply, cqe, sizeof(reply));
+	memcpy((void *)(uintptr_t)reply.address, reply.data,
+	       smaller(reply.length, sizeof(reply.data)));
+}
+
 /* Returns 0, so that a fast path can end with it and needs no stack frame. */
 static HOT_INLINE int channel_ring(struct ucx1_worker *worker, struct channel *channel,
 				   uint8_t *wqe, uint32_t blocks)

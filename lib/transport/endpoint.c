@@ -4,6 +4,7 @@
 #include "transport/dci.h"
 #include "transport/endpoint.h"
 #include "transport/flush.h"
+#include "transport/location.h"
 #include "transport/op.h"
 #include "transport/schedule.h"
 
@@ -56,10 +57,8 @@ int ep_create(struct ucx1_worker *worker, struct ucx1_ioc_create_endpoint *cmd,
 	int err = device_command(&worker->device, UCX1_IOC(CREATE_ENDPOINT), cmd, sizeof(*cmd));
 	struct ucx1_ep *ep;
 
-	if (err == -EINVAL)
-		return fail(err, "the worker address is garbled: it names no port");
 	if (err)
-		return device_explain(&worker->device, err, "making an endpoint", 0);
+		return location_explain(worker, &cmd->peer.location, err, "making an endpoint");
 
 	ep = find_or_add(worker, cmd->out_state.handle);
 	if (ep->flags & EP_CLOSING)
@@ -161,7 +160,8 @@ static void use_rc(struct ucx1_ep *ep)
 static void become_ready_if_connected(struct ucx1_ep *ep)
 {
 	if (ep->stage != STAGE_CONNECTING || (ep->flags & (EP_DIALLING | EP_ACCEPTING)) ||
-	    ((ep->flags & EP_PAIRED) && !ep->peer_tag) || ((ep->flags & EP_RC) && !ep->channel))
+	    ((ep->flags & EP_PAIRED) && !ep->peer_tag) ||
+	    (ep->flags & EP_RC ? !ep->channel : !ep->vector_segments))
 		return;
 	ep->stage = STAGE_READY;
 	ep_wake_for_parked(ep);
@@ -170,9 +170,15 @@ static void become_ready_if_connected(struct ucx1_ep *ep)
 /* Subscribes to the peer's death, and connects what has to be. It does not wait. */
 int ep_start(struct ucx1_ep *ep)
 {
+	int err, failure = ep->flags & (EP_RC | EP_DIALLING) ? 0 : ep_resolve(ep);
 	uint32_t flags = 0;
-	int err;
 
+	/* Work waits, as it would for a handshake, until progress ends it. */
+	if (failure) {
+		ep->stage = STAGE_CONNECTING;
+		ep_doom(ep, failure);
+		return 0;
+	}
 	if (!(ep->flags & EP_ACCEPTING))
 		flags = (ep->flags & EP_PAIRED ? UCX1_START_PAIR : 0) |
 			(ep->flags & EP_RC ? UCX1_START_RC : 0);

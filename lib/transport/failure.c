@@ -38,6 +38,8 @@ static const struct {
 		"no send queue could be made; check max_queues and the kernel log" },
 	[UCX1_FAILURE_LOCAL_MEMLOCK] = { ENOMEM,
 		"the memlock limit has no room for a send queue; raise it with ulimit -l" },
+	[UCX1_FAILURE_NO_ROUTE] = { EHOSTUNREACH,
+		"there is no route to the peer's GID; add one, or set device or gid_index" },
 	[FAILURE_CANCELLED] = { ECANCELED,
 		"the endpoint was cancelled" },
 	[FAILURE_NO_ACK] = { ETIMEDOUT,
@@ -67,7 +69,7 @@ static const struct {
 	[FAILURE_DIAL_PROTOCOL] = { EPROTO,
 		"the listener hung up, or is not of this release of ucx1" },
 	[FAILURE_DIAL_MISMATCH] = { EHOSTUNREACH,
-		"the two workers' transport, pkey, MTU or segment_size do not fit together" },
+		"the two workers' fabric, transport, pkey, MTU or segment_size do not match" },
 };
 
 /* clang-format on */

@@ -138,7 +138,7 @@ static void grant_on_dc(struct ucx1_worker *worker, const struct ucx1_message *r
 	list_move_last(&worker->grants, &grant->entry);
 	worker->grant_count++;
 
-	if (ep_aim(&grant->ep, &target))
+	if (ep_aim(&grant->ep, &target) || ep_resolve(&grant->ep))
 		free_grant(grant);
 	else
 		attempt(grant);
@@ -181,6 +181,8 @@ void grant_finish(struct ucx1_ep *ep, int status)
 	struct grant *grant = grant_of(ep);
 
 	timer_stop(&grant->patience);
+	if (status)
+		ep_doubt_path(ep);
 	/* If no DCI can be made for grants, they borrow one, unless those are shared. */
 	if (status && !worker->pools[GRANT_POOL].count &&
 	    worker->options.dci_policy != UCX1_DCI_RAND)

@@ -24,6 +24,7 @@ static OUT_OF_LINE void complete_send(struct ucx1_worker *worker, const struct m
 	} else {
 		uint32_t index = sq_widen(&channel->sq, from_be16(cqe->wqe_counter));
 
+		channel_place_reply(cqe);
 		channel_retire(worker, channel, sq_after(&channel->sq, index));
 	}
 }
@@ -100,12 +101,8 @@ void progress_wind_up(struct ucx1_worker *worker, int failure)
 
 static int take_news(struct ucx1_worker *worker, uint32_t events)
 {
-	const struct ucx1_ioc_status *status = worker->device.status;
-
 	worker->events_seen = events;
-	if (__atomic_load_n(&status->address_changes, __ATOMIC_RELAXED) !=
-	    worker->address_changes_seen)
-		address_refresh(worker);
+	address_follow(worker);
 	ep_read_events(worker);
 	worker->hooks->take_news(worker);
 	return 1 + (worker->extension ? worker->extension->progress(worker) : 0);

@@ -243,6 +243,8 @@ struct path {
 	struct ucx1_ioc_location location; /* first, as the key of the search tree */
 	uint8_t vector[UCX1_VECTOR_SIZE];
 	uint16_t index;
+	uint32_t address_changes; /* the worker's count when @vector was made */
+	uint64_t made_at; /* 0 if @vector has yet to be */
 };
 
 struct handler {
@@ -271,6 +273,7 @@ enum ring_mode {
 	RING_BLUEFLAME,
 	RING_FENCED,
 	RING_PLAIN,
+	RING_SYSCALL,
 	RING_BATCH,
 };
 
@@ -320,6 +323,7 @@ struct ucx1_worker {
 
 	struct list leased; /* channels */
 	struct list batch;
+	uint32_t *batch_ids; /* for RING_SYSCALL */
 	struct list trouble;
 	struct list timers;
 	struct timer reset_timer; /* runs while the kernel wants no more DCI resets */

@@ -31,8 +31,9 @@ static struct ucx1_worker *allocate(const struct ucx1_options *options)
 {
 	size_t slots = options->max_endpoints + 1UL, set = bitmap_bytes(slots);
 	size_t channels = options->max_queues * sizeof(struct channel *);
-	size_t size = sizeof(struct ucx1_worker) + channels + 3 * set +
-		      slots * sizeof(struct ucx1_ep);
+	size_t endpoints = slots * sizeof(struct ucx1_ep),
+	       ids = options->max_queues * sizeof(uint32_t);
+	size_t size = sizeof(struct ucx1_worker) + channels + 3 * set + endpoints + ids;
 	uint8_t *at = map_sparse(size);
 	struct ucx1_worker *worker;
 
@@ -45,7 +46,8 @@ static struct ucx1_worker *allocate(const struct ucx1_options *options)
 	worker->dirty.words = carve(&at, set);
 	worker->doomed.words = carve(&at, set);
 	worker->unreported.words = carve(&at, set);
-	worker->endpoints = (void *)at;
+	worker->endpoints = carve(&at, endpoints);
+	worker->batch_ids = carve(&at, ids);
 	return worker;
 }
 
@@ -85,16 +87,23 @@ static int choose_doorbell(struct ucx1_worker *worker)
 		[UCX1_DOORBELL_BLUEFLAME] = RING_BLUEFLAME,
 		[UCX1_DOORBELL_BLUEFLAME_FENCED] = RING_FENCED,
 		[UCX1_DOORBELL_PLAIN] = RING_PLAIN,
+		[UCX1_DOORBELL_SYSCALL] = RING_SYSCALL,
 	};
 	const struct device *device = &worker->device;
 	uint32_t caps = device->port.out_caps, choice = worker->options.doorbell;
+	bool needs_syscall = caps & UCX1_CAP_RING_COMMAND;
 
+	if (choice == UCX1_DOORBELL_AUTO && needs_syscall)
+		choice = UCX1_DOORBELL_SYSCALL;
 	if (choice == UCX1_DOORBELL_AUTO)
 		choice = caps & UCX1_CAP_WRITE_COMBINING ? UCX1_DOORBELL_BLUEFLAME :
 							   UCX1_DOORBELL_PLAIN;
 	if (choice == UCX1_DOORBELL_BLUEFLAME && worker->options.threads != UCX1_THREADS_SINGLE)
 		choice = UCX1_DOORBELL_BLUEFLAME_FENCED;
-	if (choice != UCX1_DOORBELL_PLAIN && !(caps & UCX1_CAP_BLUEFLAME))
+	if (needs_syscall ? choice != UCX1_DOORBELL_SYSCALL : choice == UCX1_DOORBELL_SYSCALL)
+		return fail(-EOPNOTSUPP, "%s is rung %s a system call; set doorbell to auto",
+			    device->port.out_device, needs_syscall ? "only by" : "without");
+	if (choice < UCX1_DOORBELL_PLAIN && !(caps & UCX1_CAP_BLUEFLAME))
 		return fail(-EOPNOTSUPP, "%s has no BlueFlame; set doorbell to auto or plain",
 			    device->port.out_device);
 
@@ -212,6 +221,7 @@ EXPORT int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info
 	if (err)
 		return err;
 
+	address_follow(worker);
 	info = worker->info;
 	info.receive_buffers = worker->srq.size;
 	for (size_t i = 0; i < ARRAY_SIZE(worker->pools); i++) {

@@ -2,14 +2,17 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # What tests/run runs, and where.  A group is at most one boot.
 
+# A name is SUITE-DEVICE-KERNEL.  The devices are those of tools/lab/run --nic, and:
+#   verbs  the ConnectX on InfiniBand under the verbs engine
+#   iommu  that ConnectX behind an IOMMU
 # The slowest come first, so that the last two end at about the same time.
-groups=(selftests-6.12 selftests-6.1 selftests-iommu model-6.12 model-6.1 fabric-6.12
-	fabric-6.1 runner)
-# A program for two hosts may switch one of them off, so it gets a boot of its own.
-for source in tests/selftests/hosts/*_test.c; do
-	groups+=(hosts-{6.12,6.1}-"$(basename "$source" _test.c)")
-done
-groups+=(unit)
+groups=(selftests-{ib-6.12,ib-6.1,roce-6.12,iommu-6.12,verbs-6.1,rxe-6.12,rxe-6.1}
+	model-ib-{6.12,6.1} runner hosts-{ib-6.12,ib-6.1,roce-6.1,rxe-6.12}
+	fabric-{roce-6.12,ib-6.12,ib-6.1} stock-roce-6.1 doubled-{roce-6.1,rxe-6.12} unit)
+# The rest of the matrix, for --all.
+further_groups=(selftests-{roce-6.1,verbs-6.12} hosts-{roce-6.12,rxe-6.1,verbs-6.12}
+	fabric-roce-6.1 stock-roce-6.12 doubled-{roce-6.12,rxe-6.1})
+special_groups=(long-{ib,rxe}-6.12 hardware)
 
 readonly GUEST_TIMEOUT=1200
 
@@ -37,10 +40,15 @@ in_guest()
 # describe_group GROUP: sets programs and wrapper.
 describe_group()
 {
-	local variant=${1#*-} machine
+	local device kernel machine
 
-	machine=(--kernel "$variant")
-	[[ $variant != iommu ]] || machine=(--iommu)
+	IFS=- read -r _ device kernel <<<"$1"
+	case $device in
+	verbs) machine=(--module-option force_verbs=1) ;;
+	iommu) machine=(--iommu) ;;
+	*) machine=(--nic "$device") ;;
+	esac
+	machine+=(--kernel "$kernel")
 	programs=()
 	wrapper=()
 
@@ -57,6 +65,10 @@ describe_group()
 		programs+=(tests/lab/stock)
 		in_guest "${machine[@]}" --no-module
 		;;
+	stock-*)
+		programs=(tests/lab/stock)
+		in_guest "${machine[@]}" --no-module
+		;;
 	fabric-*)
 		programs=(tests/lab/hosts)
 		in_guest "${machine[@]}" --no-module --hosts 2
@@ -67,12 +79,16 @@ describe_group()
 		in_guest "${machine[@]}"
 		;;
 	hosts-*)
-		programs=("build/tests/selftests/hosts/${variant#*-}_test")
-		in_guest --kernel "${variant%%-*}" --hosts 2
+		programs=(build/tests/selftests/hosts/peers_test)
+		in_guest "${machine[@]}" --hosts 2
 		;;
-	long)
+	doubled-*)
+		programs=(build/tests/selftests/{devices,bad_wqe,verbs}_test)
+		in_guest "${machine[@]}" --nics 2 --cpus 2
+		;;
+	long-*)
 		add_suite tests/selftests/long
-		in_guest
+		in_guest "${machine[@]}"
 		;;
 	hardware)
 		programs=(tests/examples)

@@ -21,6 +21,7 @@ FIXTURE_VARIANT_ADD(arguments, dc) { DC };
 
 FIXTURE_SETUP(arguments)
 {
+	NEED_TRANSPORT(variant->settings);
 	fixture_begin();
 	self->rig = rig_open("%s", variant->settings);
 }
@@ -207,6 +208,7 @@ TEST_F(arguments, outside_the_key)
 	const uint64_t addresses[] = { shifted.address - 8, shifted.address + RIG_BYTES - 8,
 				       shifted.address + (1ULL << 32), 0, UINT64_MAX - 7 };
 
+	NEED_ATOMICS();
 	EXPECT_EQ(shifted.address, ucx1_rkey_address(shifted.rkey));
 	EXPECT_EQ(RIG_BYTES, ucx1_rkey_length(shifted.rkey));
 	memset(rig.local->bytes, 1, RIG_BYTES);
@@ -232,6 +234,7 @@ TEST_F(arguments, rights_of_the_key)
 					       UCX1_MEM_REMOTE_ATOMIC };
 	struct rig rig = self->rig;
 
+	NEED_ATOMICS();
 	for (size_t i = 0; i < ARRAY_SIZE(rights); i++) {
 		rig.remote = region_open(rig.receiver, 4096, UCX1_MEM_LOCAL_WRITE | rights[i]);
 		for (enum form form = PUT_SHORT; form <= FORMS; form++) {
@@ -271,6 +274,7 @@ TEST_F(arguments, three_results)
 	struct request request;
 	char reason[512];
 
+	NEED_ATOMICS();
 	request_init(&request);
 	for (enum form form = 0; form < FORMS; form++) {
 		bool copied = form < AM_ZCOPY || form == PUT_SHORT || form == PUT_COPY;
@@ -306,6 +310,7 @@ TEST_F(arguments, counters_match_the_traffic)
 	struct ucx1_worker_info before = node_info(rig->sender), after;
 	uint64_t operations = ep_info(rig->ep).operations, bytes = 0;
 
+	NEED_ATOMICS();
 	/* A different number of each, so that no two counters can be mixed up. */
 	for (enum form form = 0; form < FORMS; form++) {
 		for (unsigned int i = 0; i <= form; i++, operations++, bytes += 10 + form)

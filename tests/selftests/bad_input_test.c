@@ -56,12 +56,11 @@ TEST_F(input, no_such_device_or_partition)
 
 TEST_F(input, a_port_that_is_down)
 {
-	NEED_LAB("take the port down");
-	lab_knob("link_up", 0);
-	SLEEP_UNTIL(!strcmp(sysfs_text("%s/state", port_name()), "down"));
+	NEED_GUEST("take the port down");
+	set_link(false);
 	EXPECT_EQ(-ENETDOWN, try_open(LIGHT));
 	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "port 1 is down", "cable"));
-	lab_restore();
+	set_link(true);
 	SLEEP_UNTIL(!try_open(LIGHT));
 }
 
@@ -197,7 +196,7 @@ TEST_F(input, a_failed_command_at_any_step_of_opening_a_worker)
 	}
 	lab_restore();
 	ASSERT_EQ(0, result);
-	EXPECT_GT(step, 7);
+	EXPECT_GT(step, device_has(UCX1_CAP_DC) ? 7 : 3);
 	ucx1_worker_close(worker);
 }
 

@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The registration cache is never stale, keeps to its bounds, and takes any kind of memory. */
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <malloc.h>
-#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
 #include "common/duo.h"
 #include "common/loads.h"
+#include "common/seal.h"
 #include "kselftest_harness.h"
 
 #define BYTES KIB(64)
@@ -445,12 +443,6 @@ static void carry_silently(struct duo duo, struct payload *source, struct payloa
 
 static void hit_sealed(struct child *parent, void *settings)
 {
-	struct sock_filter filter[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-	};
 	struct duo duo = duo_open("%s", (const char *)settings);
 	struct payload source = { .bytes = map_pages(BYTES) },
 		       target = { .bytes = map_pages(BYTES) };
@@ -462,8 +454,7 @@ static void hit_sealed(struct child *parent, void *settings)
 			/* The kernel may still have news of the connection. */
 			progress_for(20);
 			hits = node_info(duo.from->node).cache_hits;
-			CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-				     &(struct sock_fprog) { ARRAY_SIZE(filter), filter }));
+			seal(SECCOMP_RET_KILL_PROCESS);
 		}
 		source.length = i & 1 ? ZCOPY_BYTES : BYTES - i;
 		target.length = source.length;
@@ -478,7 +469,7 @@ TEST_F(cache, hit_makes_no_system_call)
 	struct child rc = child_start(hit_sealed, "transport=rc"), dc;
 
 	EXPECT_EQ(0, child_wait(&rc));
-	dc = child_start(hit_sealed, "transport=dc");
+	dc = child_start(hit_sealed, (void *)dc_if_any());
 	EXPECT_EQ(0, child_wait(&dc));
 }
 

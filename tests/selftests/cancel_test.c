@@ -19,6 +19,7 @@ FIXTURE_VARIANT_ADD(ending, rand) { RAND " dci_count=1", true, true };
 
 FIXTURE_SETUP(ending)
 {
+	NEED_TRANSPORT(variant->settings);
 	fixture_begin();
 }
 
@@ -74,7 +75,8 @@ static void expect_recovery(const struct rig *rig)
 	WAIT_FOR(!node_info(rig->sender).busy_dcis);
 	puts = rig_fill(&other);
 	MUST(ep_flush(other.ep));
-	if (puts < SEND_DEPTH * 3 / 4 || rig_word(rig, 0) != puts || node_info(rig->sender).reading)
+	if (puts * rig_put_blocks(&other) < SEND_DEPTH * 3 / 4 || rig_word(rig, 0) != puts ||
+	    node_info(rig->sender).reading)
 		FAIL("a new endpoint took %u puts, or gets are still counted", puts);
 }
 
@@ -84,6 +86,7 @@ TEST_F(ending, cancel_with_a_full_ring)
 	struct load load;
 	struct rig rig;
 
+	NEED_ATOMICS();
 	NEED_LAB("hold work back");
 	rig = rig_open("%s", variant->settings);
 	lab_knob("pause", 1);
@@ -124,6 +127,7 @@ TEST_F(ending, cancel_with_completions_on_their_way)
 {
 	struct rig rig = rig_open("%s", variant->settings);
 
+	NEED_ATOMICS();
 	for (uint64_t round = 1; round <= 4; round++) {
 		struct rig victim = rig_sibling(&rig);
 		struct ucx1_completion add = {};
@@ -152,6 +156,7 @@ TEST_F(ending, cancel_before_the_connection_is_ready)
 	struct request cancel;
 	struct load load;
 
+	NEED_ATOMICS();
 	fresh.ep = ep_open(rig.sender, &rig.receiver->address, UCX1_EP_PAIRED);
 	load_start(&load, &fresh);
 	MUST(ucx1_ep_flush(fresh.ep, UCX1_CANCEL, request_init(&cancel)));
@@ -195,6 +200,7 @@ TEST_F(ending, error_fails_later_work_and_reports_once)
 {
 	struct rig rig = rig_open("%s", variant->settings);
 
+	NEED_ATOMICS();
 	for (enum form form = PUT_SHORT; form <= FORMS; form++) {
 		struct rig victim = rig_sibling(&rig), stale = with_revoked_key(&victim);
 		struct ucx1_completion earlier = {}, refused = {};
@@ -252,6 +258,7 @@ TEST_F(ending, timed_out_work_is_not_replayed)
 	struct ucx1_completion add = {};
 	struct rig rig;
 
+	NEED_ATOMICS();
 	NEED_LAB("lose acknowledgements");
 	rig = rig_open("%s ack_timeout=4ms retries=2", variant->settings);
 	lab_knob("drop_acks", UINT64_MAX);
@@ -274,6 +281,7 @@ FIXTURE(resets) {};
 
 FIXTURE_SETUP(resets)
 {
+	NEED_DC();
 	fixture_begin();
 }
 

@@ -22,6 +22,7 @@ FIXTURE_VARIANT_ADD(closing, moving) { "transport=auto rc_threshold=4" };
 
 FIXTURE_SETUP(closing)
 {
+	NEED_TRANSPORT(variant->settings);
 	scene_begin();
 }
 

@@ -14,7 +14,7 @@ FIXTURE(control)
 
 FIXTURE_SETUP(control)
 {
-	NEED_LAB("be sent bad packets");
+	NEED_GUEST("be sent bad packets");
 	scene_begin();
 	set_liveness(SHORT_LIVENESS_MS);
 	self->raw = raw_blank();
@@ -129,6 +129,18 @@ TEST_F(control, garbled_packets_are_counted_and_dropped)
 	EXPECT_TRUE(is_dropped(self->wire, &packet, sizeof(packet), "bad_version"));
 }
 
+TEST_F(control, a_packet_must_come_from_the_address_that_it_names)
+{
+	struct wire_packet packet = wire_packet(self->wire, WIRE_REQUEST, WIRE_SESSION, 1);
+	uint64_t garbled = control_count("garbled");
+
+	NEED_ETHERNET();
+	packet.gid[15]++;
+	wire_send(self->wire, packet);
+	EXPECT_EQ(garbled + 1, control_count("garbled"));
+	EXPECT_EQ(0, census_of("peers"));
+}
+
 TEST_F(control, a_wrong_cookie_is_counted_and_dropped)
 {
 	struct raw *guesser = raw_open();
@@ -205,12 +217,12 @@ TEST_F(control, a_late_reply_never_configures_a_newer_qp)
 		new = wire_expect(self->wire, WIRE_REQUEST, WIRE_RC);
 	while (new.from.serial == old.from.serial);
 
-	commands = quiet_commands();
+	commands = in_lab() ? quiet_commands() : 0;
 	wire_send(self->wire, answer(self->wire, &old, WIRE_REPLY, 2));
 	packet = wire_expect(self->wire, WIRE_CLOSE, WIRE_RC);
 	EXPECT_EQ(UCX1_FAILURE_ENDPOINT_REMOVED, packet.reason);
 	EXPECT_EQ(old.from.serial, packet.from.serial);
-	EXPECT_EQ(commands, quiet_commands());
+	EXPECT_EQ(commands, in_lab() ? quiet_commands() : 0);
 
 	wire_send(self->wire, answer(self->wire, &new, WIRE_REPLY, 3));
 	EXPECT_EQ(0, raw_await(self->raw, handle, UCX1_ENDPOINT_RC).failure);

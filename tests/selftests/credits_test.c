@@ -20,6 +20,7 @@ FIXTURE_VARIANT_ADD(credits, dc) { DC " window=8" };
 
 FIXTURE_SETUP(credits)
 {
+	NEED_TRANSPORT(variant->settings);
 	fixture_begin();
 }
 
@@ -57,6 +58,7 @@ TEST_F(credits, only_messages_spend_them)
 	struct rig rig = rig_open("%s", variant->settings);
 	uint32_t left = WINDOW;
 
+	NEED_ATOMICS();
 	rig.receiver->stopped = true;
 	for (enum form form = 0; form < FORMS; form++) {
 		struct transfer transfer = { form, 0, 8, .header = form };
@@ -150,6 +152,7 @@ FIXTURE(grants) {};
 
 FIXTURE_SETUP(grants)
 {
+	NEED_DC();
 	fixture_begin();
 }
 

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* How endpoints share DCIs. */
-#include <fcntl.h>
-#include <sys/ioctl.h>
-
-#include <uapi/ucx1_ioctl.h>
-
+#include "common/raw.h"
 #include "common/rig.h"
 #include "kselftest_harness.h"
 
@@ -17,6 +13,7 @@ FIXTURE(dc) {};
 
 FIXTURE_SETUP(dc)
 {
+	NEED_DC();
 	fixture_begin();
 }
 
@@ -89,14 +86,14 @@ TEST_F(dc, path_picks_a_pool)
 	WAIT_FOR(rig.inbox->count == 3);
 }
 
-/* How many one-block puts an endpoint gets onto the only DCI while another waits for it. */
-static unsigned int puts_before_yielding(const char *policy)
+/* How many blocks an endpoint gets onto the only DCI while another waits for it. */
+static unsigned int blocks_before_yielding(const char *policy)
 {
 	struct rig holder = rig_open("%s dci_count=1 dci_quota=10", policy);
 	struct stream waiter = { .rig = rig_sibling(&holder), .total = 1 };
 	unsigned int puts;
 
-	if (rig_fill(&holder) < SEND_DEPTH * 3 / 4)
+	if (rig_fill(&holder) * rig_put_blocks(&holder) < SEND_DEPTH * 3 / 4)
 		FAIL("an endpoint yields though nobody waits");
 	MUST(ep_flush(holder.ep));
 	MUST(rig_send(&waiter.rig, 0));
@@ -108,13 +105,13 @@ static unsigned int puts_before_yielding(const char *policy)
 		FAIL("two endpoints have one DCI");
 	puts = 1 + rig_fill(&holder);
 	WAIT_FOR(holder.inbox->count == 2);
-	return puts;
+	return puts * rig_put_blocks(&holder);
 }
 
 TEST_F(dc, quota_makes_an_endpoint_yield)
 {
-	EXPECT_EQ(10, puts_before_yielding(DCS_QUOTA));
-	EXPECT_GE(puts_before_yielding(DCS), SEND_DEPTH * 3 / 4);
+	EXPECT_EQ(10, blocks_before_yielding(DCS_QUOTA));
+	EXPECT_GE(blocks_before_yielding(DCS), SEND_DEPTH * 3 / 4);
 }
 
 /* The holder never lets its DCI fall idle, and does not wait in line either. */
@@ -192,28 +189,11 @@ TEST_F(dc, rand_shares_dcis)
 
 static uint64_t new_access_key(void)
 {
-	struct ucx1_ioc_query_port port = { .size = sizeof(port) };
-	struct ucx1_ioc_query_address address = { .size = sizeof(address) };
-	struct ucx1_ioc_open context = {
-		.size = sizeof(context),
-		.flags = UCX1_OPEN_DC,
-		.cq_entries = 256,
-		.cqe_size = 64,
-		.receive_entries = 16,
-		.send_blocks = 64,
-		.max_queues = 1,
-		.max_endpoints = 1,
-		.ack_timeout = 14,
-	};
-	int fd = open("/dev/ucx1", O_RDWR);
+	struct ucx1_ioc_query_address address = {};
+	struct raw *raw = raw_open();
 
-	while (!ioctl(fd, UCX1_IOC(QUERY_PORT), &port) &&
-	       !(port.out_active && port.out_caps & UCX1_CAP_DC))
-		port.index++;
-	context.port_index = port.index;
-	if (ioctl(fd, UCX1_IOC(OPEN), &context) || ioctl(fd, UCX1_IOC(QUERY_ADDRESS), &address))
-		FAIL("cannot make a DC target: %m");
-	close(fd);
+	MUST(CALL(raw, QUERY_ADDRESS, &address));
+	raw_drop(raw);
 	return address.out_dc_key;
 }
 
@@ -240,6 +220,7 @@ FIXTURE_VARIANT_ADD(policies, rand) { RAND };
 
 FIXTURE_SETUP(policies)
 {
+	NEED_DC();
 	fixture_begin();
 }
 
@@ -273,7 +254,7 @@ TEST_F(policies, closing_busy_endpoints_leaks_no_dci)
 		EXPECT_EQ(flags ? -ECANCELED : 0, streams[1].status);
 		EXPECT_EQ(1, node_info(rig.sender).endpoints);
 	}
-	EXPECT_GE(rig_fill(&rig), SEND_DEPTH * 3 / 4);
+	EXPECT_GE(rig_fill(&rig) * rig_put_blocks(&rig), SEND_DEPTH * 3 / 4);
 	EXPECT_EQ(0, ep_flush(rig.ep));
 	EXPECT_EQ(1, node_info(rig.sender).dcis);
 }

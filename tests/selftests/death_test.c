@@ -25,6 +25,7 @@ FIXTURE_VARIANT_ADD(death, dc) { "transport=dc" };
 
 FIXTURE_SETUP(death)
 {
+	NEED_TRANSPORT(variant->settings);
 	scene_begin();
 	self->peer = puppet_start(variant->settings, 1);
 	self->node = node_open(LIGHT " %s", variant->settings);
@@ -253,6 +254,12 @@ static bool refuses_key(struct node *node, struct puppet *peer, struct puppet *o
 	return refused;
 }
 
+/* mlx5_ib gives a freed key to the next registration unchanged, and the verbs engine has no say. */
+static bool driver_repeats_keys(void)
+{
+	return device_has(UCX1_CAP_RING_COMMAND) && !strncmp(port_name(), "mlx5", 4);
+}
+
 /* Half of the restarts are on each transport. */
 TEST_F_TIMEOUT(death, kill_and_restart_during_reads, 120)
 {
@@ -276,7 +283,7 @@ TEST_F_TIMEOUT(death, kill_and_restart_during_reads, 120)
 		ASSERT_EQ(-ECONNRESET, link_await_error(reader->link));
 		ASSERT_TRUE(all_have_ended(reader));
 		MUST(ucx1_ep_close(reader->link->ep, 0, NULL));
-		ASSERT_TRUE(refuses_key(self->node, peer, old));
+		ASSERT_TRUE(driver_repeats_keys() || refuses_key(self->node, peer, old));
 		puppet_end(old);
 
 		report = ASK(peer, ORDER_REPORT);

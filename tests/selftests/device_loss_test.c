@@ -56,6 +56,16 @@ static void leave_to_mlx5_core(void)
 {
 }
 
+static void delete_link(void)
+{
+	shell("rdma link delete rxe0");
+}
+
+static void add_link(void)
+{
+	shell("rdma link add rxe0 type rxe netdev rdma0");
+}
+
 FIXTURE(loss)
 {
 	bool lost;
@@ -72,12 +82,18 @@ FIXTURE_VARIANT(loss)
 FIXTURE_VARIANT_ADD(loss, fatal_error) { break_firmware, leave_to_mlx5_core, false };
 FIXTURE_VARIANT_ADD(loss, unbind) { detach_driver, attach_driver, true };
 FIXTURE_VARIANT_ADD(loss, pci_remove) { unplug, plug_in, true };
+FIXTURE_VARIANT_ADD(loss, link_delete) { delete_link, add_link, true };
 
 FIXTURE_SETUP(loss)
 {
-	NEED_LAB("take the adapter away");
+	NEED_GUEST("take the device away");
+	if (variant->lose == delete_link)
+		NEED(!in_lab(), "Soft-RoCE");
+	else
+		NEED_LAB("take the adapter away");
 	scene_begin();
-	find_pci_name();
+	if (in_lab())
+		find_pci_name();
 }
 
 FIXTURE_TEARDOWN(loss)
@@ -128,7 +144,7 @@ static void check_victim(struct victim *victim)
 	struct address *address = &victim->node->address;
 	struct ucx1_ep *ep = victim->link->ep;
 	struct ucx1_mem *mem;
-	int result;
+	int result, status;
 
 	if (!node_wakes(victim->node, PATIENCE_MS))
 		FAIL("a sleeping worker is not woken");
@@ -139,9 +155,15 @@ static void check_victim(struct victim *victim)
 	if (!MENTIONS(ucx1_last_error(), "removed or has failed", "open a new worker") ||
 	    victim->get.calls != 1 || victim->link->errors != 1)
 		FAIL("the get and the endpoint do not each end once");
-	EXPECT_LOST(victim->get.completion.status);
-	EXPECT_LOST(victim->link->error);
-	EXPECT_LOST(ucx1_am_short(ep, ID, 2, NULL, 0));
+	/* Under the verbs engine, mlx5_ib flushes its queues before it says why. */
+	if (!device_has(UCX1_CAP_RING_COMMAND) || victim->link->error != -EIO)
+		EXPECT_LOST(victim->link->error);
+	/* Nothing holds the get back on Soft-RoCE. */
+	status = victim->get.completion.status;
+	if ((status != victim->link->error && (status || in_lab())) ||
+	    ucx1_am_short(ep, ID, 2, NULL, 0) != victim->link->error)
+		FAIL("the get or a later send disagrees with the endpoint's %d",
+		     victim->link->error);
 	EXPECT_LOST(ucx1_worker_wait(worker, NULL, -1));
 	EXPECT_LOST(ucx1_worker_arm(worker));
 	EXPECT_LOST(ucx1_mem_register(worker, victim->region->bytes, 8, 0, &mem));
@@ -167,11 +189,12 @@ TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
 	struct link *stale;
 
 	start_victim(&victims[0], "transport=rc");
-	start_victim(&victims[1], "transport=dc");
+	start_victim(&victims[1], dc_if_any());
 	puppet_reach(victims[0].node, stopped, UCX1_EP_PAIRED);
 	/* The module waits for no process. */
 	puppet_signal(stopped, SIGSTOP);
-	lab_knob("delay_us", HELD_US);
+	if (in_lab())
+		lab_knob("delay_us", HELD_US);
 	hold_get(&victims[0]);
 	hold_get(&victims[1]);
 
@@ -185,7 +208,7 @@ TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
 	if (variant->stays_away) {
 		EXPECT_STREQ("", port_name());
 		EXPECT_EQ(-ENODEV, ucx1_worker_open(NULL, &worker));
-		EXPECT_TRUE(MENTIONS(ucx1_last_error(), "no RDMA device", "mlx5_ib"));
+		EXPECT_TRUE(MENTIONS(ucx1_last_error(), "no RDMA device", "load its driver"));
 	}
 
 	lab_restore();

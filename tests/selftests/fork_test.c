@@ -27,6 +27,7 @@ FIXTURE_VARIANT_ADD(forking, dc) { "transport=dc" };
 
 FIXTURE_SETUP(forking)
 {
+	NEED_TRANSPORT(variant->settings);
 	scene_begin();
 	estate.settings = variant->settings;
 	estate.peer = puppet_start(variant->settings, SEED);

@@ -50,6 +50,7 @@ static const struct command {
 	COMMAND(ARM, arm),
 	COMMAND(WAKE, plain),
 	COMMAND(READ_STALE, read_stale),
+	COMMAND(RING, ring),
 };
 
 static int call_with_zeros(const struct raw *raw, const struct command *command, uint32_t size,
@@ -223,7 +224,11 @@ TEST_F(commands, open_checks_every_field)
 		SPOIL(cmd.retries, 8, EINVAL),
 		SPOIL(cmd.rnr_timer, 32, EINVAL),
 		SPOIL(cmd.dc_rnr_retries, 7, EINVAL),
+		SPOIL(cmd.gid_index, 63, EADDRNOTAVAIL),
+		SPOIL(cmd.gid_index, UINT32_MAX - 1, EADDRNOTAVAIL),
+		SPOIL(cmd.udp_source_port, 0xbfff, EINVAL),
 		SPOIL(cmd.reserved, 1, EINVAL),
+		SPOIL(cmd.flush_page, cmd.flush_page + 8, EINVAL),
 		{},
 	};
 
@@ -268,14 +273,21 @@ TEST_F(commands, resolve_checks_every_field)
 	struct raw *raw = raw_open();
 	struct ucx1_ioc_resolve cmd = { .location = raw->identity.location };
 	const struct spoil spoils[] = {
-		SPOIL(cmd.location.lid, 0, EINVAL),
+		SPOIL(cmd.location.lid, !cmd.location.lid, EINVAL),
 		SPOIL(cmd.location.lid, 0xc000, EINVAL),
-		SPOIL(cmd.location.flags, 2, EINVAL),
+		SPOIL(cmd.location.flags, cmd.location.flags ^ UCX1_LOCATION_ETHERNET, EINVAL),
+		SPOIL(cmd.location.flags, cmd.location.flags | 4, EINVAL),
 		{},
 	};
 
+	if (!device_has(UCX1_CAP_DC)) {
+		EXPECT_EQ(-EOPNOTSUPP, CALL(raw, RESOLVE, &cmd));
+		return;
+	}
 	EXPECT_TRUE(refuses(raw, UCX1_IOC(RESOLVE), &cmd, sizeof(cmd), spoils));
-	EXPECT_EQ(cmd.location.lid, cmd.out_vector[14] << 8 | cmd.out_vector[15]);
+	EXPECT_TRUE(on_ethernet() ?
+			    !memcmp(cmd.location.gid, cmd.out_vector + 32, 16) :
+			    cmd.location.lid == (cmd.out_vector[14] << 8 | cmd.out_vector[15]));
 }
 
 TEST_F(commands, endpoints_check_every_field)
@@ -290,8 +302,10 @@ TEST_F(commands, endpoints_check_every_field)
 		SPOIL(create.peer.reserved, 1, EINVAL),
 		SPOIL(create.peer.control_qpn, 1, EINVAL),
 		SPOIL(create.peer.control_qpn, 0xffffff, EINVAL),
-		SPOIL(create.peer.location.lid, 0, EINVAL),
-		SPOIL(create.peer.location.flags, 2, EINVAL),
+		SPOIL(create.peer.location.lid, !create.peer.location.lid, EINVAL),
+		SPOIL(create.peer.location.flags,
+		      create.peer.location.flags ^ UCX1_LOCATION_ETHERNET, EINVAL),
+		SPOIL(create.peer.location.flags, create.peer.location.flags | 4, EINVAL),
 		{},
 	};
 	const struct spoil start_spoils[] = {
@@ -347,16 +361,19 @@ TEST_F(commands, a_queue_id_must_be_of_the_right_kind)
 	struct ucx1_ioc_adopt_endpoint adopt = { .queue_id = UINT32_MAX };
 	struct ucx1_ioc_create_dci dci = {};
 
-	ASSERT_EQ(0, CALL(raw, CREATE_DCI, &dci));
 	EXPECT_EQ(-ENOENT, CALL_ON(raw, RESET_DCI, rc));
 	EXPECT_EQ(-ENOENT, CALL_ON(raw, RESET_DCI, UINT32_MAX));
-	EXPECT_EQ(0, CALL_ON(raw, RESET_DCI, dci.out_queue.id));
-	EXPECT_EQ(-ENOENT, CALL(raw, ADOPT_ENDPOINT, &adopt));
-	adopt.queue_id = dci.out_queue.id;
 	EXPECT_EQ(-ENOENT, CALL(raw, ADOPT_ENDPOINT, &adopt));
 	adopt.queue_id = rc;
 	EXPECT_EQ(0, CALL(raw, ADOPT_ENDPOINT, &adopt));
 	EXPECT_EQ(handle, adopt.out_state.handle);
+	if (!device_has(UCX1_CAP_DC))
+		return;
+
+	ASSERT_EQ(0, CALL(raw, CREATE_DCI, &dci));
+	EXPECT_EQ(0, CALL_ON(raw, RESET_DCI, dci.out_queue.id));
+	adopt.queue_id = dci.out_queue.id;
+	EXPECT_EQ(-ENOENT, CALL(raw, ADOPT_ENDPOINT, &adopt));
 }
 
 TEST_F(commands, a_context_keeps_to_its_limits)
@@ -371,10 +388,12 @@ TEST_F(commands, a_context_keeps_to_its_limits)
 	raw->open.max_queues = 1;
 	raw->open.max_endpoints = 1;
 	create.peer = raw_finish(raw)->identity;
-	EXPECT_EQ(0, CALL(raw, CREATE_DCI, &dci));
-	EXPECT_EQ(-ENOSPC, CALL(raw, CREATE_DCI, &dci));
 	EXPECT_EQ(0, CALL(raw, CREATE_ENDPOINT, &create));
 	EXPECT_EQ(-ENOSPC, CALL(raw, CREATE_ENDPOINT, &create));
+	if (!device_has(UCX1_CAP_DC))
+		return;
+	EXPECT_EQ(0, CALL(raw, CREATE_DCI, &dci));
+	EXPECT_EQ(-ENOSPC, CALL(raw, CREATE_DCI, &dci));
 }
 
 static void exceed_memlock(struct child *parent, void *arg)
@@ -396,7 +415,8 @@ static void exceed_memlock(struct child *parent, void *arg)
 	MUST(result);
 	if (census_of("VmPin:") * 1024 != limit.rlim_cur - PAGE)
 		FAIL("the charge is not the least limit under which the context opens");
-	if (CALL(raw, CREATE_DCI, &dci) != -EDQUOT || CALL(raw, REGISTER, &region) != -EDQUOT)
+	if ((device_has(UCX1_CAP_DC) && CALL(raw, CREATE_DCI, &dci) != -EDQUOT) ||
+	    CALL(raw, REGISTER, &region) != -EDQUOT)
 		FAIL("a context at its limit gets more");
 }
 

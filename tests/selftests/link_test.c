@@ -250,7 +250,7 @@ TEST_F(links, a_failed_command_at_any_step_of_open_unwinds)
 		census_await(&before);
 	}
 	EXPECT_EQ(0, result);
-	EXPECT_GT(step, 6);
+	EXPECT_GT(step, device_has(UCX1_CAP_DC) ? 6 : 3);
 }
 
 TEST_F(links, a_failed_command_at_any_step_of_a_dci_or_a_key_unwinds)
@@ -259,6 +259,7 @@ TEST_F(links, a_failed_command_at_any_step_of_a_dci_or_a_key_unwinds)
 	struct ucx1_ioc_create_dci dci = {};
 	struct census before;
 
+	NEED_DC();
 	NEED_LAB("fail a command");
 	quiet_commands();
 	before = census_take();
@@ -285,6 +286,7 @@ TEST_F(links, a_dci_whose_reset_fails_at_any_step_is_gone)
 	struct ucx1_ioc_create_dci dci = {};
 	long qps;
 
+	NEED_DC();
 	NEED_LAB("fail a command");
 	quiet_commands();
 	qps = census_of("objects.qp");

@@ -211,10 +211,13 @@ TEST_F(listening, each_side_gives_up_on_a_silent_other)
 
 TEST_F(listening, a_mismatch_is_named_on_both_sides)
 {
-	struct link *link = dial(node_open(LIGHT " transport=rc"), &self->door, NULL);
-	struct node *dc = node_open(LIGHT " transport=dc");
 	struct ucx1_ep *ep;
+	struct link *link;
+	struct node *dc;
 
+	NEED_DC();
+	link = dial(node_open(LIGHT " transport=rc"), &self->door, NULL);
+	dc = node_open(LIGHT " transport=dc");
 	WAIT_FOR(self->door.count);
 	EXPECT_EQ(-EHOSTUNREACH, ucx1_accept(self->door.requests[0], dc->worker, NULL, &ep));
 	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "only rc"));

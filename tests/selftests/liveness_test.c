@@ -14,23 +14,12 @@ FIXTURE(liveness)
 
 FIXTURE_SETUP(liveness)
 {
-	NEED_LAB("shorten liveness_ms and cut the link");
+	NEED_GUEST("shorten liveness_ms");
 	scene_begin();
 	set_liveness(SHORT_LIVENESS_MS);
 	self->peer = puppet_start("", 1);
 	ASK(self->peer, ORDER_LIVENESS, .number = SHORT_LIVENESS_MS);
 	self->node = node_open(LIGHT);
-}
-
-static bool port_is(const char *state)
-{
-	return !strcmp(sysfs_text("%s/state", port_name()), state);
-}
-
-static void set_link(bool up)
-{
-	lab_knob("link_up", up);
-	SLEEP_UNTIL(port_is(up ? "active" : "down"));
 }
 
 FIXTURE_TEARDOWN(liveness)
@@ -68,9 +57,11 @@ TEST_F(liveness, a_stopped_process_is_not_dead)
 
 TEST_F(liveness, a_cut_link_wakes_both_ends)
 {
-	struct link *link = pair_with(self->node, self->peer);
+	struct link *link;
 	uint64_t cut;
 
+	NEED_LAB("cut the link");
+	link = pair_with(self->node, self->peer);
 	node_arm(self->node);
 	cut = now_ms();
 	lab_knob("link_cut", 1);
@@ -89,11 +80,12 @@ TEST_F(liveness, a_cut_link_wakes_both_ends)
 
 TEST_F(liveness, work_on_a_port_that_is_down_ends_before_the_adapter_gives_up)
 {
-	struct node *node = node_open(LIGHT " transport=rc ack_timeout=100s");
-	struct link *link = puppet_reach(node, self->peer, 0);
 	struct request request;
+	struct link *link;
 	uint64_t word;
 
+	NEED_LAB("lose the link and keep the routes");
+	link = puppet_reach(node_open(LIGHT " transport=rc ack_timeout=100s"), self->peer, 0);
 	set_link(false);
 	POST(ucx1_get_copy(link->ep, &word, sizeof(word), self->peer->memory, self->peer->rkey,
 			   request_init(&request)));
@@ -106,10 +98,12 @@ TEST_F(liveness, a_port_flap_loses_nothing)
 {
 	struct link *links[2];
 
+	NEED_LAB("lose the link and keep the routes");
 	set_liveness(DEFAULT_LIVENESS_MS);
 	ASK(self->peer, ORDER_LIVENESS, .number = DEFAULT_LIVENESS_MS);
 	links[0] = puppet_reach(node_open(LIGHT " transport=rc ack_timeout=200ms"), self->peer, 0);
-	links[1] = puppet_reach(node_open(LIGHT " transport=dc ack_timeout=200ms"), self->peer, 0);
+	links[1] = puppet_reach(node_open(LIGHT " %s ack_timeout=200ms", dc_if_any()), self->peer,
+				0);
 
 	for (unsigned int i = 0; i < 2; i++) {
 		set_link(false);
@@ -131,11 +125,14 @@ static void set_lid(uint64_t lid)
 
 TEST_F(liveness, a_new_lid_fails_both_ends_and_new_addresses_work)
 {
-	struct link *link = pair_with(self->node, self->peer);
 	struct address *address = &self->node->address;
-	uint64_t lid = lab_count("lid");
 	struct inbox *inbox = inbox_open(self->node, PUPPET_ID);
+	struct link *link;
+	uint64_t lid;
 
+	NEED_INFINIBAND();
+	link = pair_with(self->node, self->peer);
+	lid = lab_count("lid");
 	node_arm(self->node);
 	set_lid(lid + 0x200);
 	EXPECT_TRUE(node_wakes(self->node, PATIENCE_MS));

@@ -27,17 +27,17 @@ enum {
 
 FIXTURE_SETUP(mapping)
 {
-	struct ucx1_ioc_create_dci dci = {};
+	uint32_t handle;
 
 	scene_begin();
 	self->raw = raw_open();
-	ASSERT_EQ(0, CALL(self->raw, CREATE_DCI, &dci));
+	handle = raw_connect(self->raw, &self->raw->identity, UCX1_START_RC);
 	self->areas[STATUS] = self->raw->open.out_status;
 	self->areas[RECORDS] = self->raw->open.out_records;
 	self->areas[DOORBELL] = self->raw->open.out_doorbell;
 	self->areas[CQ] = self->raw->open.out_cq;
 	self->areas[RECEIVE] = self->raw->open.out_receive;
-	self->areas[SEND] = dci.out_queue.ring;
+	self->areas[SEND] = raw_await(self->raw, handle, UCX1_ENDPOINT_RC).queue.ring;
 	for (int i = 0; i < AREAS; i++) {
 		self->memory[i] = raw_map(self->raw, &self->areas[i], i ? BOTH : PROT_READ);
 		ASSERT_NE(NULL, self->memory[i]);
@@ -131,7 +131,10 @@ TEST_F(mapping, the_adapter_cannot_be_made_to_write_the_status_page)
 
 TEST_F(mapping, rings_start_clean)
 {
-	EXPECT_TRUE(all_bytes_are(self->memory[STATUS], PAGE, 0));
+	size_t events = sizeof(self->raw->status->events);
+
+	/* The connection has been announced. */
+	EXPECT_TRUE(all_bytes_are(self->memory[STATUS] + events, PAGE - events, 0));
 	EXPECT_TRUE(all_bytes_are(self->memory[RECORDS], self->areas[RECORDS].length, 0));
 	EXPECT_TRUE(all_bytes_are(self->memory[SEND], self->areas[SEND].length, 0));
 	for (size_t entry = 0; entry < self->raw->open.cq_entries; entry++) {

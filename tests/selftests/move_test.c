@@ -99,6 +99,7 @@ FIXTURE_VARIANT_ADD(moving, awkward_shared_dcis) { "dci_policy=rand dci_count=2"
 
 FIXTURE_SETUP(moving)
 {
+	NEED_DC();
 	if (variant->awkward)
 		NEED_LAB("reorder queues and place writes late");
 	scene_begin();
@@ -172,6 +173,7 @@ FIXTURE(choosing) {};
 
 FIXTURE_SETUP(choosing)
 {
+	NEED_DC();
 	scene_begin();
 }
 

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Once warm, sending, receiving and polling need neither the kernel nor the allocator. */
-#include <linux/filter.h>
-#include <linux/seccomp.h>
+/*
+ * Once warm, sending, receiving and polling need neither the kernel nor the
+ * allocator, but for the verbs engine's one command to start sends.
+ */
 #include <malloc.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include <uapi/ucx1_ioctl.h>
-
 #include "common/rig.h"
+#include "common/seal.h"
 #include "kselftest_harness.h"
 
 #define ROUNDS 100
@@ -54,6 +53,8 @@ FIXTURE_VARIANT_ADD(sealed, rand) { RAND };
 
 FIXTURE_SETUP(sealed)
 {
+	NEED_TRANSPORT(variant->settings);
+	NEED_ATOMICS();
 	fixture_begin();
 	report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		      0);
@@ -72,26 +73,13 @@ static void note_syscall(int signal, siginfo_t *info, void *context)
 	_exit(EXIT_FAILURE);
 }
 
-static void apply_filter(struct sock_filter *filter, size_t length)
-{
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog) { length, filter }))
-		FAIL("cannot install a seccomp filter: %m");
-}
-
-static void seal(void)
+static void seal_with_a_note(void)
 {
 	struct sigaction action = { .sa_sigaction = note_syscall, .sa_flags = SA_SIGINFO };
-	struct sock_filter filter[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
-	};
 
 	if (sigaction(SIGSYS, &action, NULL))
 		FAIL("sigaction: %m");
-	apply_filter(filter, ARRAY_SIZE(filter));
+	seal(SECCOMP_RET_TRAP);
 }
 
 static void count_message(void *arg, const struct ucx1_message *message)
@@ -141,7 +129,7 @@ static void run_sealed(struct child *parent, void *settings)
 	progress_for(20);
 	allocated = mallinfo2().uordblks;
 
-	seal();
+	seal_with_a_note();
 	run_traffic(rigs);
 	for (int i = 0; i < 10000; i++)
 		progress_all();
@@ -162,37 +150,28 @@ TEST_F(sealed, message_path_makes_no_system_call)
 	EXPECT_TRUE(report->finished);
 }
 
-static void forbid_resolving(void)
-{
-	struct sock_filter filter[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 3),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, UCX1_IOC(RESOLVE), 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EIO),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-
-	apply_filter(filter, ARRAY_SIZE(filter));
-}
-
 /* One path serves endpoints to every worker of a host, and grants to them. */
 TEST(path_is_resolved_once_for_a_host)
 {
-	struct rig known = rig_open(DC " window=2"), rigs[2];
-	const struct address *to = &known.sender->address;
-	struct node *other = node_open(SMALL " " DC " window=2");
-	struct ucx1_ep *ep;
+	struct rig known, rigs[2];
+	struct node *other;
+	struct link *link;
 
-	ep_open(other, to, 0);
-	forbid_resolving();
+	/* There a MAC address is trusted for a second only. */
+	NEED_INFINIBAND();
+	NEED_DC();
+	known = rig_open(DC " window=2");
+	other = node_open(SMALL " " DC " window=2");
+	link_open(other, &known.sender->address, 0);
+	forbid_command(UCX1_IOC(RESOLVE), SECCOMP_RET_ERRNO | EIO);
 	rigs[0] = rig_between(known.sender, other);
 	rigs[1] = rig_between(other, known.sender);
 	for (uint64_t i = 0; i < 20; i++)
 		POST(rig_send(&rigs[i % 2], i));
 	WAIT_FOR(rigs[0].inbox->count == 10 && rigs[1].inbox->count == 10);
 	/* This worker has never sent, so it has to ask. */
-	EXPECT_GT(0, ucx1_connect(known.receiver->worker, to->bytes, to->length, NULL, &ep));
+	link = link_open(known.receiver, &known.sender->address, 0);
+	WAIT_FOR(link->errors);
 	fixture_end();
 }
 

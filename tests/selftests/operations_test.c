@@ -32,6 +32,7 @@ FIXTURE_VARIANT_ADD(operations, rand_late) { RAND, true };
 
 FIXTURE_SETUP(operations)
 {
+	NEED_TRANSPORT(variant->settings);
 	fixture_begin();
 	if (!variant->late)
 		return;
@@ -221,6 +222,7 @@ TEST_F(operations, atomics_of_every_kind)
 {
 	struct rig rig = rig_open("%s", variant->settings);
 
+	NEED_ATOMICS();
 	for (uint32_t op = UCX1_ATOMIC_ADD; op <= UCX1_ATOMIC_COMPARE_SWAP; op++) {
 		for (uint32_t width = 4; width <= 8; width += 4) {
 			try_atomic(&rig, op, width, true);
@@ -264,6 +266,7 @@ TEST_F(operations, send_index_wraps)
 	struct rig rig = rig_open("%s dci_count=1 send_depth=512", variant->settings);
 	unsigned int laps = 0;
 
+	NEED_ATOMICS();
 	pattern_fill(rig.local->bytes, RIG_BYTES, 1);
 	for (size_t blocks = 0; blocks < INDEX_RANGE + 1024; laps++)
 		blocks += run_lap(&rig, laps);

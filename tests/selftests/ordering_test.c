@@ -20,6 +20,7 @@ FIXTURE_VARIANT_ADD(ordering, rand) { RAND };
 
 FIXTURE_SETUP(ordering)
 {
+	NEED_TRANSPORT(variant->settings);
 	fixture_begin();
 }
 
@@ -218,6 +219,7 @@ TEST_F(ordering, flush_waits_for_the_connection)
 	struct rig rig = rig_open("%s", variant->settings);
 	struct ucx1_completion add = {};
 
+	NEED_ATOMICS();
 	rig.ep = ep_open(rig.sender, &rig.receiver->address, UCX1_EP_PAIRED);
 	for (uint64_t i = 0; i < 10; i++) {
 		MUST(rig_put(&rig, i, i + 1));
@@ -315,6 +317,7 @@ TEST_F(ordering, loss_and_reordering_change_nothing)
 {
 	struct rig rig, other;
 
+	NEED_ATOMICS();
 	NEED_LAB("lose and reorder packets");
 	rig = rig_open("%s ack_timeout=4ms window=16 dci_count=2", variant->settings);
 	other = rig_sibling(&rig);

@@ -35,10 +35,12 @@ static void use_everything(struct node *from, struct node *to)
 	struct region *remote = region_open(to, 4096, UCX1_MEM_ALL);
 	struct link *link = link_open(from, &to->address, UCX1_EP_PAIRED);
 	struct inbox *inbox = inbox_open(to, ID);
-	uint64_t word = 41;
+	bool adds = device_has(UCX1_CAP_ATOMIC);
+	uint64_t word = 42 - adds;
 
 	POST(ucx1_put_short(link->ep, &word, sizeof(word), remote->address, remote->rkey));
-	POST(ucx1_atomic(link->ep, &add, remote->address, remote->rkey, NULL));
+	if (adds)
+		POST(ucx1_atomic(link->ep, &add, remote->address, remote->rkey, NULL));
 	POST(ucx1_get_copy(link->ep, &word, sizeof(word), remote->address, remote->rkey, NULL));
 	POST(ucx1_am_short(link->ep, ID, 0, NULL, 0));
 	MUST(ep_flush(link->ep));
@@ -55,7 +57,7 @@ static void be_ordinary(struct child *parent, void *arg)
 
 	drop_privileges(DEFAULT_MEMLOCK);
 	prctl(PR_SET_NAME, "two\nlines\\");
-	dc = node_open("transport=dc");
+	dc = node_open("%s", dc_if_any());
 	rc = node_open("transport=rc");
 	use_everything(dc, dc);
 	use_everything(rc, dc);
@@ -135,6 +137,7 @@ TEST_F(owning, sysfs_follows_a_context)
 	uint64_t pinned = sysfs_number(node, "pinned_bytes"),
 		 regions = sysfs_number(node, "regions");
 	struct ucx1_worker_info info = node_info(node);
+	bool verbs = device_has(UCX1_CAP_RING_COMMAND);
 	struct region *region;
 	struct link *link;
 	char port[80];
@@ -143,14 +146,15 @@ TEST_F(owning, sysfs_follows_a_context)
 	EXPECT_STREQ(port, sysfs_text("context%u/port", info.id));
 	EXPECT_STREQ("active", sysfs_text("%s/state", port));
 	EXPECT_STREQ("", sysfs_text("%s/reason", port));
-	EXPECT_STREQ("mlx5", sysfs_text("%s/engine", port));
-	EXPECT_STREQ("rc dc", sysfs_text("%s/transports", port));
+	EXPECT_STREQ(verbs ? "verbs" : "mlx5", sysfs_text("%s/engine", port));
+	EXPECT_STREQ(verbs ? "rc" : "rc dc", sysfs_text("%s/transports", port));
 	EXPECT_EQ(census_of("VmPin:") * 1024, pinned);
 
 	region = region_open(node, 3 * getpagesize(), 0);
 	link = link_open(node, &node->address, 0);
 	WAIT_FOR(ep_info(link->ep).state == UCX1_EP_READY);
-	EXPECT_EQ(pinned + 4 * getpagesize(), sysfs_number(node, "pinned_bytes"));
+	/* The verbs engine has two pages of its own for the ring's one. */
+	EXPECT_EQ(pinned + (verbs ? 6 : 4) * getpagesize(), sysfs_number(node, "pinned_bytes"));
 	EXPECT_EQ(regions + 1, sysfs_number(node, "regions"));
 	EXPECT_EQ(1, sysfs_number(node, "endpoints"));
 	EXPECT_EQ(1, sysfs_number(node, "queues"));
@@ -220,7 +224,7 @@ TEST_F(owning, liveness_ms_keeps_to_its_range)
 {
 	int fd;
 
-	NEED_LAB("change a module parameter");
+	NEED_GUEST("change a module parameter");
 	fd = open("/sys/module/ucx1/parameters/liveness_ms", O_WRONLY);
 	EXPECT_EQ(-1, write(fd, "199", 3));
 	EXPECT_EQ(-1, write(fd, "3600001", 7));

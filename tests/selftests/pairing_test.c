@@ -25,6 +25,7 @@ FIXTURE_VARIANT_ADD(pairing, dc) { "transport=dc", UCX1_TRANSPORT_DC };
 
 FIXTURE_SETUP(pairing)
 {
+	NEED_TRANSPORT(variant->settings);
 	scene_begin();
 	self->a = node_open(LIGHT " close_timeout=300ms %s", variant->settings);
 	self->b = node_open(LIGHT " %s", variant->settings);

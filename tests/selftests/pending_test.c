@@ -21,6 +21,7 @@ FIXTURE_VARIANT_ADD(pending, rand) { RAND " dci_count=1" };
 
 FIXTURE_SETUP(pending)
 {
+	NEED_TRANSPORT(variant->settings);
 	fixture_begin();
 }
 

@@ -142,15 +142,22 @@ TEST_F(on, sides_with_different_settings)
 	}
 }
 
+static int leave_line(struct ucx1_pending *pending, int status)
+{
+	return 0;
+}
+
 static void expect_protocol(struct duo duo, enum traffic kind, enum ucx1_datatype type,
 			    size_t length, const char *protocol)
 {
 	struct payload *source = payload_woven(type, length, 1);
 	struct payload *target = payload_open(UCX1_CONTIGUOUS, length);
+	struct ucx1_pending ahead = { .resume = leave_line };
 	struct job send = {}, receive = {};
 
 	/* A send that can go at once has no request to ask. */
 	ep_clog(duo.from->ep);
+	MUST(ucx1_ep_queue(duo.from->ep, &ahead));
 	side_send(duo.from, kind, source, &send);
 	CHECK_EQ(UCX1_IN_PROGRESS, send.status);
 	if (kind < MESSAGE_KINDS)
@@ -265,6 +272,7 @@ TEST_F(on, atomics_wait_in_line)
 	static struct job jobs[200];
 	uint64_t results[ARRAY_SIZE(jobs)];
 
+	NEED_ATOMICS();
 	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
 		struct ucx1_atomic add = { UCX1_ATOMIC_ADD, 8, 3, .result = &results[i] };
 		struct ucx1_request_options options = job_options(&jobs[i]);

@@ -20,6 +20,7 @@ FIXTURE_VARIANT_ADD(queues, dc) { DC, true };
 
 FIXTURE_SETUP(queues)
 {
+	NEED_TRANSPORT(variant->settings);
 	fixture_begin();
 }
 
@@ -103,8 +104,10 @@ static const struct {
 /* The adapter fails a queue that rings before its record, or copies twice into one half. */
 TEST_F(queues, each_doorbell_mode)
 {
-	struct node *receiver = node_open(SMALL " %s", variant->settings);
+	struct node *receiver;
 
+	NEED_DOORBELL();
+	receiver = node_open(SMALL " %s", variant->settings);
 	for (size_t i = 0; i < ARRAY_SIZE(doorbells); i++) {
 		struct node *sender = node_open(SMALL " %s doorbell=%s", variant->settings,
 						doorbells[i].name);
@@ -168,6 +171,7 @@ TEST_F(queues, global_route)
 	struct rig rigs[] = { rig_between(global, other), rig_between(local, global),
 			      rig_between(global, local) };
 
+	NEED_ATOMICS();
 	for (size_t i = 0; i < ARRAY_SIZE(rigs); i++) {
 		uint64_t adds = rig_word(&rigs[i], RIG_BYTES / 8 - 1);
 
@@ -181,7 +185,8 @@ TEST_F(queues, global_route)
 /* The longest WQEs that there are: a full address vector, and a full list or inline payload. */
 TEST_F(queues, longest_wqes)
 {
-	struct rig rig = rig_open("%s global_route=yes doorbell=blueflame", variant->settings);
+	struct rig rig = rig_open("%s global_route=yes doorbell=%s", variant->settings,
+				  device_has(UCX1_CAP_BLUEFLAME) ? "blueflame" : "auto");
 
 	for (enum form form = 0; form < FORMS; form++) {
 		struct transfer transfer = { form, 0, UCX1_SHORT_MAX, UCX1_IOV_MAX };
@@ -238,6 +243,7 @@ TEST_F(queues, small_messages_come_in_their_completion)
 	struct rig rig;
 	uint64_t tiny;
 
+	NEED_DOORBELL();
 	NEED_LAB("count DMA writes");
 	rig = rig_open("%s cqe_size=128 window=off", variant->settings);
 	tiny = cost(&rig, "dma_writes", send_tiny);
@@ -252,6 +258,7 @@ TEST_F(queues, completion_ring_is_never_overrun)
 	struct ucx1_completion completion = {};
 	uint64_t adds = 0;
 
+	NEED_ATOMICS();
 	for (size_t i = 1; i < ARRAY_SIZE(rigs); i++)
 		rigs[i] = rig_sibling(&rigs[0]);
 	for (int round = 0; round < 3; round++) {
@@ -324,6 +331,7 @@ TEST_F(transports, rc_asks_for_few_completions)
 	struct rig rig;
 	unsigned int room;
 
+	NEED_DOORBELL();
 	NEED_LAB("count completions");
 	rig = rig_open(RC);
 	room = rig_fill(&rig);
@@ -338,6 +346,8 @@ TEST_F(transports, dc_vector_is_compact_unless_global)
 	struct rig compact, full;
 
 	NEED_LAB("measure WQEs");
+	NEED_INFINIBAND();
+	NEED_DC();
 	compact = rig_open(DC);
 	full = rig_between(node_open(SMALL " " DC " global_route=yes"), compact.receiver);
 	/* Control, vector, remote address, and a length with 8 bytes of data. */
@@ -349,7 +359,7 @@ TEST_F(transports, rc_and_dc_share_four_receive_buffers)
 {
 	struct node *receiver = node_open(SMALL " transport=auto receive_buffers=4 rnr_delay=10us");
 	struct rig rc = rig_between(node_open(SMALL " " RC), receiver);
-	struct rig dc = rig_between(node_open(SMALL " " DC), receiver);
+	struct rig dc = rig_between(node_open(SMALL " %s", dc_if_any()), receiver);
 	size_t seen[2] = {};
 
 	pattern_fill(rc.local->bytes, UCX1_SHORT_MAX, 0);
@@ -368,7 +378,8 @@ TEST_F(transports, rc_and_dc_share_four_receive_buffers)
 		ASSERT_TRUE(pattern_matches(letter->data, UCX1_SHORT_MAX, from));
 	}
 	EXPECT_EQ(UCX1_TRANSPORT_RC, ep_info(rc.ep).transport);
-	EXPECT_EQ(UCX1_TRANSPORT_DC, ep_info(dc.ep).transport);
+	EXPECT_EQ(device_has(UCX1_CAP_DC) ? UCX1_TRANSPORT_DC : UCX1_TRANSPORT_RC,
+		  ep_info(dc.ep).transport);
 	EXPECT_EQ(4, node_info(receiver).receive_buffers);
 }
 

@@ -13,6 +13,7 @@ FIXTURE(starting) {};
 FIXTURE_SETUP(starting)
 {
 	NEED_LAB("count commands");
+	NEED_DC();
 	scene_begin();
 }
 

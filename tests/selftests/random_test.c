@@ -99,7 +99,9 @@ static void end_job(struct job *job, int status)
 	struct life *life = job->life;
 
 	VERIFY(life, !job->ended);
-	VERIFY(life, !status || (status == -ECANCELED && life->cancelled));
+	if (status && (status != -ECANCELED || !life->cancelled))
+		FAIL("endpoint %ju: a job of kind %d ends with %d: %s", (uintmax_t)life->number,
+		     job->kind, status, life->rig.link->reason);
 	job->ended = true;
 	mix.open_jobs--;
 	switch (job->kind) {
@@ -321,7 +323,7 @@ static void take_step(void)
 		try_put(*slot);
 	} else if (choice < 550) {
 		try_get(*slot);
-	} else if (choice < 650) {
+	} else if (choice < 650 && device_has(UCX1_CAP_MASKED_ATOMIC)) {
 		try_add(*slot);
 	} else if (choice < 680) {
 		flush(*slot, 0);
@@ -375,6 +377,7 @@ FIXTURE_VARIANT_ADD(random, moving_to_rc) { "transport=auto rc_threshold=20" };
 
 FIXTURE_SETUP(random)
 {
+	NEED_TRANSPORT(variant->settings);
 	fixture_begin();
 }
 

@@ -156,8 +156,8 @@ static void release_early(struct duo duo, size_t length, enum release how)
 
 TEST_F(requests, released_early_they_finish_and_return_to_the_pool)
 {
-	struct node *from = node_open(COMPACT " transport=dc");
-	struct node *to = node_open(COMPACT " transport=dc");
+	struct node *from = node_open(COMPACT " %s", dc_if_any());
+	struct node *to = node_open(COMPACT " %s", dc_if_any());
 	unsigned int made = 0;
 	struct duo duo;
 

@@ -28,6 +28,7 @@ FIXTURE_VARIANT_ADD(sleeping, dc) { "transport=dc" };
 
 FIXTURE_SETUP(sleeping)
 {
+	NEED_TRANSPORT(variant->settings);
 	scene_begin();
 	self->sleeper = node_open(LIGHT " %s", variant->settings);
 	self->peer = node_open(LIGHT " %s", variant->settings);
@@ -51,6 +52,7 @@ TEST_F(sleeping, messages_wake_but_puts_gets_and_atomics_do_not)
 	struct ucx1_ep *ep = self->link->ep;
 	uint64_t word = 6;
 
+	NEED_ATOMICS();
 	POST(ucx1_put_short(ep, &word, sizeof(word), region->address, region->rkey));
 	POST(ucx1_atomic(ep, &add, region->address, region->rkey, NULL));
 	POST(ucx1_get_copy(ep, &word, sizeof(word), region->address, region->rkey, NULL));
@@ -73,6 +75,10 @@ TEST_F(sleeping, its_own_completions_wake_it)
 	uint64_t word;
 
 	NEED_LAB("make a completion late");
+	/* The first get registers memory, for which the driver may need a completion itself. */
+	POST(ucx1_get_copy(self->link->ep, &word, sizeof(word), self->region->address,
+			   self->region->rkey, NULL));
+	MUST(ep_flush(self->link->ep));
 	lab_knob("completion_delay_us", HELD_US);
 	POST(ucx1_get_copy(self->link->ep, &word, sizeof(word), self->region->address,
 			   self->region->rkey, request_init(&request)));

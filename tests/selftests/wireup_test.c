@@ -51,16 +51,21 @@ TEST_F(wireup, different_settings_work_both_ways)
 {
 	static const char *const pairs[][2] = {
 		{ "transport=rc", "transport=auto" },
-		{ "transport=auto", "transport=dc" },
 		{ "segment_size=256 cqe_size=64 window=2", "segment_size=4k window=off" },
 		{ "transport=rc global_route=yes service_level=3", "transport=rc send_depth=256" },
+		{ "transport=auto", "transport=dc" },
 		{ "global_route=yes dci_policy=rand", "doorbell=plain retries=2" },
 	};
 
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(pairs); i++) {
-		struct node *node = node_open(LIGHT " %s", pairs[i / 2][i % 2]);
-		struct puppet *peer = puppet_start(pairs[i / 2][!(i % 2)], 0);
+		struct puppet *peer;
+		struct node *node;
 
+		/* The first three suit every device. */
+		if (i / 2 >= 3 && !device_has(UCX1_CAP_DC))
+			break;
+		node = node_open(LIGHT " %s", pairs[i / 2][i % 2]);
+		peer = puppet_start(pairs[i / 2][!(i % 2)], 0);
 		EXPECT_TRUE(exchange(node, inbox_open(node, PUPPET_ID), peer, 0))
 		TH_LOG("with %s here", pairs[i / 2][i % 2]);
 		node_close(node);
@@ -75,17 +80,27 @@ static int try_connect(struct node *node, const struct address *address)
 	return ucx1_connect(node->worker, address->bytes, address->length, NULL, &ep);
 }
 
-TEST_F(wireup, a_mismatch_is_named)
+TEST_F(wireup, a_mismatch_of_transports_is_named)
 {
-	struct puppet *rc = puppet_start("transport=rc", 0), *dc = puppet_start("transport=dc", 0);
+	struct puppet *rc, *dc;
 
+	NEED_DC();
+	rc = puppet_start("transport=rc", 0);
+	dc = puppet_start("transport=dc", 0);
 	EXPECT_EQ(-EHOSTUNREACH, try_connect(node_open(LIGHT " transport=dc"), &rc->address));
 	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "dc here", "only rc", "auto or rc"));
 	/* The other way round there is no mismatch: any worker takes RC connections. */
 	puppet_reach(node_open(LIGHT " transport=rc"), dc, 0);
+}
 
+TEST_F(wireup, a_mismatch_of_partitions_is_named)
+{
+	struct puppet *peer;
+
+	NEED_INFINIBAND();
 	NEED_LAB("have a second partition");
-	EXPECT_EQ(-EHOSTUNREACH, try_connect(node_open(LIGHT " pkey=0x8001"), &rc->address));
+	peer = puppet_start("", 0);
+	EXPECT_EQ(-EHOSTUNREACH, try_connect(node_open(LIGHT " pkey=0x8001"), &peer->address));
 	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "0x8001", "0xffff", "one partition"));
 }
 
@@ -187,6 +202,7 @@ TEST_F(wireup, dc_endpoints_cost_no_command_and_no_packet_each)
 	struct puppet *peer;
 	struct node *node;
 
+	NEED_DC();
 	NEED_LAB("count commands");
 	peer = puppet_start("transport=dc", 0);
 	node = node_open(LIGHT " transport=dc dci_count=4");

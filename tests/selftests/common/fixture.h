@@ -12,6 +12,8 @@
 
 #include <ucx1.h>
 
+#include "needs.h"
+
 #define PATIENCE_MS 10000
 
 /* check.c */
@@ -34,18 +36,13 @@ bool all_bytes_are(const void *buffer, size_t length, uint8_t value);
 
 /* faults.c */
 
-bool in_lab(void);
+/* A delay that ends only when the knob is set again. */
+#define HELD_US 600000000
+
 uint64_t lab_count(const char *counter);
 void lab_knob(const char *knob, uint64_t value);
-/* Does nothing on real hardware. */
+/* Does nothing without the emulated adapter. */
 void lab_restore(void);
-
-/* Goes first in a test, as there is no teardown after it. */
-#define NEED_LAB(why)                                                                 \
-	do {                                                                          \
-		if (!in_lab())                                                        \
-			SKIP(_exit(KSFT_SKIP), "needs the emulated adapter to " why); \
-	} while (0)
 
 /* node.c */
 

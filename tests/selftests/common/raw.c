@@ -8,7 +8,10 @@
 
 #include "raw.h"
 
+#define LARGEST_PAGE 65536
+
 static struct raw *raws;
+static uint64_t flush_page[1] __attribute__((aligned(LARGEST_PAGE)));
 
 int raw_call(int fd, unsigned long number, void *argument, size_t size)
 {
@@ -26,21 +29,28 @@ int raw_call_on(int fd, unsigned long number, uint32_t handle)
 	return raw_call(fd, number, &object, sizeof(object));
 }
 
+int raw_find_port(int fd, struct ucx1_ioc_query_port *port)
+{
+	int err;
+
+	*port = (struct ucx1_ioc_query_port) { .gid_index = UCX1_ANY_GID };
+	while (!(err = raw_call(fd, UCX1_IOC(QUERY_PORT), port, sizeof(*port))) &&
+	       !(port->out_active && port->out_reach))
+		port->index++;
+	return err;
+}
+
 struct raw *raw_blank(void)
 {
 	struct raw *raw = zalloc(sizeof(*raw));
-	struct ucx1_ioc_query_port port = {};
+	struct ucx1_ioc_query_port port;
 
 	raw->fd = open("/dev/ucx1", O_RDWR | O_CLOEXEC);
 	if (raw->fd < 0)
 		FAIL("cannot open /dev/ucx1: %m");
-	for (;; port.index++) {
-		MUST(CALL(raw, QUERY_PORT, &port));
-		if (port.out_active && (port.out_caps & UCX1_CAP_DC))
-			break;
-	}
+	MUST(raw_find_port(raw->fd, &port));
 	raw->open = (struct ucx1_ioc_open) {
-		.flags = UCX1_OPEN_DC,
+		.flags = port.out_caps & UCX1_CAP_DC ? UCX1_OPEN_DC : 0,
 		.port_index = port.index,
 		.cq_entries = 64,
 		.cqe_size = 64,
@@ -50,6 +60,8 @@ struct raw *raw_blank(void)
 		.max_endpoints = 64,
 		.max_optional_rc = 64,
 		.ack_timeout = 14,
+		.gid_index = UCX1_ANY_GID,
+		.flush_page = (uintptr_t)flush_page,
 	};
 	raw->next = raws;
 	raws = raw;

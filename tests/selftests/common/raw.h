@@ -26,7 +26,9 @@ int raw_call_on(int fd, unsigned long number, uint32_t handle);
 	})
 #define CALL_ON(raw, name, object) raw_call_on((raw)->fd, UCX1_IOC(name), object)
 
-/* A file without a context. Its @open asks for a small one with a DC target. */
+/* The first usable one. */
+int raw_find_port(int fd, struct ucx1_ioc_query_port *port);
+/* A file without a context. Its @open asks for a small one, with a DC target if there is DC. */
 struct raw *raw_blank(void);
 /* Gives it the context, and maps the status page. */
 struct raw *raw_finish(struct raw *raw);

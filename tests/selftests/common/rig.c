@@ -75,6 +75,11 @@ uint64_t rig_word(const struct rig *rig, size_t word)
 	return __atomic_load_n((uint64_t *)rig->remote->bytes + word, __ATOMIC_ACQUIRE);
 }
 
+unsigned int rig_put_blocks(const struct rig *rig)
+{
+	return on_ethernet() && ep_info(rig->ep).transport == UCX1_TRANSPORT_DC ? 2 : 1;
+}
+
 unsigned int rig_fill(const struct rig *rig)
 {
 	for (unsigned int count = 0; count < FILL_LIMIT; count++) {

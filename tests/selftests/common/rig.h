@@ -18,9 +18,6 @@
 #define RIG_ID 7
 #define RIG_BYTES (64UL << 10)
 
-/* A delay that ends only when the knob is set again. */
-#define HELD_US 600000000
-
 struct rig {
 	struct node *sender, *receiver;
 	struct link *link;
@@ -43,6 +40,8 @@ int rig_send(const struct rig *rig, uint64_t header);
 int rig_put(const struct rig *rig, size_t word, uint64_t value);
 int rig_add(const struct rig *rig, size_t word, struct ucx1_completion *completion);
 uint64_t rig_word(const struct rig *rig, size_t word);
+/* Blocks of the ring that one rig_put() takes: on Ethernet, DC needs the full address vector. */
+unsigned int rig_put_blocks(const struct rig *rig);
 /* Puts to word 0, without progress, until there is no resource. Returns how many went. */
 unsigned int rig_fill(const struct rig *rig);
 

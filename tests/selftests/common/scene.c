@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,33 @@ void write_file(const char *path, const char *text)
 	close(fd);
 }
 
+void shell(const char *command, ...)
+{
+	char text[512];
+	va_list args;
+
+	va_start(args, command);
+	vsnprintf(text, sizeof(text), command, args);
+	va_end(args);
+	/* NOLINTNEXTLINE(cert-env33-c) */
+	if (system(text))
+		FAIL("this has failed: %s", text);
+}
+
+static bool port_is(const char *state)
+{
+	return !strcmp(sysfs_text("%s/state", port_name()), state);
+}
+
+void set_link(bool up)
+{
+	if (in_lab())
+		lab_knob("link_up", up);
+	else if (port_is("active") != up)
+		shell("ip link set rdma0 %s", up ? "up" : "down");
+	SLEEP_UNTIL(port_is(up ? "active" : "down"));
+}
+
 void set_liveness(unsigned int ms)
 {
 	char text[16];
@@ -35,7 +63,7 @@ void set_liveness(unsigned int ms)
 
 static void restore_liveness(void)
 {
-	if (in_lab() && !access(LIVENESS_PATH, W_OK))
+	if (in_guest() && !access(LIVENESS_PATH, W_OK))
 		set_liveness(DEFAULT_LIVENESS_MS);
 }
 
@@ -97,9 +125,9 @@ struct census census_take(void)
 	add_file(&census, "/proc/self/status", "VmPin:");
 	add_row(&census, "descriptors", count_descriptors());
 	/* Elsewhere other programs may be using the module. */
-	if (!in_lab())
+	if (!in_guest())
 		return census;
-	for (size_t i = 0; i < sizeof(counters) / sizeof(*counters); i++)
+	for (size_t i = 0; in_lab() && i < sizeof(counters) / sizeof(*counters); i++)
 		add_row(&census, counters[i], (long)lab_count(counters[i]));
 	add_file(&census, "/sys/kernel/debug/ucx1/objects", "");
 	return census;
@@ -165,8 +193,8 @@ const char *port_name(void)
 	DIR *directory = opendir("/sys/class/ucx1");
 
 	name[0] = '\0';
-	for (struct dirent *entry; directory && !name[0] && (entry = readdir(directory));) {
-		if (strchr(entry->d_name, ':'))
+	for (struct dirent *entry; directory && (entry = readdir(directory));) {
+		if (strchr(entry->d_name, ':') && (!name[0] || strcmp(entry->d_name, name) < 0))
 			snprintf(name, sizeof(name), "%s", entry->d_name);
 	}
 	if (directory)

@@ -8,8 +8,6 @@
 /* Short enough to wait for, and long enough for a busy machine. */
 #define SHORT_LIVENESS_MS 600
 #define DEFAULT_LIVENESS_MS 5000
-/* A delay that ends only when the knob is set again. */
-#define HELD_US 600000000
 
 /*
  * As fixture_begin() and fixture_end(). The second also ends the puppets, restores
@@ -39,6 +37,10 @@ long census_of(const char *name);
 const char *port_name(void);
 uint64_t control_count(const char *counter);
 
+/* Runs a shell command, which must succeed. */
+void shell(const char *command, ...) __attribute__((format(printf, 1, 2)));
+/* Takes the first port of a guest down or up, and waits until the module has seen it. */
+void set_link(bool up);
 void set_liveness(unsigned int ms);
 /* The count of firmware commands, once the stock drivers have stopped adding to it. */
 uint64_t quiet_commands(void);

@@ -22,6 +22,7 @@ FIXTURE_VARIANT_ADD(on, auto) { "transport=auto rc_threshold=8" };
 
 FIXTURE_SETUP(on)
 {
+	NEED_TRANSPORT(variant->settings);
 	fixture_begin();
 }
 

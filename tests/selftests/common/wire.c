@@ -45,7 +45,28 @@ static void set_state(struct ibv_qp *qp, enum ibv_qp_state state, int mask)
 	MUST(-ibv_modify_qp(qp, &attr, IBV_QP_STATE | mask));
 }
 
-static void open_queues(struct wire_queues *queues, uint16_t lid)
+/* To this very port. */
+static struct ibv_ah *open_path(struct ibv_pd *pd, const struct ucx1_ioc_location *location)
+{
+	struct ibv_ah_attr attr = { .dlid = location->lid, .port_num = PORT };
+	struct ibv_gid_entry entry = {};
+
+	if (!(location->flags & UCX1_LOCATION_ETHERNET))
+		return ibv_create_ah(pd, &attr);
+
+	attr.is_global = 1;
+	attr.grh.hop_limit = 1;
+	memcpy(attr.grh.dgid.raw, location->gid, sizeof(location->gid));
+	while (ibv_query_gid_ex(pd->context, PORT, attr.grh.sgid_index, &entry, 0) ||
+	       entry.gid_type != IBV_GID_TYPE_ROCE_V2 ||
+	       memcmp(entry.gid.raw, location->gid, sizeof(location->gid)) != 0) {
+		if (!++attr.grh.sgid_index)
+			FAIL("the port has no such GID");
+	}
+	return ibv_create_ah(pd, &attr);
+}
+
+static void open_queues(struct wire_queues *queues, const struct ucx1_ioc_location *location)
 {
 	struct ibv_device **devices = MADE(ibv_get_device_list(NULL));
 	struct ibv_qp_init_attr attr = {
@@ -63,8 +84,7 @@ static void open_queues(struct wire_queues *queues, uint16_t lid)
 	attr.send_cq = queues->send_cq;
 	attr.recv_cq = queues->receive_cq;
 	queues->qp = MADE(ibv_create_qp(queues->pd, &attr));
-	queues->ah = MADE(ibv_create_ah(queues->pd,
-					&(struct ibv_ah_attr) { .dlid = lid, .port_num = PORT }));
+	queues->ah = MADE(open_path(queues->pd, location));
 
 	set_state(queues->qp, IBV_QPS_INIT, IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_QKEY);
 	for (uint64_t slot = 0; slot < SLOTS; slot++)
@@ -78,7 +98,7 @@ struct wire *wire_open(const struct ucx1_ioc_identity *target)
 	struct wire *wire = zalloc(sizeof(*wire));
 
 	wire->queues = zalloc(sizeof(*wire->queues));
-	open_queues(wire->queues, target->location.lid);
+	open_queues(wire->queues, &target->location);
 	wire->target = *target;
 	wire->identity = (struct ucx1_ioc_identity) {
 		.epoch = now_ms(),
@@ -121,6 +141,7 @@ struct wire_packet wire_packet(const struct wire *wire, enum wire_type type, enu
 		.from = party(&wire->identity, serial),
 		.to = party(&wire->target, 0),
 		.lid = htobe16(wire->identity.location.lid),
+		.location_flags = htobe16(wire->identity.location.flags),
 		.kind = kind,
 		.mtu = IBV_MTU_1024,
 		.endpoint = htobe32(serial),

@@ -19,7 +19,7 @@
 
 #define LISTENER_PORT 7101
 #define CLOSED_PORT 7102
-#define RELOAD "rmmod ucx1 && insmod \"$LAB_MODULE\""
+#define RELOAD "rmmod ucx1 && insmod \"$LAB_MODULE\" $LAB_MODULE_OPTIONS"
 
 FIXTURE(other_host)
 {
@@ -68,6 +68,7 @@ TEST_F(other_host, a_busy_endpoint_moves_to_rc_in_order)
 	struct link *link = link_open(self->node, &self->peer->address, 0);
 	unsigned int sent = 0, after = 0;
 
+	NEED_DC();
 	set_on_both(self->peer, "reorder", 1);
 	for (uint64_t end = now_ms() + PATIENCE_MS; after < GREETINGS && now_ms() < end; sent++) {
 		POST(ucx1_am_short(link->ep, PUPPET_ID, sent, NULL, 0));
@@ -78,12 +79,51 @@ TEST_F(other_host, a_busy_endpoint_moves_to_rc_in_order)
 	EXPECT_TRUE(ASK(self->peer, ORDER_REPORT).in_order);
 }
 
+static void on_both(struct puppet *peer, const char *command)
+{
+	struct order order = { .type = ORDER_SHELL };
+
+	snprintf(order.text, sizeof(order.text), "%s", command);
+	if (puppet_ask(peer, &order).result)
+		FAIL("this has failed on the other host: %s", command);
+	shell("%s", command);
+}
+
+static bool has_moved(struct node *node, struct puppet *peer)
+{
+	struct address here = node->address, there = ASK(peer, ORDER_PEEK).address;
+
+	MUST(ucx1_worker_address(node->worker, here.bytes, sizeof(here.bytes)));
+	if (!memcmp(here.bytes, node->address.bytes, here.length) ||
+	    !memcmp(there.bytes, peer->address.bytes, there.length))
+		return false;
+	node->address = here;
+	peer->address = there;
+	return true;
+}
+
+TEST_F(other_host, carries_on_over_ipv6_once_ipv4_has_gone)
+{
+	struct link *link;
+
+	NEED_ETHERNET();
+	link = pair_with(self->node, self->peer);
+	on_both(self->peer, "ip address del 198.51.100.$((LAB_HOST + 1))/24 dev rdma0");
+	EXPECT_EQ(-ENETRESET, link_await_error(link));
+	WAIT_FOR(has_moved(self->node, self->peer));
+	EXPECT_TRUE(works(pair_with(self->node, self->peer), self->peer));
+	on_both(self->peer, "ip address add 198.51.100.$((LAB_HOST + 1))/24 dev rdma0");
+	on_both(self->peer,
+		"until grep -qs ffff:c633 /sys/class/infiniband/*/ports/1/gids/?; do sleep 0.1; done");
+}
+
 TEST_F(other_host, reloads_its_module)
 {
 	struct link *link = puppet_reach(self->node, self->peer, UCX1_EP_PAIRED);
 	struct puppet *successor;
 
 	/* The news of the death goes with the old module. */
+	NEED_LAB("lose the news of a death");
 	ASK(self->peer, ORDER_KNOB, .text = "drop_ud", .number = UINT32_MAX);
 	puppet_signal(self->peer, SIGKILL);
 	set_liveness(3 * PATIENCE_MS);
@@ -113,7 +153,11 @@ TEST_F(other_host, loses_power)
 	node_arm(sleeper);
 	sleeper->stopped = true;
 
-	TELL(self->peer, ORDER_KNOB, .text = "power_off", .number = 1);
+	/* Soft-RoCE has no such switch; to its peers an interface that is down is the same. */
+	if (in_lab())
+		TELL(self->peer, ORDER_KNOB, .text = "power_off", .number = 1);
+	else
+		TELL(self->peer, ORDER_SHELL, .text = "ip link set rdma0 down");
 	WAIT_FOR(read_until_error(&reader, 1));
 	puppet_abandon(self->peer);
 	EXPECT_EQ(-ETIMEDOUT, reader->link->error);
@@ -130,7 +174,7 @@ int main(int argc, char **argv)
 {
 	const char *hosts = getenv("LAB_HOSTS"), *host = getenv("LAB_HOST");
 
-	if (!in_lab() || !hosts || !host || strcmp(hosts, "2") != 0)
+	if (!hosts || !host || strcmp(hosts, "2") != 0)
 		ksft_exit_skip("needs tools/lab/run --hosts 2\n");
 	if (strcmp(host, "0") != 0) {
 		other_host_serve();

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <string.h>
+#include <sys/mman.h>
+
+#include "bare.h"
+
+#define SEGMENT 16
+#define SEGMENT_WORDS 4
+#define EVERY_RIGHT                                                                     \
+	(UCX1_REGION_LOCAL_WRITE | UCX1_REGION_REMOTE_READ | UCX1_REGION_REMOTE_WRITE | \
+	 UCX1_REGION_REMOTE_ATOMIC)
+
+static void *map_ring(const struct bare *bare, const struct ucx1_ioc_area *area)
+{
+	void *memory = raw_map(bare->raw, area, PROT_READ | PROT_WRITE);
+
+	if (!memory)
+		FAIL("cannot map a ring: %m");
+	return memory;
+}
+
+uint32_t bare_register(struct bare *bare, void *address, size_t length, uint32_t access,
+		       uint32_t *handle)
+{
+	struct ucx1_ioc_register cmd = { .access = access,
+					 .address = (uintptr_t)address,
+					 .length = length };
+
+	MUST(CALL(bare->raw, REGISTER, &cmd));
+	if (handle)
+		*handle = cmd.out_handle;
+	return cmd.out_key;
+}
+
+struct bare *bare_open(void)
+{
+	struct ucx1_ioc_query_address address = {};
+	struct bare *bare = zalloc(sizeof(*bare));
+
+	bare->raw = raw_blank();
+	bare->raw->open.cq_entries = 256;
+	bare->raw->open.rnr_timer = 12;
+	bare->raw->open.retries = 7;
+	raw_finish(bare->raw);
+	MUST(CALL(bare->raw, QUERY_ADDRESS, &address));
+	bare->flush_key = address.out_flush_key;
+	bare->records = map_ring(bare, &bare->raw->open.out_records);
+	bare->cq = map_ring(bare, &bare->raw->open.out_cq);
+	bare->receive = map_ring(bare, &bare->raw->open.out_receive);
+	bare->memory = zalloc(BARE_BYTES);
+	bare->key = bare_register(bare, bare->memory, BARE_BYTES, EVERY_RIGHT, NULL);
+	return bare;
+}
+
+struct bare_queue bare_connect(struct bare *from, struct bare *to)
+{
+	uint32_t handle = raw_connect(from->raw, &to->raw->identity, UCX1_START_RC);
+	struct ucx1_ioc_endpoint state = raw_await(from->raw, handle, UCX1_ENDPOINT_RC);
+
+	if (state.failure)
+		FAIL("cannot connect: failure %u", state.failure);
+	return (struct bare_queue) { from, state.queue, map_ring(from, &state.queue.ring) };
+}
+
+void bare_post_receive(struct bare *bare, const void *address, uint32_t length, uint32_t key)
+{
+	size_t mask = bare->raw->open.receive_entries - 1;
+	struct mlx5_wqe_srq_next_seg *link =
+		(void *)(bare->receive + (bare->posted & mask) * UCX1_RECEIVE_STRIDE);
+	uint32_t *record = (void *)(bare->records + bare->raw->open.out_receive_record);
+
+	link->next_wqe_index = htobe16(++bare->posted & mask);
+	mlx5dv_set_data_seg((void *)(link + 1), length, key, (uintptr_t)address);
+	__atomic_store_n(record, htobe32(bare->posted), __ATOMIC_RELEASE);
+}
+
+static uint32_t *append(struct bare_wqe *wqe, unsigned int segments)
+{
+	size_t used = wqe->segments ? wqe->segments - 1 : 0;
+
+	wqe->segments = 1 + used + segments;
+	return wqe->words + used * SEGMENT_WORDS;
+}
+
+void bare_add_remote(struct bare_wqe *wqe, const void *address, uint32_t key)
+{
+	uint32_t words[] = { (uint64_t)(uintptr_t)address >> 32, (uintptr_t)address, key, 0 };
+
+	memcpy(append(wqe, 1), words, sizeof(words));
+}
+
+void bare_add_buffer(struct bare_wqe *wqe, const void *address, uint32_t length, uint32_t key)
+{
+	uint32_t words[] = { length, key, (uint64_t)(uintptr_t)address >> 32, (uintptr_t)address };
+
+	memcpy(append(wqe, 1), words, sizeof(words));
+}
+
+void bare_add_inline(struct bare_wqe *wqe, const void *data, uint32_t length)
+{
+	uint32_t *words = append(wqe, (sizeof(*words) + length + SEGMENT - 1) / SEGMENT);
+
+	words[0] = MLX5_INLINE_SEG | length;
+	memcpy(words + 1, data, length);
+	/* bare_write() swaps every word. */
+	for (size_t i = 0; i * sizeof(*words) < length; i++)
+		words[1 + i] = be32toh(words[1 + i]);
+}
+
+uint32_t *bare_write(struct bare_queue *queue, const struct bare_wqe *wqe)
+{
+	size_t block = queue->head & (queue->queue.blocks - 1);
+	size_t blocks = wqe->segments ? (wqe->segments + 3) / 4 : 1;
+	uint32_t *words = (void *)(queue->ring + block * UCX1_SEND_BLOCK);
+
+	blocks = blocks > 4 ? 4 : blocks;
+	words[0] = htobe32((uint32_t)wqe->modifier << 24 | queue->head << 8 | wqe->opcode);
+	words[1] = htobe32(queue->queue.qpn << 8 | wqe->segments);
+	words[2] = htobe32(MLX5_WQE_CTRL_CQ_UPDATE);
+	words[3] = 0;
+	for (size_t i = SEGMENT_WORDS; i < blocks * UCX1_SEND_BLOCK / sizeof(*words); i++)
+		words[i] = htobe32(wqe->words[i - SEGMENT_WORDS]);
+	queue->head += blocks;
+	return words;
+}
+
+void bare_ring(struct bare_queue *queue)
+{
+	struct ucx1_ioc_ring cmd = { .count = 1, .queues = (uintptr_t)&queue->queue.id };
+	uint32_t *record = (void *)(queue->bare->records + queue->queue.record);
+
+	__atomic_store_n(record + MLX5_SND_DBR, htobe32(queue->head), __ATOMIC_RELEASE);
+	MUST(CALL(queue->bare->raw, RING, &cmd));
+}
+
+static const struct mlx5_cqe64 *next_entry(const struct bare *bare)
+{
+	return &bare->cq[bare->consumed % bare->raw->open.cq_entries];
+}
+
+bool bare_has_completion(const struct bare *bare)
+{
+	uint8_t owner = __atomic_load_n(&next_entry(bare)->op_own, __ATOMIC_ACQUIRE) & 1;
+
+	return owner == bare->consumed / bare->raw->open.cq_entries % 2;
+}
+
+int bare_await(struct bare *bare)
+{
+	const struct mlx5_err_cqe *cqe = (const void *)next_entry(bare);
+
+	WAIT_FOR(bare_has_completion(bare));
+	bare->consumed++;
+	return cqe->op_own >> 4 >= MLX5_CQE_REQ_ERR ? cqe->syndrome : 0;
+}
+
+int bare_run(struct bare_queue *queue, const struct bare_wqe *wqe)
+{
+	bare_write(queue, wqe);
+	bare_ring(queue);
+	return bare_await(queue->bare);
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Writing WQEs and reading CQEs by hand, for what the library would never write. */
+#ifndef SELFTESTS_BARE_H
+#define SELFTESTS_BARE_H
+
+#include <infiniband/mlx5dv.h>
+
+#include "raw.h"
+
+#define BARE_BYTES 4096
+
+/* A context with its rings mapped, and registered memory that has every right. */
+struct bare {
+	struct raw *raw;
+	uint8_t *records;
+	struct mlx5_cqe64 *cq;
+	uint8_t *receive;
+	uint8_t *memory;
+	uint32_t key, flush_key;
+	uint32_t consumed;
+	uint16_t posted;
+};
+
+struct bare_queue {
+	struct bare *bare;
+	struct ucx1_ioc_queue queue;
+	uint8_t *ring;
+	uint16_t head;
+};
+
+/* The longest WQE, in words that are filled in host order. */
+struct bare_wqe {
+	uint8_t opcode, modifier;
+	uint8_t segments; /* with the control segment */
+	uint32_t words[60];
+};
+
+struct bare *bare_open(void);
+uint32_t bare_register(struct bare *bare, void *address, size_t length, uint32_t access,
+		       uint32_t *handle);
+struct bare_queue bare_connect(struct bare *from, struct bare *to);
+void bare_post_receive(struct bare *bare, const void *address, uint32_t length, uint32_t key);
+
+/* These append a segment. */
+void bare_add_remote(struct bare_wqe *wqe, const void *address, uint32_t key);
+void bare_add_buffer(struct bare_wqe *wqe, const void *address, uint32_t length, uint32_t key);
+void bare_add_inline(struct bare_wqe *wqe, const void *data, uint32_t length);
+
+/* Writes it at the head, asking for a completion, and returns where it went. */
+uint32_t *bare_write(struct bare_queue *queue, const struct bare_wqe *wqe);
+/* Puts the head in the doorbell record, and gives UCX1_IOC(RING). */
+void bare_ring(struct bare_queue *queue);
+/* Waits for the next completion, and returns its syndrome; 0 for success. */
+int bare_await(struct bare *bare);
+bool bare_has_completion(const struct bare *bare);
+/* All three. */
+int bare_run(struct bare_queue *queue, const struct bare_wqe *wqe);
+
+#endif

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "raw.h"
+
+static struct ucx1_ioc_query_port port;
+
+/* Before the harness forks, so that tests may hide or remove the device. */
+static void __attribute__((constructor)) find_port(void)
+{
+	int fd = open("/dev/ucx1", O_RDWR);
+
+	if (fd < 0)
+		return;
+	raw_find_port(fd, &port);
+	close(fd);
+}
+
+bool device_has(unsigned int capability)
+{
+	return port.out_caps & capability;
+}
+
+bool on_ethernet(void)
+{
+	return port.out_reach != UCX1_REACH_FABRIC;
+}
+
+bool device_suits(const char *settings)
+{
+	return device_has(UCX1_CAP_DC) || !strstr(settings, "transport=dc");
+}
+
+const char *dc_if_any(void)
+{
+	return device_has(UCX1_CAP_DC) ? "transport=dc" : "transport=auto";
+}
+
+bool in_guest(void)
+{
+	return getenv("LAB_NIC");
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The verbs engine's WQE parser, against the library's builders and against noise. */
+#include <sanitizer/asan_interface.h>
+
+#include "kselftest_harness.h"
+#include "queue/wqe.h"
+#include "verbs/wqe.h"
+
+#define INDEX 0xfffe
+#define QPN 0xabcdefU
+#define REMOTE 0x1122334455667780
+#define KEY 0x99aabbcc
+
+static union ucx1_wqe_copy copy __attribute__((aligned(WQE_BLOCK)));
+static uint8_t *const body = copy.bytes + WQE_SEGMENT;
+static struct ucx1_wqe wqe;
+
+static uint64_t draw(void)
+{
+	static uint64_t state = 1;
+
+	state = state * 6364136223846793005ULL + 1442695040888963407ULL;
+	return state ^ state >> 29;
+}
+
+/* About a quarter of the bits are set. */
+static uint64_t draw_sparse(void)
+{
+	uint64_t first = draw();
+
+	return first & draw();
+}
+
+static int parse(uint32_t opcode, const uint8_t *end)
+{
+	struct wqe_control control = { opcode, MLX5_WQE_CTRL_CQ_UPDATE, 0x01020304 };
+
+	wqe_set_control(copy.bytes, control, INDEX, QPN << 8 | (end - copy.bytes) / WQE_SEGMENT);
+	return ucx1_wqe_parse(&copy, INDEX, QPN, &wqe);
+}
+
+TEST(the_longest_message_is_read_whole)
+{
+	uint8_t *at = wqe_add_inline(body, 56);
+
+	for (uint32_t i = 0; i < UCX1_WQE_MAX_BUFFERS; i++)
+		at = wqe_add_buffer(at, (void *)(REMOTE + i), 1 + i, KEY + i);
+	ASSERT_EQ(UCX1_WQE_VALID, parse(MLX5_OPCODE_SEND_IMM, at));
+	EXPECT_EQ(4, ucx1_wqe_blocks(&copy));
+	EXPECT_TRUE(wqe.signalled && !wqe.fenced);
+	EXPECT_EQ(0x01020304, be32toh(wqe.immediate));
+	EXPECT_EQ(wqe_inline_data(body), wqe.inline_data);
+	EXPECT_EQ(56, wqe.inline_length);
+	ASSERT_EQ(UCX1_WQE_MAX_BUFFERS, wqe.buffer_count);
+	for (uint32_t i = 0; i < UCX1_WQE_MAX_BUFFERS; i++) {
+		EXPECT_EQ(REMOTE + i, wqe.buffers[i].address);
+		EXPECT_EQ(1 + i, wqe.buffers[i].length);
+		EXPECT_EQ(KEY + i, wqe.buffers[i].key);
+	}
+	EXPECT_EQ(UCX1_WQE_MALFORMED,
+		  parse(MLX5_OPCODE_SEND_IMM, wqe_add_buffer(at, body, 1, KEY)));
+}
+
+TEST(a_wqe_belongs_to_one_place_in_one_queue)
+{
+	ASSERT_EQ(UCX1_WQE_VALID, parse(MLX5_OPCODE_NOP, body));
+	EXPECT_EQ(UCX1_WQE_MALFORMED, ucx1_wqe_parse(&copy, INDEX - 64, QPN, &wqe));
+	EXPECT_EQ(UCX1_WQE_MALFORMED, ucx1_wqe_parse(&copy, INDEX, QPN + 1, &wqe));
+}
+
+TEST(the_total_length_has_a_limit)
+{
+	uint8_t *at = wqe_add_buffer(wqe_add_remote(body, REMOTE, KEY), body, UCX1_WQE_MAX_LENGTH,
+				     KEY);
+
+	ASSERT_EQ(UCX1_WQE_VALID, parse(MLX5_OPCODE_RDMA_READ, at));
+	EXPECT_EQ(REMOTE, wqe.remote_address);
+	EXPECT_EQ(KEY, wqe.remote_key);
+	EXPECT_EQ(UCX1_WQE_BAD_LENGTH,
+		  parse(MLX5_OPCODE_RDMA_READ, wqe_add_buffer(at, body, 1, KEY)));
+}
+
+TEST(an_atomic_is_aligned_and_has_one_reply_of_its_width)
+{
+	uint8_t *at = wqe_add_fetch_add(wqe_add_remote(body, REMOTE, KEY), 8, 1, 0);
+
+	EXPECT_EQ(UCX1_WQE_BAD_LENGTH, parse(MLX5_OPCODE_ATOMIC_FA, at));
+	EXPECT_EQ(UCX1_WQE_BAD_LENGTH,
+		  parse(MLX5_OPCODE_ATOMIC_FA, wqe_add_buffer(at, body, 4, KEY)));
+	EXPECT_EQ(UCX1_WQE_VALID, parse(MLX5_OPCODE_ATOMIC_FA, wqe_add_buffer(at, body, 8, KEY)));
+	EXPECT_EQ(UCX1_WQE_MALFORMED, parse(MLX5_OPCODE_ATOMIC_MASKED_FA, at + WQE_SEGMENT));
+	wqe_add_remote(body, REMOTE + 4, KEY);
+	EXPECT_EQ(UCX1_WQE_MALFORMED, parse(MLX5_OPCODE_ATOMIC_FA, at + WQE_SEGMENT));
+}
+
+/* A bit at a time. */
+static uint64_t add_within_fields(uint64_t a, uint64_t b, uint64_t boundaries)
+{
+	uint64_t sum = 0, carry = 0;
+
+	for (int bit = 0; bit < 64; bit++) {
+		carry += (a >> bit & 1) + (b >> bit & 1);
+		sum |= (carry & 1) << bit;
+		carry = boundaries >> bit & 1 ? 0 : carry >> 1;
+	}
+	return sum;
+}
+
+TEST(masked_atomics_give_what_an_adapter_would)
+{
+	for (int round = 0; round < 20000; round++) {
+		uint32_t width = 4 << round % 2;
+		uint64_t bits = UINT64_MAX >> (64 - 8 * width);
+		uint64_t old = draw() & bits, value = draw() & bits, mask = draw_sparse() & bits;
+		uint64_t wrong = round / 2 % 2 ? 1ULL << draw() % 32 : 0, looked_at = draw() & bits;
+		uint8_t *operands = wqe_add_remote(body, REMOTE, KEY), *at;
+
+		at = wqe_add_buffer(wqe_add_fetch_add(operands, width, value, mask), body, width,
+				    KEY);
+		ASSERT_EQ(0, parse(wqe_masked_opcode(MLX5_OPCODE_ATOMIC_MASKED_FA, width), at));
+		ASSERT_EQ(add_within_fields(old, value, mask) & bits,
+			  ucx1_wqe_apply_atomic(&wqe.atomic, old) & bits);
+
+		at = wqe_add_masked_swap(operands, width, value, old ^ wrong, mask, looked_at);
+		at = wqe_add_buffer(at, body, width, KEY);
+		ASSERT_EQ(0, parse(wqe_masked_opcode(MLX5_OPCODE_ATOMIC_MASKED_CS, width), at));
+		ASSERT_EQ(wrong & looked_at ? old : old ^ ((old ^ value) & mask),
+			  ucx1_wqe_apply_atomic(&wqe.atomic, old) & bits);
+	}
+}
+
+/* The blocks beyond those that it names hold what another WQE left there. */
+TEST(noise_is_never_read_beyond_its_blocks)
+{
+	static const uint8_t opcodes[] = { 0x00, 0x08, 0x0a, 0x0b, 0x10, 0x11, 0x12, 0x14, 0x15 };
+	unsigned int accepted = 0;
+
+	for (int round = 0; round < 300000; round++) {
+		uint32_t opcode = opcodes[draw() % sizeof(opcodes)] |
+				  (draw() % 3 ? 0 : 8 + draw() % 2) << 24;
+		size_t size, total;
+
+		for (size_t i = 0; i < ARRAY_SIZE(copy.words); i++)
+			copy.words[i] = htobe32(draw() % 4 ?
+							draw() % 64 | (draw() % 4 ? 0 : 1U << 31) :
+							draw());
+		wqe_set_control(copy.bytes, (struct wqe_control) { opcode }, INDEX,
+				QPN << 8 | draw() % 20);
+		size = (ucx1_wqe_blocks(&copy) ?: 1) * (size_t)WQE_BLOCK;
+
+		ASAN_POISON_MEMORY_REGION(copy.bytes + size, sizeof(copy) - size);
+		if (!ucx1_wqe_parse(&copy, INDEX, QPN, &wqe)) {
+			accepted++;
+			total = wqe.inline_length;
+			ASSERT_TRUE(!total || wqe.inline_data + total <= copy.bytes + size);
+			for (uint32_t i = 0; i < wqe.buffer_count; i++)
+				total += wqe.buffers[i].length;
+			ASSERT_LE(total, UCX1_WQE_MAX_LENGTH);
+		}
+		ASAN_UNPOISON_MEMORY_REGION(copy.bytes, sizeof(copy));
+	}
+	EXPECT_GT(accepted, 1000);
+}
+
+TEST_HARNESS_MAIN
