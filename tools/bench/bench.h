@@ -23,6 +23,7 @@ struct scenario {
 /* main.c */
 extern const char *transport; /* "rc" or "dc" */
 void report(const char *name, double value);
+bool on_soft_roce(void);
 double now_ms(void);
 /* The number that follows @key, on the first line that starts with it. */
 double read_number(const char *path, const char *key);

@@ -6,6 +6,7 @@
 #include "count.h"
 
 #define WARM_UP 100
+#define STREAMED 4096
 
 static uint32_t sample_nothing(void)
 {
@@ -41,14 +42,19 @@ static int median(uint32_t (*sample)(void))
 	return samples[SAMPLES / 2];
 }
 
-int count_instructions(uint32_t (*sample)(void))
+static int measure_bracket(void)
 {
 	int bracket = median(sample_nothing);
 	int nops = median(sample_100_nops) - bracket;
 
 	if (nops != 100)
 		errx(1, "100 NOPs measure %d: this needs tools/lab/run --count", nops);
-	return median(sample) - bracket;
+	return bracket;
+}
+
+int count_instructions(uint32_t (*sample)(void))
+{
+	return median(sample) - measure_bracket();
 }
 
 int count_send(uint32_t (*sample)(void))
@@ -59,4 +65,17 @@ int count_send(uint32_t (*sample)(void))
 	if (adapter_counter("blueflame_doorbells") - before < SAMPLES)
 		errx(1, "the sends did not use BlueFlame");
 	return instructions;
+}
+
+double count_messages(void (*deliver)(unsigned int count), unsigned int count)
+{
+	uint32_t start;
+
+	measure_bracket();
+	for (int i = 0; i < WARM_UP; i++)
+		deliver(count);
+	start = ticks();
+	for (unsigned int sent = 0; sent < STREAMED; sent += count)
+		deliver(count);
+	return (double)(ticks() - start) / STREAMED;
 }

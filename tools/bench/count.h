@@ -29,5 +29,9 @@ static inline uint32_t ticks(void)
 int count_instructions(uint32_t (*sample)(void));
 /* Likewise, and makes sure that the samples' WQEs went by BlueFlame. */
 int count_send(uint32_t (*sample)(void));
+/* The mean cost of a message, in all processes and the kernel, if they go @count at a time. */
+double count_messages(void (*deliver)(unsigned int count), unsigned int count);
+
+#define BATCH 16
 
 #endif

@@ -25,6 +25,11 @@ void report(const char *name, double value)
 	fflush(stdout);
 }
 
+bool on_soft_roce(void)
+{
+	return !lab;
+}
+
 double now_ms(void)
 {
 	struct timespec now;
@@ -53,14 +58,14 @@ uint64_t adapter_counter(const char *name)
 {
 	uint64_t value;
 
-	if (lab_get(lab, name, &value))
+	if (!lab || lab_get(lab, name, &value))
 		errx(1, "the adapter does not count %s", name);
 	return value;
 }
 
 void set_command_delay(unsigned int us)
 {
-	if (lab_set(lab, "command_delay_us", us))
+	if (!lab || lab_set(lab, "command_delay_us", us))
 		errx(1, "the adapter cannot delay commands by %u us", us);
 }
 
@@ -81,12 +86,13 @@ int main(int argc, char **argv)
 	scenario = find(common_scenarios, argv[1]) ?: find(library_scenarios, argv[1]);
 	if (!scenario)
 		errx(2, "there is no scenario '%s'", argv[1]);
+	if (!getenv("LAB_NIC"))
+		errx(1, "this runs only as root in a lab guest; try 'make bench'");
 	lab = lab_open();
-	if (!lab)
-		err(1, "this runs only as root in a lab guest; try 'make bench'");
 
 	transport = argv[2];
 	scenario->run();
-	lab_close(lab);
+	if (lab)
+		lab_close(lab);
 	return 0;
 }

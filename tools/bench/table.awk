@@ -57,6 +57,16 @@ function call(title, name, best,    here)
 	row(title, name, 1, "<", here && here < best ? here : best)
 }
 
+function software(kernel,    name)
+{
+	name = kernel
+	sub(/\./, "_", name)
+	row("Linux " kernel ", one at a time", "rc.software_single_" name, 1, "<=",
+	    int(1.1 * known("ucx.rc.software_single_" name)))
+	row("Linux " kernel ", in batches of 16", "rc.software_batch_" name, 1, "<",
+	    known("ucx.rc.software_batch_" name))
+}
+
 { figure[$1] = $1 ~ /\./ ? $2 + 0 : $2 }
 
 END {
@@ -89,6 +99,10 @@ END {
 	row("from registered memory", "rc.cache_unused")
 	row("cache hit", "rc.cache_hit")
 	row("cache miss, kernel included", "rc.cache_miss")
+
+	print "Instructions per message on Soft-RoCE, kernel and both ends included"
+	software("6.1")
+	software("6.12")
 
 	print "KiB pinned by an idle worker with one peer"
 	row("RC", "rc.worker_kib", 1, "<=", 2048)

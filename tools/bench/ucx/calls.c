@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Instructions per call of UCT, UCX's lowest layer. ../ucx1/calls.c is its twin. */
 #include <err.h>
+#include <sched.h>
 #include <string.h>
 #include <uct/api/uct.h>
 
@@ -91,7 +92,8 @@ static void open_domain(void)
 	if (!component)
 		errx(1, "UCX has no InfiniBand module");
 	check(uct_md_config_read(component, NULL, NULL, &config), "uct_md_config_read");
-	check(uct_md_open(component, "mlx5_0", config, &md), "uct_md_open");
+	check(uct_md_open(component, on_soft_roce() ? "rxe0" : "mlx5_0", config, &md),
+	      "uct_md_open");
 	uct_config_release(config);
 }
 
@@ -100,7 +102,8 @@ static void open_side(struct side *side, const char *name)
 	uct_iface_params_t params = {
 		.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE,
 		.open_mode = UCT_IFACE_OPEN_MODE_DEVICE,
-		.mode.device = { .tl_name = name, .dev_name = "mlx5_0:1" },
+		.mode.device = { .tl_name = name,
+				 .dev_name = on_soft_roce() ? "rxe0:1" : "mlx5_0:1" },
 	};
 	ucs_async_context_t *async;
 	uct_iface_config_t *config;
@@ -123,12 +126,12 @@ static void join_rc(struct side *from, struct side *to)
 	check(uct_ep_connect_to_ep(from->ep, (void *)device, (void *)ep), "uct_ep_connect_to_ep");
 }
 
-static void connect_rc(void)
+static void connect_rc(const char *name)
 {
 	uct_ep_params_t params = { .field_mask = UCT_EP_PARAM_FIELD_IFACE };
 
-	open_side(&sender, "rc_mlx5");
-	open_side(&receiver, "rc_mlx5");
+	open_side(&sender, name);
+	open_side(&receiver, name);
 	params.iface = sender.iface;
 	check(uct_ep_create(&params, &sender.ep), "uct_ep_create");
 	params.iface = receiver.iface;
@@ -184,7 +187,7 @@ void measure_calls(void)
 	if (strcmp(transport, "rc"))
 		connect_dc();
 	else
-		connect_rc();
+		connect_rc("rc_mlx5");
 	expose_target();
 	report("put", count_send(sample_put));
 	report("message", count_send(sample_message));
@@ -200,4 +203,35 @@ void measure_scaling(void)
 	report("message_few", count_send(sample_any_endpoint));
 	grow_dc_endpoints(MANY);
 	report("message_many", count_send(sample_any_endpoint));
+}
+
+static void take_turns(void)
+{
+	sched_yield();
+	uct_worker_progress(receiver.worker);
+	uct_worker_progress(sender.worker);
+}
+
+/* UCT has no way to batch sends, so they follow each other. */
+static void deliver(unsigned int count)
+{
+	ucs_status_t status;
+
+	for (unsigned int i = 0; i < count; i++) {
+		payload++;
+		while ((status = uct_ep_am_short(sender.ep, 0, 0, &payload, sizeof(payload))) ==
+		       UCS_ERR_NO_RESOURCE)
+			take_turns();
+		check(status, "send");
+	}
+	while (target != payload)
+		take_turns();
+}
+
+void measure_software(void)
+{
+	open_domain();
+	connect_rc("rc_verbs");
+	report("software_single", count_messages(deliver, 1));
+	report("software_batch", count_messages(deliver, BATCH));
 }

@@ -18,11 +18,9 @@
 const char *const library_name = "ucx";
 
 const struct scenario library_scenarios[] = {
-	{ "calls", measure_calls },
-	{ "scaling", measure_scaling },
-	{ "tags", measure_tags },
-	{ "progress", measure_progress },
-	{ 0 },
+	{ "calls", measure_calls },	  { "scaling", measure_scaling },
+	{ "software", measure_software }, { "tags", measure_tags },
+	{ "progress", measure_progress }, { 0 },
 };
 
 static struct {

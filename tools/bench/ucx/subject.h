@@ -16,6 +16,7 @@ void measure_tags(void);
 
 /* calls.c */
 void measure_calls(void);
+void measure_software(void);
 void measure_scaling(void);
 
 #endif

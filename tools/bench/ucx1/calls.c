@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Instructions per call, between two workers of one process. ../ucx/calls.c is its twin. */
 #include <err.h>
+#include <errno.h>
+#include <sched.h>
 #include <string.h>
 
 #include "bench/count.h"
@@ -133,5 +135,40 @@ void measure_scaling(void)
 	report("message_few", count_send(sample_any_endpoint));
 	grow_endpoints(MANY);
 	report("message_many", count_send(sample_any_endpoint));
+	close_pair();
+}
+
+/* The device's work is done by the kernel's threads, which share the one processor. */
+static void take_turns(void)
+{
+	sched_yield();
+	check(ucx1_worker_progress(receiver));
+	check(ucx1_worker_progress(sender));
+}
+
+static void deliver(unsigned int count)
+{
+	int result;
+
+	if (count > 1)
+		check(ucx1_worker_begin_batch(sender));
+	for (unsigned int i = 0; i < count; i++) {
+		payload++;
+		while ((result = ucx1_am_short(ep, 0, 0, &payload, sizeof(payload))) == -EAGAIN)
+			take_turns();
+		check(result);
+	}
+	if (count > 1)
+		check(ucx1_worker_end_batch(sender));
+	while (target != payload)
+		take_turns();
+}
+
+void measure_software(void)
+{
+	open_pair();
+	grow_endpoints(1);
+	report("software_single", count_messages(deliver, 1));
+	report("software_batch", count_messages(deliver, BATCH));
 	close_pair();
 }

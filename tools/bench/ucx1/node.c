@@ -11,10 +11,15 @@
 const char *const library_name = "ucx1";
 
 const struct scenario library_scenarios[] = {
-	{ "calls", measure_calls },	  { "scaling", measure_scaling },
-	{ "tags", measure_tags },	  { "protocols", measure_protocols },
-	{ "cache", measure_cache },	  { "memory", measure_memory },
-	{ "liveness", measure_liveness }, { 0 },
+	{ "calls", measure_calls },
+	{ "scaling", measure_scaling },
+	{ "tags", measure_tags },
+	{ "protocols", measure_protocols },
+	{ "cache", measure_cache },
+	{ "memory", measure_memory },
+	{ "liveness", measure_liveness },
+	{ "software", measure_software },
+	{ 0 },
 };
 
 static struct {
@@ -38,7 +43,8 @@ struct ucx1_worker *open_worker(void)
 
 	check(ucx1_options_init(&options, sizeof(options)));
 	check(ucx1_options_set(&options, "transport", transport));
-	options.doorbell = UCX1_DOORBELL_BLUEFLAME;
+	if (!on_soft_roce())
+		options.doorbell = UCX1_DOORBELL_BLUEFLAME;
 	check(ucx1_worker_open(&options, &worker));
 	return worker;
 }

@@ -14,6 +14,7 @@ void greet(struct ucx1_worker *worker, struct ucx1_ep *ep);
 
 void measure_calls(void);
 void measure_scaling(void);
+void measure_software(void);
 void measure_tags(void);
 void measure_protocols(void);
 void measure_cache(void);
