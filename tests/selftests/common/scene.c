@@ -169,6 +169,9 @@ void scene_begin(void)
 {
 	fixture_begin();
 	restore_liveness();
+	/* mlx5_ib makes objects of its own for the first shared receive queue, and keeps them. */
+	if (in_lab() && device_has(UCX1_CAP_RING_COMMAND))
+		node_close(node_open(LIGHT));
 	at_begin = census_take();
 }
 

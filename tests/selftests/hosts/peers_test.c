@@ -153,11 +153,11 @@ TEST_F(other_host, loses_power)
 	node_arm(sleeper);
 	sleeper->stopped = true;
 
-	/* Soft-RoCE has no such switch; to its peers an interface that is down is the same. */
+	/* Soft-RoCE has no such switch, but a host without its address is as silent. */
 	if (in_lab())
 		TELL(self->peer, ORDER_KNOB, .text = "power_off", .number = 1);
 	else
-		TELL(self->peer, ORDER_SHELL, .text = "ip link set rdma0 down");
+		TELL(self->peer, ORDER_SHELL, .text = "ip address flush dev rdma0");
 	WAIT_FOR(read_until_error(&reader, 1));
 	puppet_abandon(self->peer);
 	EXPECT_EQ(-ETIMEDOUT, reader->link->error);
