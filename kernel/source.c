@@ -45,7 +45,8 @@ static void move(struct ucx1_context *ctx, const struct ib_gid_attr *gid)
 	rdma_put_gid_attr(old);
 
 	ucx1_context_tell(ctx, UCX1_NEWS_ADDRESS);
-	if (err)
+	/* If this GID has gone too, the review that follows makes the target. */
+	if (err && ucx1_gid_is_usable(gid, ctx->net))
 		ucx1_context_end(ctx, UCX1_FAILURE_DEVICE_LOST);
 }
 

@@ -256,6 +256,20 @@ TEST_F(roce, workers_follow_a_change_of_address)
 	exchange(second, first);
 }
 
+TEST_F(roce, an_address_that_goes_during_the_move_to_it_is_passed_over)
+{
+	struct node *node;
+
+	NEED_LAB("make the move slow");
+	node = OPEN("");
+	lab_knob("command_delay_us", 100000);
+	CHANGE("ip -4 address flush dev rdma0 && sleep 0.15 && ip address flush dev rdma0 scope global");
+	lab_knob("command_delay_us", 0);
+	CHANGE("ip address add %s/24 dev rdma0", SECOND_IPV4);
+	WAIT_FOR(node_info(node).gid_index == gid_find(SECOND_IPV4, 2));
+	exchange(OPEN(""), node);
+}
+
 TEST_F(roce, another_address_coming_and_going_disturbs_nobody)
 {
 	struct rig rig = rig_between(OPEN(""), OPEN(""));
