@@ -37,7 +37,8 @@ extern "C" {
 
 #define UCX1_ADDRESS_MAX 512 /* bytes in a worker address, at most */
 #define UCX1_RKEY_MAX 128 /* bytes in a packed remote key, at most */
-#define UCX1_AM_IDS 128 /* message ids are below this */
+#define UCX1_AM_IDS 128 /* ids of ucx1_am_short() and the like are below this */
+#define UCX1_RECEIVER_IDS 65536 /* ids of ucx1_am_send() are below this */
 #define UCX1_SHORT_MAX 160 /* payload of a short message or put, at most */
 #define UCX1_IOV_MAX 8 /* buffers in one operation, at most */
 #define UCX1_INLINE_MAX 48 /* unregistered bytes in a zero-copy message, at most */
@@ -152,6 +153,8 @@ struct ucx1_completion {
 int ucx1_worker_open(const struct ucx1_options *options, struct ucx1_worker **worker);
 /* Cancels all work, and frees the worker with its endpoints, memory and listeners. */
 int ucx1_worker_close(struct ucx1_worker *worker);
+/* Changes the threads setting between single and serialized, before the first endpoint. */
+int ucx1_worker_set_threads(struct ucx1_worker *worker, unsigned int threads);
 /* Writes what a peer needs to connect, and returns its length. */
 int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t size);
 
@@ -175,8 +178,10 @@ int ucx1_worker_wake(struct ucx1_worker *worker);
 int ucx1_worker_begin_batch(struct ucx1_worker *worker);
 int ucx1_worker_end_batch(struct ucx1_worker *worker);
 
-/* ucx1_ep_flush() on every endpoint that has not failed. */
+/* ucx1_ep_flush() on every endpoint that has not failed. Only the program's own give errors. */
 int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion *completion);
+/* ucx1_ep_fence() likewise. It orders nothing between two endpoints. */
+int ucx1_worker_fence(struct ucx1_worker *worker);
 
 struct ucx1_worker_info {
 	uint32_t size;
@@ -256,6 +261,10 @@ struct ucx1_ep_options {
 /* Does not wait: work may be posted at once. @options may be NULL. */
 int ucx1_connect(struct ucx1_worker *worker, const void *address, size_t length,
 		 const struct ucx1_ep_options *options, struct ucx1_ep **ep);
+/* Replaces these two of the options, also on a reply endpoint. */
+int ucx1_ep_set_handler(struct ucx1_ep *ep,
+			void (*on_error)(struct ucx1_ep *ep, int error, void *user), void *user);
+void *ucx1_ep_user(const struct ucx1_ep *ep);
 
 enum {
 	/*
@@ -328,6 +337,7 @@ struct ucx1_conn_info {
 	uint64_t client_id;
 	const void *private_data;
 	size_t private_length;
+	const struct sockaddr *to; /* of @from_length bytes too */
 };
 
 /* Accept or reject @request, now or later. @info is valid until then. */
@@ -351,6 +361,8 @@ struct ucx1_dial_options {
 	uint32_t private_length;
 	const void *private_data;
 	uint64_t client_id;
+	/* May be NULL. The address to call from, or AF_UNSPEC for any; set to the one in use. */
+	struct sockaddr_storage *from;
 };
 
 /* As ucx1_connect(), to a listener; both ends are UCX1_EP_PAIRED. Either options may be NULL. */
@@ -367,17 +379,21 @@ enum {
 	UCX1_MEM_REMOTE_WRITE = 1 << 2,
 	UCX1_MEM_REMOTE_ATOMIC = 1 << 3,
 	UCX1_MEM_ALL = 0xf,
+	/* Another thread may be using the worker, so its cache is not emptied to make room. */
+	UCX1_MEM_ANY_THREAD = 1 << 16,
 };
 
 /* Pins the range, which counts against RLIMIT_MEMLOCK. */
 int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
 		      struct ucx1_mem **mem);
-/* Operations that use the memory must have ended. Its remote keys stop working. */
+/* From any thread, once the operations that use it have ended. Its remote keys stop working. */
 int ucx1_mem_deregister(struct ucx1_mem *mem);
 /* Writes what a peer needs to reach the memory, and returns its length. */
 int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size);
 /* The key works on every endpoint to the worker that packed it. */
 int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey **rkey);
+/* 1 if @ep leads to that worker, 0 if to another on its device; -ENOTCONN while it dials. */
+int ucx1_rkey_fits(const struct ucx1_rkey *rkey, struct ucx1_ep *ep);
 /* The first byte, and the number of bytes, that the key reaches. */
 uint64_t ucx1_rkey_address(const struct ucx1_rkey *rkey);
 uint64_t ucx1_rkey_length(const struct ucx1_rkey *rkey);
@@ -455,8 +471,8 @@ int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t a
 		const struct ucx1_rkey *rkey, struct ucx1_completion *completion);
 
 /*
- * Requests: data of any size, from any buffer. These calls never return
- * -EAGAIN. With 0 the work is done, there is no request and no callback runs.
+ * Requests: data of any size, from any buffer. These calls wait in line by
+ * themselves. With 0 the work is done, there is no request and no callback runs.
  * With UCX1_IN_PROGRESS there is a request, which ends exactly once and which
  * the program releases. If @request is NULL it is released for the program,
  * and its callback still runs. @options may be NULL. Receives never return 0.
@@ -481,13 +497,17 @@ enum {
 	UCX1_SYNC = 1 << 0, /* a tagged send ends only once a receive has matched it */
 	UCX1_REPLY = 1 << 1, /* an active message brings an endpoint to answer on */
 	UCX1_WAIT_ALL = 1 << 2, /* a stream receive ends only when its buffer is full */
+	UCX1_EAGER = 1 << 3, /* an active message or a stream send uses no rendezvous */
+	UCX1_RENDEZVOUS = 1 << 4, /* an active message does, unless it is empty */
+	/* A send, put, get or atomic is done within the call, or gives -EAGAIN and does nothing. */
+	UCX1_AT_ONCE = 1 << 5,
 };
 
 struct ucx1_request_options {
 	uint32_t size;
 	uint32_t flags;
 	uint32_t datatype; /* enum ucx1_datatype; puts and gets cannot be UCX1_PACKED */
-	uint32_t reserved;
+	uint32_t unit; /* a stream receive ends only at a multiple of this many bytes; else 0 */
 	void (*done)(struct ucx1_request *request, int status, void *user);
 	void *user;
 	const struct ucx1_packer *packer;
@@ -497,8 +517,9 @@ struct ucx1_request_options {
 };
 
 /* Gives every request an area for the program. Only before the worker's first request. */
-int ucx1_worker_set_request_area(struct ucx1_worker *worker, size_t size, void (*init)(void *area),
-				 void (*cleanup)(void *area));
+int ucx1_worker_set_request_area(struct ucx1_worker *worker, size_t size,
+				 void (*init)(void *area, void *arg),
+				 void (*cleanup)(void *area, void *arg), void *arg);
 /* With the area. The two callbacks run when a pooled request is made and freed, not per use. */
 size_t ucx1_request_size(struct ucx1_worker *worker);
 void *ucx1_request_area(struct ucx1_request *request);
@@ -507,6 +528,24 @@ void *ucx1_request_area(struct ucx1_request *request);
 int ucx1_request_status(struct ucx1_request *request);
 /* As ucx1_worker_wait(), until the request ends. Its callback must not release it. */
 int ucx1_request_wait(struct ucx1_request *request, int timeout_ms);
+
+/* Three fields of struct ucx1_request_info, for much less work. */
+struct ucx1_result {
+	uint64_t tag;
+	uint64_t length;
+	uint64_t message_length;
+};
+
+/* For a request that has ended. */
+struct ucx1_result ucx1_request_result(const struct ucx1_request *request);
+
+/*
+ * A request for work that the program follows itself, such as a flush. It ends
+ * with the @status, 0 or negative, that ucx1_request_end() is given.
+ */
+int ucx1_request_begin(struct ucx1_worker *worker, const struct ucx1_request_options *options,
+		       struct ucx1_request **request);
+int ucx1_request_end(struct ucx1_request *request, int status);
 
 enum ucx1_memory_type {
 	UCX1_MEMORY_HOST,
@@ -568,6 +607,7 @@ struct ucx1_incoming {
 	size_t header_length;
 	/* With UCX1_REPLY. If the program did not make it, it is still the program's to close. */
 	struct ucx1_ep *reply;
+	int whole; /* from a probe: it is all here, so its receive ends within the call */
 };
 
 /*
@@ -589,7 +629,7 @@ int ucx1_incoming_release(struct ucx1_incoming *message);
 /* Active messages of any size. Their ids are apart from those of ucx1_am_short(). */
 
 struct ucx1_am {
-	uint32_t id; /* below UCX1_AM_IDS */
+	uint32_t id; /* below UCX1_RECEIVER_IDS */
 	uint32_t header_length; /* at most UCX1_AM_HEADER_MAX */
 	const void *header; /* copied during the call */
 };
@@ -612,6 +652,13 @@ int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t length,
 /* Ends when it has any bytes, unless UCX1_WAIT_ALL. ucx1_request_query() says how many. */
 int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
 			const struct ucx1_request_options *options, struct ucx1_request **request);
+/* How many bytes a receive would get at once, at least. Positive whenever it would get any. */
+ssize_t ucx1_stream_ready(struct ucx1_ep *ep);
+/*
+ * Gives up to @count endpoints whose streams have had data since they were last
+ * given, and still hold some that no receive waits for. Returns how many.
+ */
+int ucx1_stream_poll(struct ucx1_worker *worker, struct ucx1_ep **eps, unsigned int count);
 
 /* Remote memory. A put ends when its buffer is free; a flush says that it has arrived. */
 

@@ -107,14 +107,11 @@ static void dial_ready(struct watch *watch)
 
 static const struct watch_type dial_type = { dial_ready, destroy_dial };
 
-static int write_request(struct ucx1_worker *worker, const struct ucx1_dial_options *given,
+static int write_request(struct ucx1_worker *worker, struct ucx1_dial_options options,
 			 struct wire_request *request)
 {
-	struct ucx1_dial_options options = {};
-	int err = given ? read_sized(&options, sizeof(options), given, "the dial options") : 0;
+	int err;
 
-	if (err)
-		return err;
 	if (options.private_length > UCX1_PRIVATE_MAX)
 		return fail(-EMSGSIZE,
 			    "%u bytes of private data are more than UCX1_PRIVATE_MAX (%d)",
@@ -135,9 +132,10 @@ static int write_request(struct ucx1_worker *worker, const struct ucx1_dial_opti
 
 /* From here on the endpoint owns @dial. */
 static int start(struct ucx1_ep *ep, struct dial *dial, const struct sockaddr *address,
-		 socklen_t length)
+		 socklen_t length, struct sockaddr_storage *from)
 {
 	struct ucx1_worker *worker = ep->worker;
+	socklen_t from_length = sizeof(*from);
 
 	dial->watch.ep = ep;
 	ep->stage = STAGE_CONNECTING;
@@ -146,11 +144,17 @@ static int start(struct ucx1_ep *ep, struct dial *dial, const struct sockaddr *a
 		return fail_memory();
 	worker_start_timer(worker, &ep->backlog->deadline, worker->options.connect_timeout);
 
+	if (from && from->ss_family != AF_UNSPEC &&
+	    bind(dial->watch.fd, (struct sockaddr *)from, from_length))
+		return fail_errno("calling from that address");
+
 	/* A refusal is reported in one way, whether it comes at once or later. */
 	if (connect(dial->watch.fd, address, length) && errno != EINPROGRESS) {
 		ep_doom(ep, failure_of_errno(errno));
 		return 0;
 	}
+	if (from)
+		getsockname(dial->watch.fd, (struct sockaddr *)from, &from_length);
 	return watch_for(&dial->watch, EPOLLOUT);
 }
 
@@ -160,6 +164,7 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 {
 	WORKER_GUARD(worker);
 	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_LATER };
+	struct ucx1_dial_options call = {};
 	struct ucx1_ep_options options;
 	struct ucx1_ep *ep;
 	struct dial *dial;
@@ -167,13 +172,15 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 
 	if (!err)
 		err = watch_check_address(address, length);
+	if (!err && dial_options)
+		err = read_sized(&call, sizeof(call), dial_options, "the dial options");
 	if (err)
 		return err;
 	dial = calloc(1, sizeof(*dial));
 	if (!dial)
 		return fail_memory();
 
-	err = write_request(worker, dial_options, &dial->request);
+	err = write_request(worker, call, &dial->request);
 	if (!err)
 		err = watch_open(&dial->watch, worker, &dial_type,
 				 socket(address->sa_family,
@@ -188,7 +195,7 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 		return err;
 	}
 
-	err = start(ep, dial, address, length);
+	err = start(ep, dial, address, length, call.from);
 	if (err)
 		ep_destroy(ep);
 	else

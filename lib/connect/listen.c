@@ -26,7 +26,7 @@ struct ucx1_conn_request {
 	struct ucx1_listener *listener;
 	struct list entry;
 	struct timer deadline; /* runs until the request has been read */
-	struct sockaddr_storage from;
+	struct sockaddr_storage from, to;
 	struct ucx1_conn_info info;
 	struct wire_request wire;
 	size_t received;
@@ -111,6 +111,8 @@ static bool take_connection(struct ucx1_listener *listener)
 		return error == EAGAIN || error == ECONNABORTED;
 	}
 
+	getsockname(fd, (struct sockaddr *)&request->to, &(socklen_t) { sizeof(request->to) });
+	request->info.to = (struct sockaddr *)&request->to;
 	request->listener = listener;
 	list_init(&request->entry);
 	list_move_last(&listener->requests, &request->entry);

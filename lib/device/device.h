@@ -14,7 +14,7 @@ struct device {
 	int fd;
 	struct ucx1_ioc_query_port port;
 	struct ucx1_ioc_open context;
-	size_t pinned; /* rings and registered memory, to explain the memlock limit */
+	_Atomic size_t pinned; /* rings and registered memory, to explain the memlock limit */
 
 	const struct ucx1_ioc_status *status;
 	uint8_t *records;

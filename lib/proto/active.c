@@ -2,13 +2,22 @@
 #include "proto/active.h"
 #include "proto/incoming.h"
 #include "proto/send.h"
-#include "transport/am.h"
+
+#define AM_FLAGS (UCX1_REPLY | UCX1_EAGER | UCX1_RENDEZVOUS | UCX1_AT_ONCE)
+
+static int check_id(unsigned int id)
+{
+	if (id >= UCX1_RECEIVER_IDS)
+		return fail(-EINVAL, "id %u is not below UCX1_RECEIVER_IDS (%d)", id,
+			    UCX1_RECEIVER_IDS);
+	return 0;
+}
 
 EXPORT int ucx1_am_set_receiver(struct ucx1_worker *worker, unsigned int id,
 				ucx1_am_receiver *receiver, void *arg)
 {
 	WORKER_GUARD(worker);
-	int err = worker_check(worker) ?: am_check_id(id);
+	int err = worker_check(worker) ?: check_id(id);
 
 	if (!err)
 		worker->proto->receivers[id] = (struct receiver) { receiver, arg };
@@ -22,7 +31,7 @@ static int check(const struct ucx1_am *am)
 	if (am->header_length > UCX1_AM_HEADER_MAX)
 		return fail(-EMSGSIZE, "a header of %u bytes is more than UCX1_AM_HEADER_MAX (%d)",
 			    am->header_length, UCX1_AM_HEADER_MAX);
-	return am_check_id(am->id);
+	return check_id(am->id);
 }
 
 EXPORT int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length,
@@ -30,7 +39,7 @@ EXPORT int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length,
 			struct ucx1_request **request_out)
 {
 	WORKER_GUARD(ep_worker(ep));
-	struct call call = { buffer, length, options, REQUEST_AM_SEND, UCX1_REPLY };
+	struct call call = { buffer, length, options, REQUEST_AM_SEND, AM_FLAGS };
 	struct ucx1_request *request;
 	int err = check(am) ?: send_create(ep, call, &request);
 

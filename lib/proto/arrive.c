@@ -32,7 +32,7 @@ static bool fits_its_kind(const struct incoming *message)
 	if (message->flags & ~allowed[message->kind])
 		return false;
 	if (message->kind == KIND_ACTIVE)
-		return shown->tag < UCX1_AM_IDS && shown->header_length <= UCX1_AM_HEADER_MAX;
+		return shown->tag < UCX1_RECEIVER_IDS && shown->header_length <= UCX1_AM_HEADER_MAX;
 	return !shown->header_length && (message->kind == KIND_TAG || incoming_is_remote(message));
 }
 
@@ -68,7 +68,8 @@ static bool parse(struct incoming *message)
 
 	if (incoming_is_remote(message))
 		return !message->arrived && shown->length && message->send_id;
-	return message->arrived <= shown->length && shown->length <= WIRE_EAGER_MAX;
+	return message->arrived <= shown->length &&
+	       shown->length <= (message->kind == KIND_ACTIVE ? WIRE_ACTIVE_MAX : WIRE_EAGER_MAX);
 }
 
 static bool dispatch(struct incoming *message)

@@ -27,7 +27,8 @@ static int check(const struct ucx1_request *request)
 }
 
 EXPORT int ucx1_worker_set_request_area(struct ucx1_worker *worker, size_t size,
-					void (*init)(void *area), void (*cleanup)(void *area))
+					void (*init)(void *area, void *arg),
+					void (*cleanup)(void *area, void *arg), void *arg)
 {
 	WORKER_GUARD(worker);
 	int err = worker_check(worker);
@@ -41,6 +42,7 @@ EXPORT int ucx1_worker_set_request_area(struct ucx1_worker *worker, size_t size,
 	worker->proto->area_size = size;
 	worker->proto->area_init = init;
 	worker->proto->area_cleanup = cleanup;
+	worker->proto->area_arg = arg;
 	return 0;
 }
 
@@ -75,6 +77,46 @@ EXPORT int ucx1_request_wait(struct ucx1_request *request, int timeout_ms)
 	return worker_wait_for(request->worker, status_of, request, timeout_ms);
 }
 
+EXPORT struct ucx1_result ucx1_request_result(const struct ucx1_request *request)
+{
+	const unsigned int tagged = 1 << REQUEST_TAG_SEND | 1 << REQUEST_TAG_RECEIVE |
+				    1 << REQUEST_MESSAGE_RECEIVE;
+
+	if (!request)
+		return (struct ucx1_result) {};
+	return (struct ucx1_result) {
+		.tag = tagged >> request->kind & 1 ? request->match.tag : 0,
+		.length = request->offset,
+		.message_length = request->message_length,
+	};
+}
+
+EXPORT int ucx1_request_begin(struct ucx1_worker *worker,
+			      const struct ucx1_request_options *options,
+			      struct ucx1_request **request)
+{
+	WORKER_GUARD(worker);
+	struct call call = { NULL, 0, options, REQUEST_OWN_WORK, 0 };
+	int err = request ? worker_check(worker) : fail_null("request");
+
+	return err ?: request_create(worker, call, request) ?: UCX1_IN_PROGRESS;
+}
+
+EXPORT int ucx1_request_end(struct ucx1_request *request, int status)
+{
+	WORKER_GUARD(worker_of(request));
+	int err = request ? worker_check(request->worker) : fail_null("request");
+
+	if (err)
+		return err;
+	if (request->kind != REQUEST_OWN_WORK || (request->flags & REQUEST_ENDING))
+		return fail(-EINVAL, "the request is not from ucx1_request_begin(), or has ended");
+	if (status > 0)
+		return fail(-EINVAL, "a status is 0 or a negative errno, not %d", status);
+	request_end(request, status);
+	return 0;
+}
+
 EXPORT int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_info *info_out)
 {
 	static const char *const kinds[] = {
@@ -87,6 +129,7 @@ EXPORT int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_
 		[REQUEST_TAG_RECEIVE] = "tagged receive",
 		[REQUEST_MESSAGE_RECEIVE] = "message receive",
 		[REQUEST_STREAM_RECEIVE] = "stream receive",
+		[REQUEST_OWN_WORK] = "other work",
 	};
 	static const char *const protocols[] = {
 		[PROTOCOL_NONE] = "",
@@ -102,9 +145,7 @@ EXPORT int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_
 	if (err)
 		return err;
 	info.status = request->status;
-	if (request->kind == REQUEST_TAG_SEND || request->kind == REQUEST_TAG_RECEIVE ||
-	    request->kind == REQUEST_MESSAGE_RECEIVE)
-		info.tag = request->match.tag;
+	info.tag = ucx1_request_result(request).tag;
 	info.length = request->offset;
 	info.message_length = request->message_length;
 	snprintf(info.description, sizeof(info.description), "%s of %zu bytes of host memory%s",

@@ -28,6 +28,7 @@ struct peer *peer_get(struct ucx1_ep *ep)
 	list_init(&peer->incoming);
 	list_init(&peer->stream);
 	list_init(&peer->stream_receives);
+	list_init(&peer->readable_entry);
 	*peer_slot(ep) = peer;
 	return peer;
 }

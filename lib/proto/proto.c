@@ -50,8 +50,8 @@ static void free_messages(struct list *head)
 
 static void free_peer(struct peer **slot)
 {
-	if (*slot)
-		free_messages(&(*slot)->stream);
+	free_messages(&(*slot)->stream);
+	list_remove(&(*slot)->readable_entry);
 	free(*slot);
 	*slot = NULL;
 }
@@ -98,6 +98,7 @@ int proto_create(struct ucx1_worker *worker)
 	list_init(&proto->wildcards);
 	list_init(&proto->arrivals);
 	list_init(&proto->held);
+	list_init(&proto->readable);
 	list_init(&proto->revoking);
 	cache_init(&proto->cache, worker);
 

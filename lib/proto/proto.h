@@ -17,6 +17,7 @@ enum request_kind {
 	REQUEST_TAG_RECEIVE,
 	REQUEST_MESSAGE_RECEIVE,
 	REQUEST_STREAM_RECEIVE,
+	REQUEST_OWN_WORK,
 };
 
 enum protocol {
@@ -55,7 +56,10 @@ struct ucx1_request {
 	size_t offset; /* bytes sent or stored */
 	size_t message_length;
 	struct match_node match; /* with the tag */
-	uint64_t mask;
+	union {
+		uint64_t mask;
+		uint64_t unit; /* of a stream receive */
+	};
 	uint64_t sequence; /* of a posted receive */
 	struct list entry; /* on the one list that says what it waits for */
 	struct ucx1_pending item; /* in line, and then waiting for its callback */
@@ -123,6 +127,7 @@ struct peer {
 	struct incoming *assembling;
 	struct list stream; /* incoming */
 	struct list stream_receives;
+	struct list readable_entry;
 	bool greeted;
 	bool advancing; /* the stream */
 	bool exposed; /* the program has seen the endpoint as a reply endpoint */
@@ -147,12 +152,14 @@ struct proto {
 	struct match_table unexpected;
 	struct list arrivals; /* the unexpected, in order */
 	struct list held;
+	struct list readable; /* peers whose streams have had data since they were polled */
 	struct incoming *handling; /* until its handler keeps or receives it */
 
 	struct ucx1_request *pooled;
 	size_t area_size;
-	void (*area_init)(void *area);
-	void (*area_cleanup)(void *area);
+	void (*area_init)(void *area, void *arg);
+	void (*area_cleanup)(void *area, void *arg);
+	void *area_arg;
 
 	struct id_slot *ids; /* slot 0 is not used */
 	uint32_t id_count;
@@ -161,8 +168,8 @@ struct proto {
 	struct cache cache;
 	struct list revoking; /* failed sends whose keys others still use */
 	struct freelist spare_incoming, spare_notes;
-	struct receiver receivers[UCX1_AM_IDS];
 	size_t mapped_size;
+	struct receiver receivers[UCX1_RECEIVER_IDS];
 	struct peer *peers[]; /* by endpoint index */
 };
 

@@ -8,14 +8,16 @@
 
 const struct ucx1_request_options request_defaults = { .size = sizeof(request_defaults) };
 
-int request_check_options(const struct ucx1_request_options *options, uint32_t flags)
+int request_check_options(const struct ucx1_request_options *options, uint32_t flags,
+			  bool takes_unit)
 {
 	struct ucx1_request_options copy;
 	int err = read_sized(&copy, sizeof(copy), options, "the request's options");
 
-	if (!err && ((copy.flags & ~flags) || copy.reserved))
-		return fail(-EINVAL, "flags %#x do not apply to this call, or reserved is set",
-			    copy.flags & ~flags);
+	if (!err && (copy.flags & ~flags))
+		return fail(-EINVAL, "flags %#x do not apply to this call", copy.flags & ~flags);
+	if (!err && copy.unit && !takes_unit)
+		return fail(-EINVAL, "only a stream receive takes a unit");
 	return err;
 }
 
@@ -30,7 +32,7 @@ struct ucx1_request *request_grow_pool(struct ucx1_worker *worker)
 	request->next_pooled = proto->pooled;
 	proto->pooled = request;
 	if (proto->area_init)
-		proto->area_init(request->area);
+		proto->area_init(request->area, proto->area_arg);
 	return request;
 }
 
@@ -41,7 +43,7 @@ void request_free_pool(struct proto *proto)
 
 		proto->pooled = request->next_pooled;
 		if (proto->area_cleanup)
-			proto->area_cleanup(request->area);
+			proto->area_cleanup(request->area, proto->area_arg);
 		free(request);
 	}
 }
@@ -155,7 +157,7 @@ void request_run(struct ucx1_request *request)
 		err = request->step(request);
 	}
 
-	if (err == -EAGAIN) {
+	if (err == -EAGAIN && !(request->flags & UCX1_AT_ONCE)) {
 		request->item.resume = resume;
 		err = ep_join_line(ep, &request->item);
 		if (!err)

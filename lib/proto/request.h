@@ -7,7 +7,8 @@
 
 extern const struct ucx1_request_options request_defaults;
 
-int request_check_options(const struct ucx1_request_options *options, uint32_t flags);
+int request_check_options(const struct ucx1_request_options *options, uint32_t flags,
+			  bool takes_unit);
 struct ucx1_request *request_grow_pool(struct ucx1_worker *worker);
 void request_free_pool(struct proto *proto);
 void request_defer_end(struct ucx1_request *request, int status);
@@ -49,8 +50,9 @@ static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call cal
 	int err = 0;
 
 	if (unlikely(options->size != sizeof(*options) || (options->flags & ~call.flags) ||
-		     options->reserved))
-		err = request_check_options(options, call.flags);
+		     options->unit))
+		err = request_check_options(options, call.flags,
+					    call.kind == REQUEST_STREAM_RECEIVE);
 	if (unlikely(err))
 		return err;
 
@@ -81,6 +83,13 @@ static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call cal
 	}
 	*result = request;
 	return err;
+}
+
+/* Whether a call may take a short cut that needs no request. */
+static HOT_INLINE bool options_are_plain(const struct ucx1_request_options *options)
+{
+	return !options || (options->size == sizeof(*options) &&
+			    !(options->flags | options->datatype | options->unit));
 }
 
 /* Gives the program a request that has not ended yet. */

@@ -2,6 +2,7 @@
 #include "proto/peer.h"
 #include "proto/send.h"
 #include "transport/am.h"
+#include "transport/endpoint.h"
 #include "transport/memory.h"
 #include "transport/schedule.h"
 
@@ -163,6 +164,13 @@ static int send_first(struct ucx1_request *request, uint16_t flags)
 	return 0;
 }
 
+static bool wants_rendezvous(const struct ucx1_request *request)
+{
+	if (request->flags & (UCX1_EAGER | UCX1_RENDEZVOUS))
+		return !(request->flags & UCX1_EAGER) && request->data.length;
+	return send_needs_rendezvous(request->ep, request->data.length);
+}
+
 /* Until it has begun, each attempt chooses anew: the receiver may have filled up meanwhile. */
 static int send_step(struct ucx1_request *request)
 {
@@ -170,9 +178,9 @@ static int send_step(struct ucx1_request *request)
 	size_t length = request->data.length, prefix = 0;
 	uint16_t flags = (request->flags & UCX1_SYNC ? WIRE_SYNC : 0) |
 			 (request->flags & UCX1_REPLY ? WIRE_REPLY : 0) |
-			 (send_needs_rendezvous(ep, length) ? WIRE_RENDEZVOUS : 0);
+			 (wants_rendezvous(request) ? WIRE_RENDEZVOUS : 0);
 	bool stream = request->kind == REQUEST_STREAM_SEND;
-	int err = 0;
+	int err;
 
 	if (request->flags & REQUEST_BEGUN)
 		return send_more(request);
@@ -182,8 +190,13 @@ static int send_step(struct ucx1_request *request)
 
 	if (request->kind == REQUEST_AM_SEND)
 		prefix = sizeof(struct wire_envelope) + request->header_length;
+	if ((request->flags & UCX1_AT_ONCE) &&
+	    ((flags & (WIRE_SYNC | WIRE_RENDEZVOUS)) || prefix + length > UCX1_SHORT_MAX))
+		return -EAGAIN;
 	if (flags || stream || prefix + length > ep->max_message)
 		err = peer_prepare(ep);
+	else
+		err = ep_await_ready(ep);
 	if (!err && (flags & (WIRE_SYNC | WIRE_RENDEZVOUS)))
 		err = request_take_id(request);
 	if (err)

@@ -11,7 +11,8 @@ EXPORT int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t lengt
 			    struct ucx1_request **request_out)
 {
 	WORKER_GUARD(ep_worker(ep));
-	struct call call = { buffer, length, options, REQUEST_STREAM_SEND, 0 };
+	struct call call = { buffer, length, options, REQUEST_STREAM_SEND,
+			     UCX1_EAGER | UCX1_AT_ONCE };
 	struct ucx1_request *request;
 
 	return send_create(ep, call, &request) ?: request_start(request, request_out);
@@ -55,7 +56,8 @@ static void copy_next(struct incoming *message, struct ucx1_request *request)
 
 static bool has_enough(const struct ucx1_request *request)
 {
-	return request->offset && !(request->flags & UCX1_WAIT_ALL);
+	return request->offset && !(request->offset % request->unit) &&
+	       !(request->flags & UCX1_WAIT_ALL);
 }
 
 /* Takes one step at the front. False if it has to wait. */
@@ -136,6 +138,8 @@ bool stream_arrive(struct incoming *borrowed)
 		if (!message)
 			return false;
 		list_move_last(&peer->stream, &message->entry);
+		if (list_empty(&peer->readable_entry))
+			list_move_last(&message->worker->proto->readable, &peer->readable_entry);
 	}
 	stream_advance(peer);
 	return true;
@@ -184,9 +188,49 @@ EXPORT int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
 		return err;
 
 	request->ep = ep;
+	request->unit = options && options->unit ? options->unit : 1;
 	list_init(&request->entry);
 	list_move_last(&peer->stream_receives, &request->entry);
 	err = request_hand_over(request, request_out);
 	stream_advance(peer);
 	return err;
+}
+
+EXPORT ssize_t ucx1_stream_ready(struct ucx1_ep *ep)
+{
+	WORKER_GUARD(ep_worker(ep));
+	const struct incoming *message;
+	const struct peer *peer;
+	int err = ep_check(ep);
+
+	if (err)
+		return err;
+	peer = *peer_slot(ep);
+	message = peer && !first_receive(peer) ? first_message(peer) : NULL;
+	if (message && !message->error && !incoming_is_remote(message))
+		return (ssize_t)(message->shown.length - message->taken);
+	return ep->stage == STAGE_FAILED ? ep_explain(ep) : 0;
+}
+
+EXPORT int ucx1_stream_poll(struct ucx1_worker *worker, struct ucx1_ep **eps, unsigned int count)
+{
+	WORKER_GUARD(worker);
+	int found = eps || !count ? worker_check(worker) : fail_null("eps");
+	struct list *head, *at;
+
+	if (found)
+		return found;
+	head = &worker->proto->readable;
+	for (at = head->next; at != head && (unsigned int)found < count;) {
+		struct peer *peer = container_of(at, struct peer, readable_entry);
+
+		at = at->next;
+		/* Its turn comes when the program has made its end. */
+		if ((peer->ep->flags & EP_BORROWED) && !peer->exposed)
+			continue;
+		list_remove(&peer->readable_entry);
+		if (first_message(peer) && !first_receive(peer) && !(peer->ep->flags & EP_CLOSING))
+			eps[found++] = peer->ep;
+	}
+	return found;
 }

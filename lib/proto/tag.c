@@ -15,7 +15,7 @@ static OUT_OF_LINE int send_by_request(struct ucx1_ep *ep, const void *buffer, s
 				       struct ucx1_request **result)
 {
 	WORKER_GUARD(ep_worker(ep));
-	struct call call = { buffer, length, options, REQUEST_TAG_SEND, UCX1_SYNC };
+	struct call call = { buffer, length, options, REQUEST_TAG_SEND, UCX1_SYNC | UCX1_AT_ONCE };
 	struct ucx1_request *request;
 	int err = send_create(ep, call, &request);
 
@@ -25,18 +25,12 @@ static OUT_OF_LINE int send_by_request(struct ucx1_ep *ep, const void *buffer, s
 	return request_start(request, result);
 }
 
-static HOT_INLINE bool is_plain(const struct ucx1_request_options *options)
-{
-	return !options || (options->size == sizeof(*options) &&
-			    !(options->flags | options->datatype | options->reserved));
-}
-
 EXPORT int ucx1_tag_send(struct ucx1_ep *ep, const void *buffer, size_t length, uint64_t tag,
 			 const struct ucx1_request_options *options, struct ucx1_request **request)
 {
 	struct channel *channel = am_fast_channel(ep, buffer, length);
 
-	if (unlikely(!channel || !is_plain(options) || send_needs_rendezvous(ep, length)))
+	if (unlikely(!channel || !options_are_plain(options) || send_needs_rendezvous(ep, length)))
 		return send_by_request(ep, buffer, length, tag, options, request);
 	return am_send_fast(ep, channel, WIRE_TAG, tag, buffer, length);
 }
@@ -237,6 +231,7 @@ EXPORT int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, i
 	if (!message)
 		return -ENOMSG;
 
+	message->shown.whole = incoming_is_whole(message);
 	if (claim) {
 		remove_unexpected(message);
 		message->state = INCOMING_HELD;
@@ -245,7 +240,8 @@ EXPORT int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, i
 		return 0;
 	}
 	peeked.shown = (struct ucx1_incoming) { .tag = message->shown.tag,
-						.length = message->shown.length };
+						.length = message->shown.length,
+						.whole = message->shown.whole };
 	peeked.worker = worker;
 	*message_out = &peeked.shown;
 	return 0;

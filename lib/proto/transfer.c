@@ -2,6 +2,7 @@
 #include "proto/request.h"
 #include "proto/transfer.h"
 #include "transport/atomic.h"
+#include "transport/endpoint.h"
 #include "transport/memory.h"
 #include "transport/schedule.h"
 
@@ -80,9 +81,18 @@ int transfer_part(struct ucx1_request *request, size_t limit)
 	return 0;
 }
 
+static bool is_one_short_put(const struct ucx1_request *request)
+{
+	return request->kind == REQUEST_PUT && request->data.type == UCX1_CONTIGUOUS &&
+	       request->data.length <= UCX1_SHORT_MAX;
+}
+
 static int transfer_step(struct ucx1_request *request)
 {
-	int err = 0;
+	int err = request->end ? ep_await_ready(request->ep) : 0;
+
+	if (!err && (request->flags & UCX1_AT_ONCE) && !is_one_short_put(request))
+		return -EAGAIN;
 
 	while (!err && request->offset < request->end)
 		err = transfer_part(request, request->end - request->offset);
@@ -105,8 +115,8 @@ static int check_memory(struct ucx1_request *request, struct ucx1_mem *mem)
 	return result < 0 ? (int)result : 0;
 }
 
-static int start_transfer(struct ucx1_ep *ep, struct call call, struct ucx1_remote remote,
-			  struct ucx1_request **result)
+static OUT_OF_LINE int start_transfer(struct ucx1_ep *ep, struct call call,
+				      struct ucx1_remote remote, struct ucx1_request **result)
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct ucx1_request *request;
@@ -138,28 +148,35 @@ EXPORT int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struc
 		    const struct ucx1_request_options *options, struct ucx1_request **request)
 {
 	/* A fast channel means that nothing waits, and that no lock is needed. */
-	if (!options && length <= UCX1_SHORT_MAX && ep && ep->fast) {
+	if (options_are_plain(options) && !(options && options->mem) && length <= UCX1_SHORT_MAX &&
+	    ep && ep->fast) {
 		int err = ucx1_put_short(ep, buffer, length, to.address, to.rkey);
 
 		if (err != -EAGAIN)
 			return err;
 	}
-	return start_transfer(ep, (struct call) { buffer, length, options, REQUEST_PUT, 0 }, to,
-			      request);
+	return start_transfer(ep,
+			      (struct call) { buffer, length, options, REQUEST_PUT, UCX1_AT_ONCE },
+			      to, request);
 }
 
 EXPORT int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length, struct ucx1_remote from,
 		    const struct ucx1_request_options *options, struct ucx1_request **request)
 {
-	return start_transfer(ep, (struct call) { buffer, length, options, REQUEST_GET, 0 }, from,
-			      request);
+	return start_transfer(ep,
+			      (struct call) { buffer, length, options, REQUEST_GET, UCX1_AT_ONCE },
+			      from, request);
 }
 
 static int atomic_step(struct ucx1_request *request)
 {
-	int err = ucx1_atomic(request->ep, &request->atomic, request->address, &request->rkey,
-			      request->atomic.result ? &request->completion : NULL);
+	int err = ep_await_ready(request->ep);
 
+	if (!err && (request->flags & UCX1_AT_ONCE) && request->atomic.result)
+		return -EAGAIN;
+	if (!err)
+		err = ucx1_atomic(request->ep, &request->atomic, request->address, &request->rkey,
+				  request->atomic.result ? &request->completion : NULL);
 	if (err < 0)
 		return err;
 	request->offset = request->atomic.width;
@@ -172,7 +189,7 @@ EXPORT int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *ato
 			       struct ucx1_request **request_out)
 {
 	WORKER_GUARD(ep_worker(ep));
-	struct call call = { NULL, 0, options, REQUEST_ATOMIC, 0 };
+	struct call call = { NULL, 0, options, REQUEST_ATOMIC, UCX1_AT_ONCE };
 	struct ucx1_request *request;
 	int err = ep_check(ep) ?: atomic_check(ep, atomic, at.address, at.rkey);
 

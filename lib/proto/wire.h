@@ -28,6 +28,8 @@ enum wire_id {
 #define WIRE_CANCELLED (1ULL << 63)
 /* No sender's rendezvous_threshold is higher. */
 #define WIRE_EAGER_MAX (16 << 20)
+/* With UCX1_EAGER, anything that could fit an address space. */
+#define WIRE_ACTIVE_MAX (1ULL << 47)
 
 enum wire_kind {
 	KIND_TAG,

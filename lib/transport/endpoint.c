@@ -142,6 +142,27 @@ EXPORT int ucx1_connect(struct ucx1_worker *worker, const void *packed_address, 
 	return 0;
 }
 
+EXPORT int ucx1_ep_set_handler(struct ucx1_ep *ep,
+			       void (*on_error)(struct ucx1_ep *ep, int error, void *user),
+			       void *user)
+{
+	WORKER_GUARD(ep_worker(ep));
+	int err = ep_check(ep);
+
+	if (err)
+		return err;
+	ep->on_error = on_error;
+	ep->user = user;
+	if (!on_error)
+		bitmap_remove(&ep->worker->unreported, handle_index(ep->handle));
+	return on_error && ep->stage == STAGE_UNUSED ? ep_start(ep) : 0;
+}
+
+EXPORT void *ucx1_ep_user(const struct ucx1_ep *ep)
+{
+	return ep ? ep->user : NULL;
+}
+
 static int start_in_kernel(struct ucx1_ep *ep, uint32_t flags)
 {
 	struct ucx1_ioc_start_endpoint cmd = { .handle = ep->handle, .flags = flags };
@@ -189,6 +210,14 @@ int ep_start(struct ucx1_ep *ep)
 	ep->stage = STAGE_CONNECTING;
 	become_ready_if_connected(ep);
 	return 0;
+}
+
+/* 0 once work would go to the adapter, and not be parked until progress; until then -EAGAIN. */
+int ep_await_ready(struct ucx1_ep *ep)
+{
+	int err = ep->stage == STAGE_UNUSED ? ep_start(ep) : 0;
+
+	return !err && ep->stage == STAGE_CONNECTING ? ep_refuse(ep, NULL) : err;
 }
 
 int ep_ask_to_pair(struct ucx1_ep *ep)

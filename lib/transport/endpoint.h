@@ -14,6 +14,7 @@ int ep_set_peer(struct ucx1_ep *ep, const struct address *address, int transport
 int ep_start(struct ucx1_ep *ep);
 void ep_borrow(struct ucx1_ep *ep, const struct address *address,
 	       void (*on_error)(struct ucx1_ep *ep, int error, void *user));
+int ep_await_ready(struct ucx1_ep *ep);
 int ep_ask_to_pair(struct ucx1_ep *ep);
 int ep_await_pair(struct ucx1_ep *ep);
 void ep_ask_to_move(struct ucx1_ep *ep);

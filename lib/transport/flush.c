@@ -126,7 +126,8 @@ static bool is_quiet(const struct ucx1_ep *ep)
 	return !has_work(ep) && !ep->worker->finished.first;
 }
 
-static int start_marker(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_completion *completion)
+static int start_marker(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_completion *completion,
+			bool may_fail)
 {
 	struct op *op = op_create(ep, kind, completion);
 
@@ -136,8 +137,8 @@ static int start_marker(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_compl
 		return fail_memory();
 	}
 
-	op->cancels = ep->stage == STAGE_FAILED;
-	if (op->cancels)
+	op->cancels = ep->stage == STAGE_FAILED || !may_fail;
+	if (ep->stage == STAGE_FAILED)
 		ep_finish_after_work(ep, &op->node, 0);
 	else if (ep->stage == STAGE_CONNECTING && !has_waiting_work(ep))
 		item_finish(ep->worker, &op->node, 0);
@@ -155,9 +156,9 @@ static int check_flags(const struct ucx1_ep *ep, unsigned int flags)
 	return err;
 }
 
-static int flush(struct ucx1_ep *ep, struct ucx1_completion *completion)
+static int flush(struct ucx1_ep *ep, struct ucx1_completion *completion, bool may_fail)
 {
-	int result = is_quiet(ep) ? 0 : start_marker(ep, OP_FLUSH, completion);
+	int result = is_quiet(ep) ? 0 : start_marker(ep, OP_FLUSH, completion, may_fail);
 
 	ep_trim_backlog(ep);
 	return result;
@@ -176,7 +177,7 @@ EXPORT int ucx1_ep_flush(struct ucx1_ep *ep, unsigned int flags, struct ucx1_com
 		return ep_explain(ep);
 
 	ep->worker->info.flushes++;
-	return flush(ep, completion);
+	return flush(ep, completion, true);
 }
 
 /* Its close is its flush, and no operation may come after that. */
@@ -186,6 +187,7 @@ static int follow_close(struct ucx1_ep *ep, struct ucx1_completion *completion)
 
 	if (!op)
 		return fail_memory();
+	op->cancels = ep->flags & EP_BORROWED;
 	fifo_push(&ep->worker->close_followers, &op->node);
 	return op_started(op);
 }
@@ -221,7 +223,7 @@ EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion 
 		int err;
 
 		if (!(ep->flags & EP_CLOSING))
-			err = flush(ep, completion);
+			err = flush(ep, completion, !(ep->flags & EP_BORROWED));
 		else
 			err = follow_close(ep, completion);
 		if (err < 0 && result && completion && !completion->status)
@@ -263,6 +265,20 @@ EXPORT int ucx1_ep_fence(struct ucx1_ep *ep)
 	return 0;
 }
 
+EXPORT int ucx1_worker_fence(struct ucx1_worker *worker)
+{
+	WORKER_GUARD(worker);
+	int err = worker_check(worker);
+
+	for (uint32_t index = 0; !err && bitmap_next(&worker->dirty, &index); index++) {
+		struct ucx1_ep *ep = &worker->endpoints[index];
+
+		if (!(ep->flags & EP_CLOSING) && has_work(ep))
+			err = ucx1_ep_fence(ep);
+	}
+	return err;
+}
+
 EXPORT int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion *completion)
 {
 	WORKER_GUARD(ep_worker(ep));
@@ -283,7 +299,7 @@ EXPORT int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_com
 		return 0;
 	}
 
-	result = start_marker(ep, OP_CLOSE, completion);
+	result = start_marker(ep, OP_CLOSE, completion, true);
 	if (result < 0)
 		return result;
 	ep->flags |= EP_CLOSING;

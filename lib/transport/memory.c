@@ -11,6 +11,8 @@ struct packed_rkey {
 	uint64_t length;
 	uint32_t key;
 	uint32_t access;
+	uint32_t owner;
+	uint32_t reserved;
 };
 
 static const struct blob_type rkey_type = {
@@ -32,7 +34,7 @@ static int pin(struct ucx1_worker *worker, struct ucx1_mem wanted, const char *p
 	       struct ucx1_mem **result)
 {
 	struct ucx1_ioc_register cmd = {
-		.access = wanted.access,
+		.access = wanted.access & ~UCX1_MEM_ANY_THREAD,
 		.address = (uintptr_t)wanted.address,
 		.length = wanted.length,
 	};
@@ -43,7 +45,7 @@ static int pin(struct ucx1_worker *worker, struct ucx1_mem wanted, const char *p
 		return fail_memory();
 	err = device_command(&worker->device, UCX1_IOC(REGISTER), &cmd, sizeof(cmd));
 	if ((err == -EDQUOT || err == -ENOSPC) && worker->hooks &&
-	    worker->hooks->give_back_memory(worker))
+	    !(wanted.access & UCX1_MEM_ANY_THREAD) && worker->hooks->give_back_memory(worker))
 		err = device_command(&worker->device, UCX1_IOC(REGISTER), &cmd, sizeof(cmd));
 	if (err) {
 		free(mem);
@@ -56,10 +58,13 @@ static int pin(struct ucx1_worker *worker, struct ucx1_mem wanted, const char *p
 
 	*mem = wanted;
 	mem->worker = worker;
+	mem->access = cmd.access;
 	mem->key = cmd.out_key;
 	mem->handle = cmd.out_handle;
 	list_init(&mem->entry);
+	pthread_mutex_lock(&worker->memory_lock);
 	list_move_last(&worker->memory, &mem->entry);
+	pthread_mutex_unlock(&worker->memory_lock);
 	worker->device.pinned += mem->length;
 	*result = mem;
 	return 0;
@@ -78,7 +83,7 @@ EXPORT int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t l
 		return fail_null("mem");
 	if (!length || (uintptr_t)address + length < length)
 		return fail(-EINVAL, "%zu bytes at %p are no range to register", length, address);
-	if (access & ~UCX1_MEM_ALL)
+	if (access & ~(UCX1_MEM_ALL | UCX1_MEM_ANY_THREAD))
 		return fail(-EINVAL, "access %#x has bits other than UCX1_MEM_*", access);
 
 	if (access & (UCX1_MEM_REMOTE_WRITE | UCX1_MEM_REMOTE_ATOMIC))
@@ -144,7 +149,9 @@ bool memory_can_spare(const struct ucx1_worker *worker, size_t length)
 static void release(struct ucx1_mem *mem)
 {
 	mem->worker->device.pinned -= mem->length;
+	pthread_mutex_lock(&mem->worker->memory_lock);
 	list_remove(&mem->entry);
+	pthread_mutex_unlock(&mem->worker->memory_lock);
 	if (mem->own)
 		munmap(mem->address, mem->length);
 	free(mem);
@@ -233,6 +240,7 @@ EXPORT int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size)
 	packed.length = htobe64(mem->length);
 	packed.key = htobe32(mem->key);
 	packed.access = htobe32(mem->access);
+	packed.owner = htobe32(mem->worker->flush_key);
 	return blob_export(&rkey_type, &packed, buffer, size);
 }
 
@@ -255,9 +263,23 @@ EXPORT int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey 
 	rkey->length = be64toh(packed.length);
 	rkey->key = be32toh(packed.key);
 	rkey->access = be32toh(packed.access);
+	rkey->owner = be32toh(packed.owner);
 	rkey->writable = rkey->access & UCX1_MEM_REMOTE_WRITE ? rkey->length : 0;
 	*rkey_out = rkey;
 	return 0;
+}
+
+/* A flush key tells a worker from the others on its device, and endpoints hold it anyway. */
+EXPORT int ucx1_rkey_fits(const struct ucx1_rkey *rkey, struct ucx1_ep *ep)
+{
+	WORKER_GUARD(ep_worker(ep));
+	int err = rkey ? ep_check(ep) : fail_null("rkey");
+
+	if (err)
+		return err;
+	if (ep->flags & EP_DIALLING)
+		return fail(-ENOTCONN, "the listener has not yet said which worker it is");
+	return rkey->owner == ep->flush_key;
 }
 
 EXPORT uint64_t ucx1_rkey_address(const struct ucx1_rkey *rkey)

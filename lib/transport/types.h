@@ -221,6 +221,7 @@ struct ucx1_rkey {
 	uint32_t key;
 	uint32_t access;
 	uint64_t length;
+	uint32_t owner; /* the flush key of its worker */
 };
 
 /* Registered memory of the library's own. */
@@ -334,7 +335,9 @@ struct ucx1_worker {
 	struct bounce_pool results;
 	uint8_t *scratch; /* takes replies that nobody wants */
 	uint32_t scratch_key;
+	uint32_t flush_key; /* unlike the rest of the address, it never changes */
 	struct list memory;
+	pthread_mutex_t memory_lock; /* for that list, which any thread may change */
 	struct freelist spare_ops, spare_parked, spare_backlogs, spare_grants;
 
 	struct path **paths;

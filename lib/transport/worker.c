@@ -59,6 +59,7 @@ static void init_lock(struct ucx1_worker *worker)
 	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
 	pthread_mutex_init(&worker->lock, &attributes);
 	pthread_mutexattr_destroy(&attributes);
+	pthread_mutex_init(&worker->memory_lock, NULL);
 	worker->multi_threaded = worker->options.threads == UCX1_THREADS_MULTI;
 }
 
@@ -132,6 +133,7 @@ static int start(struct ucx1_worker *worker)
 	memcpy(worker->info.device, device->port.out_device, sizeof(worker->info.device));
 
 	err = choose_doorbell(worker) ?: address_refresh(worker) ?: receive_init(worker);
+	worker->flush_key = worker->address.out_flush_key;
 	if (!err)
 		worker->events = &device->status->events;
 	return err;
@@ -188,6 +190,21 @@ void worker_shut(struct ucx1_worker *worker)
 		op_run_finished(worker);
 	if (worker->extension)
 		worker->extension->close(worker);
+}
+
+EXPORT int ucx1_worker_set_threads(struct ucx1_worker *worker, unsigned int threads)
+{
+	WORKER_GUARD(worker);
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+	if (threads > UCX1_THREADS_SERIALIZED || worker->multi_threaded)
+		return fail(-EINVAL, "threads can change only between single and serialized");
+	if (worker->endpoints_end || worker->ring_mode == RING_BATCH)
+		return fail(-EBUSY, "threads must be set before the first endpoint or batch");
+	worker->options.threads = threads;
+	return choose_doorbell(worker);
 }
 
 EXPORT int ucx1_worker_begin_batch(struct ucx1_worker *worker)

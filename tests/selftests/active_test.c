@@ -37,7 +37,7 @@ TEST_F(on, header_comes_with_every_protocol)
 	struct ucx1_incoming seen;
 	struct job job = {};
 
-	MUST(ucx1_am_set_receiver(duo.to->node->worker, UCX1_AM_IDS - 2, look, &seen));
+	MUST(ucx1_am_set_receiver(duo.to->node->worker, UCX1_RECEIVER_IDS - 2, look, &seen));
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(headers) * (LENGTHS + 1); i++) {
 		size_t header = headers[i % ARRAY_SIZE(headers)], row = i / ARRAY_SIZE(headers) / 2;
 		size_t length = row < LENGTHS ? each_length[row] : 0;
@@ -45,9 +45,9 @@ TEST_F(on, header_comes_with_every_protocol)
 		seen.tag = 0;
 		if (i / ARRAY_SIZE(headers) & 1)
 			ep_clog(duo.from->ep);
-		send_active(duo.from->ep, UCX1_AM_IDS - 2, header, length, &job);
+		send_active(duo.from->ep, UCX1_RECEIVER_IDS - 2, header, length, &job);
 		WAIT_FOR(seen.tag);
-		CHECK_EQ(UCX1_AM_IDS - 2, seen.tag);
+		CHECK_EQ(UCX1_RECEIVER_IDS - 2, seen.tag);
 		CHECK_EQ(header, seen.header_length);
 		CHECK_EQ(length, seen.length);
 		CHECK(!seen.reply);

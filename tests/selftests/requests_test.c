@@ -23,13 +23,14 @@ FIXTURE_TEARDOWN(requests)
 
 static unsigned int areas_made, areas_freed;
 
-static void make_area(void *area)
+static void make_area(void *area, void *arg)
 {
 	weave(area, AREA, (uintptr_t)area);
+	CHECK(arg == &areas_made);
 	areas_made++;
 }
 
-static void free_area(void *area)
+static void free_area(void *area, void *arg)
 {
 	CHECK(is_woven(area, AREA, (uintptr_t)area));
 	areas_freed++;
@@ -50,6 +51,58 @@ static struct ucx1_request *post(struct node *node, void *buffer, size_t length,
 	return request;
 }
 
+TEST_F(requests, own_work_ends_once_with_the_status_that_it_is_given)
+{
+	struct node *node = node_open(COMPACT);
+	struct ucx1_request *request;
+	unsigned int calls = 0;
+
+	ASSERT_EQ(UCX1_IN_PROGRESS,
+		  ucx1_request_begin(node->worker, OPTIONS(.done = count_call, .user = &calls),
+				     &request));
+	MUST(ucx1_request_cancel(request));
+	EXPECT_EQ(-EINVAL, ucx1_request_end(request, 1));
+	MUST(ucx1_request_end(request, -EIO));
+	EXPECT_EQ(-EINVAL, ucx1_request_end(request, 0));
+	EXPECT_EQ(0, calls);
+	EXPECT_EQ(-EIO, ucx1_request_wait(request, PATIENCE_MS));
+	EXPECT_EQ(1, calls);
+	EXPECT_EQ(-EINVAL, ucx1_request_end(post(node, NULL, 0, 0, NULL), 0));
+}
+
+TEST_F(requests, at_once_sends_now_or_not_at_all)
+{
+	struct duo duo = duo_open("window=4");
+	struct ucx1_worker *receiver = duo.to->node->worker;
+	uint8_t bytes[UCX1_SHORT_MAX + 1] = {};
+	struct ucx1_incoming *message;
+	struct ucx1_ep *ep = duo.from->ep;
+
+	EXPECT_EQ(-EAGAIN, ucx1_tag_send(ep, bytes, sizeof(bytes), 1, OPTIONS(UCX1_AT_ONCE), NULL));
+	EXPECT_EQ(-EAGAIN, ucx1_tag_send(ep, bytes, 1, 1, OPTIONS(UCX1_AT_ONCE | UCX1_SYNC), NULL));
+	ep_clog(ep);
+	EXPECT_EQ(-EAGAIN, ucx1_tag_send(ep, bytes, 1, 1, OPTIONS(UCX1_AT_ONCE), NULL));
+	WAIT_FOR(!ucx1_tag_send(ep, bytes, 1, 2, OPTIONS(UCX1_AT_ONCE), NULL));
+	WAIT_FOR(!ucx1_tag_probe(receiver, ANY_TAG, 0, &message));
+	EXPECT_EQ(2, message->tag);
+	EXPECT_TRUE(message->whole);
+}
+
+TEST_F(requests, a_worker_fence_covers_only_endpoints_with_work)
+{
+	struct duo duo = duo_open("window=4");
+	struct node *node = duo.from->node;
+	uint64_t fences;
+
+	EXPECT_EQ(-EBUSY, ucx1_worker_set_threads(node->worker, UCX1_THREADS_SERIALIZED));
+	EXPECT_EQ(-EINVAL, ucx1_worker_set_threads(node->worker, UCX1_THREADS_MULTI));
+	side_open(node, &duo.to->node->address, 1);
+	ep_clog(duo.from->ep);
+	fences = node_info(node).fences;
+	MUST(ucx1_worker_fence(node->worker));
+	EXPECT_EQ(fences + 1, node_info(node).fences);
+}
+
 TEST_F(requests, area_is_made_once_and_left_alone)
 {
 	struct node *from = node_open(COMPACT), *to = node_open(COMPACT);
@@ -58,7 +111,8 @@ TEST_F(requests, area_is_made_once_and_left_alone)
 	unsigned int made = 0;
 	struct duo duo;
 
-	ASSERT_EQ(0, ucx1_worker_set_request_area(to->worker, AREA, make_area, free_area));
+	ASSERT_EQ(0, ucx1_worker_set_request_area(to->worker, AREA, make_area, free_area,
+						  &areas_made));
 	EXPECT_LE(bare + AREA, ucx1_request_size(to->worker));
 	duo = duo_between(from, to, 0);
 	for (int round = 0; round < 3; round++) {
@@ -81,7 +135,7 @@ TEST_F(requests, area_is_made_once_and_left_alone)
 	EXPECT_LE(ARRAY_SIZE(held), made);
 	EXPECT_EQ(made, areas_made);
 	EXPECT_EQ(0, areas_freed);
-	EXPECT_GT(0, ucx1_worker_set_request_area(to->worker, 8, NULL, NULL));
+	EXPECT_GT(0, ucx1_worker_set_request_area(to->worker, 8, NULL, NULL, NULL));
 	node_close(to);
 	EXPECT_EQ(made, areas_freed);
 }
@@ -161,8 +215,8 @@ TEST_F(requests, released_early_they_finish_and_return_to_the_pool)
 	unsigned int made = 0;
 	struct duo duo;
 
-	MUST(ucx1_worker_set_request_area(from->worker, AREA, make_area, free_area));
-	MUST(ucx1_worker_set_request_area(to->worker, AREA, make_area, free_area));
+	MUST(ucx1_worker_set_request_area(from->worker, AREA, make_area, free_area, &areas_made));
+	MUST(ucx1_worker_set_request_area(to->worker, AREA, make_area, free_area, &areas_made));
 	duo = duo_between(from, to, 0);
 	for (int round = 0; round < 30; round++) {
 		for (int i = 0; i < LENGTHS * RELEASES; i++)
@@ -228,15 +282,23 @@ TEST_F(requests, bad_arguments_are_refused_and_harm_nothing)
 		ucx1_tag_send(ep, wraps, 2, 0, OPTIONS(.datatype = UCX1_IOVEC), NULL),
 		ucx1_tag_send(ep, &hole, 1, 0, OPTIONS(.datatype = UCX1_IOVEC), NULL),
 		ucx1_tag_send(ep, bytes, 1, 0, &(struct ucx1_request_options) {}, NULL),
+		ucx1_tag_send(ep, bytes, 1, 0, OPTIONS(.unit = 1), NULL),
+		ucx1_tag_send(ep, bytes, 1, 0, OPTIONS(UCX1_EAGER), NULL),
+		ucx1_request_begin(worker, NULL, NULL),
+		ucx1_request_end(NULL, 0),
+		ucx1_rkey_fits(NULL, ep),
+		ucx1_stream_poll(worker, NULL, 1),
+		ucx1_stream_ready(NULL),
+		ucx1_ep_set_handler(NULL, NULL, NULL),
 		ucx1_tag_receive(NULL, bytes, 1, ANY_TAG, NULL, NULL),
 		ucx1_tag_receive(worker, NULL, 1, ANY_TAG, NULL, NULL),
 		ucx1_tag_probe(worker, ANY_TAG, 0, NULL),
 		ucx1_am_send(ep, bytes, 1, NULL, NULL, NULL),
-		ucx1_am_send(ep, bytes, 1, &(struct ucx1_am) { UCX1_AM_IDS }, NULL, NULL),
+		ucx1_am_send(ep, bytes, 1, &(struct ucx1_am) { UCX1_RECEIVER_IDS }, NULL, NULL),
 		ucx1_am_send(ep, bytes, 1, &(struct ucx1_am) { 0, 1 }, NULL, NULL),
 		ucx1_am_send(ep, bytes, 1, &(struct ucx1_am) { 0, UCX1_AM_HEADER_MAX + 1, bytes },
 			     NULL, NULL),
-		ucx1_am_set_receiver(worker, UCX1_AM_IDS, NULL, NULL),
+		ucx1_am_set_receiver(worker, UCX1_RECEIVER_IDS, NULL, NULL),
 		ucx1_stream_send(ep, NULL, 1, NULL, NULL),
 		ucx1_stream_receive(ep, NULL, 1, NULL, NULL),
 		ucx1_put(ep, bytes, 1, at, NULL, NULL),
