@@ -31,12 +31,14 @@ clean:
 define HELP
 make                 the library, the tools, and ucx1.ko for the running kernel or KDIR=
 make lib|tools|module  one of those
+make ucp             build/lib/ucp/libucp.so.0, which make also builds if it finds UCX's headers
 make lab             set the lab up, and build all that its guests need
 make lab-base        only what tools/lab/run itself needs
 make demo            two processes talk in a guest
 make check           the tests; TESTS=GROUP... and ONLY=REGEX choose (tests/run --help)
 make check-all       the same on every fabric with both kernels
 make check-long      the selftests that are too slow for make check
+make check-clients   Debian's MPIs and UCX's tools on libucp.so.0, with all of MPICH's tests
 make check-hardware  the selftests, on the loaded module and a real adapter
 make bench           figures beside UCX, from a guest
 make lint            static checks; or lint-{format,shell,checkpatch,sparse,tidy}

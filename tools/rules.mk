@@ -6,8 +6,8 @@ WERROR ?= -Werror
 OBJCOPY ?= objcopy
 
 # Only the lab's goals may install packages, and they do so before they compile.
-LAB_GOALS := lab lab-base check check-long lint lint-% format demo bench
-PACKAGES := $(if $(filter $(LAB_GOALS),$(MAKECMDGOALS)),setup-packages)
+LAB_GOALS := lab lab-base check check-% lint lint-% format demo bench
+PACKAGES := $(if $(filter $(LAB_GOALS),$(filter-out check-hardware,$(MAKECMDGOALS))),setup-packages)
 
 # Expanded late: a fresh machine has no compiler until the set-up has run.
 ARCH_FLAGS = $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),-march=x86-64-v2)

@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "ucp/active.h"
+#include "ucp/endpoint.h"
+#include "ucp/submission.h"
+
+struct am_handler {
+	ucp_am_recv_callback_t run;
+	ucp_am_callback_t run_old;
+	void *arg;
+	bool keeps;
+};
+
+/* What a program may keep. Its handle is the address after this, where any data is. */
+struct am_data {
+	struct list entry;
+	void *allocation;
+	struct ucx1_incoming *remote; /* if the data is still at the sender */
+	size_t length;
+};
+
+static bool is_remote(const struct ucx1_incoming *message)
+{
+	return !message->data && message->length;
+}
+
+static struct am_data *make_data(struct ucp_worker *worker, struct ucx1_incoming *message)
+{
+	size_t alignment = larger(worker->am_alignment, _Alignof(max_align_t));
+	size_t lead = (sizeof(struct am_data) + alignment - 1) & -alignment;
+	size_t stored = is_remote(message) ? 0 : message->length;
+	struct am_data *data;
+	void *allocation;
+
+	if (posix_memalign(&allocation, alignment, lead + stored))
+		return NULL;
+	data = (struct am_data *)((uint8_t *)allocation + lead) - 1;
+	data->allocation = allocation;
+	data->remote = is_remote(message) ? message : NULL;
+	data->length = message->length;
+	if (stored)
+		memcpy(data + 1, message->data, stored);
+	list_init(&data->entry);
+	list_move_last(&worker->am_data, &data->entry);
+	return data;
+}
+
+static void free_data(struct ucp_worker *worker, struct am_data *data)
+{
+	if (worker->handling == data)
+		worker->handling = NULL;
+	list_remove(&data->entry);
+	free(data->allocation);
+}
+
+static ucs_status_t call_handler(struct am_handler handler, const struct ucx1_incoming *message,
+				 void *data, const ucp_am_recv_param_t *param)
+{
+	uint8_t header[UCX1_AM_HEADER_MAX] __attribute__((aligned(16)));
+	bool keepable = param->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA;
+
+	if (handler.run_old)
+		return handler.run_old(handler.arg, data, message->length, param->reply_ep,
+				       keepable ? UCP_CB_PARAM_FLAG_DATA : 0);
+	/* The message may go while the handler runs, if that receives it. */
+	if (message->header_length)
+		memcpy(header, message->header, message->header_length);
+	return handler.run(handler.arg, message->header_length ? header : NULL,
+			   message->header_length, data, message->length, param);
+}
+
+static void offer(struct ucp_worker *worker, struct am_handler handler,
+		  struct ucx1_incoming *message, ucp_am_recv_param_t *param)
+{
+	struct am_data *data = make_data(worker, message);
+	ucs_status_t status;
+
+	if (!data) {
+		log_at(LOG_ERROR, "out of memory; an active message is lost");
+		return;
+	}
+	param->recv_attr |= data->remote ? UCP_AM_RECV_ATTR_FLAG_RNDV : UCP_AM_RECV_ATTR_FLAG_DATA;
+	worker->handling = data;
+	status = call_handler(handler, message, data + 1, param);
+	if (!worker->handling)
+		return;
+
+	worker->handling = NULL;
+	if (status != UCS_INPROGRESS)
+		free_data(worker, data);
+	else if (data->remote)
+		ucx1_incoming_keep(message, &data->remote);
+}
+
+static void dispatch(void *arg, struct ucx1_incoming *message)
+{
+	struct ucp_worker *worker = arg;
+	struct am_handler handler = worker->handlers[message->tag];
+	ucp_am_recv_param_t param = {};
+
+	if (worker->closing)
+		return;
+	if (message->reply) {
+		param.recv_attr = UCP_AM_RECV_ATTR_FIELD_REPLY_EP;
+		param.reply_ep = endpoint_for_reply(worker, message->reply);
+		if (!param.reply_ep)
+			return;
+	}
+
+	if (is_remote(message) && handler.run_old)
+		log_at(LOG_ERROR,
+		       "a rendezvous is dropped: id %lu has a handler from ucp_worker_set_am_handler()",
+		       message->tag);
+	else if (is_remote(message) || handler.keeps || worker->am_alignment > 1)
+		offer(worker, handler, message, &param);
+	else
+		call_handler(handler, message, (void *)message->data, &param);
+}
+
+static ucs_status_t set_handler(struct ucp_worker *worker, unsigned int id,
+				struct am_handler handler)
+{
+	TAKE_TURN(worker);
+	bool runs = handler.run || handler.run_old;
+
+	if (id < UCX1_RECEIVER_IDS && id >= worker->handler_count) {
+		size_t count = larger(id + 1, 2 * worker->handler_count);
+		struct am_handler *grown = reallocarray(worker->handlers, count, sizeof(*grown));
+
+		if (!grown)
+			return refuse_memory();
+		worker->handlers = grown;
+		worker->handler_count = count;
+	}
+	if (id < UCX1_RECEIVER_IDS)
+		worker->handlers[id] = handler;
+	return checked(ucx1_am_set_receiver(worker->inner, id, runs ? dispatch : NULL, worker),
+		       "setting a handler");
+}
+
+ucs_status_t ucp_worker_set_am_handler(ucp_worker_h worker, uint16_t id, ucp_am_callback_t callback,
+				       void *arg, uint32_t flags)
+{
+	bool keeps = flags & UCP_AM_FLAG_PERSISTENT_DATA;
+
+	return set_handler(worker, id, (struct am_handler) { NULL, callback, arg, keeps });
+}
+
+ucs_status_t ucp_worker_set_am_recv_handler(ucp_worker_h worker,
+					    const ucp_am_handler_param_t *param)
+{
+	const uint64_t needed = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB;
+	uint32_t flags = GIVEN(param, UCP_AM_HANDLER_PARAM_FIELD_FLAGS, flags, 0);
+	void *arg = GIVEN(param, UCP_AM_HANDLER_PARAM_FIELD_ARG, arg, NULL);
+	bool keeps = flags & UCP_AM_FLAG_PERSISTENT_DATA;
+
+	if (~param->field_mask & needed)
+		return refuse(UCS_ERR_INVALID_PARAM, "a handler needs an id and a callback");
+	return set_handler(worker, param->id, (struct am_handler) { param->cb, NULL, arg, keeps });
+}
+
+ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned int id, const void *header,
+				 size_t header_length, const void *start, size_t count,
+				 const ucp_request_param_t *param)
+{
+	TAKE_TURN(ep->worker);
+	struct ucx1_am am = { id, smaller(header_length, UINT32_MAX), header };
+	uint32_t flags = flags_of(param);
+	struct submission send;
+	ucs_status_t status = submission_begin_send(&send, ep, start, count, param);
+
+	if (status)
+		return submission_refuse(&send, status);
+	send.options.flags |= (flags & UCP_AM_SEND_FLAG_REPLY ? UCX1_REPLY : 0) |
+			      (flags & UCP_AM_SEND_FLAG_EAGER ? UCX1_EAGER : 0) |
+			      (flags & UCP_AM_SEND_FLAG_RNDV ? UCX1_RENDEZVOUS : 0);
+	return submission_end(&send, ucx1_am_send(ep->inner, send.buffer.start, send.buffer.length,
+						  &am, &send.options, &send.request));
+}
+
+static ucs_status_ptr_t fetch(struct submission *receive, struct am_data *data)
+{
+	int result;
+
+	if (must_end_at_once(receive->param))
+		return submission_refuse(receive, UCS_ERR_NO_RESOURCE);
+	result = ucx1_incoming_receive(data->remote, receive->buffer.start, receive->buffer.length,
+				       &receive->options, &receive->request);
+	if (result >= 0)
+		free_data(receive->worker, data);
+	return submission_end(receive, result);
+}
+
+static ucs_status_ptr_t copy(struct submission *receive, struct am_data *data)
+{
+	const ucp_request_param_t *param = receive->param;
+	size_t length = data->length;
+	bool fits = buffer_fill(&receive->buffer, data + 1, length);
+	ucs_status_t status = staging_close(receive->buffer.staging, fits ? length : 0);
+	ucs_status_ptr_t handle;
+
+	receive->buffer.staging = NULL;
+	free_data(receive->worker, data);
+	if (status || !fits)
+		return submission_refuse(receive, status ?: UCS_ERR_MESSAGE_TRUNCATED);
+
+	handle = submission_end(receive, 0);
+	if (UCS_PTR_IS_PTR(handle))
+		((struct operation *)handle - 1)->copied = length;
+	else if (param->op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO)
+		*param->recv_info.length = length;
+	return handle;
+}
+
+ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *handle, void *start, size_t count,
+				      const ucp_request_param_t *param)
+{
+	TAKE_TURN(worker);
+	struct am_data *data = (struct am_data *)handle - 1;
+	struct submission receive;
+	ucs_status_t status;
+
+	submission_begin(&receive, worker, param, finish_data_receive);
+	status = submission_add_target(&receive, start, count);
+	if (status)
+		return submission_refuse(&receive, status);
+	return data->remote ? fetch(&receive, data) : copy(&receive, data);
+}
+
+void ucp_am_data_release(ucp_worker_h worker, void *handle)
+{
+	TAKE_TURN(worker);
+	struct am_data *data = (struct am_data *)handle - 1;
+
+	if (data->remote)
+		ucx1_incoming_release(data->remote);
+	free_data(worker, data);
+}
+
+/* The worker of libucx1 has been closed, and has freed the messages. */
+void am_free_all(struct ucp_worker *worker)
+{
+	for (struct list *at = worker->am_data.next; at != &worker->am_data;) {
+		const struct am_data *data = container_of(at, struct am_data, entry);
+
+		at = at->next;
+		free(data->allocation);
+	}
+	free(worker->handlers);
+}

@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "ucp/endpoint.h"
+#include "ucp/frame.h"
+#include "ucp/listener.h"
+
+static struct ucp_ep *endpoint_make(struct ucp_worker *worker)
+{
+	struct ucp_ep *ep = calloc(1, sizeof(*ep));
+
+	if (ep) {
+		ep->worker = worker;
+		list_init(&ep->entry);
+	}
+	return ep;
+}
+
+void endpoint_free(struct ucp_ep *ep)
+{
+	list_remove(&ep->entry);
+	free(ep->ends);
+	free(ep);
+}
+
+static void free_list(struct list *head)
+{
+	for (struct list *at = head->next; at != head;) {
+		struct ucp_ep *ep = container_of(at, struct ucp_ep, entry);
+
+		at = at->next;
+		endpoint_free(ep);
+	}
+}
+
+void endpoints_free_all(struct ucp_worker *worker)
+{
+	free_list(&worker->endpoints);
+	free_list(&worker->reply_endpoints);
+}
+
+static void failed(struct ucx1_ep *inner, int err, void *user)
+{
+	struct ucp_ep *ep = user;
+	bool expected = ep->on_error.cb || ep->for_replies || err == -ESHUTDOWN;
+
+	if (ep->worker->closing)
+		return;
+	log_at(expected ? LOG_DIAG : LOG_ERROR, "endpoint %s: %s", ep->name, ucx1_last_error());
+	if (ep->on_error.cb) {
+		ep->on_error.cb(ep->on_error.arg, ep, status_of_errno(err));
+	} else if (ep->for_replies) {
+		/* The program is not told, so the handle has to stay valid. */
+		ucx1_ep_set_handler(inner, NULL, NULL);
+		ucx1_ep_close(inner, UCX1_CANCEL, NULL);
+		ep->inner = NULL;
+	}
+}
+
+/* Watching a peer costs traffic, which an endpoint that is never used should not cause. */
+static int watch(struct ucp_ep *ep)
+{
+	bool wanted = ep->on_error.cb || ep->ends || ep->for_replies;
+
+	return ucx1_ep_set_handler(ep->inner, wanted ? failed : NULL, ep);
+}
+
+/* NULL if the program has closed the endpoint. */
+struct ucp_ep *endpoint_for_reply(struct ucp_worker *worker, struct ucx1_ep *inner)
+{
+	struct ucp_ep *ep = ucx1_ep_user(inner);
+
+	if (ep)
+		return ep;
+	ep = endpoint_make(worker);
+	if (!ep) {
+		log_at(LOG_ERROR, "out of memory; an active message is lost");
+		return NULL;
+	}
+	ep->inner = inner;
+	ep->for_replies = true;
+	set_name(ep->name, NULL, ep);
+	if (watch(ep)) {
+		endpoint_free(ep);
+		return NULL;
+	}
+	list_move_last(&worker->reply_endpoints, &ep->entry);
+	return ep;
+}
+
+/*
+ * In UCP, closing an endpoint leaves the peer's endpoints to this worker alone.
+ * Only a stream needs the two to be a pair.
+ */
+static ucs_status_t connect_to_worker(struct ucp_ep *ep, const struct frame *address)
+{
+	bool pairs = ep->worker->context->features & UCP_FEATURE_STREAM;
+	struct ucx1_ep_options options = { .size = sizeof(options),
+					   .flags = pairs ? 0 : UCX1_EP_ONE_WAY };
+
+	if (!frame_is(address, FRAME_ADDRESS))
+		return refuse_foreign("worker address");
+	return checked(ucx1_connect(ep->worker->inner, address->bytes, frame_length(address),
+				    &options, &ep->inner),
+		       "making an endpoint");
+}
+
+static bool copy_address(struct sockaddr_storage *to, const ucs_sock_addr_t *from)
+{
+	if (!from->addr || from->addrlen > sizeof(*to))
+		return false;
+	memcpy(to, from->addr, from->addrlen);
+	return true;
+}
+
+static ucs_status_t connect_to_listener(struct ucp_ep *ep, const ucp_ep_params_t *params)
+{
+	unsigned int flags = GIVEN(params, UCP_EP_PARAM_FIELD_FLAGS, flags, 0);
+	struct ucx1_dial_options options = { .size = sizeof(options), .from = &ep->ends->local };
+
+	if (!copy_address(&ep->ends->remote, &params->sockaddr) ||
+	    ((params->field_mask & UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR) &&
+	     !copy_address(&ep->ends->local, &params->local_sockaddr)))
+		return refuse(UCS_ERR_INVALID_PARAM, "a socket address is NULL or too long");
+	if (flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID)
+		options.client_id = ep->worker->client_id;
+	return checked(ucx1_dial(ep->worker->inner, params->sockaddr.addr, params->sockaddr.addrlen,
+				 &options, NULL, &ep->inner),
+		       "connecting to a listener");
+}
+
+static ucs_status_t connect_as_asked(struct ucp_ep *ep, const ucp_ep_params_t *params)
+{
+	if (params->field_mask & UCP_EP_PARAM_FIELD_SOCK_ADDR)
+		return connect_to_listener(ep, params);
+	if (params->field_mask & UCP_EP_PARAM_FIELD_REMOTE_ADDRESS)
+		return connect_to_worker(ep, (const struct frame *)params->address);
+	return refuse(UCS_ERR_INVALID_PARAM,
+		      "an endpoint needs a worker address, a socket address or a request");
+}
+
+/* The other end of a pair may be known as a reply endpoint already, and keeps that handle. */
+static struct ucp_ep *merge_with_reply_endpoint(struct ucp_ep *ep)
+{
+	struct list *head = &ep->worker->reply_endpoints;
+
+	if (ep->ends || !(ep->worker->context->features & UCP_FEATURE_STREAM))
+		return ep;
+	for (struct list *at = head->next; at != head; at = at->next) {
+		struct ucp_ep *known = container_of(at, struct ucp_ep, entry);
+
+		if (known->inner == ep->inner) {
+			endpoint_free(ep);
+			known->for_replies = false;
+			return known;
+		}
+	}
+	return ep;
+}
+
+static ucs_status_t take_params(struct ucp_ep *ep, const ucp_ep_params_t *params)
+{
+	ep->on_error = GIVEN(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, err_handler, ep->on_error);
+	if (params->field_mask & UCP_EP_PARAM_FIELD_USER_DATA) {
+		ep->user_data = params->user_data;
+		/* In UCP the two are one pointer. */
+		ep->on_error.arg = params->user_data;
+	} else if (params->field_mask & UCP_EP_PARAM_FIELD_ERR_HANDLER) {
+		ep->user_data = params->err_handler.arg;
+	}
+	return checked(watch(ep), "watching a peer");
+}
+
+static ucs_status_t publish(struct ucp_ep *ep, const ucp_ep_params_t *params, ucp_ep_h *result)
+{
+	ucs_status_t status;
+
+	ep = merge_with_reply_endpoint(ep);
+	set_name(ep->name, GIVEN(params, UCP_EP_PARAM_FIELD_NAME, name, NULL), ep);
+	status = take_params(ep, params);
+	if (status) {
+		ucx1_ep_set_handler(ep->inner, NULL, NULL);
+		ucx1_ep_close(ep->inner, UCX1_CANCEL, NULL);
+		endpoint_free(ep);
+		return status;
+	}
+	list_move_last(&ep->worker->endpoints, &ep->entry);
+	*result = ep;
+	return UCS_OK;
+}
+
+ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *result)
+{
+	bool accepts = params->field_mask & UCP_EP_PARAM_FIELD_CONN_REQUEST;
+	/* The listener's lock comes first, as it does in the listener's callback. */
+	struct ucp_worker *listening __attribute__((cleanup(end_turn), unused)) =
+		accepts ? take_turn(conn_request_worker(params->conn_request)) : NULL;
+	TAKE_TURN(worker);
+	struct ucp_ep *ep = endpoint_make(worker);
+	ucs_status_t status = ep ? UCS_OK : refuse_memory();
+
+	if (!status && (accepts || (params->field_mask & UCP_EP_PARAM_FIELD_SOCK_ADDR))) {
+		ep->ends = calloc(1, sizeof(*ep->ends));
+		status = ep->ends ? UCS_OK : refuse_memory();
+	}
+	if (!status)
+		status = accepts ? conn_request_accept(params->conn_request, ep) :
+				   connect_as_asked(ep, params);
+	if (!status)
+		return publish(ep, params, result);
+	if (ep)
+		endpoint_free(ep);
+	return status;
+}
+
+ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t *params)
+{
+	TAKE_TURN(ep->worker);
+
+	if (params->field_mask & (UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_SOCK_ADDR))
+		return UCS_STATUS_PTR(refuse(UCS_ERR_INVALID_PARAM, "a peer cannot be changed"));
+	return UCS_STATUS_PTR(ep->inner ? take_params(ep, params) : UCS_ERR_CONNECTION_RESET);
+}
+
+ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t *attr)
+{
+	if (attr->field_mask & UCP_EP_ATTR_FIELD_NAME)
+		memcpy(attr->name, ep->name, sizeof(attr->name));
+	if (!(attr->field_mask &
+	      (UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR | UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR)))
+		return UCS_OK;
+	if (!ep->ends)
+		return UCS_ERR_NOT_CONNECTED;
+	if (attr->field_mask & UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR)
+		attr->local_sockaddr = ep->ends->local;
+	if (attr->field_mask & UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR)
+		attr->remote_sockaddr = ep->ends->remote;
+	return UCS_OK;
+}
+
+void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
+{
+	static const char *const states[] = { "unused", "connecting", "ready", "failed" };
+	static const char *const transports[] = { "no transport yet", "RC", "DC" };
+	TAKE_TURN(ep->worker);
+	struct ucx1_ep_info info = { .size = sizeof(info), .state = UCX1_EP_FAILED };
+
+	ucx1_ep_query(ep->inner, &info);
+	fprintf(stream, "# UCP endpoint %s, on ucx1: %s, %s, %lu operations\n", ep->name,
+		states[info.state], transports[info.transport], info.operations);
+	if (info.reason)
+		fprintf(stream, "# %s\n", info.reason);
+}
+
+/* ucx1 has no model of the link to take an estimate from. */
+ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_t *param,
+				  ucp_ep_evaluate_perf_attr_t *attr)
+{
+	(void)ep;
+	(void)param;
+	(void)attr;
+	return UCS_ERR_UNSUPPORTED;
+}

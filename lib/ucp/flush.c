@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Flushing, fencing and closing. libucx1 follows these with completions, and UCP with requests. */
+#include "ucp/endpoint.h"
+#include "ucp/submission.h"
+
+static void completed(struct ucx1_completion *completion)
+{
+	struct operation *operation = container_of(completion, struct operation, completion);
+
+	ucx1_request_end(operation->request, completion->status);
+}
+
+/* NULL without memory. */
+static struct ucx1_completion *begin(struct submission *wait, struct ucp_worker *worker,
+				     const ucp_request_param_t *param)
+{
+	struct operation *operation;
+
+	submission_begin(wait, worker, param, finish_send);
+	if (ucx1_request_begin(worker->inner, &wait->options, &wait->request) < 0)
+		return NULL;
+	operation = wait->own ?: ucx1_request_area(wait->request);
+	operation->completion = (struct ucx1_completion) { .done = completed };
+	return &operation->completion;
+}
+
+static ucs_status_ptr_t end(struct submission *wait, int result)
+{
+	if (result <= 0) {
+		ucx1_request_release(wait->request, UCX1_NO_CALLBACK);
+		ucx1_request_end(wait->request, result);
+	}
+	return submission_end(wait, result);
+}
+
+ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
+{
+	TAKE_TURN(ep->worker);
+	struct submission wait;
+	struct ucx1_completion *completion = begin(&wait, ep->worker, param);
+
+	if (!completion)
+		return submission_refuse(&wait, refuse_memory());
+	return end(&wait, ep->inner ? ucx1_ep_flush(ep->inner, 0, completion) : -ECONNRESET);
+}
+
+ucs_status_ptr_t ucp_worker_flush_nbx(ucp_worker_h worker, const ucp_request_param_t *param)
+{
+	TAKE_TURN(worker);
+	struct submission wait;
+	struct ucx1_completion *completion = begin(&wait, worker, param);
+
+	if (!completion)
+		return submission_refuse(&wait, refuse_memory());
+	return end(&wait, ucx1_worker_flush(worker->inner, completion));
+}
+
+ucs_status_t ucp_worker_fence(ucp_worker_h worker)
+{
+	TAKE_TURN(worker);
+
+	return checked(ucx1_worker_fence(worker->inner), "raising a fence");
+}
+
+static int close_inner(struct ucp_ep *ep, bool force, struct ucx1_completion *completion)
+{
+	if (!ep->inner)
+		return 0;
+	ucx1_ep_set_handler(ep->inner, NULL, NULL);
+	return ucx1_ep_close(ep->inner, force ? UCX1_CANCEL : 0, completion);
+}
+
+ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
+{
+	struct ucp_worker *worker = ep->worker;
+	TAKE_TURN(worker);
+	bool force = flags_of(param) & UCP_EP_CLOSE_FLAG_FORCE;
+	struct submission wait;
+	struct ucx1_completion *completion = begin(&wait, worker, param);
+	int result;
+
+	if (!completion)
+		return submission_refuse(&wait, refuse_memory());
+	result = close_inner(ep, force, completion);
+	endpoint_free(ep);
+
+	/* An MPI stops making progress after this, so answers that peers wait for must go first. */
+	if (result >= 0 && !force && list_empty(&worker->endpoints) &&
+	    ucx1_worker_flush(worker->inner, completion) == UCX1_IN_PROGRESS)
+		result = UCX1_IN_PROGRESS;
+	return end(&wait, result);
+}

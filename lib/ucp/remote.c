@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Remote keys, and puts, gets and atomics through them. */
+#include "ucp/frame.h"
+#include "ucp/memory.h"
+#include "ucp/submission.h"
+
+/* A handle is a struct ucx1_rkey, or this for a mapping of no bytes. */
+static max_align_t empty_key;
+
+static struct ucx1_remote remote_at(uint64_t address, ucp_rkey_h rkey)
+{
+	return (struct ucx1_remote) { address, (void *)rkey == &empty_key ?
+						       NULL :
+						       (struct ucx1_rkey *)rkey };
+}
+
+static const struct frame *next_frame(const struct frame *frame)
+{
+	return (const struct frame *)(frame->bytes + frame_length(frame));
+}
+
+/* 1 if the frame's key is for the endpoint's peer, and then it is in *@key. */
+static int try_key(const struct frame *frame, struct ucp_ep *ep, bool only, struct ucx1_rkey **key)
+{
+	int fits = ucx1_rkey_unpack(frame->bytes, frame_length(frame), key);
+
+	if (fits)
+		return fits;
+	fits = ucx1_rkey_fits(*key, ep->inner);
+	if (fits == -ENOTCONN && only && frame_is(next_frame(frame), FRAME_END))
+		return 1;
+	if (fits <= 0)
+		ucx1_rkey_free(*key);
+	return fits;
+}
+
+ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *packed, ucp_rkey_h *result)
+{
+	TAKE_TURN(ep->worker);
+	const struct frame *frame = packed;
+
+	if (frame_is(frame, FRAME_END)) {
+		*result = (ucp_rkey_h)&empty_key;
+		return UCS_OK;
+	}
+	for (; frame_is(frame, FRAME_KEY); frame = next_frame(frame)) {
+		struct ucx1_rkey *key;
+		int fits = try_key(frame, ep, frame == packed, &key);
+
+		if (fits > 0)
+			*result = (ucp_rkey_h)key;
+		if (fits)
+			return checked(fits, "unpacking a key");
+	}
+	if (!frame_is(frame, FRAME_END))
+		return refuse_foreign("remote key");
+	return refuse(UCS_ERR_UNREACHABLE,
+		      "the key is of another context, or was packed before the peer's worker was made");
+}
+
+void ucp_rkey_destroy(ucp_rkey_h rkey)
+{
+	if ((void *)rkey != &empty_key)
+		ucx1_rkey_free((struct ucx1_rkey *)rkey);
+}
+
+/* No memory is shared between processes. */
+ucs_status_t ucp_rkey_ptr(ucp_rkey_h rkey, uint64_t address, void **pointer)
+{
+	(void)rkey;
+	(void)address;
+	(void)pointer;
+	return UCS_ERR_UNSUPPORTED;
+}
+
+static OUT_OF_LINE ucs_status_ptr_t transfer(struct ucp_ep *ep, const void *start, size_t count,
+					     struct ucx1_remote remote,
+					     const ucp_request_param_t *param,
+					     enum direction direction)
+{
+	TAKE_TURN(ep->worker);
+	bool generic = datatype_class(datatype_of(param)) == UCP_DATATYPE_GENERIC;
+	struct submission work;
+	struct buffer *buffer = &work.buffer;
+	ucs_status_t status;
+
+	if (generic)
+		return UCS_STATUS_PTR(refuse(UCS_ERR_UNSUPPORTED,
+					     "a put or get cannot be generic"));
+	status = submission_begin_send(&work, ep, start, count, param);
+	if (status)
+		return submission_refuse(&work, status);
+	if (!buffer->length)
+		return submission_end(&work, 0);
+
+	if ((param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMH) && param->memh &&
+	    buffer->type == UCX1_CONTIGUOUS && buffer->length > UCX1_SHORT_MAX)
+		work.options.mem = region_for_worker(param->memh, ep->worker);
+	if (direction == SENDING)
+		return submission_end(&work, ucx1_put(ep->inner, buffer->start, buffer->length,
+						      remote, &work.options, &work.request));
+	return submission_end(&work, ucx1_get(ep->inner, buffer->start, buffer->length, remote,
+					      &work.options, &work.request));
+}
+
+FLATTEN ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *start, size_t count, uint64_t address,
+				     ucp_rkey_h rkey, const ucp_request_param_t *param)
+{
+	struct ucx1_remote to = remote_at(address, rkey);
+	struct ucx1_request *request;
+	size_t length;
+	int result;
+
+	if (unlikely(!is_plain_send(ep, param, count, &length) || length - 1 >= UCX1_SHORT_MAX))
+		return transfer(ep, start, count, to, param, SENDING);
+	result = ucx1_put(ep->inner, start, length, to, plain_send_options(param), &request);
+	return plain_send_end(ep, result, &request, param);
+}
+
+ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *start, size_t count, uint64_t address,
+			     ucp_rkey_h rkey, const ucp_request_param_t *param)
+{
+	return transfer(ep, start, count, remote_at(address, rkey), param, RECEIVING);
+}
+
+static uint64_t read_operand(const void *operand, uint32_t width)
+{
+	uint64_t wide;
+	uint32_t narrow;
+
+	memcpy(width == sizeof(wide) ? (void *)&wide : &narrow, operand, width);
+	return width == sizeof(wide) ? wide : narrow;
+}
+
+static ucs_status_t describe_atomic(struct ucx1_atomic *atomic, ucp_atomic_op_t opcode,
+				    const struct buffer *operand, const ucp_request_param_t *param)
+{
+	static const uint32_t operations[] = {
+		[UCP_ATOMIC_OP_ADD] = UCX1_ATOMIC_ADD,
+		[UCP_ATOMIC_OP_SWAP] = UCX1_ATOMIC_SWAP,
+		[UCP_ATOMIC_OP_CSWAP] = UCX1_ATOMIC_COMPARE_SWAP,
+		[UCP_ATOMIC_OP_AND] = UCX1_ATOMIC_AND,
+		[UCP_ATOMIC_OP_OR] = UCX1_ATOMIC_OR,
+		[UCP_ATOMIC_OP_XOR] = UCX1_ATOMIC_XOR,
+	};
+	void *reply = param->op_attr_mask & UCP_OP_ATTR_FIELD_REPLY_BUFFER ? param->reply_buffer :
+									     NULL;
+	size_t width = operand->length;
+
+	if (opcode >= UCP_ATOMIC_OP_LAST || (opcode == UCP_ATOMIC_OP_CSWAP && !reply))
+		return refuse(UCS_ERR_INVALID_PARAM, "atomic %u is unknown or needs a reply buffer",
+			      opcode);
+	if (!operand->start || datatype_of(param) != ucp_dt_make_contig(width) ||
+	    (width != sizeof(uint32_t) && width != sizeof(uint64_t)))
+		return refuse(UCS_ERR_INVALID_PARAM, "an atomic takes one element of 4 or 8 bytes");
+
+	*atomic = (struct ucx1_atomic) {
+		.op = operations[opcode],
+		.width = width,
+		.value = read_operand(opcode == UCP_ATOMIC_OP_CSWAP ? reply : operand->start,
+				      width),
+		.compare = opcode == UCP_ATOMIC_OP_CSWAP ? read_operand(operand->start, width) : 0,
+		.result = reply,
+	};
+	return UCS_OK;
+}
+
+ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void *operand,
+				   size_t count, uint64_t address, ucp_rkey_h rkey,
+				   const ucp_request_param_t *param)
+{
+	TAKE_TURN(ep->worker);
+	struct ucx1_atomic atomic;
+	struct submission work;
+	ucs_status_t status = submission_begin_send(&work, ep, operand, count, param) ?:
+				      describe_atomic(&atomic, opcode, &work.buffer, param);
+
+	if (status)
+		return submission_refuse(&work, status);
+	return submission_end(&work,
+			      ucx1_atomic_request(ep->inner, &atomic, remote_at(address, rkey),
+						  &work.options, &work.request));
+}

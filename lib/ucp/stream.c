@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Byte streams. */
+#include "ucp/submission.h"
+
+#define POLL_BATCH 64
+
+/* Eagerly, because ucp_stream_recv_data_nb() hands out only what has arrived. */
+ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *start, size_t count,
+				     const ucp_request_param_t *param)
+{
+	TAKE_TURN(ep->worker);
+	struct submission send;
+	ucs_status_t status = submission_begin_send(&send, ep, start, count, param);
+
+	if (!status && !(ep->worker->context->features & UCP_FEATURE_STREAM))
+		status = refuse(UCS_ERR_INVALID_PARAM, "the context lacks UCP_FEATURE_STREAM");
+	if (status)
+		return submission_refuse(&send, status);
+	send.options.flags |= UCX1_EAGER;
+	return submission_end(&send,
+			      ucx1_stream_send(ep->inner, send.buffer.start, send.buffer.length,
+					       &send.options, &send.request));
+}
+
+/* A receive takes whole elements, and generic data is all one element. */
+static void choose_amount(struct submission *receive)
+{
+	ucp_datatype_t datatype = datatype_of(receive->param);
+	uint64_t element = datatype_class(datatype) == UCP_DATATYPE_CONTIG ?
+				   datatype >> UCP_DATATYPE_SHIFT :
+				   1;
+
+	if ((flags_of(receive->param) & UCP_STREAM_RECV_FLAG_WAITALL) || receive->buffer.staging ||
+	    element > UINT32_MAX)
+		receive->options.flags = UCX1_WAIT_ALL;
+	else
+		receive->options.unit = element;
+}
+
+static bool would_end_at_once(const struct submission *receive, struct ucx1_ep *ep)
+{
+	ssize_t ready = ucx1_stream_ready(ep);
+
+	if (receive->options.unit == 1)
+		return ready > 0;
+	return receive->buffer.type == UCX1_CONTIGUOUS && ready >= (ssize_t)receive->buffer.length;
+}
+
+ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *start, size_t count, size_t *length,
+				     const ucp_request_param_t *param)
+{
+	TAKE_TURN(ep->worker);
+	struct submission receive;
+	struct ucx1_result outcome;
+	ucs_status_t status;
+	bool at_once;
+	int result;
+
+	submission_begin(&receive, ep->worker, param, finish_data_receive);
+	status = ep->inner ? submission_add_target(&receive, start, count) :
+			     UCS_ERR_CONNECTION_RESET;
+	if (status)
+		return submission_refuse(&receive, status);
+
+	choose_amount(&receive);
+	at_once = !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && receive.buffer.length &&
+		  would_end_at_once(&receive, ep->inner);
+	if (at_once)
+		receive.options.done = NULL;
+	else if (must_end_at_once(param))
+		return submission_refuse(&receive, UCS_ERR_NO_RESOURCE);
+
+	result = ucx1_stream_receive(ep->inner, receive.buffer.start, receive.buffer.length,
+				     &receive.options, &receive.request);
+	if (!at_once)
+		return submission_end(&receive, result);
+	status = submission_end_at_once(&receive, result, &outcome);
+	*length = outcome.length;
+	return UCS_STATUS_PTR(status);
+}
+
+ucs_status_ptr_t ucp_stream_recv_data_nb(ucp_ep_h ep, size_t *length)
+{
+	TAKE_TURN(ep->worker);
+	ssize_t ready = ucx1_stream_ready(ep->inner);
+	void *data;
+	int result;
+
+	if (ready <= 0)
+		return ready ? send_refused(ep, (int)ready) : NULL;
+	data = malloc(ready);
+	if (!data)
+		return UCS_STATUS_PTR(refuse_memory());
+	result = ucx1_stream_receive(ep->inner, data, ready, NULL, NULL);
+	if (result < 0) {
+		free(data);
+		return send_refused(ep, result);
+	}
+	*length = ready;
+	return data;
+}
+
+void ucp_stream_data_release(ucp_ep_h ep, void *data)
+{
+	(void)ep;
+	free(data);
+}
+
+ssize_t ucp_stream_worker_poll(ucp_worker_h worker, ucp_stream_poll_ep_t *ready, size_t room,
+			       unsigned int flags)
+{
+	TAKE_TURN(worker);
+	struct ucx1_ep *found[POLL_BATCH];
+	size_t total = 0;
+	int count;
+
+	(void)flags;
+	do {
+		count = ucx1_stream_poll(worker->inner, found, smaller(room - total, POLL_BATCH));
+		for (int i = 0; i < count; i++) {
+			struct ucp_ep *ep = ucx1_ep_user(found[i]);
+
+			if (ep)
+				ready[total++] = (ucp_stream_poll_ep_t) {
+					.ep = ep, .user_data = ep->user_data
+				};
+		}
+	} while (count == POLL_BATCH);
+	return count < 0 ? checked(count, "polling streams") : (ssize_t)total;
+}

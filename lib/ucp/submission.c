@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "ucp/submission.h"
+
+void submission_begin(struct submission *submission, struct ucp_worker *worker,
+		      const ucp_request_param_t *param, finisher *finish)
+{
+	struct ucx1_request_options *options = &submission->options;
+	uint8_t *storage;
+
+	*submission = (struct submission) { .worker = worker, .param = param };
+	options->size = sizeof(*options);
+	options->done = finish;
+	if (!(param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST))
+		return;
+
+	submission->own = (struct operation *)param->request - 1;
+	*submission->own = (struct operation) { .worker = worker };
+	storage = (uint8_t *)submission->own - worker->context->inner_size;
+	options->storage = storage - (uintptr_t)storage % REQUEST_ALIGNMENT;
+	options->user = submission->own;
+}
+
+static ucs_status_t add_buffer(struct submission *submission, const void *start, size_t count,
+			       enum direction direction)
+{
+	ucs_status_t status = buffer_open(&submission->buffer, start, count, submission->param,
+					  direction);
+
+	submission->options.datatype = submission->buffer.type;
+	/* Without a callback, a request can end outside progress, and sooner. */
+	if (!has_callback(submission->param) && !submission->buffer.staging)
+		submission->options.done = NULL;
+	return status;
+}
+
+ucs_status_t submission_begin_send(struct submission *submission, struct ucp_ep *ep,
+				   const void *start, size_t count,
+				   const ucp_request_param_t *param)
+{
+	submission_begin(submission, ep->worker, param, finish_send);
+	if (!ep->inner)
+		return UCS_ERR_CONNECTION_RESET;
+	submission->options.flags = must_end_at_once(param) ? UCX1_AT_ONCE : 0;
+	return add_buffer(submission, start, count, SENDING);
+}
+
+/* Gives a receive its buffer. */
+ucs_status_t submission_add_target(struct submission *submission, void *start, size_t count)
+{
+	ucs_status_t status = add_buffer(submission, start, count, RECEIVING);
+
+	if (must_end_at_once(submission->param))
+		submission->options.done = NULL;
+	return status;
+}
+
+/* A program that owns the request may look only there. */
+ucs_status_ptr_t submission_refuse(struct submission *submission, ucs_status_t status)
+{
+	staging_close(submission->buffer.staging, 0);
+	if (submission->own)
+		submission->own->error = status;
+	return UCS_STATUS_PTR(status);
+}
+
+/* An endpoint's failure is for its handler to report; a bad argument has no other voice. */
+static ucs_status_t call_failed(int err)
+{
+	bool is_mistake = err == -EINVAL || err == -ERANGE || err == -EMSGSIZE || err == -EACCES ||
+			  err == -EBADF || err == -EOPNOTSUPP || err == -ENOMEM;
+
+	return log_failure(err, is_mistake ? LOG_ERROR : LOG_DIAG, "starting an operation");
+}
+
+ucs_status_ptr_t send_refused(const struct ucp_ep *ep, int err)
+{
+	return UCS_STATUS_PTR(ep->inner ? call_failed(err) : UCS_ERR_CONNECTION_RESET);
+}
+
+static int make_ended_request(struct submission *submission)
+{
+	struct ucx1_request_options options = submission->options;
+	int result;
+
+	options.flags = 0;
+	options.datatype = UCX1_CONTIGUOUS;
+	result = ucx1_request_begin(submission->worker->inner, &options, &submission->request);
+	if (result >= 0)
+		ucx1_request_end(submission->request, 0);
+	return result;
+}
+
+ucs_status_ptr_t submission_end(struct submission *submission, int result)
+{
+	const ucp_request_param_t *param = submission->param;
+	struct operation *operation;
+
+	if (!result && (param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL))
+		result = make_ended_request(submission);
+	if (result <= 0)
+		return submission_refuse(submission, result ? call_failed(result) : UCS_OK);
+
+	operation = submission->own ?: ucx1_request_area(submission->request);
+	operation->staging = submission->buffer.staging;
+	operation->callback.send = NULL;
+	operation->copied = 0;
+	return operation_hand_over(operation, submission->request, param);
+}
+
+/* For a receive without a callback of data that was all here. */
+ucs_status_t submission_end_at_once(struct submission *submission, int result,
+				    struct ucx1_result *outcome)
+{
+	ucs_status_t unpacked;
+
+	*outcome = (struct ucx1_result) {};
+	if (result < 0)
+		return UCS_PTR_RAW_STATUS(submission_end(submission, result));
+
+	result = ucx1_request_status(submission->request);
+	*outcome = ucx1_request_result(submission->request);
+	ucx1_request_release(submission->request, 0);
+	unpacked = staging_close(submission->buffer.staging, result ? 0 : outcome->length);
+	return unpacked ?: to_status(result);
+}

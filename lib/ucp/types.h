@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What UCP's handles stand for. This folder reaches libucx1 only through ucx1.h. */
+#ifndef UCX1_UCP_TYPES_H
+#define UCX1_UCP_TYPES_H
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucx1.h>
+
+#pragma GCC visibility push(default)
+#include <ucp/api/ucp.h>
+#pragma GCC visibility pop
+
+#include "base/list.h"
+
+#define NAME_SIZE UCP_ENTITY_NAME_MAX
+
+/* An optional member of one of UCP's structs. */
+#define GIVEN(params, bit, member, otherwise) \
+	((params)->field_mask & (bit) ? (params)->member : (otherwise))
+
+/* Inlines libucx1's fast path into the caller. */
+#define FLATTEN __attribute__((flatten))
+
+struct ucp_config {
+	struct ucx1_options options;
+	char devices[256]; /* to try in turn, with commas between; empty for the best */
+};
+
+struct ucp_context {
+	struct ucx1_options options;
+	struct ucx1_worker_info port; /* as the first worker found it */
+	uint64_t features;
+	size_t inner_size; /* of a request of libucx1 */
+	size_t area_size;
+	ucp_request_init_callback_t init_area;
+	ucp_request_cleanup_callback_t clean_area;
+	bool shared; /* by threads */
+	char name[NAME_SIZE];
+
+	pthread_mutex_t lock; /* for the rest; no worker's lock is taken under it */
+	struct list workers;
+	struct list regions;
+	struct ucp_worker *spare; /* among @workers, and the next that the program gets */
+};
+
+struct ucp_worker {
+	struct ucx1_worker *inner;
+	bool shared; /* by threads, which take @lock */
+	bool closing;
+	bool signalled;
+	struct ucp_context *context;
+	struct list entry;
+	pthread_mutex_t lock; /* recursive, because callbacks hold it */
+
+	struct list endpoints;
+	struct list reply_endpoints;
+	struct list listeners;
+
+	struct am_handler *handlers; /* by id */
+	size_t handler_count;
+	struct am_data *handling; /* until its handler receives or releases it */
+	struct list am_data;
+	size_t am_alignment;
+
+	ucs_thread_mode_t thread_mode;
+	int epoll; /* the program's, or -1 */
+	uint64_t client_id;
+	char name[NAME_SIZE];
+};
+
+struct socket_ends {
+	struct sockaddr_storage local, remote;
+};
+
+struct ucp_ep {
+	struct ucx1_ep *inner; /* NULL once a reply endpoint's peer has gone */
+	struct ucp_worker *worker;
+	struct list entry;
+	ucp_err_handler_t on_error;
+	void *user_data;
+	struct socket_ends *ends; /* if it was made by socket address */
+	bool for_replies; /* the program did not make it, and need not close it */
+	char name[NAME_SIZE];
+};
+
+static inline struct ucp_worker *take_turn(struct ucp_worker *worker)
+{
+	if (likely(!worker->shared))
+		return NULL;
+	pthread_mutex_lock(&worker->lock);
+	return worker;
+}
+
+static inline void end_turn(struct ucp_worker *const *worker)
+{
+	if (unlikely(*worker))
+		pthread_mutex_unlock(&(*worker)->lock);
+}
+
+/* Holds a shared worker's lock to the end of the scope. */
+#define TAKE_TURN(worker) \
+	struct ucp_worker *const turn __attribute__((cleanup(end_turn), unused)) = take_turn(worker)
+
+static inline void set_name(char *to, const char *name, const void *object)
+{
+	if (name)
+		snprintf(to, NAME_SIZE, "%s", name);
+	else
+		snprintf(to, NAME_SIZE, "%p", object);
+}
+
+#endif

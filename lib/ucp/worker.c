@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Making, describing and destroying workers. */
+#include <sys/epoll.h>
+
+#include "ucp/active.h"
+#include "ucp/endpoint.h"
+#include "ucp/frame.h"
+#include "ucp/listener.h"
+#include "ucp/memory.h"
+#include "ucp/operation.h"
+#include "ucp/worker.h"
+
+#define LAST_FLUSH_MS 1000
+#define FNV_BASIS 0xcbf29ce484222325ULL
+#define FNV_PRIME 0x100000001b3ULL
+
+/*
+ * Keys belong to a worker of libucx1, and a program may pack some before it has
+ * one. So a context keeps one ready. Returns the error of libucx1.
+ */
+int add_spare_worker(struct ucp_context *context)
+{
+	struct ucp_worker *worker = calloc(1, sizeof(*worker));
+	int err = worker ? ucx1_worker_open(&context->options, &worker->inner) : -ENOMEM;
+
+	if (!err) {
+		worker->context = context;
+		err = operations_prepare(worker);
+		if (err)
+			ucx1_worker_close(worker->inner);
+	}
+	if (err) {
+		free(worker);
+		return err;
+	}
+
+	worker->epoll = -1;
+	list_init(&worker->endpoints);
+	list_init(&worker->reply_endpoints);
+	list_init(&worker->listeners);
+	list_init(&worker->am_data);
+	list_init(&worker->entry);
+	list_move_last(&context->workers, &worker->entry);
+	context->spare = worker;
+	return 0;
+}
+
+static void share(struct ucp_worker *worker)
+{
+	pthread_mutexattr_t attributes;
+
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(&worker->lock, &attributes);
+	pthread_mutexattr_destroy(&attributes);
+	worker->shared = true;
+}
+
+static ucs_status_t join_epoll(struct ucp_worker *worker, const ucp_worker_params_t *params)
+{
+	bool edge = GIVEN(params, UCP_WORKER_PARAM_FIELD_EVENTS, events, 0) & UCP_WAKEUP_EDGE;
+	struct epoll_event event = {
+		.events = EPOLLIN | (edge ? EPOLLET : 0),
+		.data.ptr = GIVEN(params, UCP_WORKER_PARAM_FIELD_USER_DATA, user_data, NULL),
+	};
+
+	if (epoll_ctl(params->event_fd, EPOLL_CTL_ADD, ucx1_worker_fd(worker->inner), &event))
+		return refuse(UCS_ERR_INVALID_PARAM, "adding the worker to event_fd: %m");
+	worker->epoll = params->event_fd;
+	return UCS_OK;
+}
+
+static ucs_status_t configure(struct ucp_worker *worker, const ucp_worker_params_t *params)
+{
+	ucs_thread_mode_t mode = GIVEN(params, UCP_WORKER_PARAM_FIELD_THREAD_MODE, thread_mode,
+				       UCS_THREAD_MODE_SINGLE);
+	size_t alignment = GIVEN(params, UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT, am_alignment, 1);
+	ucs_status_t status;
+
+	if (mode > UCS_THREAD_MODE_MULTI)
+		return refuse(UCS_ERR_INVALID_PARAM, "%u is no thread mode", mode);
+	if (alignment & (alignment - 1))
+		return refuse(UCS_ERR_INVALID_PARAM, "am_alignment is no power of two");
+
+	/* This layer has state of its own to guard, so its lock serves libucx1 too. */
+	status = checked(ucx1_worker_set_threads(worker->inner, mode == UCS_THREAD_MODE_SINGLE ?
+									UCX1_THREADS_SINGLE :
+									UCX1_THREADS_SERIALIZED),
+			 "making a worker");
+	if (!status && (params->field_mask & UCP_WORKER_PARAM_FIELD_EVENT_FD))
+		status = join_epoll(worker, params);
+	if (status)
+		return status;
+
+	if (mode == UCS_THREAD_MODE_MULTI)
+		share(worker);
+	worker->thread_mode = mode;
+	worker->am_alignment = alignment;
+	worker->client_id = GIVEN(params, UCP_WORKER_PARAM_FIELD_CLIENT_ID, client_id, 0);
+	set_name(worker->name, GIVEN(params, UCP_WORKER_PARAM_FIELD_NAME, name, NULL), worker);
+	return UCS_OK;
+}
+
+ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t *params,
+			       ucp_worker_h *result)
+{
+	ucs_status_t status = UCS_OK;
+
+	pthread_mutex_lock(&context->lock);
+	if (!context->spare)
+		status = checked(add_spare_worker(context), "making a worker");
+	if (!status)
+		status = configure(context->spare, params);
+	if (!status) {
+		*result = context->spare;
+		context->spare = NULL;
+	}
+	pthread_mutex_unlock(&context->lock);
+	return status;
+}
+
+static void log_traffic(struct ucp_worker *worker)
+{
+	struct ucx1_worker_info info = { .size = sizeof(info) };
+
+	ucx1_worker_query(worker->inner, &info);
+	log_at(LOG_INFO, "worker closed: %lu sent, %lu received, %lu puts, %lu gets, %lu atomics",
+	       info.am_short + info.am_copy + info.am_zcopy, info.received,
+	       info.put_short + info.put_copy + info.put_zcopy, info.get_copy + info.get_zcopy,
+	       info.atomics);
+}
+
+void ucp_worker_destroy(ucp_worker_h worker)
+{
+	struct ucp_context *context = worker->context;
+	struct ucx1_completion flushed = {};
+
+	/* As in UCX, no callback of the program runs from here on. */
+	worker->closing = true;
+	listeners_destroy_all(worker);
+	/* Peers may be waiting for answers that the program knows nothing of. */
+	if (ucx1_worker_flush(worker->inner, &flushed) == UCX1_IN_PROGRESS)
+		ucx1_worker_wait(worker->inner, &flushed, LAST_FLUSH_MS);
+	log_traffic(worker);
+
+	pthread_mutex_lock(&context->lock);
+	list_remove(&worker->entry);
+	regions_forget_worker(worker);
+	if (context->spare == worker)
+		context->spare = NULL;
+	pthread_mutex_unlock(&context->lock);
+
+	if (worker->epoll >= 0)
+		epoll_ctl(worker->epoll, EPOLL_CTL_DEL, ucx1_worker_fd(worker->inner), NULL);
+	ucx1_worker_close(worker->inner);
+	endpoints_free_all(worker);
+	am_free_all(worker);
+	free(worker);
+}
+
+ucs_status_t ucp_worker_get_address(ucp_worker_h worker, ucp_address_t **address, size_t *size)
+{
+	TAKE_TURN(worker);
+	struct frame *frame = malloc(sizeof(*frame) + UCX1_ADDRESS_MAX);
+	int length;
+
+	if (!frame)
+		return refuse_memory();
+	length = ucx1_worker_address(worker->inner, frame->bytes, UCX1_ADDRESS_MAX);
+	if (length < 0) {
+		free(frame);
+		return checked(length, "reading a worker's address");
+	}
+	*size = frame_seal(frame, FRAME_ADDRESS, length);
+	*address = (ucp_address_t *)frame;
+	return UCS_OK;
+}
+
+void ucp_worker_release_address(ucp_worker_h worker, ucp_address_t *address)
+{
+	(void)worker;
+	free(address);
+}
+
+ucs_status_t ucp_worker_address_query(ucp_address_t *address, ucp_worker_address_attr_t *attr)
+{
+	const struct frame *frame = (const struct frame *)address;
+	uint64_t hash = FNV_BASIS;
+
+	if (!frame_is(frame, FRAME_ADDRESS))
+		return refuse_foreign("worker address");
+	for (size_t i = 0; i < frame_length(frame); i++)
+		hash = (hash ^ frame->bytes[i]) * FNV_PRIME;
+	if (attr->field_mask & UCP_WORKER_ADDRESS_ATTR_FIELD_UID)
+		attr->worker_uid = hash;
+	return UCS_OK;
+}
+
+ucs_status_t ucp_worker_query(ucp_worker_h worker, ucp_worker_attr_t *attr)
+{
+	if (attr->field_mask & UCP_WORKER_ATTR_FIELD_THREAD_MODE)
+		attr->thread_mode = worker->thread_mode;
+	if (attr->field_mask & UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER)
+		attr->max_am_header = UCX1_AM_HEADER_MAX;
+	if (attr->field_mask & UCP_WORKER_ATTR_FIELD_NAME)
+		memcpy(attr->name, worker->name, sizeof(attr->name));
+	if (attr->field_mask & UCP_WORKER_ATTR_FIELD_MAX_INFO_STRING)
+		attr->max_debug_string = sizeof(((struct ucx1_request_info *)NULL)->description);
+	if (attr->field_mask & UCP_WORKER_ATTR_FIELD_ADDRESS)
+		return ucp_worker_get_address(worker, &attr->address, &attr->address_length);
+	return UCS_OK;
+}
+
+void ucp_worker_print_info(ucp_worker_h worker, FILE *stream)
+{
+	TAKE_TURN(worker);
+	struct ucx1_worker_info info = { .size = sizeof(info) };
+
+	ucx1_worker_query(worker->inner, &info);
+	fprintf(stream, "# UCP worker %s is /sys/class/ucx1/context%u, on %s:%u\n", worker->name,
+		info.id, info.device, info.port);
+	fprintf(stream, "# %u endpoints, %u RC queues, %u DCIs, %lu unexpected messages\n",
+		info.endpoints, info.rc_queues, info.dcis, info.unexpected_messages);
+}
