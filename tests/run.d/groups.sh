@@ -6,15 +6,16 @@
 #   verbs  the ConnectX on InfiniBand under the verbs engine
 #   iommu  that ConnectX behind an IOMMU
 # The slowest come first, so that the last two end at about the same time.
-groups=(selftests-{ib-6.12,ib-6.1,roce-6.12,iommu-6.12,verbs-6.1,rxe-6.12,rxe-6.1}
+groups=(clients-ib-6.12 selftests-{ib-6.12,ib-6.1,roce-6.12,iommu-6.12,verbs-6.1,rxe-6.12,rxe-6.1}
 	model-ib-{6.12,6.1} runner hosts-{ib-6.12,ib-6.1,roce-6.1,rxe-6.12}
-	fabric-{roce-6.12,ib-6.12,ib-6.1} stock-roce-6.1 doubled-{roce-6.1,rxe-6.12} unit)
+	fabric-{roce-6.12,ib-6.12,ib-6.1} stock-roce-6.1 doubled-{roce-6.1,rxe-6.12}
+	clients-rxe-6.1 cluster-ib-6.1 unit)
 # The rest of the matrix, for --all.
 further_groups=(selftests-{roce-6.1,verbs-6.12} hosts-{roce-6.12,rxe-6.1,verbs-6.12}
 	fabric-roce-6.1 stock-roce-6.12 doubled-{roce-6.12,rxe-6.1})
-special_groups=(long-{ib,rxe}-6.12 hardware)
+special_groups=(mpich_{coll,rma,pt2pt,datatype}-ib-6.12 long-{ib,rxe}-6.12 hardware)
 
-readonly GUEST_TIMEOUT=1200
+readonly GUEST_TIMEOUT=1200 MPICH_TIMEOUT=5400
 
 # add_suite DIRECTORY: going by the sources shows a program that was not built.
 add_suite()
@@ -40,9 +41,9 @@ in_guest()
 # describe_group GROUP: sets programs and wrapper.
 describe_group()
 {
-	local device kernel machine
+	local suite device kernel machine
 
-	IFS=- read -r _ device kernel <<<"$1"
+	IFS=- read -r suite device kernel <<<"$1"
 	case $device in
 	verbs) machine=(--module-option force_verbs=1) ;;
 	iommu) machine=(--iommu) ;;
@@ -55,7 +56,7 @@ describe_group()
 	case $1 in
 	unit)
 		add_suite tests/unit
-		programs+=(build/tests/{avx2,arm64}/builders_test tests/tally)
+		programs+=(build/tests/{avx2,arm64}/builders_test tests/tally tests/clients/exports)
 		;;
 	runner)
 		programs=(tests/lab/runner)
@@ -85,6 +86,21 @@ describe_group()
 	doubled-*)
 		programs=(build/tests/selftests/{devices,bad_wqe,verbs}_test)
 		in_guest "${machine[@]}" --nics 2 --cpus 2
+		;;
+	clients-*)
+		add_suite tests/clients
+		programs+=(tests/clients/mpi)
+		[[ $device == rxe ]] || programs+=(tests/clients/{tools,mpich})
+		in_guest "${machine[@]}"
+		;;
+	cluster-*)
+		programs=(tests/clients/cluster)
+		in_guest "${machine[@]}" --hosts 2
+		;;
+	mpich_*)
+		programs=(tests/clients/mpich)
+		in_guest "${machine[@]}" --timeout "$MPICH_TIMEOUT"
+		wrapper+=(env "UCX1_TEST_SUITE=${suite#*_}" "PROGRAM_TIMEOUT=$MPICH_TIMEOUT")
 		;;
 	long-*)
 		add_suite tests/selftests/long

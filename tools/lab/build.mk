@@ -4,7 +4,7 @@ CACHE := $(shell tools/lab/setup --cache-dir)
 LAB_KERNELS := 6.1 6.12
 LAB_MODULES := $(LAB_KERNELS:%=$(O)/kernel/%/ucx1.ko)
 LAB_HANDLE := $(call objects,native,tools/lab/labctl/lab.c)
-SETUPS := $(addprefix setup-,kernels kernel-tools qemu ucx)
+SETUPS := $(addprefix setup-,kernels kernel-tools qemu ucx clients)
 
 .PHONY: lab lab-base setup-packages $(SETUPS)
 

@@ -60,6 +60,7 @@ lint-flags = -std=gnu11 -D_GNU_SOURCE $(strip \
 	$(if $(filter tools/%,$<),$(TOOL_FLAGS)) \
 	$(if $(filter tests/lab/%,$<),$(MODEL_TEST_FLAGS)) \
 	$(if $(filter tests/selftests/%,$<),$(SELFTEST_FLAGS)) \
+	$(if $(filter tests/clients/%,$<),$(HARNESS_FLAGS) $(MPI_FLAGS)) \
 	$(if $(filter tests/unit/%,$<),$(UNIT_FLAGS)))
 
 # In the lab's farm, so that the module is compiled only once.

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* UCP's mapped memory, remote keys, puts, gets and atomics. */
+#include <kselftest_harness.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "peers.h"
+
+#define NOBODY 65534
+
+static ucp_mem_h map(ucp_context_h context, void *address, size_t length, unsigned int flags)
+{
+	ucp_mem_map_params_t params = {
+		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+			      UCP_MEM_MAP_PARAM_FIELD_FLAGS,
+		.address = address,
+		.length = length,
+		.flags = flags,
+	};
+	ucp_mem_h memory = NULL;
+
+	MUST(ucp_mem_map(context, &params, &memory));
+	return memory;
+}
+
+static void *pack(ucp_context_h context, ucp_mem_h memory)
+{
+	void *packed = NULL;
+	size_t length;
+
+	MUST(ucp_rkey_pack(context, memory, &packed, &length));
+	return packed;
+}
+
+static ucp_rkey_h unpack(ucp_ep_h ep, const void *packed)
+{
+	ucp_rkey_h rkey = NULL;
+
+	MUST(ucp_ep_rkey_unpack(ep, packed, &rkey));
+	return rkey;
+}
+
+static ucp_rkey_h expose(struct pair pair, void *address, size_t length)
+{
+	return unpack(pair.ep, pack(pair.context, map(pair.context, address, length, 0)));
+}
+
+static void put_and_get(ucp_ep_h ep, uint8_t *target, ucp_rkey_h rkey, unsigned int seed)
+{
+	uint8_t *data = pattern(LONG_BYTES, seed), *room = pattern(LONG_BYTES, 0);
+
+	MUST(ucp_put(ep, data, 8, (uintptr_t)target, rkey));
+	CHECK(!UCS_STATUS_IS_ERR(ucp_put_nbi(ep, data + 8, LONG_BYTES - 8, (uintptr_t)target + 8,
+					     rkey)));
+	MUST(ucp_ep_flush(ep));
+	CHECK(!memcmp(target, data, LONG_BYTES));
+	MUST(ucp_get(ep, room, LONG_BYTES, (uintptr_t)target, rkey));
+	CHECK(!memcmp(room, data, LONG_BYTES));
+}
+
+TEST(a_key_reaches_each_worker_that_its_context_had)
+{
+	ucp_context_h context = context_open(0);
+	ucp_worker_h from = worker_open(context_open(0), UCS_THREAD_MODE_SINGLE);
+	uint8_t *target = pattern(LONG_BYTES, 0);
+	ucp_mem_h memory = map(context, target, LONG_BYTES, 0);
+	void *early = pack(context, memory), *late;
+	ucp_worker_h one = worker_open(context, UCS_THREAD_MODE_SERIALIZED);
+	ucp_ep_h first = ep_open(from, address_of(one), NULL);
+	ucp_ep_h second = ep_open(from, address_of(worker_open(context, UCS_THREAD_MODE_MULTI)),
+				  NULL);
+	ucp_rkey_h rkey;
+
+	put_and_get(first, target, unpack(first, early), 1);
+	capture_log();
+	EXPECT_EQ(UCS_ERR_UNREACHABLE, ucp_ep_rkey_unpack(second, early, &rkey));
+	EXPECT_NE(NULL, strstr(captured_log(), "packed before"));
+
+	late = pack(context, memory);
+	put_and_get(first, target, unpack(first, late), 2);
+	worker_close(one);
+	put_and_get(second, target, unpack(second, late), 3);
+	MUST(ucp_mem_unmap(context, memory));
+}
+
+TEST(memory_is_allocated_where_asked_and_freed)
+{
+	ucp_mem_attr_t attr = { .field_mask = UCP_MEM_ATTR_FIELD_ADDRESS |
+					      UCP_MEM_ATTR_FIELD_LENGTH };
+	struct pair pair = pair_open(0);
+	uint8_t *place = pattern(LONG_BYTES, 0);
+	ucp_mem_h memory = map(pair.context, place, LONG_BYTES,
+			       UCP_MEM_MAP_ALLOCATE | UCP_MEM_MAP_FIXED);
+
+	MUST(ucp_mem_query(memory, &attr));
+	EXPECT_EQ(place, attr.address);
+	EXPECT_LE(LONG_BYTES, attr.length);
+	put_and_get(pair.ep, place, unpack(pair.ep, pack(pair.context, memory)), 1);
+	MUST(ucp_mem_unmap(pair.context, memory));
+	EXPECT_EQ(-1, madvise(place, 1, MADV_NORMAL));
+}
+
+TEST(bad_keys_and_ranges_are_refused)
+{
+	struct pair pair = pair_open(0);
+	uint64_t word = 0, foreign[8] = { 1 };
+	ucp_rkey_h rkey = expose(pair, &word, sizeof(word)), empty = expose(pair, NULL, 0);
+	void *pointer;
+
+	MUST(ucp_put(pair.ep, NULL, 0, 0, empty));
+	capture_log();
+	EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucp_put(pair.ep, &word, 1, 0, empty));
+	EXPECT_EQ(UCS_ERR_OUT_OF_RANGE, ucp_put(pair.ep, foreign, 9, (uintptr_t)&word, rkey));
+	EXPECT_EQ(UCS_ERR_INVALID_PARAM,
+		  ucp_atomic_post(pair.ep, UCP_ATOMIC_POST_OP_ADD, 1, 2, (uintptr_t)&word, rkey));
+	EXPECT_EQ(UCS_ERR_UNSUPPORTED, ucp_rkey_ptr(rkey, (uintptr_t)&word, &pointer));
+	ucp_rkey_destroy(rkey);
+	ucp_rkey_destroy(empty);
+	EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucp_ep_rkey_unpack(pair.ep, foreign, &rkey));
+	EXPECT_NE(NULL, strstr(captured_log(), "must use ucx1"));
+}
+
+TEST(atomics_of_every_form)
+{
+	struct pair pair = pair_open(0);
+	struct {
+		uint64_t wide;
+		uint32_t narrow, guard;
+	} target = { 1ULL << 40, 10, 77 };
+	ucp_rkey_h rkey = expose(pair, &target, sizeof(target));
+	uint64_t at = (uintptr_t)&target, wide = 0;
+	uint32_t narrow = 0;
+
+	MUST(ucp_atomic_add64(pair.ep, 3, at, rkey));
+	MUST(ucp_atomic_fadd64(pair.ep, 4, at, rkey, &wide));
+	EXPECT_EQ((1ULL << 40) + 3, wide);
+	MUST(ucp_atomic_swap64(pair.ep, 0xff, at, rkey, &wide));
+	MUST(ucp_atomic_cswap64(pair.ep, 0xfe, 1, at, rkey, &wide));
+	MUST(ucp_atomic_cswap64(pair.ep, wide, 0xf0, at, rkey, &wide));
+	MUST(ucp_atomic_post(pair.ep, UCP_ATOMIC_POST_OP_OR, 0x13, 8, at, rkey));
+	MUST(ucp_worker_fence(pair.from));
+	MUST(ucp_atomic_post(pair.ep, UCP_ATOMIC_POST_OP_AND, 0x3e, 8, at, rkey));
+	MUST(await(ucp_atomic_fetch_nb(pair.ep, UCP_ATOMIC_FETCH_OP_FXOR, 0x11, &wide, 8, at, rkey,
+				       NULL)));
+	EXPECT_EQ(0x32, wide);
+
+	MUST(ucp_atomic_add32(pair.ep, 1, at + 8, rkey));
+	MUST(ucp_atomic_fadd32(pair.ep, UINT32_MAX, at + 8, rkey, &narrow));
+	EXPECT_EQ(11, narrow);
+	MUST(ucp_atomic_cswap32(pair.ep, 10, 20, at + 8, rkey, &narrow));
+	MUST(ucp_atomic_swap32(pair.ep, 30, at + 8, rkey, &narrow));
+	EXPECT_EQ(20, narrow);
+	MUST(ucp_worker_flush(pair.from));
+	EXPECT_EQ(0x23, target.wide);
+	EXPECT_EQ(30, target.narrow);
+	EXPECT_EQ(77, target.guard);
+}
+
+TEST(replaced_pages_are_never_sent)
+{
+	uint8_t *data = pattern(LONG_BYTES, 1), *room = pattern(LONG_BYTES, 2);
+	struct pair pair = pair_open(0);
+
+	for (int round = 1; round <= 2; round++) {
+		void *receive = ucp_tag_recv_nbx(pair.to, room, LONG_BYTES, TAG, EXACT, PLAIN);
+
+		ASSERT_EQ(0, madvise(data, LONG_BYTES, MADV_DONTNEED));
+		memset(data, round, LONG_BYTES);
+		MUST(await(ucp_tag_send_nbx(pair.ep, data, LONG_BYTES, TAG, PLAIN)));
+		MUST(await(receive));
+		EXPECT_EQ(round, room[LONG_BYTES / 2]);
+	}
+}
+
+TEST(an_ordinary_user_sends_more_than_the_memlock_limit)
+{
+	const struct rlimit usual = { 8 << 20, 8 << 20 };
+	struct pair pair;
+
+	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &usual));
+	ASSERT_EQ(0, setuid(NOBODY));
+	pair = pair_open(0);
+	exchange(pair.ep, pair.to, 12 << 20);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "peers.h"
+
+#define MAX_WORKERS 8
+
+static ucp_worker_h workers[MAX_WORKERS];
+static int log_file, real_stderr;
+
+void check_at(const char *file, int line, const char *what, long long wanted, long long seen)
+{
+	if (wanted == seen)
+		return;
+	printf("# %s:%d: %s is %lld, not %lld\n", file, line, what, seen, wanted);
+	fflush(stdout);
+	_exit(EXIT_FAILURE);
+}
+
+void sent(void *request, ucs_status_t status, void *outcome)
+{
+	((struct outcome *)outcome)->calls++;
+	((struct outcome *)outcome)->status = status;
+}
+
+void filled(void *request, ucs_status_t status, size_t length, void *outcome)
+{
+	sent(request, status, outcome);
+	((struct outcome *)outcome)->length = length;
+}
+
+void received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info, void *outcome)
+{
+	filled(request, status, info->length, outcome);
+	((struct outcome *)outcome)->tag = info->sender_tag;
+}
+
+void lost(void *outcome, ucp_ep_h ep, ucs_status_t status)
+{
+	sent(NULL, status, outcome);
+}
+
+static void mark_area(void *area)
+{
+	*(int *)area = AREA_MARK;
+}
+
+ucp_context_h context_open(uint64_t more_features)
+{
+	ucp_params_t params = {
+		.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_SIZE |
+			      UCP_PARAM_FIELD_REQUEST_INIT,
+		.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 |
+			    UCP_FEATURE_AMO64 | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | more_features,
+		.request_size = sizeof(int),
+		.request_init = mark_area,
+	};
+	ucp_context_h context = NULL;
+
+	MUST(ucp_init(&params, NULL, &context));
+	return context;
+}
+
+static ucp_worker_h *slot_of(ucp_worker_h worker)
+{
+	int index = 0;
+
+	while (index < MAX_WORKERS - 1 && workers[index] != worker)
+		index++;
+	CHECK(workers[index] == worker);
+	return &workers[index];
+}
+
+ucp_worker_h worker_open(ucp_context_h context, ucs_thread_mode_t mode)
+{
+	ucp_worker_params_t params = {
+		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_CLIENT_ID,
+		.thread_mode = mode,
+		.client_id = TAG,
+	};
+	ucp_worker_h *slot = slot_of(NULL);
+
+	MUST(ucp_worker_create(context, &params, slot));
+	return *slot;
+}
+
+void worker_close(ucp_worker_h worker)
+{
+	*slot_of(worker) = NULL;
+	ucp_worker_destroy(worker);
+}
+
+ucp_address_t *address_of(ucp_worker_h worker)
+{
+	ucp_address_t *address = NULL;
+	size_t length;
+
+	MUST(ucp_worker_get_address(worker, &address, &length));
+	return address;
+}
+
+ucp_ep_h ep_open(ucp_worker_h from, const ucp_address_t *to, struct outcome *on_loss)
+{
+	ucp_ep_params_t params = {
+		.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+			      (on_loss ? UCP_EP_PARAM_FIELD_ERR_HANDLER : 0),
+		.address = to,
+		.err_handler = { lost, on_loss },
+	};
+	ucp_ep_h ep = NULL;
+
+	MUST(ucp_ep_create(from, &params, &ep));
+	return ep;
+}
+
+struct pair pair_open(uint64_t more_features)
+{
+	struct pair pair = { .context = context_open(more_features) };
+
+	pair.from = worker_open(context_open(more_features), UCS_THREAD_MODE_SINGLE);
+	pair.to = worker_open(pair.context, UCS_THREAD_MODE_SINGLE);
+	pair.ep = ep_open(pair.from, address_of(pair.to), NULL);
+	return pair;
+}
+
+void progress_all(void)
+{
+	unsigned int count = 0;
+
+	for (int i = 0; i < MAX_WORKERS; i++)
+		count += workers[i] ? ucp_worker_progress(workers[i]) : 0;
+	if (!count)
+		sched_yield();
+}
+
+ucs_status_t await(ucs_status_ptr_t request)
+{
+	ucs_status_t status;
+
+	if (!UCS_PTR_IS_PTR(request))
+		return UCS_PTR_STATUS(request);
+	CHECK_EQ(AREA_MARK, *(int *)request);
+	WAIT_FOR(ucp_request_is_completed(request));
+	status = ucp_request_check_status(request);
+	ucp_request_free(request);
+	return status;
+}
+
+void exchange(ucp_ep_h ep, ucp_worker_h to, size_t length)
+{
+	uint8_t *data = pattern(length, 1), *room = pattern(length, 2);
+	void *receive = ucp_tag_recv_nbx(to, room, length, TAG, EXACT, PLAIN);
+
+	MUST(await(ucp_tag_send_nbx(ep, data, length, TAG, PLAIN)));
+	MUST(await(receive));
+	CHECK(!memcmp(data, room, length));
+	munmap(data, length + 1);
+	munmap(room, length + 1);
+}
+
+uint8_t *pattern(size_t length, unsigned int seed)
+{
+	uint8_t *bytes = mmap(NULL, length + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			      -1, 0);
+
+	CHECK(bytes != MAP_FAILED);
+	for (size_t i = 0; i < length; i++)
+		bytes[i] = i * 7 + i / 251 + seed * 59;
+	return bytes;
+}
+
+void capture_log(void)
+{
+	log_file = memfd_create("log", 0);
+	real_stderr = dup(STDERR_FILENO);
+	CHECK(dup2(log_file, STDERR_FILENO) >= 0);
+}
+
+const char *captured_log(void)
+{
+	static char text[4096];
+	ssize_t length = pread(log_file, text, sizeof(text) - 1, 0);
+
+	CHECK(length >= 0 && dup2(real_stderr, STDERR_FILENO) >= 0);
+	text[length > 0 ? length : 0] = '\0';
+	close(log_file);
+	close(real_stderr);
+	return text;
+}

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Workers of one process that talk through UCP. A test is a process, and frees nothing. */
+#ifndef CLIENTS_PEERS_H
+#define CLIENTS_PEERS_H
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <ucp/api/ucp.h>
+#include <unistd.h>
+
+#define TAG 0x8000000000000007ULL
+#define EXACT UINT64_MAX
+#define LONG_BYTES 100000
+#define AREA_MARK 0x5eed
+#define BYTES ucp_dt_make_contig(1)
+
+#define PARAM(mask, ...) (&(ucp_request_param_t) { .op_attr_mask = (mask), __VA_ARGS__ })
+#define PLAIN PARAM(0)
+
+void check_at(const char *file, int line, const char *what, long long wanted, long long seen);
+
+/* Unlike the harness's, these work in helpers, callbacks and threads. */
+#define CHECK_EQ(wanted, seen) check_at(__FILE__, __LINE__, #seen, wanted, seen)
+#define CHECK(condition) CHECK_EQ(1, !!(condition))
+#define MUST(call) CHECK_EQ(UCS_OK, call)
+
+#define WAIT_FOR(condition)                                          \
+	do {                                                         \
+		for (time_t end_ = time(NULL) + 20; !(condition);) { \
+			CHECK(time(NULL) < end_);                    \
+			progress_all();                              \
+		}                                                    \
+	} while (0)
+
+struct pair {
+	ucp_context_h context; /* the receiver's */
+	ucp_worker_h from, to;
+	ucp_ep_h ep;
+};
+
+/* How often a callback has run, and with what. */
+struct outcome {
+	unsigned int calls;
+	ucs_status_t status;
+	size_t length;
+	ucp_tag_t tag;
+};
+
+void sent(void *request, ucs_status_t status, void *outcome);
+void received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info, void *outcome);
+void filled(void *request, ucs_status_t status, size_t length, void *outcome);
+void lost(void *outcome, ucp_ep_h ep, ucs_status_t status);
+
+#define CALLS (UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA)
+
+/* Its requests have an int that starts as AREA_MARK. */
+ucp_context_h context_open(uint64_t more_features);
+ucp_worker_h worker_open(ucp_context_h context, ucs_thread_mode_t mode);
+void worker_close(ucp_worker_h worker);
+ucp_address_t *address_of(ucp_worker_h worker);
+/* With @on_loss, which may be NULL, for the error handler. */
+ucp_ep_h ep_open(ucp_worker_h from, const ucp_address_t *to, struct outcome *on_loss);
+struct pair pair_open(uint64_t more_features);
+void progress_all(void);
+/* Takes what a call has returned, waits for it, and frees it. */
+ucs_status_t await(ucs_status_ptr_t request);
+/* A tagged message of this length, which must arrive intact. */
+void exchange(ucp_ep_h ep, ucp_worker_h to, size_t length);
+/* Bytes that depend on their position and on @seed. */
+uint8_t *pattern(size_t length, unsigned int seed);
+/* Standard error goes to memory until the second, which returns the text. */
+void capture_log(void);
+const char *captured_log(void);
+
+#endif
