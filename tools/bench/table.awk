@@ -31,7 +31,7 @@ function line(title, ours, theirs, ratio, target, verdict,    text)
 # @relation is "<", "<=", or empty for a figure without a target.
 function row(title, name, compared, relation, limit,    ours, theirs, ratio, target, verdict)
 {
-	ours = "ucx1." name
+	ours = subject "." name
 	theirs = "ucx." name
 	if (compared && ours in figure && theirs in figure && figure[theirs] > 0)
 		ratio = fraction(figure[ours] / figure[theirs])
@@ -57,6 +57,14 @@ function call(title, name, best,    here)
 	row(title, name, 1, "<", here && here < best ? here : best)
 }
 
+function drop_in(title, name)
+{
+	subject = "drop_in"
+	row(title ", RC", "rc." name, 1, "<", known("ucx.rc." name))
+	row(title ", DC", "dc." name, 1, "<", known("ucx.dc." name))
+	subject = "ucx1"
+}
+
 function software(kernel,    name)
 {
 	name = kernel
@@ -66,6 +74,8 @@ function software(kernel,    name)
 	row("Linux " kernel ", in batches of 16", "rc.software_batch_" name, 1, "<",
 	    known("ucx.rc.software_batch_" name))
 }
+
+BEGIN { subject = "ucx1" }
 
 { figure[$1] = $1 ~ /\./ ? $2 + 0 : $2 }
 
@@ -94,6 +104,13 @@ END {
 	# One more link of a hash chain may be followed, when posting and when matching.
 	row("post and match, 100,000 waiting", "rc.match_many", 0, "<=",
 	    known("ucx1.rc.match_few") + 12)
+
+	print "Instructions per call of one UCP binary, on either libucp.so.0"
+	drop_in("ucp_put_nbx", "put_nbx")
+	drop_in("ucp_tag_send_nbx", "tag_send")
+	drop_in("ucp_tag_recv_nbx", "tag_receive")
+	drop_in("progress, one expected message", "tag_progress")
+	drop_in("empty progress", "progress")
 
 	print "Instructions to post a put of 64 KiB"
 	row("from registered memory", "rc.cache_unused")

@@ -18,9 +18,13 @@
 const char *const library_name = "ucx";
 
 const struct scenario library_scenarios[] = {
-	{ "calls", measure_calls },	  { "scaling", measure_scaling },
-	{ "software", measure_software }, { "tags", measure_tags },
-	{ "progress", measure_progress }, { 0 },
+	{ "calls", measure_calls },
+	{ "scaling", measure_scaling },
+	{ "software", measure_software },
+	{ "tags", measure_tags },
+	{ "progress", measure_progress },
+	{ "puts", measure_puts },
+	{ 0 },
 };
 
 static struct {
@@ -65,7 +69,7 @@ void node_preload(void)
 	uct_release_component_list(components);
 }
 
-static ucp_context_h open_context(uint64_t features)
+ucp_context_h open_context(uint64_t features)
 {
 	ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -81,7 +85,7 @@ static ucp_context_h open_context(uint64_t features)
 	return context;
 }
 
-ucp_worker_h open_worker(uint64_t features)
+ucp_worker_h open_worker(ucp_context_h context)
 {
 	ucp_worker_params_t params = {
 		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -89,7 +93,7 @@ ucp_worker_h open_worker(uint64_t features)
 	};
 	ucp_worker_h worker;
 
-	check(ucp_worker_create(open_context(features), &params, &worker), "ucp_worker_create");
+	check(ucp_worker_create(context, &params, &worker), "ucp_worker_create");
 	return worker;
 }
 
@@ -102,7 +106,8 @@ void node_open(enum node_flags flags, void (*handler)(uint64_t payload))
 
 	node.flags = flags;
 	node.on_message = handler;
-	node.worker = open_worker(UCP_FEATURE_AM | (flags & NODE_SLEEPS ? UCP_FEATURE_WAKEUP : 0));
+	node.worker = open_worker(open_context(UCP_FEATURE_AM |
+					       (flags & NODE_SLEEPS ? UCP_FEATURE_WAKEUP : 0)));
 	if (handler)
 		check(ucp_worker_set_am_recv_handler(node.worker, &am), "setting the handler");
 }

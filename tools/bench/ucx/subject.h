@@ -8,11 +8,13 @@
 
 /* node.c */
 void check(ucs_status_t status, const char *what);
-ucp_worker_h open_worker(uint64_t features);
+ucp_context_h open_context(uint64_t features);
+ucp_worker_h open_worker(ucp_context_h context);
 void measure_progress(void);
 
-/* tags.c */
+/* pair.c */
 void measure_tags(void);
+void measure_puts(void);
 
 /* calls.c */
 void measure_calls(void);
