@@ -2,7 +2,9 @@
 /*
  * libucx1: RDMA messaging with the control plane in the kernel.
  *
- * A worker owns a port's queues; an endpoint leads from it to another worker.
+ * A worker owns queues on one or more ports, its rails; an endpoint leads from
+ * it to another worker.
+ *
  * Unless its threads setting says multi, one thread at a time may use a worker
  * and everything made from it.
  *
@@ -37,6 +39,7 @@ extern "C" {
 
 #define UCX1_ADDRESS_MAX 512 /* bytes in a worker address, at most */
 #define UCX1_RKEY_MAX 128 /* bytes in a packed remote key, at most */
+#define UCX1_RAILS_MAX 4 /* ports that one worker uses, at most */
 #define UCX1_AM_IDS 128 /* ids of ucx1_am_short() and the like are below this */
 #define UCX1_RECEIVER_IDS 65536 /* ids of ucx1_am_send() are below this */
 #define UCX1_SHORT_MAX 160 /* payload of a short message or put, at most */
@@ -91,7 +94,7 @@ enum ucx1_threads {
 struct ucx1_options {
 	uint32_t size;
 	uint32_t transport;
-	char device[64];
+	char device[128];
 	uint32_t port;
 	uint32_t pkey;
 	uint32_t service_level;
@@ -127,6 +130,13 @@ struct ucx1_options {
 	uint32_t unexpected_limit;
 	uint32_t cache_size;
 	uint32_t cache_entries;
+	uint32_t rails;
+	uint32_t stripe_threshold;
+	uint32_t tag_offload;
+	uint32_t tag_entries;
+	uint32_t tag_key;
+	uint32_t device_segment_size;
+	uint32_t device_segments;
 };
 
 /* Fills in the defaults, then what UCX1_* variables say. @size is sizeof(*options). */
@@ -197,6 +207,10 @@ struct ucx1_worker_info {
 	uint32_t transports; /* 1 << UCX1_TRANSPORT_RC and so on, for those the device has */
 	uint32_t gid_index; /* in use now */
 	uint32_t mtu; /* in bytes */
+	uint32_t rails; /* of the whole worker */
+	uint32_t speed; /* of the link when the worker was opened, in Mbit/s */
+	uint32_t tag_entries; /* receives that the adapter can match by itself; 0 if it does not */
+	uint32_t lost; /* 1 once the device is gone */
 	uint64_t reading; /* bytes of gets outstanding */
 
 	/* Operations that were accepted, by form. */
@@ -219,9 +233,15 @@ struct ucx1_worker_info {
 	uint64_t unexpected_bytes; /* payload held for the program, of every kind */
 	uint64_t cache_entries, cache_bytes; /* registered now, stale ones in use included */
 	uint64_t cache_hits, cache_misses, cache_evictions, cache_invalidations;
+	uint64_t device_memory_sends; /* copied messages and puts that went through it */
+	uint64_t tags_offloaded, tags_matched; /* receives given to the adapter, and taken by it */
+	uint64_t stripes_repeated; /* on the message rail, because their lane failed */
 };
 
+/* Describes the first rail, with the counts of all rails added up. */
 int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info *info);
+int ucx1_worker_query_rail(struct ucx1_worker *worker, unsigned int rail,
+			   struct ucx1_worker_info *info);
 
 /* Endpoints */
 
@@ -307,6 +327,9 @@ struct ucx1_ep_info {
 	uint32_t queued; /* items waiting in line, and work not yet in a ring */
 	uint64_t operations;
 	uint64_t bytes;
+	uint32_t rail, peer_rail; /* that carry its messages */
+	uint32_t lanes; /* further pairs of rails, for large transfers */
+	uint32_t failed_lanes; /* of those, the ones that are out of use for now */
 };
 
 int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info);
@@ -383,9 +406,19 @@ enum {
 	UCX1_MEM_ANY_THREAD = 1 << 16,
 };
 
-/* Pins the range, which counts against RLIMIT_MEMLOCK. */
+/* Pins the range, which counts against RLIMIT_MEMLOCK once for each rail. */
 int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
 		      struct ucx1_mem **mem);
+/*
+ * Registers part of a dma-buf, such as a GPU's memory; @fd may be closed afterwards.
+ * Its bytes go by the addresses from ucx1_mem_address() on, which no CPU can
+ * touch. Pass @mem with them: in a struct ucx1_iov, or in a request's options.
+ */
+int ucx1_mem_register_dmabuf(struct ucx1_worker *worker, int fd, uint64_t offset, size_t length,
+			     unsigned int access, struct ucx1_mem **mem);
+/* The first byte. */
+void *ucx1_mem_address(const struct ucx1_mem *mem);
+
 /* From any thread, once the operations that use it have ended. Its remote keys stop working. */
 int ucx1_mem_deregister(struct ucx1_mem *mem);
 /* Writes what a peer needs to reach the memory, and returns its length. */
@@ -466,6 +499,7 @@ struct ucx1_atomic {
 /*
  * Atomic against other atomics through the same adapter, not against its host's CPUs.
  * Unless that is a ConnectX, a 4-byte one rewrites the 8-byte word that it is part of.
+ * So that all use one adapter, an endpoint whose peer_rail is not 0 gives -EOPNOTSUPP.
  */
 int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
 		const struct ucx1_rkey *rkey, struct ucx1_completion *completion);
@@ -511,7 +545,11 @@ struct ucx1_request_options {
 	void (*done)(struct ucx1_request *request, int status, void *user);
 	void *user;
 	const struct ucx1_packer *packer;
-	struct ucx1_mem *mem; /* covers the buffer of a put or get, which then bypasses the cache */
+	/*
+	 * Covers the buffer. A put or get then bypasses the cache. Any request needs
+	 * it for a dma-buf, which must be UCX1_CONTIGUOUS and cannot receive a stream.
+	 */
+	struct ucx1_mem *mem;
 	/* The program's own request: ucx1_request_size() bytes, aligned as by malloc(). */
 	void *storage;
 };
@@ -549,6 +587,7 @@ int ucx1_request_end(struct ucx1_request *request, int status);
 
 enum ucx1_memory_type {
 	UCX1_MEMORY_HOST,
+	UCX1_MEMORY_DMABUF,
 };
 
 struct ucx1_request_info {

@@ -18,7 +18,8 @@ union argument {
 	struct ucx1_ioc_open open;
 	struct ucx1_ioc_query_address query_address;
 	struct ucx1_ioc_register region;
-	struct ucx1_ioc_create_dci create_dci;
+	struct ucx1_ioc_create_queue create_queue;
+	struct ucx1_ioc_device_memory device_memory;
 	struct ucx1_ioc_resolve resolve;
 	struct ucx1_ioc_create_endpoint create_endpoint;
 	struct ucx1_ioc_start_endpoint start_endpoint;
@@ -57,6 +58,8 @@ static int query_port(struct ucx1_context *ctx, union argument *arg)
 	cmd->out_number = port->number;
 	cmd->out_active = ucx1_port_state(port).active;
 	cmd->out_reach = port_reach(port, cmd->gid_index);
+	cmd->out_speed = ucx1_port_state(port).speed;
+	cmd->out_tag_entries = port->device->tag_entries;
 	strscpy_pad(cmd->out_device, port->device->ibdev->name, sizeof(cmd->out_device));
 	strscpy_pad(cmd->out_unsupported, port->unsupported ?: "", sizeof(cmd->out_unsupported));
 	ucx1_client_release_port(port);
@@ -83,7 +86,9 @@ static int check_open(const struct ucx1_ioc_open *cmd)
 	    cmd->retries > 7 || cmd->rnr_timer > 31 || cmd->dc_rnr_retries > 6)
 		return -EINVAL;
 	if ((cmd->udp_source_port && cmd->udp_source_port < IB_ROCE_UDP_ENCAP_VALID_PORT_MIN) ||
-	    offset_in_page(cmd->flush_page) || cmd->reserved)
+	    offset_in_page(cmd->flush_page) || cmd->reserved || cmd->reserved2)
+		return -EINVAL;
+	if (cmd->tag_entries && !is_ring_size(cmd->tag_entries, MAX_RING_ENTRIES))
 		return -EINVAL;
 	return 0;
 }
@@ -161,14 +166,29 @@ static int read_stale(struct ucx1_context *ctx, union argument *arg)
 
 static int create_dci(struct ucx1_context *ctx, union argument *arg)
 {
-	if (arg->create_dci.reserved)
+	if (arg->create_queue.reserved)
 		return -EINVAL;
-	return ucx1_dci_create(ctx, &arg->create_dci.out_queue);
+	return ucx1_dci_create(ctx, &arg->create_queue.out_queue);
 }
 
 static int reset_dci(struct ucx1_context *ctx, union argument *arg)
 {
 	return ucx1_dci_reset(ctx, arg->object.handle);
+}
+
+static int create_tag_queue(struct ucx1_context *ctx, union argument *arg)
+{
+	struct ucx1_ioc_identity own;
+
+	if (arg->create_queue.reserved)
+		return -EINVAL;
+	ucx1_directory_identity(ctx, &own);
+	return ucx1_tag_queue_create(ctx, &own.location, &arg->create_queue.out_queue);
+}
+
+static int take_device_memory(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_context_take_device_memory(ctx, &arg->device_memory);
 }
 
 static int resolve(struct ucx1_context *ctx, union argument *arg)
@@ -278,7 +298,7 @@ static const struct command {
 	COMMAND(QUERY_ADDRESS, query_address, query_address, NEEDS_OPEN),
 	COMMAND(REGISTER, register_region, region, NEEDS_OPEN),
 	COMMAND(DEREGISTER, deregister_region, object, NEEDS_OPEN),
-	COMMAND(CREATE_DCI, create_dci, create_dci, NEEDS_OPEN),
+	COMMAND(CREATE_DCI, create_dci, create_queue, NEEDS_OPEN),
 	COMMAND(RESET_DCI, reset_dci, object, NEEDS_OPEN),
 	COMMAND(RESOLVE, resolve, resolve, NEEDS_OPEN),
 	COMMAND(CREATE_ENDPOINT, create_endpoint, create_endpoint, NEEDS_OPEN),
@@ -291,6 +311,8 @@ static const struct command {
 	COMMAND(WAKE, wake, plain, NEEDS_NO_LOCK),
 	COMMAND(READ_STALE, read_stale, read_stale, NEEDS_OPEN),
 	COMMAND(RING, ring, ring, NEEDS_OPEN_ONLY),
+	COMMAND(CREATE_TAG_QUEUE, create_tag_queue, create_queue, NEEDS_OPEN),
+	COMMAND(DEVICE_MEMORY, take_device_memory, device_memory, NEEDS_OPEN),
 };
 
 static int run_command(struct ucx1_context *ctx, const struct command *command, union argument *arg)

@@ -112,13 +112,21 @@ void ucx1_context_release(struct ucx1_context *ctx)
 	put_device(&ctx->dev);
 }
 
+static u32 needed_caps(const struct ucx1_ioc_open *params)
+{
+	if (params->flags & UCX1_OPEN_DC)
+		return UCX1_CAP_DC | (params->tag_entries ? UCX1_CAP_TAG_DC : 0);
+	return params->tag_entries ? UCX1_CAP_TAG_RC : 0;
+}
+
 static int bind_port(struct ucx1_context *ctx, struct ucx1_port *port)
 {
 	struct ucx1_port_state state = ucx1_port_state(port);
 
-	if (port->unsupported ||
-	    ((ctx->params.flags & UCX1_OPEN_DC) && !(port->device->caps & UCX1_CAP_DC)))
+	if (port->unsupported || (needed_caps(&ctx->params) & ~port->device->caps))
 		return -EOPNOTSUPP;
+	if (ctx->params.tag_entries > port->device->tag_entries)
+		return -EINVAL;
 	if (!state.active)
 		return -ENETDOWN;
 
@@ -126,13 +134,14 @@ static int bind_port(struct ucx1_context *ctx, struct ucx1_port *port)
 	ctx->engine = port->device->engine;
 	ctx->mtu = state.mtu;
 	ctx->cookie = get_random_u64();
-	ctx->dc_key = get_random_u64();
+	ctx->dc_key = ctx->params.dc_key ?: get_random_u64();
 	return ucx1_port_find_pkey(port, &ctx->params.pkey, &ctx->pkey_index);
 }
 
 static void close_engine(struct ucx1_context *ctx)
 {
-	ucx1_mapping_set_doorbell(&ctx->mapping, &ctx->doorbell, 0);
+	ucx1_mapping_set_pfn(&ctx->mapping, &ctx->doorbell, 0);
+	ucx1_mapping_set_pfn(&ctx->mapping, &ctx->device_memory, 0);
 	ucx1_context_unmap_rings(ctx, ctx->engine->close(ctx));
 }
 
@@ -163,7 +172,7 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 		err = ctx->engine->open(ctx);
 	if (err)
 		goto err_rings;
-	ucx1_mapping_set_doorbell(&ctx->mapping, &ctx->doorbell, ctx->layout.doorbell_pfn);
+	ucx1_mapping_set_pfn(&ctx->mapping, &ctx->doorbell, ctx->layout.doorbell_pfn);
 
 	err = ucx1_directory_create(ctx);
 	if (err)
@@ -210,7 +219,7 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 
 	/* First the queues, so that the peers hear of the end after the last message. */
 	ucx1_directory_stop(ctx);
-	ucx1_dci_destroy_all(ctx);
+	ucx1_queue_destroy_unlinked(ctx);
 	if (ctx->params.flags & UCX1_OPEN_DC)
 		ctx->engine->quiesce(ctx);
 	ucx1_directory_destroy(ctx, reason);

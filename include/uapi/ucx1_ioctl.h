@@ -12,8 +12,10 @@
  *   E2BIG          the argument has a non-zero tail that this module lacks
  *   EADDRNOTAVAIL  the port has no such GID, or none that the caller may use
  *   EAGAIN         rate limit; repeat the command later
+ *   EBADF          the descriptor is no dma-buf, or does not allow the access
  *   EBADFD         the file has no context yet, or has one already
  *   EDQUOT         RLIMIT_MEMLOCK would be exceeded
+ *   EEXIST         the context has its one object of this kind already
  *   EFAULT         bad pointer, or memory that cannot be pinned as asked
  *   EHOSTUNREACH   the first hop to the peer did not give its MAC address
  *   EINVAL         a field is out of range
@@ -56,6 +58,8 @@ enum {
 	UCX1_CMD_WAKE,
 	UCX1_CMD_READ_STALE,
 	UCX1_CMD_RING,
+	UCX1_CMD_CREATE_TAG_QUEUE,
+	UCX1_CMD_DEVICE_MEMORY,
 };
 
 #define UCX1_IOC(name) _IO(UCX1_IOC_TYPE, UCX1_CMD_##name)
@@ -73,6 +77,11 @@ enum {
 	UCX1_CAP_ATOMIC64_HOST_ORDER = 1 << 5,
 	/* The doorbell page does nothing. Sends start with UCX1_IOC(RING). */
 	UCX1_CAP_RING_COMMAND = 1 << 6,
+	/* Tag matching with rendezvous, for a context without a DC target and with one. */
+	UCX1_CAP_TAG_RC = 1 << 7,
+	UCX1_CAP_TAG_DC = 1 << 8,
+	UCX1_CAP_DEVICE_MEMORY = 1 << 9,
+	UCX1_CAP_DMABUF = 1 << 10,
 };
 
 /* The best GID that the caller's network namespace has on the port. */
@@ -97,6 +106,8 @@ enum ucx1_ioc_reach {
  * @out_number: the port's number on its device
  * @out_active: 1 if the port can carry traffic
  * @out_reach: enum ucx1_ioc_reach
+ * @out_speed: of the link, in Mbit/s
+ * @out_tag_entries: the most that OPEN may ask for
  * @out_device: name of the RDMA device
  * @out_unsupported: why the port cannot be served; empty if it can
  */
@@ -109,6 +120,8 @@ struct ucx1_ioc_query_port {
 	__u32 out_number;
 	__u32 out_active;
 	__u32 out_reach;
+	__u32 out_speed;
+	__u32 out_tag_entries;
 	char out_device[64];
 	char out_unsupported[96];
 };
@@ -180,6 +193,10 @@ enum {
  * @reserved: zero
  * @flush_page: a page of the process that starts with 8 zero bytes. An engine may
  *	pin it for peers to read; it need not stay mapped.
+ * @dc_key: access key of the DC target, or 0 for a random one. A tag-matching
+ *	queue can fetch only from targets that have the same key as its own.
+ * @tag_entries: size of the adapter's list of tagged buffers, a power of two; or 0
+ * @reserved2: zero
  * @out_id: names the context under /sys/class/ucx1
  * @out_cq_record: offset of the CQ's doorbell record in @out_records
  * @out_receive_record: likewise, for the receive queue
@@ -214,6 +231,9 @@ struct ucx1_ioc_open {
 	__u16 udp_source_port;
 	__u16 reserved;
 	__aligned_u64 flush_page;
+	__aligned_u64 dc_key;
+	__u32 tag_entries;
+	__u32 reserved2;
 	__u32 out_id;
 	__u32 out_cq_record;
 	__u32 out_receive_record;
@@ -327,6 +347,8 @@ enum {
 	UCX1_REGION_REMOTE_ATOMIC = 1 << 3,
 	/* Report through READ_STALE when the range may map other pages. The key stays. */
 	UCX1_REGION_WATCH = 1 << 16,
+	/* The memory is a dma-buf's, and the address only names it. Needs UCX1_CAP_DMABUF. */
+	UCX1_REGION_DMABUF = 1 << 17,
 };
 
 /**
@@ -335,6 +357,9 @@ enum {
  * @access: UCX1_REGION_*; remote writes and atomics need local write too
  * @address: first byte
  * @length: not 0
+ * @dmabuf_offset: of the first byte, which lies at the same place in its page as @address
+ * @dmabuf_fd: like @dmabuf_offset, 0 without UCX1_REGION_DMABUF
+ * @reserved: zero
  * @out_handle: for DEREGISTER
  * @out_key: local and remote key
  */
@@ -343,8 +368,31 @@ struct ucx1_ioc_register {
 	__u32 access;
 	__aligned_u64 address;
 	__aligned_u64 length;
+	__aligned_u64 dmabuf_offset;
+	__s32 dmabuf_fd;
+	__u32 reserved;
 	__u32 out_handle;
 	__u32 out_key;
+};
+
+#define UCX1_MAX_DEVICE_MEMORY 65536
+
+/**
+ * struct ucx1_ioc_device_memory - UCX1_IOC(DEVICE_MEMORY): take memory on the adapter
+ * @size: sizeof(struct ucx1_ioc_device_memory)
+ * @length: at most UCX1_MAX_DEVICE_MEMORY; rounded up to whole pages
+ * @out_key: lets WQEs read it, at addresses that count from 0
+ * @out_reserved: zero
+ * @out_area: zeroed and write-combining; write it in aligned words
+ *
+ * A context keeps it until it ends. From then on the area is plain memory.
+ */
+struct ucx1_ioc_device_memory {
+	__u32 size;
+	__u32 length;
+	__u32 out_key;
+	__u32 out_reserved;
+	struct ucx1_ioc_area out_area;
 };
 
 /**
@@ -365,6 +413,8 @@ struct ucx1_ioc_read_stale {
  * @qpn: for its control segments
  * @record: offset of its doorbell record in the context's records
  * @blocks: size of the ring
+ * @matching_qpn: of the QP that takes an RC queue's tagged messages, or 0
+ * @reserved: zero
  * @ring: holds the ring twice in a row, so a WQE may run past the end
  */
 struct ucx1_ioc_queue {
@@ -372,16 +422,20 @@ struct ucx1_ioc_queue {
 	__u32 qpn;
 	__u32 record;
 	__u32 blocks;
+	__u32 matching_qpn;
+	__u32 reserved;
 	struct ucx1_ioc_area ring;
 };
 
 /**
- * struct ucx1_ioc_create_dci - UCX1_IOC(CREATE_DCI)
- * @size: sizeof(struct ucx1_ioc_create_dci)
+ * struct ucx1_ioc_create_queue - UCX1_IOC(CREATE_DCI) and UCX1_IOC(CREATE_TAG_QUEUE)
+ * @size: sizeof(struct ucx1_ioc_create_queue)
  * @reserved: zero
  * @out_queue: ready to send; lives as long as the context
+ *
+ * The tag queue takes the WQEs that change the list of tagged buffers.
  */
-struct ucx1_ioc_create_dci {
+struct ucx1_ioc_create_queue {
 	__u32 size;
 	__u32 reserved;
 	struct ucx1_ioc_queue out_queue;

@@ -133,6 +133,7 @@ void ucx1_context_destroy_rings(struct ucx1_context *ctx)
 	unsigned int i;
 
 	ucx1_mapping_withdraw(&ctx->mapping, &ctx->doorbell);
+	ucx1_mapping_withdraw(&ctx->mapping, &ctx->device_memory);
 	list_for_each_entry_safe(ring, next, &ctx->retired_rings, entry)
 		ucx1_ring_destroy(ring);
 	INIT_LIST_HEAD(&ctx->retired_rings);
@@ -140,6 +141,33 @@ void ucx1_context_destroy_rings(struct ucx1_context *ctx)
 		ucx1_ring_destroy(*rings[i]);
 		*rings[i] = NULL;
 	}
+}
+
+int ucx1_context_take_device_memory(struct ucx1_context *ctx, struct ucx1_ioc_device_memory *cmd)
+{
+	struct ucx1_area *area = &ctx->device_memory;
+	unsigned long pfn;
+	int err;
+
+	if (!(ctx->port->device->caps & UCX1_CAP_DEVICE_MEMORY))
+		return -EOPNOTSUPP;
+	if (!cmd->length || cmd->length > UCX1_MAX_DEVICE_MEMORY)
+		return -EINVAL;
+	if (area->index)
+		return -EEXIST;
+
+	area->page_count = PFN_UP(cmd->length);
+	err = ucx1_mapping_publish(&ctx->mapping, area);
+	if (!err)
+		err = ctx->engine->take_device_memory(ctx, area->page_count, &pfn, &cmd->out_key);
+	if (err) {
+		ucx1_mapping_withdraw(&ctx->mapping, area);
+		return err;
+	}
+	ucx1_mapping_set_pfn(&ctx->mapping, area, pfn);
+	cmd->out_reserved = 0;
+	cmd->out_area = ucx1_area_describe(area);
+	return 0;
 }
 
 /* The inverse of rdma_flow_label_to_udp_sport(), and never 0, which would leave it to chance. */

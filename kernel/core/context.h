@@ -73,6 +73,7 @@ struct ucx1_context {
 	enum ib_mtu mtu;
 
 	struct ucx1_area doorbell;
+	struct ucx1_area device_memory;
 	struct ucx1_ring *status;
 	struct ucx1_ring *records;
 	struct ucx1_ring *cq;
@@ -88,6 +89,7 @@ struct ucx1_context {
 	atomic_t queue_count;
 	atomic_t endpoint_count;
 	unsigned int dci_count;
+	bool has_tag_queue;
 	struct ratelimit_state reset_limit;
 
 	spinlock_t event_lock; /* the three below */
@@ -119,6 +121,7 @@ void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reas
 int ucx1_context_create_rings(struct ucx1_context *ctx);
 void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use);
 void ucx1_context_destroy_rings(struct ucx1_context *ctx);
+int ucx1_context_take_device_memory(struct ucx1_context *ctx, struct ucx1_ioc_device_memory *cmd);
 int ucx1_context_path(struct ucx1_context *ctx, const struct ib_gid_attr *from,
 		      const struct ucx1_ioc_location *to, struct rdma_ah_attr *path);
 

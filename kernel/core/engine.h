@@ -22,6 +22,7 @@ struct ucx1_region;
 /* What the two ends of an RC connection tell each other. */
 struct ucx1_rc_params {
 	u32 qpn;
+	u32 matching_qpn; /* or 0 */
 	u32 psn;
 	u8 mtu; /* enum ib_mtu */
 	u8 log_read_depth;
@@ -40,7 +41,7 @@ struct ucx1_engine {
 	/* Asks for ucx1_context_wake() once there are more completions than this. */
 	void (*arm)(struct ucx1_context *ctx, u32 consumed);
 
-	/* Pins the range in the calling process and fills in the key. */
+	/* Pins the range, of the calling process or of a dma-buf, and fills in the key. */
 	int (*create_key)(struct ucx1_context *ctx, struct ucx1_region *region);
 	int (*destroy_key)(struct ucx1_context *ctx, struct ucx1_region *region);
 
@@ -54,6 +55,10 @@ struct ucx1_engine {
 
 	/* With UCX1_CAP_RING_COMMAND: starts what the process has added to a send queue. */
 	int (*ring)(struct ucx1_context *ctx, u32 queue_id);
+
+	/* With UCX1_CAP_DEVICE_MEMORY: gives zeroed pages, which close() wipes and frees. */
+	int (*take_device_memory)(struct ucx1_context *ctx, unsigned int page_count,
+				  unsigned long *pfn, u32 *key);
 
 	/* With UCX1_CAP_DC, and only for contexts that have asked for it. */
 	void (*write_vector)(struct ucx1_context *ctx, const struct rdma_ah_attr *path,

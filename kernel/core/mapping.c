@@ -47,8 +47,8 @@ int ucx1_mapping_init(struct ucx1_mapping *mapping)
 /* The file has been released, so nothing is mapped any more. */
 void ucx1_mapping_destroy(struct ucx1_mapping *mapping)
 {
-	if (mapping->doorbell_sink)
-		__free_page(mapping->doorbell_sink);
+	if (mapping->sink)
+		__free_page(mapping->sink);
 	xa_destroy(&mapping->areas);
 	mutex_destroy(&mapping->lock);
 	iput(mapping->inode);
@@ -96,41 +96,52 @@ void ucx1_mapping_withdraw(struct ucx1_mapping *mapping, struct ucx1_area *area)
 	mutex_unlock(&mapping->lock);
 }
 
-/* Once this returns with a @pfn of 0, no process can reach the adapter's page. */
-void ucx1_mapping_set_doorbell(struct ucx1_mapping *mapping, struct ucx1_area *area,
-			       unsigned long pfn)
+/* Once this returns with a @pfn of 0, no process can reach the adapter's pages. */
+void ucx1_mapping_set_pfn(struct ucx1_mapping *mapping, struct ucx1_area *area, unsigned long pfn)
 {
 	mutex_lock(&mapping->lock);
-	mapping->doorbell_pfn = pfn;
+	area->pfn = pfn;
 	if (area->index)
 		zap_area(mapping, area);
 	mutex_unlock(&mapping->lock);
 }
 
-/* A process that has lost its device rings a plain page instead of crashing. */
-static vm_fault_t doorbell_fault(struct vm_fault *vmf)
+static struct ucx1_area *area_of_fault(struct vm_fault *vmf, pgoff_t *offset)
+{
+	struct ucx1_mapping *mapping = vmf->vma->vm_private_data;
+
+	lockdep_assert_held(&mapping->lock);
+	*offset = vmf->pgoff & (BIT(AREA_SHIFT - PAGE_SHIFT) - 1);
+	return xa_load(&mapping->areas, vmf->pgoff >> (AREA_SHIFT - PAGE_SHIFT));
+}
+
+/* A process that has lost its device writes to a plain page instead of crashing. */
+static vm_fault_t adapter_fault(struct vm_fault *vmf)
 {
 	struct vm_area_struct *vma = vmf->vma;
 	struct ucx1_mapping *mapping = vma->vm_private_data;
 	vm_fault_t ret = VM_FAULT_OOM;
+	struct ucx1_area *area;
+	pgoff_t offset;
 
 	mutex_lock(&mapping->lock);
-	if (mapping->doorbell_pfn) {
-		ret = vmf_insert_pfn_prot(vma, vmf->address, mapping->doorbell_pfn,
+	area = area_of_fault(vmf, &offset);
+	if (area && area->pfn && offset < area->page_count) {
+		ret = vmf_insert_pfn_prot(vma, vmf->address, area->pfn + offset,
 					  pgprot_writecombine(vma->vm_page_prot));
 		goto out;
 	}
-	if (!mapping->doorbell_sink)
-		mapping->doorbell_sink = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
-	if (mapping->doorbell_sink)
-		ret = vmf_insert_pfn(vma, vmf->address, page_to_pfn(mapping->doorbell_sink));
+	if (!mapping->sink)
+		mapping->sink = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
+	if (mapping->sink)
+		ret = vmf_insert_pfn(vma, vmf->address, page_to_pfn(mapping->sink));
 out:
 	mutex_unlock(&mapping->lock);
 	return ret;
 }
 
-static const struct vm_operations_struct doorbell_vm_ops = {
-	.fault = doorbell_fault,
+static const struct vm_operations_struct adapter_vm_ops = {
+	.fault = adapter_fault,
 };
 
 /*
@@ -140,12 +151,12 @@ static const struct vm_operations_struct doorbell_vm_ops = {
 static vm_fault_t pages_fault(struct vm_fault *vmf)
 {
 	struct ucx1_mapping *mapping = vmf->vma->vm_private_data;
-	pgoff_t offset = vmf->pgoff & (BIT(AREA_SHIFT - PAGE_SHIFT) - 1);
 	vm_fault_t ret = VM_FAULT_SIGBUS;
 	struct ucx1_area *area;
+	pgoff_t offset;
 
 	mutex_lock(&mapping->lock);
-	area = xa_load(&mapping->areas, vmf->pgoff >> (AREA_SHIFT - PAGE_SHIFT));
+	area = area_of_fault(vmf, &offset);
 	/* The VMA may have been made for an earlier area with this index. */
 	if (area && area->pages && !(area->read_only && (vmf->vma->vm_flags & VM_MAYWRITE)))
 		ret = vmf_insert_page(vmf->vma, vmf->address,
@@ -178,7 +189,7 @@ static int map_area(struct ucx1_area *area, struct vm_area_struct *vma)
 		vma->vm_ops = &pages_vm_ops;
 	} else {
 		vm_flags_set(vma, VM_IO | VM_PFNMAP);
-		vma->vm_ops = &doorbell_vm_ops;
+		vma->vm_ops = &adapter_vm_ops;
 	}
 	return 0;
 }

@@ -10,9 +10,10 @@
 struct page;
 struct vm_area_struct;
 
-/* A range of file offsets, backed by @pages or else by the doorbell page. */
+/* A range of file offsets, backed by @pages or else by pages of the adapter. */
 struct ucx1_area {
 	struct page **pages;
+	unsigned long pfn; /* of the first of those; 0 once revoked */
 	unsigned int page_count;
 	bool mirrored; /* mapped twice in a row */
 	bool read_only;
@@ -23,16 +24,14 @@ struct ucx1_mapping {
 	struct inode *inode; /* private, so that a zap hits this context alone */
 	struct mutex lock; /* the rest; nests inside mmap_lock */
 	struct xarray areas;
-	unsigned long doorbell_pfn; /* 0 once revoked */
-	struct page *doorbell_sink;
+	struct page *sink; /* stands in for revoked pages */
 };
 
 int ucx1_mapping_init(struct ucx1_mapping *mapping);
 void ucx1_mapping_destroy(struct ucx1_mapping *mapping);
 int ucx1_mapping_publish(struct ucx1_mapping *mapping, struct ucx1_area *area);
 void ucx1_mapping_withdraw(struct ucx1_mapping *mapping, struct ucx1_area *area);
-void ucx1_mapping_set_doorbell(struct ucx1_mapping *mapping, struct ucx1_area *area,
-			       unsigned long pfn);
+void ucx1_mapping_set_pfn(struct ucx1_mapping *mapping, struct ucx1_area *area, unsigned long pfn);
 int ucx1_mapping_mmap(struct ucx1_mapping *mapping, struct vm_area_struct *vma);
 struct ucx1_ioc_area ucx1_area_describe(const struct ucx1_area *area);
 

@@ -28,6 +28,17 @@ struct ucx1_port_state ucx1_port_state(struct ucx1_port *port)
 	return state;
 }
 
+static u32 link_speed(const struct ib_port_attr *attr)
+{
+	/* By the bits of enum ib_port_speed. Older kernels have no names for the last. */
+	static const u32 lane_speeds[] = {
+		2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000,
+	};
+	u32 bit = min_t(u32, ilog2(attr->active_speed | 1), ARRAY_SIZE(lane_speeds) - 1);
+
+	return lane_speeds[bit] * max(ib_width_enum_to_int(attr->active_width), 1);
+}
+
 /* A port that cannot be queried counts as down. */
 int ucx1_port_refresh(struct ucx1_port *port)
 {
@@ -41,6 +52,7 @@ int ucx1_port_refresh(struct ucx1_port *port)
 	state.active = !err && attr.state == IB_PORT_ACTIVE;
 	if (state.active) {
 		state.mtu = ucx1_port_is_ethernet(port) ? attr.max_mtu : attr.active_mtu;
+		state.speed = link_speed(&attr);
 		state.lid = ucx1_port_is_ethernet(port) ? 0 : attr.lid;
 	}
 

@@ -16,6 +16,7 @@ struct ucx1_device {
 	const struct ucx1_engine *engine; /* NULL if none can serve the device */
 	void *engine_state;
 	u32 caps;
+	u32 tag_entries;
 	u8 log_read_depth;
 	struct ib_event_handler event_handler;
 	struct ucx1_port *ports[];
@@ -24,6 +25,7 @@ struct ucx1_device {
 /* A copy, because asking the driver costs firmware commands. */
 struct ucx1_port_state {
 	enum ib_mtu mtu; /* on Ethernet the most that it could be */
+	u32 speed; /* in Mbit/s */
 	u16 lid;
 	bool active;
 };

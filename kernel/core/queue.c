@@ -13,7 +13,8 @@ void ucx1_queue_clear_record(struct ucx1_queue *queue)
 	       UCX1_RECORD_SIZE);
 }
 
-struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, u32 endpoint)
+struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, enum ucx1_queue_kind kind,
+				     u32 endpoint)
 {
 	struct ucx1_queue *queue;
 	int err;
@@ -22,6 +23,7 @@ struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, u32 endpoint)
 	if (!queue)
 		return ERR_PTR(-ENOMEM);
 	queue->ctx = ctx;
+	queue->kind = kind;
 	queue->endpoint = endpoint;
 	/* So that packets meant for an earlier QP of this number do not fit. */
 	queue->psn = get_random_u32() & PSN_MASK;
@@ -116,6 +118,8 @@ void ucx1_queue_describe(const struct ucx1_queue *queue, struct ucx1_ioc_queue *
 	out->qpn = queue->qpn;
 	out->record = UCX1_QUEUE_RECORD(queue->id);
 	out->blocks = ucx1_queue_blocks(queue);
+	out->matching_qpn = queue->matching_qpn;
+	out->reserved = 0;
 	out->ring = ucx1_area_describe(&queue->ring->area);
 }
 
@@ -123,6 +127,7 @@ struct ucx1_rc_params ucx1_queue_rc_params(const struct ucx1_queue *queue)
 {
 	return (struct ucx1_rc_params) {
 		.qpn = queue->qpn,
+		.matching_qpn = queue->matching_qpn,
 		.psn = queue->psn,
 		.mtu = queue->ctx->mtu,
 		.log_read_depth = queue->ctx->port->device->log_read_depth,
@@ -142,15 +147,15 @@ u32 ucx1_queue_endpoint(struct ucx1_context *ctx, u32 id)
 	return endpoint;
 }
 
-/* RC queues come and go in work items, but DCIs only under the context's lock. */
-static struct ucx1_queue *find_dci(struct ucx1_context *ctx, u32 id)
+/* RC queues come and go in work items, but the others only under the context's lock. */
+static struct ucx1_queue *find_unlinked(struct ucx1_context *ctx, u32 id)
 {
 	struct ucx1_queue *queue;
 
 	lockdep_assert_held(&ctx->lock);
 	xa_lock(&ctx->queues);
 	queue = xa_load(&ctx->queues, id);
-	if (queue && !ucx1_queue_is_dci(queue))
+	if (queue && queue->kind == UCX1_QUEUE_RC)
 		queue = NULL;
 	xa_unlock(&ctx->queues);
 	return queue;
@@ -165,7 +170,7 @@ int ucx1_dci_create(struct ucx1_context *ctx, struct ucx1_ioc_queue *out)
 	if (ctx->dci_count >= UCX1_MAX_DCIS)
 		return -ENOSPC;
 
-	queue = ucx1_queue_create(ctx, 0);
+	queue = ucx1_queue_create(ctx, UCX1_QUEUE_DCI, 0);
 	if (IS_ERR(queue))
 		return PTR_ERR(queue);
 	ctx->dci_count++;
@@ -175,10 +180,10 @@ int ucx1_dci_create(struct ucx1_context *ctx, struct ucx1_ioc_queue *out)
 
 int ucx1_dci_reset(struct ucx1_context *ctx, u32 id)
 {
-	struct ucx1_queue *queue = find_dci(ctx, id);
+	struct ucx1_queue *queue = find_unlinked(ctx, id);
 	int err;
 
-	if (!queue)
+	if (!queue || !ucx1_queue_is_dci(queue))
 		return -ENOENT;
 	/* Each reset is four commands on an interface that the whole host shares. */
 	if (!__ratelimit(&ctx->reset_limit))
@@ -192,13 +197,40 @@ int ucx1_dci_reset(struct ucx1_context *ctx, u32 id)
 	return err;
 }
 
-void ucx1_dci_destroy_all(struct ucx1_context *ctx)
+int ucx1_tag_queue_create(struct ucx1_context *ctx, const struct ucx1_ioc_location *here,
+			  struct ucx1_ioc_queue *out)
+{
+	struct ucx1_rc_params own;
+	struct ucx1_queue *queue;
+	int err;
+
+	if (!ctx->params.tag_entries)
+		return -EOPNOTSUPP;
+	if (ctx->has_tag_queue)
+		return -EEXIST;
+
+	queue = ucx1_queue_create(ctx, UCX1_QUEUE_TAGS, 0);
+	if (IS_ERR(queue))
+		return PTR_ERR(queue);
+	own = ucx1_queue_rc_params(queue);
+	err = ucx1_queue_connect(queue, ctx->gid, here, &own);
+	if (err) {
+		ucx1_queue_destroy(queue);
+		return err;
+	}
+	ctx->has_tag_queue = true;
+	ucx1_queue_describe(queue, out);
+	return 0;
+}
+
+/* All but the RC queues, which are wireup's. */
+void ucx1_queue_destroy_unlinked(struct ucx1_context *ctx)
 {
 	struct ucx1_queue *queue;
 	unsigned long id;
 
 	xa_for_each(&ctx->queues, id, queue) {
-		queue = find_dci(ctx, id);
+		queue = find_unlinked(ctx, id);
 		if (queue)
 			ucx1_queue_destroy(queue);
 	}

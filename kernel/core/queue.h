@@ -1,25 +1,33 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Send queues that the process writes: RC QPs and DCIs. */
+/* Send queues that the process writes: RC QPs, DCIs and the tag queue. */
 #ifndef UCX1_CORE_QUEUE_H
 #define UCX1_CORE_QUEUE_H
 
 #include "core/context.h"
 #include "core/engine.h"
 
+enum ucx1_queue_kind {
+	UCX1_QUEUE_RC,
+	UCX1_QUEUE_DCI,
+	UCX1_QUEUE_TAGS, /* an RC QP that is connected to itself */
+};
+
 struct ucx1_queue {
 	struct ucx1_context *ctx;
 	struct ucx1_ring *ring;
 	void *engine_state;
+	enum ucx1_queue_kind kind;
 	u32 id;
 	u32 qpn;
+	u32 matching_qpn; /* of a second QP, whose send side the adapter uses; or 0 */
 	u32 psn;
-	u32 endpoint; /* handle of an RC queue's endpoint; 0 for a DCI */
+	u32 endpoint; /* handle of an RC queue's endpoint; otherwise 0 */
 	bool receiving; /* connected, and not stopped since */
 };
 
 static inline bool ucx1_queue_is_dci(const struct ucx1_queue *queue)
 {
-	return !queue->endpoint;
+	return queue->kind == UCX1_QUEUE_DCI;
 }
 
 static inline u32 ucx1_queue_blocks(const struct ucx1_queue *queue)
@@ -27,7 +35,8 @@ static inline u32 ucx1_queue_blocks(const struct ucx1_queue *queue)
 	return queue->ring->area.page_count * (PAGE_SIZE / UCX1_SEND_BLOCK);
 }
 
-struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, u32 endpoint);
+struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, enum ucx1_queue_kind kind,
+				     u32 endpoint);
 void ucx1_queue_destroy(struct ucx1_queue *queue);
 int ucx1_queue_connect(struct ucx1_queue *queue, const struct ib_gid_attr *from,
 		       const struct ucx1_ioc_location *to, const struct ucx1_rc_params *peer);
@@ -39,6 +48,8 @@ u32 ucx1_queue_endpoint(struct ucx1_context *ctx, u32 id);
 
 int ucx1_dci_create(struct ucx1_context *ctx, struct ucx1_ioc_queue *out);
 int ucx1_dci_reset(struct ucx1_context *ctx, u32 id);
-void ucx1_dci_destroy_all(struct ucx1_context *ctx);
+int ucx1_tag_queue_create(struct ucx1_context *ctx, const struct ucx1_ioc_location *here,
+			  struct ucx1_ioc_queue *out);
+void ucx1_queue_destroy_unlinked(struct ucx1_context *ctx);
 
 #endif

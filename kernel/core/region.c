@@ -20,13 +20,30 @@ static unsigned long pages_spanned(u64 address, u64 length)
 	return PFN_DOWN(address + length - 1) - PFN_DOWN(address) + 1;
 }
 
+/* A dma-buf's pages are its exporter's to account for. */
+static unsigned long pages_pinned(const struct ucx1_region *region)
+{
+	return region->is_dmabuf ? 0 : pages_spanned(region->address, region->length);
+}
+
+static int check_dmabuf(struct ucx1_context *ctx, const struct ucx1_ioc_register *cmd)
+{
+	if (!(ctx->port->device->caps & UCX1_CAP_DMABUF))
+		return -EOPNOTSUPP;
+	return offset_in_page(cmd->address ^ cmd->dmabuf_offset) ? -EINVAL : 0;
+}
+
 static int check_request(struct ucx1_context *ctx, const struct ucx1_ioc_register *cmd)
 {
-	if (cmd->access & ~(KNOWN_ACCESS | UCX1_REGION_WATCH))
+	if (cmd->access & ~(KNOWN_ACCESS | UCX1_REGION_WATCH | UCX1_REGION_DMABUF))
 		return -EOPNOTSUPP;
 	if ((cmd->access & REMOTE_CHANGES) && !(cmd->access & UCX1_REGION_LOCAL_WRITE))
 		return -EINVAL;
-	if (!cmd->length || cmd->address + cmd->length < cmd->address)
+	if (!cmd->length || cmd->address + cmd->length < cmd->address || cmd->reserved)
+		return -EINVAL;
+	if (cmd->access & UCX1_REGION_DMABUF)
+		return check_dmabuf(ctx, cmd);
+	if (cmd->dmabuf_fd || cmd->dmabuf_offset)
 		return -EINVAL;
 
 	/* Pinning does the charging, but would report the limit as ENOMEM. */
@@ -123,6 +140,9 @@ int ucx1_region_create(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
 	region->address = cmd->address;
 	region->length = cmd->length;
 	region->access = ib_access(cmd->access);
+	region->is_dmabuf = cmd->access & UCX1_REGION_DMABUF;
+	region->dmabuf_fd = cmd->dmabuf_fd;
+	region->dmabuf_offset = cmd->dmabuf_offset;
 
 	err = xa_alloc(&ctx->regions, &cmd->out_handle, region, REGION_HANDLES, GFP_KERNEL_ACCOUNT);
 	if (err) {
@@ -137,7 +157,7 @@ int ucx1_region_create(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
 	if (err)
 		goto err_erase;
 
-	atomic_long_add(pages_spanned(region->address, region->length), &ctx->account.region_pages);
+	atomic_long_add(pages_pinned(region), &ctx->account.region_pages);
 	atomic_inc(&ctx->region_count);
 	cmd->out_key = region->key;
 	return 0;
@@ -155,7 +175,7 @@ static void forget_region(struct ucx1_context *ctx, u32 handle)
 	struct ucx1_region *region = xa_erase(&ctx->regions, handle);
 
 	unwatch(region);
-	atomic_long_sub(pages_spanned(region->address, region->length), &ctx->account.region_pages);
+	atomic_long_sub(pages_pinned(region), &ctx->account.region_pages);
 	atomic_dec(&ctx->region_count);
 	ucx1_object_free(UCX1_OBJECT_REGION, region);
 }

@@ -10,6 +10,9 @@ struct ucx1_region {
 	u64 length;
 	int access; /* IB_ACCESS_* */
 	u32 key;
+	bool is_dmabuf;
+	int dmabuf_fd; /* only while the key is made */
+	u64 dmabuf_offset;
 	void *engine_state;
 
 	/* For UCX1_REGION_WATCH. */

@@ -68,9 +68,11 @@ static const struct part {
 	[UCX1_MLX5_PD] = { create_pd, destroy_pd },
 	[UCX1_MLX5_UAR] = { create_uar, destroy_uar },
 	[UCX1_MLX5_CQ] = { ucx1_mlx5_create_cq, ucx1_mlx5_destroy_cq },
-	[UCX1_MLX5_RMP] = { ucx1_mlx5_create_rmp, ucx1_mlx5_destroy_rmp },
 	[UCX1_MLX5_FLUSH_KEY] = { ucx1_mlx5_create_flush_key, ucx1_mlx5_destroy_flush_key },
+	[UCX1_MLX5_RECEIVE] = { ucx1_mlx5_create_receive_queue, ucx1_mlx5_destroy_receive_queue },
 	[UCX1_MLX5_DCT] = { ucx1_mlx5_create_dct, ucx1_mlx5_destroy_dct },
+	[UCX1_MLX5_MEMIC] = { ucx1_mlx5_create_memic, ucx1_mlx5_destroy_memic },
+	[UCX1_MLX5_MEMIC_KEY] = { ucx1_mlx5_create_memic_key, ucx1_mlx5_destroy_memic_key },
 };
 
 static_assert(ARRAY_SIZE(parts) == UCX1_MLX5_PARTS);
@@ -118,6 +120,20 @@ static int create_together(struct ucx1_mlx5_context *mctx, enum ucx1_mlx5_part f
 	return err;
 }
 
+static int create_part(struct ucx1_mlx5_context *mctx, enum ucx1_mlx5_part part)
+{
+	return create_together(mctx, part, part);
+}
+
+/* A queue that matches tags has to be told its CQ. */
+static int create_queues(struct ucx1_mlx5_context *mctx)
+{
+	if (!mctx->ctx->params.tag_entries)
+		return create_together(mctx, UCX1_MLX5_CQ, UCX1_MLX5_RECEIVE);
+	return create_together(mctx, UCX1_MLX5_CQ, UCX1_MLX5_FLUSH_KEY) ?:
+		       create_part(mctx, UCX1_MLX5_RECEIVE);
+}
+
 static int map_rings(struct ucx1_mlx5_context *mctx)
 {
 	struct ucx1_context *ctx = mctx->ctx;
@@ -163,9 +179,9 @@ int ucx1_mlx5_open(struct ucx1_context *ctx)
 	if (!err)
 		err = create_together(mctx, UCX1_MLX5_PD, UCX1_MLX5_UAR);
 	if (!err)
-		err = create_together(mctx, UCX1_MLX5_CQ, UCX1_MLX5_FLUSH_KEY);
+		err = create_queues(mctx);
 	if (!err && (ctx->params.flags & UCX1_OPEN_DC))
-		err = create_together(mctx, UCX1_MLX5_DCT, UCX1_MLX5_DCT);
+		err = create_part(mctx, UCX1_MLX5_DCT);
 	if (err)
 		ucx1_context_unmap_rings(ctx, ucx1_mlx5_close(ctx));
 	return err;
@@ -186,13 +202,36 @@ static int destroy_part(struct ucx1_mlx5_context *mctx, enum ucx1_mlx5_part part
 int ucx1_mlx5_move_target(struct ucx1_context *ctx)
 {
 	return destroy_part(to_mlx5(ctx), UCX1_MLX5_DCT) ?:
-		       create_together(to_mlx5(ctx), UCX1_MLX5_DCT, UCX1_MLX5_DCT);
+							   create_part(to_mlx5(ctx), UCX1_MLX5_DCT);
+}
+
+int ucx1_mlx5_take_device_memory(struct ucx1_context *ctx, unsigned int page_count,
+				 unsigned long *pfn, u32 *key)
+{
+	struct ucx1_mlx5_context *mctx = to_mlx5(ctx);
+	int err;
+
+	/* What an earlier attempt could not give back stays until the context ends. */
+	if (test_bit(UCX1_MLX5_MEMIC, &mctx->made))
+		return -ENOSPC;
+
+	mctx->memic_size = page_count << PAGE_SHIFT;
+	err = create_part(mctx, UCX1_MLX5_MEMIC) ?: create_part(mctx, UCX1_MLX5_MEMIC_KEY);
+	if (err) {
+		destroy_part(mctx, UCX1_MLX5_MEMIC);
+		return err;
+	}
+	*pfn = PHYS_PFN(mctx->mdev->bar_addr + mctx->memic_start);
+	*key = mctx->memic_key;
+	return 0;
 }
 
 /* If this fails, closing tries once more. */
 void ucx1_mlx5_quiesce(struct ucx1_context *ctx)
 {
-	destroy_part(to_mlx5(ctx), UCX1_MLX5_DCT);
+	/* A queue that matches tags may still be fetching, on DCIs of its own. */
+	if (!destroy_part(to_mlx5(ctx), UCX1_MLX5_DCT) && ctx->params.tag_entries)
+		destroy_part(to_mlx5(ctx), UCX1_MLX5_RECEIVE);
 }
 
 int ucx1_mlx5_close(struct ucx1_context *ctx)

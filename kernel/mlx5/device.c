@@ -70,6 +70,21 @@ static bool has_dc(struct mlx5_core_dev *mdev)
 	       (!mlx5_lag_is_active(mdev) || MLX5_CAP_GEN(mdev, lag_dct));
 }
 
+static void read_offload_caps(struct ucx1_device *device, struct mlx5_core_dev *mdev)
+{
+	if (MLX5_CAP_GEN(mdev, tag_matching)) {
+		device->tag_entries = BIT(MLX5_CAP_GEN(mdev, log_tag_matching_list_sz));
+		if (MLX5_CAP_GEN(mdev, rndv_offload_rc))
+			device->caps |= UCX1_CAP_TAG_RC;
+		if (MLX5_CAP_GEN(mdev, rndv_offload_dc))
+			device->caps |= UCX1_CAP_TAG_DC;
+	}
+	if (MLX5_CAP_GEN(mdev, device_memory) && MLX5_CAP_DEV_MEM(mdev, memic) &&
+	    PAGE_ALIGNED(MLX5_CAP64_DEV_MEM(mdev, memic_bar_start_addr)))
+		device->caps |= UCX1_CAP_DEVICE_MEMORY;
+	device->caps |= UCX1_CAP_DMABUF;
+}
+
 static void read_caps(struct ucx1_device *device, struct ucx1_mlx5_device *mlx5)
 {
 	struct mlx5_core_dev *mdev = mlx5->mdev;
@@ -90,6 +105,7 @@ static void read_caps(struct ucx1_device *device, struct ucx1_mlx5_device *mlx5)
 			device->caps |= UCX1_CAP_WRITE_COMBINING;
 	}
 	read_atomic_caps(device, mlx5);
+	read_offload_caps(device, mdev);
 }
 
 static const char *attach(struct ucx1_device *device)
@@ -105,6 +121,7 @@ static const char *attach(struct ucx1_device *device)
 	if (!mlx5)
 		return "out of memory";
 	mlx5->mdev = mdev;
+	mutex_init(&mlx5->memic_lock);
 	if (mlx5_comp_eqn_get(mdev, 0, &mlx5->eqn) || ucx1_mlx5_events_start(mlx5)) {
 		ucx1_object_free(UCX1_OBJECT_ENGINE, mlx5);
 		return "mlx5_core has no event queue for it";
@@ -133,6 +150,7 @@ const struct ucx1_engine ucx1_mlx5_engine = {
 	.connect_queue = ucx1_mlx5_connect_queue,
 	.stop_queue = ucx1_mlx5_stop_queue,
 	.destroy_queue = ucx1_mlx5_destroy_queue,
+	.take_device_memory = ucx1_mlx5_take_device_memory,
 	.write_vector = ucx1_mlx5_write_vector,
 	.reset_dci = ucx1_mlx5_reset_dci,
 	.move_target = ucx1_mlx5_move_target,

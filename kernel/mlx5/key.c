@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Memory keys with a fixed page list, which no WQE can change. */
+#include <linux/dma-buf.h>
 #include <rdma/ib_umem.h>
 
 #include "compat.h"
@@ -67,7 +68,8 @@ static int finish_key(struct ucx1_mlx5_context *mctx, struct key_command *cmd,
 static int create_umem_key(struct ucx1_mlx5_context *mctx, struct ucx1_region *region,
 			   struct ib_umem *umem)
 {
-	unsigned long page_size = ib_umem_find_best_pgsz(umem, PAGE_SIZES, region->address);
+	unsigned long sizes = region->is_dmabuf ? PAGE_SIZE : PAGE_SIZES;
+	unsigned long page_size = ib_umem_find_best_pgsz(umem, sizes, region->address);
 	struct ib_block_iter iter;
 	struct key_command cmd;
 	size_t i = 0;
@@ -84,6 +86,32 @@ static int create_umem_key(struct ucx1_mlx5_context *mctx, struct ucx1_region *r
 	return finish_key(mctx, &cmd, region);
 }
 
+static struct ib_umem *pin_range(struct ib_device *ibdev, const struct ucx1_region *region)
+{
+	struct ib_umem *umem = ib_umem_get(ibdev, region->address, region->length, region->access);
+
+	return IS_ERR(umem) && PTR_ERR(umem) != -ENOMEM ? ERR_PTR(-EFAULT) : umem;
+}
+
+static struct ib_umem *pin_dmabuf(struct ib_device *ibdev, const struct ucx1_region *region)
+{
+	struct ib_umem_dmabuf *pinned;
+
+	pinned = ib_umem_dmabuf_get_pinned(ibdev, region->dmabuf_offset, region->length,
+					   region->dmabuf_fd, region->access);
+	if (IS_ERR(pinned)) {
+		long err = PTR_ERR(pinned);
+
+		return ERR_PTR(err == -ENOMEM || err == -EBADF || err == -EINVAL ? err : -EFAULT);
+	}
+	if (ib_access_writable(region->access) &&
+	    !(pinned->attach->dmabuf->file->f_mode & FMODE_WRITE)) {
+		ib_umem_release(&pinned->umem);
+		return ERR_PTR(-EBADF);
+	}
+	return &pinned->umem;
+}
+
 int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region)
 {
 	struct ucx1_device *device = ctx->port->device;
@@ -93,9 +121,12 @@ int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region)
 	if (!(device->caps & UCX1_CAP_ATOMIC))
 		region->access &= ~IB_ACCESS_REMOTE_ATOMIC;
 
-	umem = ib_umem_get(device->ibdev, region->address, region->length, region->access);
+	if (region->is_dmabuf)
+		umem = pin_dmabuf(device->ibdev, region);
+	else
+		umem = pin_range(device->ibdev, region);
 	if (IS_ERR(umem))
-		return PTR_ERR(umem) == -ENOMEM ? -ENOMEM : -EFAULT;
+		return PTR_ERR(umem);
 
 	err = create_umem_key(to_mlx5(ctx), region, umem);
 	if (err) {
@@ -136,4 +167,28 @@ int ucx1_mlx5_create_flush_key(struct ucx1_mlx5_context *mctx)
 int ucx1_mlx5_destroy_flush_key(struct ucx1_mlx5_context *mctx)
 {
 	return mlx5_core_destroy_mkey(mctx->mdev, mctx->ctx->layout.flush_key);
+}
+
+/* WQEs address such a key from 0, whatever its start. */
+int ucx1_mlx5_create_memic_key(struct ucx1_mlx5_context *mctx)
+{
+	struct ucx1_region region = { .address = mctx->memic_start, .length = mctx->memic_size };
+	struct key_command cmd;
+	void *mkc;
+	int err;
+
+	err = begin_key(&cmd, 0, 1);
+	if (err)
+		return err;
+	mkc = MLX5_ADDR_OF(create_mkey_in, cmd.in, memory_key_mkey_entry);
+	MLX5_SET(mkc, mkc, access_mode_1_0, MLX5_MKC_ACCESS_MODE_MEMIC & 3);
+	MLX5_SET(mkc, mkc, access_mode_4_2, MLX5_MKC_ACCESS_MODE_MEMIC >> 2);
+	err = finish_key(mctx, &cmd, &region);
+	mctx->memic_key = region.key;
+	return err;
+}
+
+int ucx1_mlx5_destroy_memic_key(struct ucx1_mlx5_context *mctx)
+{
+	return mlx5_core_destroy_mkey(mctx->mdev, mctx->memic_key);
 }

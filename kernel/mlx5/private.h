@@ -13,12 +13,16 @@
 #include "core/queue.h"
 #include "core/region.h"
 
+#define UCX1_MLX5_MEMIC_PAGES 1024 /* that are looked at */
+
 struct ucx1_mlx5_device {
 	struct mlx5_core_dev *mdev;
 	struct notifier_block notifier;
 	spinlock_t lock; /* @waiters */
 	struct list_head waiters;
 	atomic_t key_count;
+	struct mutex memic_lock; /* @memic_pages */
+	DECLARE_BITMAP(memic_pages, UCX1_MLX5_MEMIC_PAGES);
 	int eqn;
 	u8 atomic_mode; /* 0 without atomics */
 };
@@ -28,9 +32,11 @@ enum ucx1_mlx5_part {
 	UCX1_MLX5_PD,
 	UCX1_MLX5_UAR,
 	UCX1_MLX5_CQ,
-	UCX1_MLX5_RMP,
 	UCX1_MLX5_FLUSH_KEY,
+	UCX1_MLX5_RECEIVE,
 	UCX1_MLX5_DCT,
+	UCX1_MLX5_MEMIC,
+	UCX1_MLX5_MEMIC_KEY,
 	UCX1_MLX5_PARTS
 };
 
@@ -41,11 +47,16 @@ struct ucx1_mlx5_context {
 	unsigned long made; /* a bit for each part */
 	u32 pdn;
 	u32 uar;
-	u32 rmpn;
+	u32 receive_queue; /* an RMP, or with tag matching an XRQ */
 	void __iomem *uar_page;
 	struct mlx5_core_cq cq;
 	atomic_t cq_events;
 	struct ucx1_ring *flush_page;
+
+	void __iomem *memic;
+	u64 memic_start; /* in the BAR */
+	u32 memic_size;
+	u32 memic_key;
 };
 
 static inline struct ucx1_mlx5_context *to_mlx5(const struct ucx1_context *ctx)
@@ -78,6 +89,8 @@ void ucx1_mlx5_forget(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *
 /* context.c */
 int ucx1_mlx5_open(struct ucx1_context *ctx);
 int ucx1_mlx5_move_target(struct ucx1_context *ctx);
+int ucx1_mlx5_take_device_memory(struct ucx1_context *ctx, unsigned int page_count,
+				 unsigned long *pfn, u32 *key);
 void ucx1_mlx5_quiesce(struct ucx1_context *ctx);
 int ucx1_mlx5_close(struct ucx1_context *ctx);
 
@@ -91,6 +104,12 @@ int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region);
 int ucx1_mlx5_destroy_key(struct ucx1_context *ctx, struct ucx1_region *region);
 int ucx1_mlx5_create_flush_key(struct ucx1_mlx5_context *mctx);
 int ucx1_mlx5_destroy_flush_key(struct ucx1_mlx5_context *mctx);
+int ucx1_mlx5_create_memic_key(struct ucx1_mlx5_context *mctx);
+int ucx1_mlx5_destroy_memic_key(struct ucx1_mlx5_context *mctx);
+
+/* memic.c */
+int ucx1_mlx5_create_memic(struct ucx1_mlx5_context *mctx);
+int ucx1_mlx5_destroy_memic(struct ucx1_mlx5_context *mctx);
 
 /* path.c */
 void ucx1_mlx5_write_path(const struct rdma_ah_attr *path, u32 qpn, u32 remote_qpn, void *ads);
@@ -106,9 +125,11 @@ void ucx1_mlx5_stop_queue(struct ucx1_queue *queue);
 int ucx1_mlx5_reset_dci(struct ucx1_queue *queue);
 int ucx1_mlx5_destroy_queue(struct ucx1_queue *queue);
 
+/* receive.c */
+int ucx1_mlx5_create_receive_queue(struct ucx1_mlx5_context *mctx);
+int ucx1_mlx5_destroy_receive_queue(struct ucx1_mlx5_context *mctx);
+
 /* target.c */
-int ucx1_mlx5_create_rmp(struct ucx1_mlx5_context *mctx);
-int ucx1_mlx5_destroy_rmp(struct ucx1_mlx5_context *mctx);
 int ucx1_mlx5_create_dct(struct ucx1_mlx5_context *mctx);
 int ucx1_mlx5_destroy_dct(struct ucx1_mlx5_context *mctx);
 

@@ -1,45 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The receiving side of a context: the shared receive queue and the DC target. */
+/* A context's DC target. */
 #include "mlx5/private.h"
 
 #define DRAIN_POLL_INTERVAL (HZ / 10)
 #define DRAIN_POLLS 50
 
-int ucx1_mlx5_create_rmp(struct ucx1_mlx5_context *mctx)
-{
-	u32 out[MLX5_ST_SZ_DW(create_rmp_out)] = {};
-	int err, size = MLX5_ST_SZ_BYTES(create_rmp_in);
-	struct ucx1_context *ctx = mctx->ctx;
-	void *in, *wq;
-
-	in = ucx1_mlx5_ring_command(ctx->receive, &size);
-	if (!in)
-		return -ENOMEM;
-
-	MLX5_SET(create_rmp_in, in, opcode, MLX5_CMD_OP_CREATE_RMP);
-	MLX5_SET(create_rmp_in, in, ctx.state, MLX5_RMPC_STATE_RDY);
-	wq = MLX5_ADDR_OF(create_rmp_in, in, ctx.wq);
-	MLX5_SET(wq, wq, wq_type, MLX5_WQ_TYPE_LINKED_LIST);
-	MLX5_SET(wq, wq, pd, mctx->pdn);
-	MLX5_SET(wq, wq, log_wq_stride, ilog2(UCX1_RECEIVE_STRIDE));
-	MLX5_SET(wq, wq, log_wq_sz, ilog2(ctx->params.receive_entries));
-	MLX5_SET(wq, wq, log_wq_pg_sz, UCX1_MLX5_LOG_PAGE);
-	MLX5_SET64(wq, wq, dbr_addr, ucx1_ring_dma_at(ctx->records, UCX1_RECEIVE_RECORD));
-
-	err = ucx1_mlx5_command(mctx->mdev, in, size, out, sizeof(out));
-	mctx->rmpn = MLX5_GET(create_rmp_out, out, rmpn);
-	kvfree(in);
-	return err;
-}
-
-int ucx1_mlx5_destroy_rmp(struct ucx1_mlx5_context *mctx)
-{
-	u32 in[MLX5_ST_SZ_DW(destroy_rmp_in)] = {};
-
-	MLX5_SET(destroy_rmp_in, in, opcode, MLX5_CMD_OP_DESTROY_RMP);
-	MLX5_SET(destroy_rmp_in, in, rmpn, mctx->rmpn);
-	return mlx5_cmd_exec_in(mctx->mdev, destroy_rmp, in);
-}
+/* mlx5_ifc.h leaves this field of the context unnamed. */
+struct mlx5_ifc_ucx1_dctc_bits {
+	u8 reserved_at_0[0x18];
+	u8 offload_type[0x4];
+	u8 reserved_at_1c[0x4];
+};
 
 int ucx1_mlx5_create_dct(struct ucx1_mlx5_context *mctx)
 {
@@ -52,7 +23,9 @@ int ucx1_mlx5_create_dct(struct ucx1_mlx5_context *mctx)
 	MLX5_SET(create_dct_in, in, opcode, MLX5_CMD_OP_CREATE_DCT);
 	MLX5_SET(dctc, dctc, pd, mctx->pdn);
 	MLX5_SET(dctc, dctc, cqn, mctx->cq.cqn);
-	MLX5_SET(dctc, dctc, srqn_xrqn, mctx->rmpn);
+	MLX5_SET(dctc, dctc, srqn_xrqn, mctx->receive_queue);
+	if (ctx->params.tag_entries)
+		MLX5_SET(ucx1_dctc, dctc, offload_type, MLX5_QPC_OFFLOAD_TYPE_RNDV);
 	/* No send queue has this id. */
 	MLX5_SET(dctc, dctc, user_index, UCX1_MAX_QUEUES);
 	MLX5_SET64(dctc, dctc, dc_access_key, ctx->dc_key);

@@ -43,6 +43,7 @@ static void build_packet(struct ucx1_link *link, struct ucx1_packet *packet)
 		struct ucx1_rc_params own = ucx1_queue_rc_params(link->queue);
 
 		packet->qpn = cpu_to_be32(own.qpn);
+		packet->matching_qpn = cpu_to_be32(own.matching_qpn);
 		packet->psn = cpu_to_be32(own.psn);
 		packet->mtu = own.mtu;
 		packet->log_read_depth = own.log_read_depth;
@@ -165,7 +166,7 @@ static void create_queue(struct ucx1_link *link)
 	struct ucx1_queue *queue;
 
 	mutex_unlock(&directory->wireup->lock);
-	queue = ucx1_queue_create(directory->ctx, handle);
+	queue = ucx1_queue_create(directory->ctx, UCX1_QUEUE_RC, handle);
 	mutex_lock(&directory->wireup->lock);
 
 	if (IS_ERR(queue)) {
@@ -301,6 +302,7 @@ unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet 
 	if (actions & UCX1_DO_LEARN) {
 		link->remote_handle = be32_to_cpu(packet->endpoint);
 		link->remote.qpn = be32_to_cpu(packet->qpn);
+		link->remote.matching_qpn = be32_to_cpu(packet->matching_qpn);
 		link->remote.psn = be32_to_cpu(packet->psn);
 		link->remote.mtu = packet->mtu;
 		link->remote.log_read_depth = packet->log_read_depth;

@@ -52,7 +52,8 @@ static bool fields_are_valid(const struct ucx1_packet *packet)
 {
 	if (packet->type >= UCX1_PACKET_TYPES || (packet->flags & ~UCX1_PACKET_OPTIONAL) ||
 	    packet->kind >= UCX1_LINK_KINDS || packet->match > UCX1_MATCH_PEER_NUMBER ||
-	    be32_to_cpu(packet->number) > UCX1_NUMBER_MAX || packet->reserved ||
+	    be32_to_cpu(packet->number) > UCX1_NUMBER_MAX ||
+	    be32_to_cpu(packet->matching_qpn) > MAX_24_BITS ||
 	    !location_is_valid(be16_to_cpu(packet->lid), be16_to_cpu(packet->location_flags)))
 		return false;
 

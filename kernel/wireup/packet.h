@@ -71,7 +71,7 @@ struct ucx1_packet {
 	__be32 qpn;
 	__be32 psn;
 	__be32 session; /* the serial of the sender's session link */
-	__be32 reserved;
+	__be32 matching_qpn; /* takes the tagged messages, if both ends have one */
 	__be32 checksum;
 };
 

@@ -5,6 +5,7 @@
 #include "connect/poller.h"
 #include "connect/wire.h"
 #include "transport/endpoint.h"
+#include "transport/lane.h"
 #include "transport/schedule.h"
 
 struct dial {
@@ -55,20 +56,23 @@ static int claim_other_end(struct ucx1_ep *ep, const struct wire_answer *answer)
 		.number = be32toh(answer->number),
 		.blank = ep->handle,
 	};
-	struct address address;
-	int transport, err;
+	const struct rail_choice choice = { FIRST_RAIL, ANY_RAIL };
+	struct addresses peer;
+	struct route route;
+	int err;
 
-	if (address_unpack(answer->address, sizeof(answer->address), &address))
+	if (address_unpack(answer->address, sizeof(answer->address), &peer))
 		return FAILURE_DIAL_PROTOCOL;
-	transport = address_choose_transport(ep->worker, &address);
-	if (transport < 0 || ep->backlog->longest_message + MESSAGE_HEADER > address.segment_size)
+	if (route_messages(ep->worker, &peer, choice, &route) ||
+	    ep->backlog->longest_message + ep->worker->header_size > route.address->segment_size)
 		return FAILURE_DIAL_MISMATCH;
 
-	cmd.peer = address.identity;
+	cmd.peer = route.address->identity;
 	err = device_command(&ep->worker->device, UCX1_IOC(CREATE_ENDPOINT), &cmd, sizeof(cmd));
 	if (err)
 		return failure_of_route(err);
-	if (ep_set_peer(ep, &address, transport) || ep_start(ep))
+	lanes_plan(ep, &peer, route.address);
+	if (ep_set_peer(ep, route.address, route.transport) || ep_start(ep))
 		return UCX1_FAILURE_LOCAL_RESOURCES;
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include "connect/poller.h"
 #include "connect/wire.h"
 #include "transport/endpoint.h"
+#include "transport/lane.h"
 #include "transport/schedule.h"
 
 /* Connections that have not yet said who they are. More wait in the kernel's backlog. */
@@ -268,30 +269,33 @@ static int make_endpoint(struct ucx1_worker *worker, const struct wire_request *
 			 struct ucx1_ep **result)
 {
 	WORKER_GUARD(worker);
+	/* The client made its endpoint before it knew of our rails. */
+	const struct rail_choice choice = { ANY_RAIL, FIRST_RAIL };
 	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_OWN_NUMBER };
 	struct ucx1_ep_options options;
-	struct address address;
+	struct addresses peer;
+	struct route route;
 	struct ucx1_ep *ep;
-	int transport, err;
+	int err;
 
 	err = result ? ep_read_options(worker, given, &options) : fail_null("ep");
 	if (!err)
-		err = address_unpack(request->address, sizeof(request->address), &address);
+		err = address_unpack(request->address, sizeof(request->address), &peer);
+	if (!err)
+		err = route_messages(worker, &peer, choice, &route);
 	if (err)
 		return err;
-	transport = address_choose_transport(worker, &address);
-	if (transport < 0)
-		return transport;
 	err = ucx1_worker_address(worker, wire->address, sizeof(wire->address));
 	if (err < 0)
 		return err;
 
-	cmd.peer = address.identity;
-	err = ep_create(worker, &cmd, &options, &ep);
+	cmd.peer = route.address->identity;
+	err = ep_create(route.rail, &cmd, &options, &ep);
 	if (err)
 		return err;
 	wire->number = htobe32(cmd.number);
-	err = await_client(ep, &address, transport);
+	lanes_plan(ep, &peer, route.address);
+	err = await_client(ep, route.address, route.transport);
 	if (err)
 		ep_destroy(ep);
 	else

@@ -12,6 +12,7 @@
 
 #define DEVICE_NODE "/dev/ucx1"
 #define ACK_TIMEOUT_UNIT_NS 4096ULL
+#define MIN_MATCHING_BUFFERS 64 /* the adapter's own limit */
 #define OVER_MEMLOCK \
 	"%s: the memlock limit (RLIMIT_MEMLOCK) of %zu KiB is too small: this needs %zu KiB, and the worker holds %zu KiB; raise it with ulimit -l"
 
@@ -74,17 +75,7 @@ void device_give_reason(struct device *device, int err, const char *doing, size_
 		set_reason("%s: %s", doing, strerrordesc_np(-err));
 }
 
-static bool is_wanted(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
-{
-	char full[sizeof(port->out_device) + sizeof(":4294967295")];
-
-	snprintf(full, sizeof(full), "%s:%u", port->out_device, port->out_number);
-	return (!options->port || options->port == port->out_number) &&
-	       (!options->device[0] || !strcasecmp(options->device, port->out_device) ||
-		!strcasecmp(options->device, full));
-}
-
-static int lacks_gid(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
+int device_lacks_gid(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
 {
 	if (options->gid_index == UCX1_GID_AUTO)
 		return fail(-EADDRNOTAVAIL,
@@ -93,62 +84,6 @@ static int lacks_gid(const struct ucx1_ioc_query_port *port, const struct ucx1_o
 	return fail(-EADDRNOTAVAIL,
 		    "gid_index %u of %s port %u is empty, RoCE v1, or another network namespace's",
 		    options->gid_index, port->out_device, port->out_number);
-}
-
-static int check_port(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
-{
-	const char *name = port->out_device;
-
-	if (port->out_abi_version != UCX1_ABI_VERSION)
-		return fail(-EPROTO, "ucx1.ko has interface %u and libucx1 %u; install one release",
-			    port->out_abi_version, UCX1_ABI_VERSION);
-	if (port->out_unsupported[0])
-		return fail(-EOPNOTSUPP, "%s port %u cannot be used: %s", name, port->out_number,
-			    port->out_unsupported);
-	if (options->transport == UCX1_TRANSPORT_DC && !(port->out_caps & UCX1_CAP_DC))
-		return fail(-EOPNOTSUPP,
-			    "%s has no DC, which needs a ConnectX on the mlx5 engine; set transport to auto or rc",
-			    name);
-	if (!port->out_active)
-		return fail(-ENETDOWN,
-			    "%s port %u is down; check the cable, and its interface or subnet manager",
-			    name, port->out_number);
-	return port->out_reach == UCX1_REACH_NOTHING ? lacks_gid(port, options) : 0;
-}
-
-/* An address that others can reach counts most, and then an adapter that needs no system call. */
-static unsigned int merit(const struct ucx1_ioc_query_port *port)
-{
-	return (port->out_reach > UCX1_REACH_LINK) << 9 |
-	       !(port->out_caps & UCX1_CAP_RING_COMMAND) << 8 | port->out_reach;
-}
-
-/* Takes the first of the best. If none will do, reports the one that came nearest. */
-static int choose_port(struct device *device, const struct ucx1_options *options)
-{
-	struct ucx1_ioc_query_port port = { .gid_index = options->gid_index }, nearest = {};
-	bool any = false;
-
-	for (; !device_command(device, UCX1_IOC(QUERY_PORT), &port, sizeof(port)); port.index++) {
-		any = true;
-		if (!is_wanted(&port, options))
-			continue;
-		if (!check_port(&port, options) &&
-		    (!device->port.size || merit(&port) > merit(&device->port)))
-			device->port = port;
-		if (!nearest.size || (nearest.out_unsupported[0] && !port.out_unsupported[0]))
-			nearest = port;
-	}
-
-	if (device->port.size)
-		return 0;
-	if (nearest.size)
-		return check_port(&nearest, options);
-	if (any)
-		return fail(-ENODEV, "no RDMA device matches \"%s\", port %u; see /sys/class/ucx1",
-			    options->device, options->port);
-	return fail(-ENODEV,
-		    "this network namespace has no RDMA device; load its driver, or add Soft-RoCE with rdma link add");
 }
 
 static uint8_t ack_timeout_code(uint32_t microseconds)
@@ -170,6 +105,19 @@ static uint8_t rnr_timer_code(uint32_t microseconds)
 	while ((code % 2 ? 30U : 20U) << (code / 2 - 1) < microseconds)
 		code++;
 	return code;
+}
+
+/* How long the adapter's list of tagged buffers can be; 0 if software has to do all matching. */
+static uint32_t tag_entries(const struct device *device, const struct ucx1_options *options,
+			    bool dc)
+{
+	/* An entry may have two WQEs and four completions outstanding. */
+	uint32_t room = smaller(options->send_depth / 2, options->cq_entries / 16);
+
+	if (!options->tag_offload || options->receive_buffers < MIN_MATCHING_BUFFERS ||
+	    !(device->port.out_caps & (dc ? UCX1_CAP_TAG_DC : UCX1_CAP_TAG_RC)))
+		return 0;
+	return smaller(smaller(options->tag_entries, device->port.out_tag_entries), room);
 }
 
 static int open_context(struct device *device, const struct ucx1_options *options,
@@ -203,10 +151,13 @@ static int open_context(struct device *device, const struct ucx1_options *option
 		.gid_index = options->gid_index,
 		.udp_source_port = options->udp_source_port,
 		.flush_page = (uintptr_t)flush_page,
+		.tag_entries = tag_entries(device, options, dc),
 	};
+	if (dc && device->context.tag_entries)
+		device->context.dc_key = options->tag_key;
 	err = device_command(device, UCX1_IOC(OPEN), &device->context, sizeof(device->context));
 	if (err == -EADDRNOTAVAIL)
-		return lacks_gid(&device->port, options);
+		return device_lacks_gid(&device->port, options);
 	if (err == -ENOKEY)
 		return fail(err,
 			    "%s port %u is not in partition %#x; check pkey and the subnet manager",
@@ -258,21 +209,26 @@ static int map_context(struct device *device)
 	return fail_errno("mapping the worker's queues");
 }
 
-int device_open(struct device *device, const struct ucx1_options *options)
+int device_open_node(struct device *device)
 {
-	int err;
-
 	device->fd = open(DEVICE_NODE, O_RDWR | O_CLOEXEC);
-	if (device->fd < 0) {
-		if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
-			return fail(-ENOENT, DEVICE_NODE
-				    " is missing, so the module is not loaded; run insmod ucx1.ko");
-		return fail_errno("opening " DEVICE_NODE);
-	}
+	if (device->fd >= 0)
+		return 0;
+	if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
+		return fail(-ENOENT, DEVICE_NODE
+			    " is missing, so the module is not loaded; run insmod ucx1.ko");
+	return fail_errno("opening " DEVICE_NODE);
+}
 
-	err = choose_port(device, options);
-	if (!err)
-		err = open_with_flush_page(device, options);
+int device_open(struct device *device, const struct ucx1_ioc_query_port *port,
+		const struct ucx1_options *options)
+{
+	int err = device_open_node(device);
+
+	if (err)
+		return err;
+	device->port = *port;
+	err = open_with_flush_page(device, options);
 	if (!err)
 		err = map_context(device);
 	if (err)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The open /dev/ucx1: choosing a port, commands, mappings, and their errors in words. */
+/* The open /dev/ucx1: a context, commands, mappings, and their errors in words. */
 #ifndef UCX1_DEVICE_DEVICE_H
 #define UCX1_DEVICE_DEVICE_H
 
@@ -23,7 +23,9 @@ struct device {
 	uint8_t *receive;
 };
 
-int device_open(struct device *device, const struct ucx1_options *options);
+int device_open_node(struct device *device);
+int device_open(struct device *device, const struct ucx1_ioc_query_port *port,
+		const struct ucx1_options *options);
 void device_close(struct device *device);
 
 /* These return a negative errno and leave the reason to the caller. */
@@ -42,6 +44,7 @@ static inline int device_explain(struct device *device, int err, const char *doi
 }
 
 void *device_map(struct device *device, const struct ucx1_ioc_area *area, int protection);
+int device_lacks_gid(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options);
 size_t memlock_limit(void);
 
 #endif

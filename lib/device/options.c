@@ -14,7 +14,8 @@
 #define GIB (KIB * MIB)
 #define MS 1000U
 #define SECOND (1000 * MS)
-#define TEXT_MAX 64
+#define TEXT_MAX sizeof(((struct ucx1_options *)NULL)->device)
+#define QUOTED_MAX 64
 
 /* A word for a value, or a unit for a factor. Lists end with a NULL word. */
 struct word {
@@ -134,6 +135,16 @@ static const struct setting settings[] = {
 		.units = count_units),
 	SETTING(cache_size, GIB, 64 * KIB, 2 * GIB, "64k to 2g", .units = count_units),
 	SETTING(cache_entries, 1024, 1, 512 * KIB, "1 to 512k", .units = count_units),
+	SETTING(rails, UCX1_RAILS_MAX, 1, UCX1_RAILS_MAX, "1 to 4", .units = count_units),
+	SETTING(stripe_threshold, 256 * KIB, 32 * KIB, 2 * GIB, "32k to 2g, or 0 or off",
+		.words = off, .units = count_units),
+	SETTING(tag_offload, 0, 0, 1, "on or off", .words = truths),
+	SETTING(tag_entries, 128, 2, 16 * KIB, "a power of two, 2 to 16k", .units = count_units,
+		.power_of_two = true),
+	SETTING(tag_key, 0x75637831, 1, UINT32_MAX, "1 to 0xffffffff", .units = count_units),
+	SETTING(device_segment_size, 2 * KIB, 256, 32 * KIB, "256 to 32k, or 0 or off",
+		.words = off, .units = count_units),
+	SETTING(device_segments, 2, 1, 256, "1 to 256", .units = count_units),
 };
 
 static uint32_t *field_of(struct ucx1_options *options, const struct setting *setting)
@@ -236,17 +247,16 @@ static int parse(struct ucx1_options *options, const struct setting *setting, co
 	}
 	text += strspn(text, " \t\r\n");
 	return fail(-EINVAL, "%s is \"%.*s\", but accepts %s", label,
-		    (int)smaller(strcspn(text, "\r\n"), TEXT_MAX), text, setting->accepts);
+		    (int)smaller(strcspn(text, "\r\n"), QUOTED_MAX), text, setting->accepts);
 }
 
-/* The name is matched without regard to case when the port is chosen. */
+/* Names are matched without regard to case when the ports are chosen. */
 static int parse_device(struct ucx1_options *options, const char *label, const char *text)
 {
 	char plain[TEXT_MAX];
 
-	_Static_assert(sizeof(plain) == sizeof(options->device), "device names must fit");
 	if (!normalize(plain, text))
-		return fail(-EINVAL, "%s is too long; it accepts a name such as mlx5_0 or mlx5_0:1",
+		return fail(-EINVAL, "%s is too long; it accepts names such as mlx5_0,mlx5_1:1",
 			    label);
 	strncpy(options->device, plain, sizeof(options->device));
 	return 0;

@@ -36,7 +36,8 @@ static bool fits_its_kind(const struct incoming *message)
 	return !shown->header_length && (message->kind == KIND_TAG || incoming_is_remote(message));
 }
 
-static bool parse(struct incoming *message)
+/* For a borrowed message that starts with an envelope. False if it makes no sense. */
+bool arrive_parse(struct incoming *message)
 {
 	const void *bytes = take(message, sizeof(struct wire_envelope));
 	struct ucx1_incoming *shown = &message->shown;
@@ -84,7 +85,7 @@ void arrive_first(void *worker, const struct ucx1_message *from)
 	struct incoming message;
 
 	incoming_borrow(&message, worker, KIND_TAG, from);
-	if (!parse(&message)) {
+	if (!arrive_parse(&message) || (message.kind == KIND_TAG && worker_frames(worker))) {
 		peer_reject(worker, from);
 		return;
 	}

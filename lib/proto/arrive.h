@@ -5,6 +5,7 @@
 
 #include "proto/proto.h"
 
+bool arrive_parse(struct incoming *message);
 void arrive_first(void *worker, const struct ucx1_message *from);
 void arrive_more(void *worker, const struct ucx1_message *from);
 

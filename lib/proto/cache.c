@@ -35,12 +35,18 @@ static bool may_lock_freely(void)
 	       (sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK));
 }
 
+/* Each rail pins an entry anew. */
+static size_t memlock_share(const struct ucx1_worker *worker)
+{
+	return memlock_limit() / MEMLOCK_SHARE / worker->info.rails;
+}
+
 void cache_init(struct cache *cache, struct ucx1_worker *worker)
 {
 	cache->worker = worker;
 	cache->budget = worker->options.cache_size;
 	if (!may_lock_freely())
-		cache->budget = smaller(cache->budget, memlock_limit() / MEMLOCK_SHARE);
+		cache->budget = smaller(cache->budget, memlock_share(worker));
 	list_init(&cache->idle);
 	list_init(&cache->busy);
 }
@@ -58,12 +64,18 @@ void cache_destroy(struct cache *cache)
 	tdestroy(cache->by_handle, free);
 }
 
+/* A dma-buf's pages are its exporter's. */
+static size_t cost(const struct cache_entry *entry)
+{
+	return entry->mem->is_dmabuf ? 0 : entry->end - entry->start;
+}
+
 static void destroy(struct cache *cache, struct cache_entry *entry)
 {
 	struct ucx1_worker_info *info = &cache->worker->info;
 
 	info->cache_entries--;
-	info->cache_bytes -= entry->end - entry->start;
+	info->cache_bytes -= cost(entry);
 	tdelete(entry, &cache->by_handle, compare_handles);
 	list_remove(&entry->entry);
 	ucx1_mem_deregister(entry->mem);
@@ -171,11 +183,12 @@ static bool pin(struct cache *cache, struct cache_entry *entry)
 	err = memory_watch(worker, entry->start, length, access, &entry->mem);
 	/* The limit was lowered, or does not apply as it seemed to. Later entries are smaller. */
 	if (err == -ENOMEM)
-		cache->budget = smaller(cache->budget, memlock_limit() / MEMLOCK_SHARE);
+		cache->budget = smaller(cache->budget, memlock_share(worker));
 	return !err;
 }
 
-static struct cache_entry *add(struct cache *cache, struct cache_entry range)
+static struct cache_entry *add(struct cache *cache, struct cache_entry range,
+			       const struct ucx1_mem *dmabuf)
 {
 	struct ucx1_worker_info *info = &cache->worker->info;
 	struct cache_entry *entry;
@@ -184,21 +197,43 @@ static struct cache_entry *add(struct cache *cache, struct cache_entry range)
 	entry = malloc(sizeof(*entry));
 	if (entry)
 		*entry = range;
-	if (!entry || !pin(cache, entry)) {
+	if (!entry || (dmabuf ? memory_alias(dmabuf, &entry->mem) : !pin(cache, entry))) {
 		free(entry);
 		return NULL;
 	}
 
-	entry->handle = entry->mem->handle;
+	entry->handle = entry->mem->handles[0];
 	entry->serial = ++cache->serial;
 	list_init(&entry->entry);
 	info->cache_entries++;
-	info->cache_bytes += entry->end - entry->start;
+	info->cache_bytes += cost(entry);
 	if (tsearch(entry, &cache->by_handle, compare_handles) &&
 	    tsearch(entry, &cache->by_range[entry->class], compare_ranges))
 		return entry;
 	destroy(cache, entry);
 	return NULL;
+}
+
+static struct cache_entry *use(struct cache *cache, struct cache_entry *entry)
+{
+	if (entry && !entry->users++)
+		list_move_last(&cache->busy, &entry->entry);
+	return entry;
+}
+
+/* A source entry for all of a dma-buf. Its deregistration unmaps the range, which retires this. */
+struct cache_entry *cache_get_dmabuf(struct cache *cache, const struct ucx1_mem *dmabuf)
+{
+	struct cache_entry key = {
+		.start = dmabuf->address,
+		.end = dmabuf->address + dmabuf->length,
+		.class = CACHE_SOURCE,
+	};
+	struct cache_entry **found;
+
+	cache_drop_stale(cache);
+	found = tfind(&key, &cache->by_range[CACHE_SOURCE], compare_ranges);
+	return use(cache, found ? *found : add(cache, key, dmabuf));
 }
 
 /*
@@ -225,13 +260,9 @@ struct cache_entry *cache_get(struct cache *cache, uint8_t *start, size_t length
 		cache->worker->info.cache_misses++;
 		key.start = start - (uintptr_t)start % page;
 		key.end = start + length + -(uintptr_t)(start + length) % page;
-		entry = add(cache, key);
-		if (!entry)
-			return NULL;
+		entry = add(cache, key, NULL);
 	}
-	if (!entry->users++)
-		list_move_last(&cache->busy, &entry->entry);
-	return entry;
+	return use(cache, entry);
 }
 
 static bool revoke_from(struct cache *cache, struct list *head, const struct data *data,

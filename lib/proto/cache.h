@@ -31,7 +31,7 @@ struct cache_entry {
 	uint64_t serial;
 	uint32_t handle;
 	uint32_t users;
-	uint32_t shown_to; /* handle of the endpoint that has had its key, 0, or CACHE_MANY */
+	uint32_t shown_to; /* cache_name() of the endpoint that has had its key, 0, or CACHE_MANY */
 	uint8_t class;
 	bool retired; /* out of the tree, and destroyed when its users finish */
 };
@@ -51,10 +51,17 @@ void cache_init(struct cache *cache, struct ucx1_worker *worker);
 void cache_destroy(struct cache *cache);
 struct cache_entry *cache_get(struct cache *cache, uint8_t *start, size_t length,
 			      enum cache_class class);
+struct cache_entry *cache_get_dmabuf(struct cache *cache, const struct ucx1_mem *dmabuf);
 void cache_put(struct cache *cache, struct cache_entry *entry);
 void cache_drop_stale(struct cache *cache);
 bool cache_evict_all(struct cache *cache);
 bool cache_revoke(struct cache *cache, const struct data *data, struct exposure exposure);
+
+/* Handles repeat from rail to rail. */
+static inline uint32_t cache_name(const struct ucx1_ep *ep)
+{
+	return (uint32_t)ep->worker->rail << UCX1_ENDPOINT_HANDLE_BITS | ep->handle;
+}
 
 /* The entry's key is about to go to the endpoint's peer. */
 static inline void cache_show(struct cache_entry *entry, uint32_t endpoint)

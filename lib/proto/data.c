@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "proto/data.h"
+#include "transport/memory.h"
 
 static int measure_iovec(struct data *data)
 {
@@ -18,10 +19,29 @@ static int measure_iovec(struct data *data)
 	return 0;
 }
 
-int data_init_other(struct data *data, const struct ucx1_request_options *options)
+static int init_dmabuf(struct data *data, const struct ucx1_worker *worker, struct ucx1_mem *mem)
+{
+	if (data->type != UCX1_CONTIGUOUS)
+		return fail(-EINVAL, "data in a dma-buf must be UCX1_CONTIGUOUS");
+	if (mem->worker != worker)
+		return fail(-EINVAL, "the dma-buf is not registered with this worker");
+	if (!range_holds((uintptr_t)mem->address, mem->length, (uintptr_t)data->buffer,
+			 data->length))
+		return fail(-ERANGE, "%zu bytes at %p are outside their dma-buf", data->length,
+			    data->buffer);
+	data->type = DATA_DMABUF;
+	data->dmabuf = mem;
+	data->shadow = (struct shadow) {};
+	return 0;
+}
+
+int data_init_other(struct data *data, const struct ucx1_worker *worker,
+		    const struct ucx1_request_options *options)
 {
 	if (data->type > UCX1_PACKED)
 		return fail(-EINVAL, "%u is no enum ucx1_datatype", data->type);
+	if (options->mem && options->mem->is_dmabuf)
+		return init_dmabuf(data, worker, options->mem);
 	if (data->type == UCX1_PACKED) {
 		data->packer = options->packer;
 		return data->packer ? 0 : fail_null("the packer of UCX1_PACKED data");
@@ -39,7 +59,7 @@ size_t data_span(struct data *data, size_t offset, uint8_t **start)
 	*start = NULL;
 	if (data->type == UCX1_PACKED)
 		return 0;
-	if (data->type == UCX1_CONTIGUOUS) {
+	if (data->type != UCX1_IOVEC) {
 		*start = (uint8_t *)data->buffer + offset;
 		return data->length - offset;
 	}
@@ -68,12 +88,34 @@ void data_read(struct data *data, size_t offset, void *to, size_t length)
 	}
 }
 
+/* Bytes come in order: once a sender has begun to copy, it copies the rest. */
+static void add_to_shadow(struct shadow *shadow, size_t offset, const void *from, size_t length)
+{
+	uint8_t *bytes = NULL;
+
+	if (!shadow->bytes)
+		shadow->offset = offset;
+	if (offset == shadow->offset + shadow->length)
+		bytes = realloc(shadow->bytes, shadow->length + length);
+	if (!bytes) {
+		shadow->incomplete = true;
+		return;
+	}
+	memcpy(bytes + shadow->length, from, length);
+	shadow->bytes = bytes;
+	shadow->length += length;
+}
+
 void data_write(struct data *data, size_t offset, const void *from, size_t length)
 {
 	uint8_t *start;
 
 	if (length && data->type == UCX1_PACKED) {
 		data->packer->unpack(data->buffer, offset, from, length);
+		return;
+	}
+	if (length && data->type == DATA_DMABUF) {
+		add_to_shadow(&data->shadow, offset, from, length);
 		return;
 	}
 	for (size_t done = 0, part; done < length; done += part) {
@@ -92,7 +134,7 @@ bool data_overlaps(const struct data *data, const uint8_t *start, size_t length)
 {
 	const struct iovec *iov = data->buffer;
 
-	if (data->type == UCX1_CONTIGUOUS)
+	if (data->type == UCX1_CONTIGUOUS || data->type == DATA_DMABUF)
 		return ranges_overlap(data->buffer, data->length, start, length);
 	for (size_t i = 0; data->type == UCX1_IOVEC && i < data->count; i++) {
 		if (ranges_overlap(iov[i].iov_base, iov[i].iov_len, start, length))

@@ -3,6 +3,7 @@
 #include "proto/incoming.h"
 #include "proto/peer.h"
 #include "proto/stream.h"
+#include "proto/stripe.h"
 #include "proto/transfer.h"
 #include "transport/am.h"
 #include "transport/endpoint.h"
@@ -13,8 +14,11 @@ struct wire_window window_from_wire(const void *bytes)
 	struct wire_window window;
 
 	memcpy(&window, bytes, sizeof(window));
-	return (struct wire_window) { le64toh(window.address), le32toh(window.length),
-				      le32toh(window.key) };
+	window.address = le64toh(window.address);
+	window.length = le64toh(window.length);
+	for (size_t i = 0; i < ARRAY_SIZE(window.keys); i++)
+		window.keys[i] = le32toh(window.keys[i]);
+	return window;
 }
 
 static bool takes_windows(const struct ucx1_request *request)
@@ -32,9 +36,13 @@ static int read_window(struct ucx1_request *request)
 	request->rkey = (struct ucx1_rkey) {
 		.address = window->address,
 		.length = window->length,
-		.key = window->key,
 		.access = UCX1_MEM_REMOTE_READ,
+		.rails = 1 << request->ep->peer_rail,
 	};
+	for (size_t i = 0; i < ARRAY_SIZE(window->keys); i++) {
+		request->rkey.keys[i].key = window->keys[i];
+		request->rkey.rails |= !!window->keys[i] << i;
+	}
 	err = transfer_part(request, smaller(window->length, request->end - request->offset));
 
 	window->address = request->address;
@@ -55,7 +63,8 @@ static int pull(struct ucx1_request *request)
 	};
 
 	if (!err)
-		err = am_short(request->ep, WIRE_PULL, message->send_id, &wire, sizeof(wire));
+		err = am_short(request->ep, plain_head(WIRE_PULL, message->send_id), &wire,
+			       sizeof(wire));
 	if (err)
 		return err;
 	message->window.length = 0;
@@ -72,7 +81,7 @@ static bool ends_message(const struct incoming *message)
 static int fetch_step(struct ucx1_request *request)
 {
 	struct incoming *message = request->message;
-	int err = ep_await_pair(request->ep);
+	int err = ep_await_pair(request->ep) ?: stripe_finish(request);
 
 	while (!err && request->offset < request->end && message->window.length &&
 	       takes_windows(request))
@@ -85,7 +94,7 @@ static int fetch_step(struct ucx1_request *request)
 
 	/* Part of the request, so that a program that then exits does not strand the sender. */
 	if (ends_message(message)) {
-		err = am_short(request->ep, WIRE_DONE, message->send_id, NULL, 0);
+		err = am_short(request->ep, plain_head(WIRE_DONE, message->send_id), NULL, 0);
 		if (err)
 			return err;
 		message->send_id = 0;

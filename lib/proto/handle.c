@@ -144,12 +144,15 @@ EXPORT int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_
 
 	if (err)
 		return err;
+	if (request->data.type == DATA_DMABUF)
+		info.memory_type = UCX1_MEMORY_DMABUF;
 	info.status = request->status;
 	info.tag = ucx1_request_result(request).tag;
 	info.length = request->offset;
 	info.message_length = request->message_length;
-	snprintf(info.description, sizeof(info.description), "%s of %zu bytes of host memory%s",
-		 kinds[request->kind], request->data.length, protocols[request->protocol]);
+	snprintf(info.description, sizeof(info.description), "%s of %zu bytes of %s memory%s",
+		 kinds[request->kind], request->data.length, info.memory_type ? "dma-buf" : "host",
+		 protocols[request->protocol]);
 	return write_sized(info_out, &info, sizeof(info), "info");
 }
 

@@ -1,8 +1,24 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "proto/fetch.h"
 #include "proto/incoming.h"
+#include "proto/landing.h"
 #include "proto/peer.h"
 #include "transport/endpoint.h"
+
+/* Frees a new receive whose data cannot be written. */
+int receive_check_data(struct ucx1_request *request)
+{
+	const struct data *data = &request->data;
+	int err = 0;
+
+	if (data->type == UCX1_PACKED && !data->packer->unpack)
+		err = fail_null("the packer's unpack function");
+	if (data->type == DATA_DMABUF && !(data->dmabuf->access & UCX1_MEM_LOCAL_WRITE))
+		err = fail(-EACCES, "a receive needs a dma-buf with UCX1_MEM_LOCAL_WRITE");
+	if (err)
+		request_free(request);
+	return err;
+}
 
 /* A whole message whose bytes are still in the receive buffer. */
 void incoming_borrow(struct incoming *message, struct ucx1_worker *worker, enum wire_kind kind,
@@ -119,14 +135,22 @@ void incoming_drop(struct incoming *message)
 	free_storage(message);
 }
 
-/* Ends the receive of an eager message. */
+static void end_receive(struct ucx1_request *request, int error)
+{
+	if (request->data.type == DATA_DMABUF)
+		landing_start(request, error);
+	else
+		request_end(request, error ?: receive_status(request));
+}
+
+/* Ends the receive of a tagged or active message. */
 void incoming_finish(struct incoming *message, int error)
 {
 	struct ucx1_request *request = message->request;
 
 	message->request = NULL;
 	incoming_drop(message);
-	request_end(request, error ?: receive_status(request));
+	end_receive(request, error);
 }
 
 /* Stores what fits, and nothing past the buffer's end. */
@@ -154,7 +178,7 @@ void incoming_deliver(struct incoming *message, struct ucx1_request *request)
 		owned = incoming_own(message, false);
 		if (!owned) {
 			ep_doom(message->peer->ep, UCX1_FAILURE_LOCAL_RESOURCES);
-			request_end(request, -ENOMEM);
+			end_receive(request, -ENOMEM);
 			return;
 		}
 		list_remove(&owned->entry);

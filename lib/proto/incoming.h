@@ -33,16 +33,15 @@ static HOT_INLINE int receive_status(const struct ucx1_request *request)
 	return request->message_length > request->data.length ? -EMSGSIZE : 0;
 }
 
+int receive_check_data(struct ucx1_request *request);
+
 static HOT_INLINE int receive_create(struct ucx1_worker *worker, struct call call,
 				     struct ucx1_request **request)
 {
 	int err = request_create(worker, call, request);
 
-	if (unlikely(!err && (*request)->data.type == UCX1_PACKED &&
-		     !(*request)->data.packer->unpack)) {
-		request_free(*request);
-		return fail_null("the packer's unpack function");
-	}
+	if (unlikely(!err && (*request)->data.type >= UCX1_PACKED))
+		return receive_check_data(*request);
 	return err;
 }
 

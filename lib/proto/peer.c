@@ -2,6 +2,7 @@
 #include "proto/peer.h"
 #include "transport/am.h"
 #include "transport/endpoint.h"
+#include "transport/lane.h"
 #include "transport/schedule.h"
 
 /* A message of no more than a header, which has to wait. */
@@ -33,22 +34,41 @@ struct peer *peer_get(struct ucx1_ep *ep)
 	return peer;
 }
 
+static int introduce(struct ucx1_ep *ep, struct ucx1_worker *rail, struct head head)
+{
+	uint8_t address[UCX1_SHORT_MAX];
+	int length = address_pack_rail(rail, address, sizeof(address));
+
+	return length < 0 ? length : am_short(ep, head, address, length);
+}
+
+/* The first tells of the endpoint's own rail, and each of the others of a lane's. */
+static int send_greeting(struct ucx1_ep *ep, unsigned int number)
+{
+	const struct lane *lane;
+	uint64_t speed = ep->worker->info.speed;
+
+	if (!number)
+		return introduce(ep, ep->worker, plain_head(WIRE_HELLO, 0));
+	lane = &ep_lanes(ep)->lanes[number - 1];
+	return introduce(ep, lane->rail, plain_head(WIRE_LANE, speed << 32 | lane->address.rail));
+}
+
 /* 0 once the other end will know who sends and can answer; until then -EAGAIN. */
 int peer_prepare(struct ucx1_ep *ep)
 {
 	struct peer *peer = peer_get(ep);
-	uint8_t address[UCX1_SHORT_MAX];
-	int err, length;
+	int err;
 
 	if (!peer)
 		return fail_memory();
 	if (peer->greeted)
 		return 0;
-
-	length = ep_await_pair(ep) ?: ucx1_worker_address(ep->worker, address, sizeof(address));
-	if (length < 0)
-		return length;
-	err = am_short(ep, WIRE_HELLO, 0, address, length);
+	err = ep_await_pair(ep);
+	while (!err && peer->greetings <= (ep_lanes(ep) ? ep_lanes(ep)->count : 0)) {
+		err = send_greeting(ep, peer->greetings);
+		peer->greetings += !err;
+	}
 	peer->greeted = !err;
 	return err;
 }
@@ -90,17 +110,30 @@ static void close_unless_exposed(struct ucx1_ep *ep, int error, void *user)
 /* If the program has not made its end of the pair, the library uses it meanwhile. */
 void peer_receive_hello(void *worker, const struct ucx1_message *message)
 {
-	struct address address;
+	struct addresses peer;
 
-	if (!message->ep || address_unpack(message->data, message->length, &address))
+	if (!message->ep || address_unpack(message->data, message->length, &peer))
 		peer_reject(worker, message);
 	else if (message->ep->stage == STAGE_UNCLAIMED)
-		ep_borrow(message->ep, &address, close_unless_exposed);
+		ep_borrow(message->ep, peer.rails, close_unless_exposed);
+}
+
+void peer_receive_lane(void *worker, const struct ucx1_message *message)
+{
+	struct addresses peer;
+
+	if (!peer_of_message(worker, message))
+		return;
+	if (address_unpack(message->data, message->length, &peer))
+		peer_reject(worker, message);
+	else
+		lanes_add(message->ep, (uint32_t)message->header, peer.rails,
+			  message->header >> 32);
 }
 
 static int send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
 {
-	int err = ep_await_pair(ep) ?: am_short(ep, id, header, NULL, 0);
+	int err = ep_await_pair(ep) ?: am_short(ep, plain_head(id, header), NULL, 0);
 
 	/* The peer would wait for it for ever. */
 	if (err && err != -EAGAIN)

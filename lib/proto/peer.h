@@ -7,7 +7,7 @@
 
 static inline struct peer **peer_slot(const struct ucx1_ep *ep)
 {
-	return &ep->worker->proto->peers[handle_index(ep->handle)];
+	return &ep->worker->peers[handle_index(ep->handle)];
 }
 
 struct peer *peer_get(struct ucx1_ep *ep);
@@ -15,6 +15,7 @@ int peer_prepare(struct ucx1_ep *ep);
 struct peer *peer_of_message(struct ucx1_worker *worker, const struct ucx1_message *message);
 void peer_reject(struct ucx1_worker *worker, const struct ucx1_message *message);
 void peer_receive_hello(void *worker, const struct ucx1_message *message);
+void peer_receive_lane(void *worker, const struct ucx1_message *message);
 void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header);
 
 #endif

@@ -5,6 +5,7 @@
 #include "proto/arrive.h"
 #include "proto/fetch.h"
 #include "proto/incoming.h"
+#include "proto/offload.h"
 #include "proto/peer.h"
 #include "proto/send.h"
 #include "proto/stream.h"
@@ -12,13 +13,25 @@
 #include "transport/endpoint.h"
 #include "transport/memory.h"
 
+/* clang-format off */
 static ucx1_am_handler *const handlers[WIRE_END] = {
-	[WIRE_TAG] = tag_receive_eager,	      [WIRE_FIRST] = arrive_first,
-	[WIRE_HELLO] = peer_receive_hello,    [WIRE_MORE] = arrive_more,
-	[WIRE_STREAM] = stream_receive_eager, [WIRE_CANCEL] = tag_receive_cancel,
-	[WIRE_DONE] = send_receive_done,      [WIRE_PULL] = send_receive_pull,
-	[WIRE_WINDOW] = fetch_receive_window, [WIRE_DATA] = fetch_receive_data,
+	[MESSAGE_TAGGED]		= offload_receive_unmatched,
+	[MESSAGE_TAGGED_ENVELOPE]	= offload_receive_unmatched,
+	[MESSAGE_RENDEZVOUS]		= offload_receive_unmatched,
+	[MESSAGE_FINISHED]		= send_receive_finished,
+	[WIRE_TAG]			= tag_receive_eager,
+	[WIRE_FIRST]			= arrive_first,
+	[WIRE_HELLO]			= peer_receive_hello,
+	[WIRE_LANE]			= peer_receive_lane,
+	[WIRE_MORE]			= arrive_more,
+	[WIRE_STREAM]			= stream_receive_eager,
+	[WIRE_CANCEL]			= tag_receive_cancel,
+	[WIRE_DONE]			= send_receive_done,
+	[WIRE_PULL]			= send_receive_pull,
+	[WIRE_WINDOW]			= fetch_receive_window,
+	[WIRE_DATA]			= fetch_receive_data,
 };
+/* clang-format on */
 
 static bool endpoint_has_requests(const struct ucx1_ep *ep)
 {
@@ -84,17 +97,31 @@ static const struct protocol_hooks hooks = {
 	.take_news = take_news,
 	.give_back_memory = give_back_memory,
 	.context_ended = context_ended,
+	.receive_consumed = offload_consumed,
+	.receive_placed = offload_placed,
+	.receive_failed = offload_failed,
 };
+
+static void attach(struct ucx1_worker *rail, struct proto *proto)
+{
+	bool frames = worker_frames(rail);
+
+	rail->proto = proto;
+	rail->hooks = &hooks;
+	for (unsigned int id = frames ? MESSAGE_TAGGED : WIRE_TAG; id < WIRE_END; id++)
+		rail->handlers[id] = (struct handler) { handlers[id], rail->root };
+	/* The adapter has to have seen every tagged message, or it would match out of order. */
+	if (worker_frames(rail->root))
+		rail->handlers[WIRE_TAG].run = NULL;
+}
 
 /* The caller closes the worker if this fails. */
 int proto_create(struct ucx1_worker *worker)
 {
-	size_t size = sizeof(struct proto) + (worker->options.max_endpoints + 1UL) * sizeof(void *);
-	struct proto *proto = map_sparse(size);
+	struct proto *proto = map_sparse(sizeof(*proto));
 
 	if (!proto)
 		return fail_errno("mapping the request layer's tables");
-	proto->mapped_size = size;
 	list_init(&proto->wildcards);
 	list_init(&proto->arrivals);
 	list_init(&proto->held);
@@ -102,10 +129,7 @@ int proto_create(struct ucx1_worker *worker)
 	list_init(&proto->revoking);
 	cache_init(&proto->cache, worker);
 
-	worker->proto = proto;
-	worker->hooks = &hooks;
-	for (unsigned int id = WIRE_TAG; id < WIRE_END; id++)
-		worker->handlers[id] = (struct handler) { handlers[id], worker };
+	for_each_rail(rail, worker) attach(rail, proto);
 	return match_init(&proto->expected) ?: match_init(&proto->unexpected);
 }
 
@@ -116,9 +140,12 @@ void proto_destroy(struct ucx1_worker *worker)
 
 	if (!proto)
 		return;
-	for (uint32_t index = 0; index < worker->endpoints_end; index++) {
-		if (proto->peers[index])
-			free_peer(&proto->peers[index]);
+	for_each_rail(rail, worker)
+	{
+		for (uint32_t index = 0; index < rail->endpoints_end; index++) {
+			if (rail->peers[index])
+				free_peer(&rail->peers[index]);
+		}
 	}
 	free_messages(&proto->arrivals);
 	free_messages(&proto->held);
@@ -129,5 +156,5 @@ void proto_destroy(struct ucx1_worker *worker)
 	freelist_destroy(&proto->spare_incoming);
 	freelist_destroy(&proto->spare_notes);
 	free(proto->ids);
-	munmap(proto, proto->mapped_size);
+	munmap(proto, sizeof(*proto));
 }

@@ -42,6 +42,9 @@ enum request_flags {
 	REQUEST_CANCELLING = 1 << 17,
 	REQUEST_ENDING = 1 << 18, /* its outcome is settled */
 	REQUEST_FETCHED = 1 << 19, /* all the data is here; the sender is yet to be told */
+	REQUEST_CONFIRMED =
+		1 << 20, /* has had the work before it confirmed, ahead of its stripes */
+	REQUEST_OFFLOADED = 1 << 21, /* an adapter may end it: ours a receive, the peer's a send */
 };
 
 struct ucx1_request {
@@ -63,6 +66,7 @@ struct ucx1_request {
 	uint64_t sequence; /* of a posted receive */
 	struct list entry; /* on the one list that says what it waits for */
 	struct ucx1_pending item; /* in line, and then waiting for its callback */
+	struct tag_entry *listed; /* with REQUEST_OFFLOADED, of a posted receive */
 	struct ucx1_request *next_pooled; /* of all that the pool has made */
 
 	/* The rest is set by request_bind(), for one that works through an endpoint. */
@@ -80,6 +84,8 @@ struct ucx1_request {
 	struct exposure exposure;
 	struct ucx1_mem *mem;
 	struct incoming *message;
+	struct stripe *stripes; /* that the endpoint itself has yet to post */
+	uint32_t stripes_away;
 	struct ucx1_rkey rkey;
 	uint64_t address; /* in the peer's memory, of the byte at @offset */
 	struct ucx1_atomic atomic;
@@ -87,6 +93,17 @@ struct ucx1_request {
 	uint8_t header[UCX1_AM_HEADER_MAX];
 
 	uint8_t area[] __attribute__((aligned(16)));
+};
+
+/* Part of a large put or get. */
+struct stripe {
+	struct ucx1_pending item; /* in its lane's line */
+	struct ucx1_completion completion;
+	struct ucx1_request *request;
+	struct stripe *next;
+	struct ucx1_ep *lane;
+	struct ucx1_iov iov;
+	uint64_t address;
 };
 
 enum incoming_state {
@@ -128,6 +145,7 @@ struct peer {
 	struct list stream; /* incoming */
 	struct list stream_receives;
 	struct list readable_entry;
+	uint8_t greetings; /* sent so far */
 	bool greeted;
 	bool advancing; /* the stream */
 	bool exposed; /* the program has seen the endpoint as a reply endpoint */
@@ -149,6 +167,7 @@ struct proto {
 	struct match_table expected;
 	struct list wildcards; /* posted receives with a mask, in order */
 	uint64_t sequence;
+	size_t unlisted, unlisted_wildcards; /* posted receives that a matching adapter lacks */
 	struct match_table unexpected;
 	struct list arrivals; /* the unexpected, in order */
 	struct list held;
@@ -168,9 +187,8 @@ struct proto {
 	struct cache cache;
 	struct list revoking; /* failed sends whose keys others still use */
 	struct freelist spare_incoming, spare_notes;
-	size_t mapped_size;
+	struct ucx1_ep *loopback; /* to the worker itself, or NULL */
 	struct receiver receivers[UCX1_RECEIVER_IDS];
-	struct peer *peers[]; /* by endpoint index */
 };
 
 int proto_create(struct ucx1_worker *worker);

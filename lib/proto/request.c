@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "proto/request.h"
 #include "transport/endpoint.h"
+#include "transport/memory.h"
 #include "transport/op.h"
 #include "transport/schedule.h"
 
@@ -90,10 +91,24 @@ void request_bind(struct ucx1_request *request, struct ucx1_ep *ep,
 	request->end = request->data.length;
 	request->id = 0;
 	request->pinned = NULL;
-	request->mem = NULL;
+	request->mem = request->data.type == DATA_DMABUF ? request->data.dmabuf : NULL;
+	request->stripes = NULL;
+	request->stripes_away = 0;
 	request->message = NULL;
 	request->header_length = 0;
 	list_init(&request->entry);
+}
+
+/* Only a request that has failed has any. Its offset then counts bytes that never went. */
+static void discard_stripes(struct ucx1_request *request)
+{
+	while (request->stripes) {
+		struct stripe *stripe = request->stripes;
+
+		request->stripes = stripe->next;
+		request->completion.status = request->error;
+		free(stripe);
+	}
 }
 
 void request_settle(struct ucx1_request *request)
@@ -101,6 +116,7 @@ void request_settle(struct ucx1_request *request)
 	if (request->completion.count || (request->flags & (REQUEST_QUEUED | REQUEST_AWAITING)))
 		return;
 	request->error = request->error ?: request->completion.status;
+	discard_stripes(request);
 	request->settled(request);
 }
 
@@ -189,6 +205,20 @@ static void end_if_revoked(struct ucx1_request *request)
 	request_end(request, request->error);
 }
 
+/* Gives the request an entry that its endpoint's rail can use, if there is one to be had. */
+void request_pin(struct ucx1_request *request, uint8_t *start, size_t length,
+		 enum cache_class class)
+{
+	struct cache *cache = &request->worker->proto->cache;
+
+	if (request->data.type == DATA_DMABUF)
+		request->pinned = cache_get_dmabuf(cache, request->data.dmabuf);
+	else
+		request->pinned = cache_get(cache, start, length, class);
+	if (request->pinned && !memory_extend(request->pinned->mem, request->ep->worker))
+		request_unpin(request);
+}
+
 void request_unpin(struct ucx1_request *request)
 {
 	struct proto *proto = request->worker->proto;
@@ -252,6 +282,9 @@ int request_take_id(struct ucx1_request *request)
 	slot->request = request;
 	slot->generation = (slot->generation + 1) & INT32_MAX;
 	request->id = (uint64_t)slot->generation << 32 | proto->free_id;
+	/* A frame has room for no more. A send is answered once, so no answer comes late. */
+	if (request->kind == REQUEST_TAG_SEND && worker_frames(request->worker))
+		request->id = proto->free_id;
 	proto->free_id = slot->next_free;
 	return 0;
 }

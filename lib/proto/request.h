@@ -19,6 +19,8 @@ int request_start(struct ucx1_request *request, struct ucx1_request **result);
 void request_run(struct ucx1_request *request);
 void request_settle(struct ucx1_request *request);
 void request_stop(struct ucx1_request *request, int error);
+void request_pin(struct ucx1_request *request, uint8_t *start, size_t length,
+		 enum cache_class class);
 void request_unpin(struct ucx1_request *request);
 void request_conclude(struct ucx1_request *request);
 int request_take_id(struct ucx1_request *request);
@@ -76,7 +78,7 @@ static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call cal
 	request->offset = 0;
 	request->message_length = 0;
 
-	err = data_init(&request->data, call.buffer, call.length, options);
+	err = data_init(&request->data, worker, call.buffer, call.length, options);
 	if (unlikely(err)) {
 		request->flags |= REQUEST_RELEASED;
 		request_free(request);
@@ -89,7 +91,7 @@ static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call cal
 static HOT_INLINE bool options_are_plain(const struct ucx1_request_options *options)
 {
 	return !options || (options->size == sizeof(*options) &&
-			    !(options->flags | options->datatype | options->unit));
+			    !(options->flags | options->datatype | options->unit) && !options->mem);
 }
 
 /* Gives the program a request that has not ended yet. */

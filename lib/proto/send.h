@@ -16,6 +16,7 @@ static HOT_INLINE bool send_needs_rendezvous(const struct ucx1_ep *ep, size_t le
 
 int send_create(struct ucx1_ep *ep, struct call call, struct ucx1_request **request);
 void send_receive_done(void *worker, const struct ucx1_message *message);
+void send_receive_finished(void *worker, const struct ucx1_message *message);
 void send_receive_pull(void *worker, const struct ucx1_message *message);
 
 #endif

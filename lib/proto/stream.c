@@ -183,10 +183,14 @@ EXPORT int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
 		err = ep_ask_to_pair(ep);
 	peer = peer_get(ep);
 	if (!err)
-		err = peer ? receive_create(ep->worker, call, &request) : fail_memory();
+		err = peer ? receive_create(ep->worker->root, call, &request) : fail_memory();
 	if (err)
 		return err;
 
+	if (request->data.type == DATA_DMABUF) {
+		request_free(request);
+		return fail(-EOPNOTSUPP, "a dma-buf cannot receive a stream");
+	}
 	request->ep = ep;
 	request->unit = options && options->unit ? options->unit : 1;
 	list_init(&request->entry);

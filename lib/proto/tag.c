@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "proto/incoming.h"
+#include "proto/offload.h"
 #include "proto/peer.h"
 #include "proto/send.h"
 #include "proto/tag.h"
 #include "transport/am.h"
-
-#define EXACT UINT64_MAX
+#include "transport/taglist.h"
 
 /* A copy, because another thread may receive the message that a probe has seen. */
 static __thread struct incoming peeked;
@@ -104,6 +104,8 @@ bool tag_arrive(struct incoming *message)
 
 	if (!request)
 		return add_unexpected(message);
+	if (message->worker->taglist)
+		offload_withdraw(request);
 	incoming_deliver(message, request);
 	return true;
 }
@@ -215,6 +217,8 @@ EXPORT int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t len
 		list_init(&request->entry);
 		list_move_last(&proto->wildcards, &request->entry);
 	}
+	if (unlikely(worker->taglist))
+		offload_post(request);
 	return err;
 }
 
@@ -247,19 +251,29 @@ EXPORT int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, i
 	return 0;
 }
 
-static void end_posted(struct ucx1_request *request, int status)
+void tag_unpost(struct ucx1_request *request)
 {
 	if (request->mask == EXACT)
 		match_remove(&request->worker->proto->expected, &request->match);
 	else
 		list_remove(&request->entry);
 	request->flags &= ~REQUEST_POSTED;
+}
+
+static void end_posted(struct ucx1_request *request, int status)
+{
+	tag_unpost(request);
+	if (request->worker->taglist)
+		offload_withdraw(request);
 	request_end(request, status);
 }
 
 void tag_cancel(struct ucx1_request *request)
 {
-	end_posted(request, -ECANCELED);
+	if (request->flags & REQUEST_OFFLOADED)
+		taglist_cancel(request->worker, request->listed);
+	else
+		end_posted(request, -ECANCELED);
 }
 
 static void abandon(struct match_node *node)

@@ -5,9 +5,12 @@
 
 #include "proto/proto.h"
 
+#define EXACT UINT64_MAX
+
 void tag_receive_eager(void *arg, const struct ucx1_message *message);
 void tag_receive_cancel(void *worker, const struct ucx1_message *from);
 bool tag_arrive(struct incoming *message);
+void tag_unpost(struct ucx1_request *request);
 void tag_cancel(struct ucx1_request *request);
 void tag_cancel_all(struct proto *proto);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "proto/request.h"
+#include "proto/stripe.h"
 #include "proto/transfer.h"
 #include "transport/atomic.h"
 #include "transport/endpoint.h"
@@ -20,9 +21,8 @@ static int find_memory(struct ucx1_request *request, struct ucx1_iov *iov)
 		if (request->pinned && request->completion.count)
 			return ep_refuse(request->ep, NULL);
 		request_unpin(request);
-		request->pinned = cache_get(&worker->proto->cache, iov->buffer, iov->length,
-					    request->kind == REQUEST_PUT ? CACHE_SOURCE :
-									   CACHE_SINK);
+		request_pin(request, iov->buffer, iov->length,
+			    request->kind == REQUEST_PUT ? CACHE_SOURCE : CACHE_SINK);
 	}
 	if (request->pinned) {
 		iov->mem = request->pinned->mem;
@@ -57,12 +57,14 @@ int transfer_part(struct ucx1_request *request, size_t limit)
 	enum protocol protocol = PROTOCOL_INLINE;
 	struct ucx1_iov iov = {};
 	uint8_t *start;
+	bool striped;
 	int err;
 
 	iov.length = smaller(data_span(&request->data, request->offset, &start),
 			     smaller(limit, UCX1_ZCOPY_MAX));
 	iov.buffer = start;
-	if (request->kind != REQUEST_PUT || iov.length > UCX1_SHORT_MAX) {
+	if (request->kind != REQUEST_PUT || iov.length > UCX1_SHORT_MAX ||
+	    request->data.type == DATA_DMABUF) {
 		err = find_memory(request, &iov);
 		if (err)
 			return err;
@@ -71,14 +73,15 @@ int transfer_part(struct ucx1_request *request, size_t limit)
 			iov.length = smaller(iov.length, request->worker->options.segment_size);
 	}
 
-	err = post_part(request, &iov, protocol);
+	striped = iov.mem && stripe_suits(request->ep, iov.length);
+	err = striped ? stripe_start(request, &iov) : post_part(request, &iov, protocol);
 	if (err < 0)
 		return err;
 	request->offset += iov.length;
 	request->address += iov.length;
 	request->protocol = larger(request->protocol, protocol);
 	request->flags |= REQUEST_BEGUN;
-	return 0;
+	return striped ? stripe_finish(request) : 0;
 }
 
 static bool is_one_short_put(const struct ucx1_request *request)
@@ -94,13 +97,16 @@ static int transfer_step(struct ucx1_request *request)
 	if (!err && (request->flags & UCX1_AT_ONCE) && !is_one_short_put(request))
 		return -EAGAIN;
 
+	if (!err)
+		err = stripe_finish(request);
 	while (!err && request->offset < request->end)
 		err = transfer_part(request, request->end - request->offset);
 	return err;
 }
 
 /* Now, because a request that waits in line would find out only after the call. */
-static int check_memory(struct ucx1_request *request, struct ucx1_mem *mem)
+static int check_memory(struct ucx1_request *request, const struct ucx1_ep *ep,
+			struct ucx1_mem *mem)
 {
 	unsigned int access = request->kind == REQUEST_GET ? UCX1_MEM_LOCAL_WRITE : 0;
 	struct ucx1_iov iov = { .mem = mem };
@@ -110,7 +116,7 @@ static int check_memory(struct ucx1_request *request, struct ucx1_mem *mem)
 	for (size_t at = 0; mem && result >= 0 && at < request->data.length; at += iov.length) {
 		iov.length = smaller(data_span(&request->data, at, &start), UCX1_ZCOPY_MAX);
 		iov.buffer = start;
-		result = iov_check(request->worker, &iov, 1, access);
+		result = iov_check(ep->worker, &iov, 1, access);
 	}
 	return result < 0 ? (int)result : 0;
 }
@@ -120,18 +126,18 @@ static OUT_OF_LINE int start_transfer(struct ucx1_ep *ep, struct call call,
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct ucx1_request *request;
-	int err = ep_check(ep) ?: request_create(ep->worker, call, &request);
+	int err = ep_check(ep) ?: request_create(ep->worker->root, call, &request);
 
 	if (err)
 		return err;
 	if (request->data.type == UCX1_PACKED)
 		err = fail(-EINVAL, "a put or get cannot be UCX1_PACKED");
 	else
-		err = rkey_check(remote.rkey, remote.address, request->data.length,
+		err = rkey_check(remote.rkey, ep, remote.address, request->data.length,
 				 call.kind == REQUEST_PUT ? UCX1_MEM_REMOTE_WRITE :
 							    UCX1_MEM_REMOTE_READ);
 	if (!err && call.options)
-		err = check_memory(request, call.options->mem);
+		err = check_memory(request, ep, call.options->mem);
 	if (err) {
 		request_free(request);
 		return err;
@@ -148,8 +154,7 @@ EXPORT int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struc
 		    const struct ucx1_request_options *options, struct ucx1_request **request)
 {
 	/* A fast channel means that nothing waits, and that no lock is needed. */
-	if (options_are_plain(options) && !(options && options->mem) && length <= UCX1_SHORT_MAX &&
-	    ep && ep->fast) {
+	if (options_are_plain(options) && length <= UCX1_SHORT_MAX && ep && ep->fast) {
 		int err = ucx1_put_short(ep, buffer, length, to.address, to.rkey);
 
 		if (err != -EAGAIN)
@@ -194,7 +199,7 @@ EXPORT int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *ato
 	int err = ep_check(ep) ?: atomic_check(ep, atomic, at.address, at.rkey);
 
 	if (!err)
-		err = request_create(ep->worker, call, &request);
+		err = request_create(ep->worker->root, call, &request);
 	if (err)
 		return err;
 

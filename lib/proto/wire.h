@@ -15,6 +15,7 @@ enum wire_id {
 	WIRE_FIRST, /* header: tag or id. An envelope, a window, the user's header, data */
 
 	WIRE_HELLO, /* the sender's worker address, so that it can be answered */
+	WIRE_LANE, /* header: the receiver's rail, and a speed above 32 bits. Another rail's address */
 	WIRE_MORE, /* header: offset. The next fragment of the last WIRE_FIRST */
 	WIRE_STREAM,
 	WIRE_CANCEL, /* header: the send's id */
@@ -54,8 +55,17 @@ struct wire_envelope {
 /* Where the receiver may read, until its next WIRE_PULL or WIRE_DONE. */
 struct wire_window {
 	uint64_t address;
-	uint32_t length; /* may be 0 in WIRE_FIRST */
-	uint32_t key;
+	uint64_t length; /* may be 0 in WIRE_FIRST */
+	uint32_t keys[UCX1_RAILS_MAX]; /* by the sender's rail; 0 where there is none */
+};
+
+/* MESSAGE_RENDEZVOUS, big-endian. Its context is the send's id. The adapter reads up to @handle. */
+struct wire_rendezvous {
+	struct ibv_rvh window;
+	uint32_t dc_target;
+	uint32_t reserved[3];
+	uint32_t handle; /* of the receiving endpoint */
+	uint32_t later_keys[UCX1_RAILS_MAX - 1];
 };
 
 struct wire_pull {

@@ -5,7 +5,9 @@
 
 #define PKEY_FULL_MEMBER 0x8000
 #define MIN_SEGMENT_SIZE 256
+#define SPEED_UNIT 100 /* Mbit/s */
 
+/* A worker's address is one of these for each rail. */
 struct packed_address {
 	struct blob_header header;
 	uint64_t epoch;
@@ -16,12 +18,15 @@ struct packed_address {
 	uint32_t control_qpn;
 	uint32_t dc_target;
 	uint32_t flush_key;
-	uint32_t segment_size;
+	uint16_t segment_size;
+	uint16_t flags;
 	uint16_t lid;
 	uint16_t location_flags;
 	uint16_t pkey;
 	uint16_t mtu;
-	uint32_t reserved;
+	uint16_t speed;
+	uint8_t rail;
+	uint8_t following; /* how many more there are */
 };
 
 /* The version also stands for the format of the messages between the two workers. */
@@ -58,20 +63,10 @@ void address_follow(struct ucx1_worker *worker)
 		address_refresh(worker);
 }
 
-EXPORT int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t size)
+static int pack(const struct ucx1_worker *rail, unsigned int following, void *buffer, size_t size)
 {
-	WORKER_GUARD(worker);
-	const struct ucx1_ioc_query_address *own;
-	struct packed_address packed;
-	int err = worker_check(worker);
-
-	if (!err)
-		err = address_refresh(worker);
-	if (err)
-		return err;
-
-	own = &worker->address;
-	packed = (struct packed_address) {
+	const struct ucx1_ioc_query_address *own = &rail->address;
+	struct packed_address packed = {
 		.epoch = htobe64(own->out_identity.epoch),
 		.cookie = htobe64(own->out_identity.cookie),
 		.dc_key = htobe64(own->out_dc_key),
@@ -79,52 +74,107 @@ EXPORT int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t 
 		.control_qpn = htobe32(own->out_identity.control_qpn),
 		.dc_target = htobe32(own->out_dc_target),
 		.flush_key = htobe32(own->out_flush_key),
-		.segment_size = htobe32(worker->options.segment_size),
+		.segment_size = htobe16(rail->options.segment_size),
+		.flags = htobe16((worker_frames(rail) ? ADDRESS_FRAMES : 0) |
+				 (rail->taglist ? ADDRESS_MATCHES : 0)),
 		.lid = htobe16(own->out_identity.location.lid),
 		.location_flags = htobe16(own->out_identity.location.flags),
 		.pkey = htobe16(own->out_pkey),
 		.mtu = htobe16(own->out_mtu),
+		.speed = htobe16(smaller(rail->info.speed / SPEED_UNIT, UINT16_MAX)),
+		.rail = rail->rail,
+		.following = following,
 	};
+
 	memcpy(packed.gid, own->out_identity.location.gid, sizeof(packed.gid));
 	return blob_export(&address_type, &packed, buffer, size);
 }
 
-int address_unpack(const void *buffer, size_t length, struct address *address)
+/* An address with only this rail in it. Returns its length. */
+int address_pack_rail(struct ucx1_worker *rail, void *buffer, size_t size)
 {
-	struct packed_address packed;
-	int err = blob_import(&address_type, &packed, buffer, length);
+	address_follow(rail);
+	return pack(rail, 0, buffer, size);
+}
+
+EXPORT int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t size)
+{
+	WORKER_GUARD(worker);
+	const size_t each = sizeof(struct packed_address);
+	struct ucx1_worker *live[UCX1_RAILS_MAX];
+	size_t count = 0;
+	int err = worker_check(worker) ?: address_refresh(worker);
 
 	if (err)
 		return err;
+	if (!buffer)
+		return fail_null("buffer");
+	for_each_rail(rail, worker)
+	{
+		if (rail == worker || !address_refresh(rail))
+			live[count++] = rail;
+	}
+	if (size < count * each)
+		return fail(-ENOSPC, "the worker address needs a buffer of %zu bytes, not %zu",
+			    count * each, size);
+	for (size_t i = 0; i < count; i++)
+		pack(live[i], count - 1 - i, (uint8_t *)buffer + i * each, each);
+	return (int)(count * each);
+}
 
-	*address = (struct address) {
-		.identity.epoch = be64toh(packed.epoch),
-		.identity.cookie = be64toh(packed.cookie),
-		.identity.context = be32toh(packed.context),
-		.identity.control_qpn = be32toh(packed.control_qpn),
-		.identity.location.lid = be16toh(packed.lid),
-		.identity.location.flags = be16toh(packed.location_flags),
-		.target.number = be32toh(packed.dc_target),
-		.target.key = be64toh(packed.dc_key),
-		.flush_key = be32toh(packed.flush_key),
-		.segment_size = be32toh(packed.segment_size),
-		.pkey = be16toh(packed.pkey),
-		.mtu = be16toh(packed.mtu),
+static struct address unpack(const struct packed_address *packed)
+{
+	struct address address = {
+		.identity.epoch = be64toh(packed->epoch),
+		.identity.cookie = be64toh(packed->cookie),
+		.identity.context = be32toh(packed->context),
+		.identity.control_qpn = be32toh(packed->control_qpn),
+		.identity.location.lid = be16toh(packed->lid),
+		.identity.location.flags = be16toh(packed->location_flags),
+		.target.number = be32toh(packed->dc_target),
+		.target.key = be64toh(packed->dc_key),
+		.flush_key = be32toh(packed->flush_key),
+		.segment_size = be16toh(packed->segment_size),
+		.speed = be16toh(packed->speed) * SPEED_UNIT,
+		.pkey = be16toh(packed->pkey),
+		.mtu = be16toh(packed->mtu),
+		.flags = be16toh(packed->flags),
+		.rail = packed->rail,
 	};
-	memcpy(address->identity.location.gid, packed.gid, sizeof(packed.gid));
-	address->target.location = address->identity.location;
 
-	if (address->segment_size < MIN_SEGMENT_SIZE)
-		return fail(-EINVAL, "the worker address is garbled; pass what %s wrote",
-			    address_type.maker);
+	memcpy(address.identity.location.gid, packed->gid, sizeof(packed->gid));
+	address.target.location = address.identity.location;
+	return address;
+}
+
+int address_unpack(const void *buffer, size_t length, struct addresses *addresses)
+{
+	struct packed_address packed;
+	size_t used = 0;
+
+	addresses->count = 0;
+	do {
+		int err = blob_import(&address_type, &packed,
+				      used ? (const uint8_t *)buffer + used : buffer,
+				      length - used);
+
+		if (err)
+			return err;
+		if (be16toh(packed.segment_size) < MIN_SEGMENT_SIZE ||
+		    packed.rail >= UCX1_RAILS_MAX ||
+		    addresses->count + packed.following >= UCX1_RAILS_MAX)
+			return fail(-EINVAL, "the worker address is garbled; pass what %s wrote",
+				    address_type.maker);
+		addresses->rails[addresses->count++] = unpack(&packed);
+		used += sizeof(packed);
+	} while (packed.following);
 	return 0;
 }
 
-/* Returns the transport to start on, or an error that names the mismatch. */
-int address_choose_transport(struct ucx1_worker *worker, const struct address *address)
+/* 0 if the two ports might reach each other. Both sides come to the same answer. */
+int address_check_fabric(struct ucx1_worker *worker, const struct address *address)
 {
 	const struct ucx1_ioc_query_address *own = &worker->address;
-	bool only_dc = worker->options.transport == UCX1_TRANSPORT_DC;
 	const char *here, *there = location_kind(&address->identity.location);
 
 	address_follow(worker);
@@ -141,6 +191,33 @@ int address_choose_transport(struct ucx1_worker *worker, const struct address *a
 		return fail(-EHOSTUNREACH,
 			    "neither worker is a full member of partition %#x; see pkey",
 			    own->out_pkey);
+	return 0;
+}
+
+static int check_matching(const struct ucx1_worker *worker, const struct address *address, bool dc)
+{
+	bool frames = worker_frames(worker);
+
+	if (frames != !!(address->flags & ADDRESS_FRAMES))
+		return fail(-EHOSTUNREACH, "tag_offload is %s here and %s at the peer",
+			    frames ? "on" : "off", frames ? "off" : "on");
+	/* A matching queue serves one transport. */
+	if (!dc && ((worker->taglist && worker->address.out_dc_target) ||
+		    ((address->flags & ADDRESS_MATCHES) && address->target.number)))
+		return fail(-EHOSTUNREACH,
+			    "with tag_offload, both workers need the same transport and MTU; set transport to rc");
+	return 0;
+}
+
+/* Returns the transport to start on, or an error that names the mismatch. */
+int address_choose_transport(struct ucx1_worker *worker, const struct address *address)
+{
+	const struct ucx1_ioc_query_address *own = &worker->address;
+	bool dc, only_dc = worker->options.transport == UCX1_TRANSPORT_DC;
+	int err = address_check_fabric(worker, address);
+
+	if (err)
+		return err;
 	if (only_dc && !address->target.number)
 		return fail(-EHOSTUNREACH,
 			    "transport is dc here, but the peer has only rc; use auto or rc");
@@ -149,7 +226,6 @@ int address_choose_transport(struct ucx1_worker *worker, const struct address *a
 			    "the MTU is %u here and %u at the peer; set transport to auto or rc",
 			    own->out_mtu, address->mtu);
 
-	return own->out_dc_target && address->target.number && address->mtu == own->out_mtu ?
-		       UCX1_TRANSPORT_DC :
-		       UCX1_TRANSPORT_RC;
+	dc = own->out_dc_target && address->target.number && address->mtu == own->out_mtu;
+	return check_matching(worker, address, dc) ?: dc ? UCX1_TRANSPORT_DC : UCX1_TRANSPORT_RC;
 }

@@ -2,6 +2,7 @@
 /* Sending active messages. */
 #include "transport/am.h"
 #include "transport/credit.h"
+#include "transport/device-memory.h"
 #include "transport/memory.h"
 #include "transport/op.h"
 
@@ -25,9 +26,10 @@ EXPORT int ucx1_am_set_handler(struct ucx1_worker *worker, unsigned int id,
 	WORKER_GUARD(worker);
 	int err = worker_check(worker) ?: am_check_id(id);
 
-	if (!err)
-		worker->handlers[id] = (struct handler) { handler, arg };
-	return err;
+	if (err)
+		return err;
+	for_each_rail(rail, worker) rail->handlers[id] = (struct handler) { handler, arg };
+	return 0;
 }
 
 static int begin(struct ucx1_ep *ep, struct post *post)
@@ -40,10 +42,14 @@ static int begin(struct ucx1_ep *ep, struct post *post)
 static void end(struct ucx1_ep *ep, struct post *post, const uint8_t *at, unsigned int id,
 		size_t length)
 {
+	struct wqe_control control = message_control(ep->peer_tag | id);
+
+	if (id == MESSAGE_RENDEZVOUS)
+		control = (struct wqe_control) { .opcode = MLX5_OPCODE_SEND };
 	if (post->parked)
 		ep->backlog->longest_message = larger(ep->backlog->longest_message, length);
 	ep->credits--;
-	post_end(ep, post, at, message_control(ep->peer_tag | id));
+	post_end(ep, post, at, control);
 }
 
 /* 0 if a message can go now. */
@@ -55,7 +61,7 @@ int am_probe(struct ucx1_ep *ep)
 	return err ?: post_abandon(ep, &post, 0);
 }
 
-int am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data, size_t length)
+int am_short(struct ucx1_ep *ep, struct head head, const void *data, size_t length)
 {
 	struct post post;
 	int err = ep_check(ep);
@@ -70,7 +76,7 @@ int am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *d
 	if (err)
 		return err;
 
-	end(ep, &post, message_add_inline(post.body, header, data, length), id, length);
+	end(ep, &post, message_add(ep->worker, post.body, head, data, length), head.id, length);
 	ep_count(ep, &ep->worker->info.am_short, length);
 	return 0;
 }
@@ -80,7 +86,7 @@ static OUT_OF_LINE int am_short_slowly(struct ucx1_ep *ep, unsigned int id, uint
 {
 	WORKER_GUARD(ep_worker(ep));
 
-	return am_check_id(id) ?: am_short(ep, id, header, data, length);
+	return am_check_id(id) ?: am_short(ep, plain_head(id, header), data, length);
 }
 
 EXPORT int ucx1_am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data,
@@ -113,11 +119,12 @@ EXPORT int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t heade
 	return ucx1_am_short(ep, id, header, length ? gathered : NULL, length);
 }
 
-int am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack, void *arg)
+int am_copy(struct ucx1_ep *ep, struct head head, ucx1_pack_fn *pack, void *arg)
 {
 	struct bounce *buffer;
+	size_t length, total;
 	struct post post;
-	size_t length;
+	uint8_t *at;
 	int err = ep_check(ep);
 
 	if (!err)
@@ -128,20 +135,21 @@ int am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *
 		return err;
 
 	buffer = post.op->buffer;
-	message_put_header(buffer->data, header);
-	length = pack(buffer->data + MESSAGE_HEADER, ep->max_message, arg);
+	message_put_head(ep->worker, buffer->data, head);
+	length = pack(buffer->data + ep->worker->header_size, ep->max_message, arg);
 	if (length > ep->max_message)
 		return post_abandon(ep, &post, too_long(length, ep->max_message, "copied"));
 
-	end(ep, &post,
-	    wqe_add_buffer(post.body, buffer->data, MESSAGE_HEADER + length, buffer->key), id,
-	    length);
+	total = ep->worker->header_size + length;
+	at = device_memory_add(ep->worker, &post, buffer->data, total) ?:
+		     wqe_add_buffer(post.body, buffer->data, total, buffer->key);
+	end(ep, &post, at, head.id, length);
 	ep_count(ep, &ep->worker->info.am_copy, length);
 	return 0;
 }
 
-int am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header, const struct ucx1_iov *iov,
-	     size_t count, struct ucx1_completion *completion)
+int am_zcopy(struct ucx1_ep *ep, struct head head, const struct ucx1_iov *iov, size_t count,
+	     struct ucx1_completion *completion)
 {
 	struct ucx1_iov copied = {};
 	struct post post;
@@ -170,8 +178,8 @@ int am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header, const struct 
 	err = begin(ep, &post) ?: post_add_op(ep, &post, OP_PLAIN, completion);
 	if (err)
 		return err;
-	at = message_add_inline(post.body, header, copied.buffer, copied.length);
-	end(ep, &post, iov_add_buffers(at, iov, count), id, length);
+	at = message_add(ep->worker, post.body, head, copied.buffer, copied.length);
+	end(ep, &post, iov_add_buffers(ep, at, iov, count), head.id, length);
 	ep_count(ep, &ep->worker->info.am_zcopy, length);
 	return op_started(post.op);
 }
@@ -181,7 +189,7 @@ EXPORT int ucx1_am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, uc
 {
 	WORKER_GUARD(ep_worker(ep));
 
-	return am_check_id(id) ?: am_copy(ep, id, header, pack, arg);
+	return am_check_id(id) ?: am_copy(ep, plain_head(id, header), pack, arg);
 }
 
 EXPORT int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
@@ -190,5 +198,5 @@ EXPORT int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
 {
 	WORKER_GUARD(ep_worker(ep));
 
-	return am_check_id(id) ?: am_zcopy(ep, id, header, iov, count, completion);
+	return am_check_id(id) ?: am_zcopy(ep, plain_head(id, header), iov, count, completion);
 }

@@ -8,10 +8,15 @@
 
 int am_check_id(unsigned int id);
 int am_probe(struct ucx1_ep *ep);
-int am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data, size_t length);
-int am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, ucx1_pack_fn *pack, void *arg);
-int am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header, const struct ucx1_iov *iov,
-	     size_t count, struct ucx1_completion *completion);
+int am_short(struct ucx1_ep *ep, struct head head, const void *data, size_t length);
+int am_copy(struct ucx1_ep *ep, struct head head, ucx1_pack_fn *pack, void *arg);
+int am_zcopy(struct ucx1_ep *ep, struct head head, const struct ucx1_iov *iov, size_t count,
+	     struct ucx1_completion *completion);
+
+static inline struct head plain_head(unsigned int id, uint64_t header)
+{
+	return (struct head) { .id = id, .header = header };
+}
 
 /* The channel, if this short message may go with no further thought. */
 static HOT_INLINE struct channel *am_fast_channel(struct ucx1_ep *ep, const void *data,

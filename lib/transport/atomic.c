@@ -63,7 +63,11 @@ int atomic_check(const struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uin
 			    atomic->width);
 	if (!(port->out_caps & (is_masked(atomic) ? UCX1_CAP_MASKED_ATOMIC : UCX1_CAP_ATOMIC)))
 		return fail(-EOPNOTSUPP, "%s lacks this atomic", port->out_device);
-	return rkey_check(rkey, address, atomic->width, UCX1_MEM_REMOTE_ATOMIC);
+	if (ep->peer_rail)
+		return fail(-EOPNOTSUPP,
+			    "atomics go to the peer's first rail, but this endpoint leads to rail %u; see device",
+			    ep->peer_rail);
+	return rkey_check(rkey, ep, address, atomic->width, UCX1_MEM_REMOTE_ATOMIC);
 }
 
 static enum op_kind reply_kind(const struct ucx1_worker *worker, uint32_t width)
@@ -84,12 +88,12 @@ EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uin
 	int err = ep_check(ep) ?: atomic_check(ep, atomic, address, rkey);
 
 	if (!err)
-		err = post_begin(ep, &post);
+		err = post_begin_remote(ep, &post, rkey);
 	if (err)
 		return err;
 
 	worker = ep->worker;
-	at = add_operands(wqe_add_remote(post.body, address, rkey->key), atomic);
+	at = add_operands(wqe_add_remote(post.body, address, rkey->keys[0].key), atomic);
 	if (atomic->result) {
 		err = post_add_buffer(ep, &post, &worker->results,
 				      reply_kind(worker, atomic->width), completion);

@@ -36,7 +36,9 @@ static int grow(struct ucx1_worker *worker, struct bounce_pool *pool)
 	for (size_t i = 0; i < count; i++) {
 		struct bounce *buffer = (void *)(mem->address + i * stride);
 
-		*buffer = (struct bounce) { .next = pool->free, .pool = pool, .key = mem->key };
+		*buffer = (struct bounce) { .next = pool->free,
+					    .pool = pool,
+					    .key = mem->keys[worker->rail] };
 		pool->free = buffer;
 	}
 	pool->count += count;

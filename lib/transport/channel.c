@@ -19,22 +19,37 @@ static uint32_t ring_blocks(const struct channel *channel)
 	return channel->sq.mask + 1;
 }
 
+int queue_map(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queue, struct sq *sq)
+{
+	sq->ring = device_map(&worker->device, &queue->ring, PROT_READ | PROT_WRITE);
+	if (!sq->ring)
+		return fail_errno("mapping a send queue");
+	sq->record = (uint32_t *)(void *)(worker->device.records + queue->record) + SEND_RECORD;
+	sq->mask = queue->blocks - 1;
+	sq->qpn = queue->qpn << 8;
+	worker->device.pinned += (size_t)queue->blocks * WQE_BLOCK;
+	return 0;
+}
+
+void queue_unmap(struct ucx1_worker *worker, const struct sq *sq)
+{
+	size_t size = (sq->mask + 1UL) * WQE_BLOCK;
+
+	munmap(sq->ring, 2 * size);
+	worker->device.pinned -= size;
+}
+
 int channel_create(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queue,
 		   struct channel **result)
 {
 	struct channel *channel = calloc(1, sizeof(*channel));
+	int err = channel ? queue_map(worker, queue, &channel->sq) : fail_memory();
 
-	if (!channel)
-		return fail_memory();
-	channel->sq.ring = device_map(&worker->device, &queue->ring, PROT_READ | PROT_WRITE);
-	if (!channel->sq.ring) {
+	if (err) {
 		free(channel);
-		return fail_errno("mapping a send queue");
+		return err;
 	}
-	channel->sq.record = (uint32_t *)(void *)(worker->device.records + queue->record) +
-			     SEND_RECORD;
-	channel->sq.mask = queue->blocks - 1;
-	channel->sq.qpn = queue->qpn << 8;
+
 	channel->qpn = queue->qpn;
 	channel->id = queue->id;
 	waitq_init(&channel->room);
@@ -44,7 +59,6 @@ int channel_create(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queu
 	list_init(&channel->trouble_entry);
 
 	worker->channels[queue->id] = channel;
-	worker->device.pinned += (size_t)queue->blocks * WQE_BLOCK;
 	*result = channel;
 	return 0;
 }
@@ -52,11 +66,8 @@ int channel_create(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queu
 /* The adapter has let go of the queue, and its operations have been dealt with. */
 void channel_destroy(struct ucx1_worker *worker, struct channel *channel)
 {
-	size_t size = (size_t)ring_blocks(channel) * WQE_BLOCK;
-
 	channel_rewind(worker, channel);
-	munmap(channel->sq.ring, 2 * size);
-	worker->device.pinned -= size;
+	queue_unmap(worker, &channel->sq);
 	worker->channels[channel->id] = NULL;
 	free(channel);
 }

@@ -10,6 +10,9 @@
 
 #include "transport/types.h"
 
+int queue_map(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queue, struct sq *sq);
+void queue_unmap(struct ucx1_worker *worker, const struct sq *sq);
+
 int channel_create(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queue,
 		   struct channel **result);
 void channel_destroy(struct ucx1_worker *worker, struct channel *channel);

@@ -53,6 +53,7 @@ static int send_request(struct ucx1_ep *ep)
 		.lid = htole16(own->out_identity.location.lid),
 		.location_flags = htole16(own->out_identity.location.flags),
 	};
+	struct head head = { .id = MESSAGE_CREDIT_REQUEST, .header = round_header(ep) };
 	struct post post;
 	int err = post_begin(ep, &post);
 
@@ -61,9 +62,9 @@ static int send_request(struct ucx1_ep *ep)
 	memcpy(back.gid, own->out_identity.location.gid, sizeof(back.gid));
 	/* On RC the grant comes back the way the request went. */
 	post_end(ep, &post,
-		 message_add_inline(post.body, round_header(ep), &back,
-				    ep->flags & EP_RC ? 0 : sizeof(back)),
-		 message_control(MESSAGE_CREDIT_REQUEST));
+		 message_add(ep->worker, post.body, head, &back,
+			     ep->flags & EP_RC ? 0 : sizeof(back)),
+		 message_control(head.id));
 	ep->worker->info.credit_requests++;
 	return 0;
 }

@@ -17,7 +17,8 @@
 void dci_init_pools(struct ucx1_worker *worker)
 {
 	worker->lends_quickly = worker->options.dci_policy != UCX1_DCI_RAND &&
-				worker->options.threads != UCX1_THREADS_MULTI;
+				worker->options.threads != UCX1_THREADS_MULTI &&
+				!worker_frames(worker);
 	for (size_t i = 0; i < ARRAY_SIZE(worker->pools); i++) {
 		waitq_init(&worker->pools[i].waiters);
 		worker->pools[i].limit = i == GRANT_POOL ? GRANT_DCIS : worker->options.dci_count;
@@ -27,7 +28,7 @@ void dci_init_pools(struct ucx1_worker *worker)
 static int create(struct ucx1_ep *ep, struct dci_pool *pool, struct channel **dci)
 {
 	struct ucx1_worker *worker = ep->worker;
-	struct ucx1_ioc_create_dci cmd = {};
+	struct ucx1_ioc_create_queue cmd = {};
 	int err;
 
 	err = device_command(&worker->device, UCX1_IOC(CREATE_DCI), &cmd, sizeof(cmd));

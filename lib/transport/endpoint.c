@@ -4,6 +4,7 @@
 #include "transport/dci.h"
 #include "transport/endpoint.h"
 #include "transport/flush.h"
+#include "transport/lane.h"
 #include "transport/location.h"
 #include "transport/op.h"
 #include "transport/schedule.h"
@@ -46,7 +47,7 @@ static struct ucx1_ep *find_or_add(struct ucx1_worker *worker, uint32_t handle)
 static void make_usable(struct ucx1_ep *ep)
 {
 	ep->stage = STAGE_UNUSED;
-	ep->max_message = ep->worker->options.segment_size - MESSAGE_HEADER;
+	ep->max_message = ep->worker->options.segment_size - ep->worker->header_size;
 	credit_init(ep);
 }
 
@@ -78,15 +79,27 @@ int ep_create(struct ucx1_worker *worker, struct ucx1_ioc_create_endpoint *cmd,
 
 int ep_set_peer(struct ucx1_ep *ep, const struct address *address, int transport)
 {
+	const struct ucx1_worker *worker = ep->worker;
+
 	ep->flush_key = address->flush_key;
-	ep->max_message = smaller(ep->max_message, address->segment_size - MESSAGE_HEADER);
+	ep->peer_rail = address->rail;
+	ep->max_message = smaller(ep->max_message, address->segment_size - worker->header_size);
+	ep->peer_fetches = worker->taglist && (address->flags & ADDRESS_MATCHES) &&
+			   address->target.key == worker->address.out_dc_key;
 	if (transport == UCX1_TRANSPORT_RC) {
 		ep->flags |= EP_RC;
 		return 0;
 	}
-	if (ep->worker->options.transport == UCX1_TRANSPORT_AUTO)
+	if (worker->options.transport == UCX1_TRANSPORT_AUTO && !worker_frames(worker))
 		ep->flags |= EP_MAY_MOVE;
 	return ep_aim(ep, &address->target);
+}
+
+/* Makes a new endpoint the library's own, which no count or flush of the program's shows. */
+void ep_hide(struct ucx1_ep *ep)
+{
+	ep->worker->info.endpoints--;
+	ep->flags |= EP_BORROWED;
 }
 
 /* Lets the library answer on an endpoint that the peer made. The program can still claim it. */
@@ -106,31 +119,33 @@ EXPORT int ucx1_connect(struct ucx1_worker *worker, const void *packed_address, 
 			const struct ucx1_ep_options *given_options, struct ucx1_ep **ep_out)
 {
 	WORKER_GUARD(worker);
+	const struct rail_choice any = { ANY_RAIL, ANY_RAIL };
 	struct ucx1_ioc_create_endpoint cmd = {};
 	struct ucx1_ep_options options;
-	struct address address;
+	struct addresses peer;
+	struct route route;
 	struct ucx1_ep *ep;
-	int transport, err;
+	int err;
 
 	err = ep_out ? ep_read_options(worker, given_options, &options) : fail_null("ep");
 	if (!err)
-		err = address_unpack(packed_address, length, &address);
+		err = address_unpack(packed_address, length, &peer);
+	if (!err)
+		err = route_messages(worker, &peer, any, &route);
 	if (err)
 		return err;
-	transport = address_choose_transport(worker, &address);
-	if (transport < 0)
-		return transport;
 
-	cmd.peer = address.identity;
+	cmd.peer = route.address->identity;
 	cmd.match = options.flags & UCX1_EP_ONE_WAY ? UCX1_MATCH_OWN_NUMBER : UCX1_MATCH_IN_ORDER;
-	err = ep_create(worker, &cmd, &options, &ep);
+	err = ep_create(route.rail, &cmd, &options, &ep);
 	if (err)
 		return err;
 
-	err = ep->flags & EP_BORROWED ? 0 : ep_set_peer(ep, &address, transport);
+	err = ep->flags & EP_BORROWED ? 0 : ep_set_peer(ep, route.address, route.transport);
 	ep->flags &= ~EP_BORROWED;
 	if (!err) {
-		ep_update(worker, &cmd.out_state, false);
+		lanes_plan(ep, &peer, route.address);
+		ep_update(route.rail, &cmd.out_state, false);
 		if (ep->stage == STAGE_UNUSED && (ep->on_error || (ep->flags & EP_PAIRED)))
 			err = ep_start(ep);
 	}
@@ -295,6 +310,7 @@ static void update_queue(struct ucx1_ep *ep, const struct ucx1_ioc_queue *queue,
 			return;
 		}
 		channel->owner = ep;
+		channel->matching_qpn = queue->matching_qpn;
 		ep->rc_id = queue->id + 1;
 		worker->info.rc_queues++;
 	}
@@ -362,6 +378,7 @@ void ep_destroy(struct ucx1_ep *ep)
 		worker->info.endpoints--;
 	ep_shut(ep, FAILURE_CANCELLED);
 	worker->hooks->endpoint_destroyed(ep);
+	lanes_destroy(ep);
 	dci_release(ep);
 
 	bitmap_remove(&worker->doomed, index);
@@ -404,5 +421,11 @@ EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info_out)
 	info.queued = ep->backlog ? count_waiting(ep->backlog) : 0;
 	info.operations = ep->operations;
 	info.bytes = ep->bytes;
+	info.rail = ep->worker->rail;
+	info.peer_rail = ep->peer_rail;
+	if (ep_lanes(ep)) {
+		info.lanes = ep_lanes(ep)->count;
+		info.failed_lanes = lanes_failed(ep_lanes(ep));
+	}
 	return write_sized(info_out, &info, sizeof(info), "info");
 }

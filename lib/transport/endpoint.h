@@ -12,6 +12,7 @@ int ep_create(struct ucx1_worker *worker, struct ucx1_ioc_create_endpoint *cmd,
 	      const struct ucx1_ep_options *options, struct ucx1_ep **result);
 int ep_set_peer(struct ucx1_ep *ep, const struct address *address, int transport);
 int ep_start(struct ucx1_ep *ep);
+void ep_hide(struct ucx1_ep *ep);
 void ep_borrow(struct ucx1_ep *ep, const struct address *address,
 	       void (*on_error)(struct ucx1_ep *ep, int error, void *user));
 int ep_await_ready(struct ucx1_ep *ep);

@@ -2,6 +2,7 @@
 /* Failing an endpoint: ending its work, once, and saying why. */
 #include "transport/channel.h"
 #include "transport/endpoint.h"
+#include "transport/lane.h"
 #include "transport/op.h"
 #include "transport/schedule.h"
 
@@ -69,7 +70,7 @@ static const struct {
 	[FAILURE_DIAL_PROTOCOL] = { EPROTO,
 		"the listener hung up, or is not of this release of ucx1" },
 	[FAILURE_DIAL_MISMATCH] = { EHOSTUNREACH,
-		"the two workers' fabric, transport, pkey, MTU or segment_size do not match" },
+		"the two workers' fabric, transport, pkey, MTU, segment_size or tag_offload differ" },
 };
 
 /* clang-format on */
@@ -147,6 +148,8 @@ void ep_shut(struct ucx1_ep *ep, int failure)
 	if (ep->flags & EP_GRANT)
 		return;
 	bitmap_remove(&worker->dirty, handle_index(ep->handle));
+	if (ep_has_stripes(ep))
+		lanes_cancel(ep);
 	worker->hooks->endpoint_failed(ep, ep_error(ep));
 }
 
@@ -186,10 +189,15 @@ void ep_fail_doomed(struct ucx1_worker *worker)
 	}
 }
 
+static bool has_work_out(const struct ucx1_ep *ep)
+{
+	return ep_busy(ep) || ep_has_stripes(ep);
+}
+
 bool ep_can_report(const struct ucx1_worker *worker)
 {
 	for (uint32_t index = 0; bitmap_next(&worker->unreported, &index); index++) {
-		if (!ep_busy(&worker->endpoints[index]))
+		if (!has_work_out(&worker->endpoints[index]))
 			return true;
 	}
 	return false;
@@ -203,9 +211,9 @@ int ep_report_failures(struct ucx1_worker *worker)
 	for (uint32_t index = 0; bitmap_next(&worker->unreported, &index); index++) {
 		struct ucx1_ep *ep = &worker->endpoints[index];
 
-		if (worker->finished.first)
+		if (worker->root->finished.first)
 			break;
-		if (ep_busy(ep))
+		if (has_work_out(ep))
 			continue;
 		bitmap_remove(&worker->unreported, index);
 		if (!(ep->flags & EP_CLOSING))

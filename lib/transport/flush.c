@@ -2,6 +2,7 @@
 #include "transport/credit.h"
 #include "transport/endpoint.h"
 #include "transport/flush.h"
+#include "transport/lane.h"
 #include "transport/op.h"
 #include "transport/post.h"
 #include "transport/schedule.h"
@@ -70,6 +71,24 @@ static int post_read(struct op *op)
 	return 0;
 }
 
+/* Has @completion wait until the endpoint's earlier work has taken effect, if there is any. */
+int ep_confirm(struct ucx1_ep *ep, struct ucx1_completion *completion)
+{
+	struct op *op;
+	int err;
+
+	if (!ep->unconfirmed && !ep_busy(ep) && !ep_has_parked(ep))
+		return 0;
+	op = op_create(ep, OP_PLAIN, completion);
+	if (!op)
+		return fail_memory();
+	err = post_read(op);
+	if (!err)
+		return op_started(op);
+	op_destroy(ep->worker, op);
+	return err;
+}
+
 static void raise_fence(struct ucx1_ep *ep)
 {
 	ep->flags |= EP_FENCE;
@@ -116,14 +135,14 @@ static bool has_waiting_work(const struct ucx1_ep *ep)
 
 static bool has_work(const struct ucx1_ep *ep)
 {
-	return has_waiting_work(ep) || ep_busy(ep) ||
+	return has_waiting_work(ep) || ep_busy(ep) || ep_has_stripes(ep) ||
 	       (ep->unconfirmed && ep->stage != STAGE_FAILED);
 }
 
 /* Whether all is done, the callbacks included. */
 static bool is_quiet(const struct ucx1_ep *ep)
 {
-	return !has_work(ep) && !ep->worker->finished.first;
+	return !has_work(ep) && !ep->worker->root->finished.first;
 }
 
 static int start_marker(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_completion *completion,
@@ -209,17 +228,11 @@ void ep_finish_close(struct ucx1_ep *ep, int status)
 	ep_destroy(ep);
 }
 
-EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion *completion)
+/* @result is that of the rails before this one. */
+static int flush_rail(struct ucx1_worker *rail, struct ucx1_completion *completion, int result)
 {
-	WORKER_GUARD(worker);
-	int result = worker_check(worker);
-
-	if (result)
-		return result;
-	worker->info.flushes++;
-
-	for (uint32_t index = 0; bitmap_next(&worker->dirty, &index); index++) {
-		struct ucx1_ep *ep = &worker->endpoints[index];
+	for (uint32_t index = 0; result >= 0 && bitmap_next(&rail->dirty, &index); index++) {
+		struct ucx1_ep *ep = &rail->endpoints[index];
 		int err;
 
 		if (!(ep->flags & EP_CLOSING))
@@ -228,17 +241,26 @@ EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion 
 			err = follow_close(ep, completion);
 		if (err < 0 && result && completion && !completion->status)
 			completion->status = err;
-		if (err) {
-			result = result ?: err;
-			if (result < 0)
-				break;
+		result = result ?: err;
+		if (err)
 			continue;
-		}
 		/* The next send takes the slow path, which marks the endpoint again. */
-		bitmap_remove(&worker->dirty, index);
+		bitmap_remove(&rail->dirty, index);
 		ep->flags &= ~EP_QUICK;
 		ep->fast = NULL;
 	}
+	return result;
+}
+
+EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion *completion)
+{
+	WORKER_GUARD(worker);
+	int result = worker_check(worker);
+
+	if (result)
+		return result;
+	worker->info.flushes++;
+	for_each_rail(rail, worker) result = flush_rail(rail, completion, result);
 	return result;
 }
 
@@ -265,17 +287,26 @@ EXPORT int ucx1_ep_fence(struct ucx1_ep *ep)
 	return 0;
 }
 
+static int fence_rail(struct ucx1_worker *rail)
+{
+	int err = 0;
+
+	for (uint32_t index = 0; !err && bitmap_next(&rail->dirty, &index); index++) {
+		struct ucx1_ep *ep = &rail->endpoints[index];
+
+		if (!(ep->flags & EP_CLOSING) && has_work(ep))
+			err = ucx1_ep_fence(ep);
+	}
+	return err;
+}
+
 EXPORT int ucx1_worker_fence(struct ucx1_worker *worker)
 {
 	WORKER_GUARD(worker);
 	int err = worker_check(worker);
 
-	for (uint32_t index = 0; !err && bitmap_next(&worker->dirty, &index); index++) {
-		struct ucx1_ep *ep = &worker->endpoints[index];
-
-		if (!(ep->flags & EP_CLOSING) && has_work(ep))
-			err = ucx1_ep_fence(ep);
-	}
+	for (struct ucx1_worker *rail = worker; rail && !err; rail = rail->next_rail)
+		err = fence_rail(rail);
 	return err;
 }
 

@@ -6,6 +6,7 @@
 #include "transport/types.h"
 
 int marker_post(struct op *op);
+int ep_confirm(struct ucx1_ep *ep, struct ucx1_completion *completion);
 void ep_finish_close(struct ucx1_ep *ep, int status);
 void ep_finish_after_work(struct ucx1_ep *ep, struct ucx1_pending *item, int status);
 

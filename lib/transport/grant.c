@@ -26,6 +26,12 @@ static struct grant *grant_of(struct ucx1_ep *ep)
 	return container_of(ep, struct grant, ep);
 }
 
+static uint8_t *add_grant(const struct ucx1_worker *worker, uint8_t *at, uint64_t header)
+{
+	return message_add(worker, at, (struct head) { .id = MESSAGE_GRANT, .header = header },
+			   NULL, 0);
+}
+
 /* An RC channel owes one grant at most: only the last request still counts. */
 void grant_pay(struct ucx1_worker *worker, struct channel *channel)
 {
@@ -41,15 +47,14 @@ void grant_pay(struct ucx1_worker *worker, struct channel *channel)
 	/* Signalled, so that a later flush has nothing to wait for. */
 	control.flags = MLX5_WQE_CTRL_CQ_UPDATE;
 	body = sq_at(&channel->sq, channel->sq.head) + WQE_SEGMENT;
-	channel_send(worker, channel, message_add_inline(body, channel->grant_header, NULL, 0),
-		     control);
+	channel_send(worker, channel, add_grant(worker, body, channel->grant_header), control);
 	list_remove(&channel->trouble_entry);
 	worker->info.grants_sent++;
 }
 
 static uint64_t answer_to(const struct ucx1_worker *worker, const struct ucx1_message *request)
 {
-	return request->header | (worker->full ? CREDIT_FULL : 0);
+	return request->header | (worker->root->full ? CREDIT_FULL : 0);
 }
 
 static void grant_on_rc(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe, uint64_t header)
@@ -63,7 +68,8 @@ static void grant_on_rc(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe
 		channel = channel_of(worker, cqe);
 	}
 	/* The queue may have gone since, and its id to another. */
-	if (!channel || channel->pool || channel->qpn != cqe_qpn(cqe))
+	if (!channel || channel->pool ||
+	    (channel->qpn != cqe_qpn(cqe) && channel->matching_qpn != cqe_qpn(cqe)))
 		return;
 	channel->grant_header = header;
 	grant_pay(worker, channel);
@@ -168,7 +174,7 @@ int grant_post(struct op *op)
 	if (err)
 		return err;
 	post.op = op;
-	post_end(ep, &post, message_add_inline(post.body, grant->header, NULL, 0),
+	post_end(ep, &post, add_grant(ep->worker, post.body, grant->header),
 		 message_control(MESSAGE_GRANT));
 	worker_start_timer(ep->worker, &grant->patience, PATIENCE);
 	ep->worker->info.grants_sent++;

@@ -4,6 +4,8 @@
 #include "transport/location.h"
 
 #define IPV4_OFFSET 12
+#define IPV4_PREFIX 3 /* bytes */
+#define GID_PREFIX 8
 
 static bool is_ipv4(const struct ucx1_ioc_location *location)
 {
@@ -19,6 +21,12 @@ const char *location_kind(const struct ucx1_ioc_location *location)
 	static const char *const kinds[] = { "InfiniBand", "RoCE over IPv6", "RoCE over IPv4" };
 
 	return kinds[location_is_ethernet(location) ? 1 + is_ipv4(location) : 0];
+}
+
+/* A guess at whether two ports of one kind share a subnet, since a GID has no netmask. */
+bool location_is_near(const struct ucx1_ioc_location *a, const struct ucx1_ioc_location *b)
+{
+	return !memcmp(a->gid, b->gid, is_ipv4(a) ? IPV4_OFFSET + IPV4_PREFIX : GID_PREFIX);
 }
 
 static const char *format(const struct ucx1_ioc_location *location, char *text)

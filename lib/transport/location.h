@@ -6,6 +6,7 @@
 #include "transport/types.h"
 
 const char *location_kind(const struct ucx1_ioc_location *location);
+bool location_is_near(const struct ucx1_ioc_location *a, const struct ucx1_ioc_location *b);
 void location_give_no_route(struct ucx1_worker *worker, const struct ucx1_ioc_location *peer);
 
 /* As device_explain(), for a command that names a peer. */

@@ -1,27 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <inttypes.h>
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-#include "base/blob.h"
 #include "transport/memory.h"
-
-struct packed_rkey {
-	struct blob_header header;
-	uint64_t address;
-	uint64_t length;
-	uint32_t key;
-	uint32_t access;
-	uint32_t owner;
-	uint32_t reserved;
-};
-
-static const struct blob_type rkey_type = {
-	.name = "remote key",
-	.maker = "ucx1_rkey_pack()",
-	.kind = 'K',
-	.version = 1,
-	.length = sizeof(struct packed_rkey),
-};
 
 /* Access rights go to the kernel as they are. */
 #define SAME_RIGHT(name) _Static_assert(!(UCX1_MEM_##name ^ UCX1_REGION_##name), #name)
@@ -30,43 +12,103 @@ SAME_RIGHT(REMOTE_READ);
 SAME_RIGHT(REMOTE_WRITE);
 SAME_RIGHT(REMOTE_ATOMIC);
 
-static int pin(struct ucx1_worker *worker, struct ucx1_mem wanted, const char *purpose,
-	       struct ucx1_mem **result)
+static int make_key(struct ucx1_worker *rail, struct ucx1_mem *mem, unsigned int flags)
 {
 	struct ucx1_ioc_register cmd = {
-		.access = wanted.access & ~UCX1_MEM_ANY_THREAD,
-		.address = (uintptr_t)wanted.address,
-		.length = wanted.length,
+		.access = mem->access | flags | (mem->is_dmabuf ? UCX1_REGION_DMABUF : 0),
+		.address = (uintptr_t)mem->address,
+		.length = mem->length,
+		.dmabuf_fd = mem->dmabuf_fd,
+		.dmabuf_offset = mem->dmabuf_offset,
 	};
+	int err = device_command(&rail->device, UCX1_IOC(REGISTER), &cmd, sizeof(cmd));
+
+	mem->tried |= 1 << rail->rail;
+	if (err)
+		return err;
+	mem->rails |= 1 << rail->rail;
+	mem->keys[rail->rail] = cmd.out_key;
+	mem->handles[rail->rail] = cmd.out_handle;
+	rail->device.pinned += mem->is_dmabuf ? 0 : mem->length;
+	return 0;
+}
+
+/* Whether the memory has a key on the rail, which is asked for once. */
+bool memory_extend(struct ucx1_mem *mem, struct ucx1_worker *rail)
+{
+	if (unlikely(!(mem->tried >> rail->rail & 1)))
+		make_key(rail, mem, 0);
+	return mem->rails >> rail->rail & 1;
+}
+
+static int explain(struct ucx1_worker *rail, const struct ucx1_mem *mem, int err,
+		   const char *purpose)
+{
+	bool writes = mem->access & UCX1_MEM_LOCAL_WRITE;
+
+	if (mem->is_dmabuf && err == -EOPNOTSUPP)
+		return fail(err, "%s: %s cannot use this one", purpose, rail->info.device);
+	if (mem->is_dmabuf && err == -EBADF)
+		return fail(err, "%s: the descriptor is not that of a%s dma-buf", purpose,
+			    writes ? " writable" : "");
+	if (mem->is_dmabuf && (err == -EINVAL || err == -EFAULT))
+		return fail(-EINVAL, "%s: %zu bytes at offset %llu are not all within it", purpose,
+			    mem->length, (unsigned long long)mem->dmabuf_offset);
+	if (err == -EFAULT)
+		return fail(err, "%s: %zu bytes at %p are not all mapped%s", purpose, mem->length,
+			    (void *)mem->address, writes ? " and writable" : "");
+	return device_explain(&rail->device, err, purpose, mem->length);
+}
+
+/* Registers on one rail. */
+static int pin(struct ucx1_worker *rail, struct ucx1_mem wanted, const char *purpose,
+	       struct ucx1_mem **result)
+{
+	unsigned int watch = wanted.access & UCX1_REGION_WATCH;
+	struct ucx1_worker *worker = rail->root;
 	struct ucx1_mem *mem = malloc(sizeof(*mem));
 	int err;
 
 	if (!mem)
 		return fail_memory();
-	err = device_command(&worker->device, UCX1_IOC(REGISTER), &cmd, sizeof(cmd));
-	if ((err == -EDQUOT || err == -ENOSPC) && worker->hooks &&
-	    !(wanted.access & UCX1_MEM_ANY_THREAD) && worker->hooks->give_back_memory(worker))
-		err = device_command(&worker->device, UCX1_IOC(REGISTER), &cmd, sizeof(cmd));
-	if (err) {
-		free(mem);
-		if (err == -EFAULT)
-			return fail(err, "%s: %zu bytes at %p are not all mapped%s", purpose,
-				    wanted.length, (void *)wanted.address,
-				    cmd.access & UCX1_MEM_LOCAL_WRITE ? " and writable" : "");
-		return device_explain(&worker->device, err, purpose, wanted.length);
-	}
-
 	*mem = wanted;
 	mem->worker = worker;
-	mem->access = cmd.access;
-	mem->key = cmd.out_key;
-	mem->handle = cmd.out_handle;
+	mem->access &= UCX1_MEM_ALL;
+
+	err = make_key(rail, mem, watch);
+	if ((err == -EDQUOT || err == -ENOSPC) && worker->hooks &&
+	    !(wanted.access & UCX1_MEM_ANY_THREAD) && worker->hooks->give_back_memory(worker))
+		err = make_key(rail, mem, watch);
+	if (err) {
+		err = explain(rail, mem, err, purpose);
+		free(mem);
+		return err;
+	}
+
 	list_init(&mem->entry);
 	pthread_mutex_lock(&worker->memory_lock);
 	list_move_last(&worker->memory, &mem->entry);
 	pthread_mutex_unlock(&worker->memory_lock);
-	worker->device.pinned += mem->length;
 	*result = mem;
+	return 0;
+}
+
+/* For the program's memory. A later rail that refuses it is left out of its transfers. */
+static int pin_everywhere(struct ucx1_worker *worker, struct ucx1_mem wanted, const char *purpose,
+			  struct ucx1_mem **mem)
+{
+	int err;
+
+	if (!mem)
+		return fail_null("mem");
+	if (wanted.access & ~(UCX1_MEM_ALL | UCX1_MEM_ANY_THREAD))
+		return fail(-EINVAL, "access %#x has bits other than UCX1_MEM_*", wanted.access);
+	if (wanted.access & (UCX1_MEM_REMOTE_WRITE | UCX1_MEM_REMOTE_ATOMIC))
+		wanted.access |= UCX1_MEM_LOCAL_WRITE;
+	err = pin(worker, wanted, purpose, mem);
+	if (err)
+		return err;
+	for_each_rail(rail, worker) memory_extend(*mem, rail);
 	return 0;
 }
 
@@ -79,16 +121,78 @@ EXPORT int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t l
 
 	if (err)
 		return err;
-	if (!mem)
-		return fail_null("mem");
 	if (!length || (uintptr_t)address + length < length)
 		return fail(-EINVAL, "%zu bytes at %p are no range to register", length, address);
-	if (access & ~(UCX1_MEM_ALL | UCX1_MEM_ANY_THREAD))
-		return fail(-EINVAL, "access %#x has bits other than UCX1_MEM_*", access);
+	return pin_everywhere(worker, wanted, "registering memory", mem);
+}
 
-	if (access & (UCX1_MEM_REMOTE_WRITE | UCX1_MEM_REMOTE_ATOMIC))
-		wanted.access |= UCX1_MEM_LOCAL_WRITE;
-	return pin(worker, wanted, "registering memory", mem);
+/* Gives back what the library has mapped or opened for it. */
+static void disown(const struct ucx1_mem *mem)
+{
+	size_t lead = (uintptr_t)mem->address % getpagesize();
+
+	munmap(mem->address - lead, lead + mem->length);
+	if (mem->is_dmabuf)
+		close(mem->dmabuf_fd);
+}
+
+EXPORT int ucx1_mem_register_dmabuf(struct ucx1_worker *worker, int fd, uint64_t offset,
+				    size_t length, unsigned int access, struct ucx1_mem **mem)
+{
+	WORKER_GUARD(worker);
+	const char *const purpose = "registering a dma-buf";
+	size_t lead = offset % getpagesize();
+	struct ucx1_mem wanted = {
+		.length = length,
+		.access = access,
+		.own = true,
+		.is_dmabuf = true,
+		.dmabuf_offset = offset,
+	};
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+	if (!length || offset + length < length)
+		return fail(-EINVAL, "%zu bytes at offset %llu are no range to register", length,
+			    (unsigned long long)offset);
+	/* Kept, because a send shows its peer another key than the program's. */
+	wanted.dmabuf_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (wanted.dmabuf_fd < 0)
+		return fail_errno(purpose);
+	/* Addresses that no other memory has, and that trap a CPU. */
+	wanted.address = mmap(NULL, lead + length, PROT_NONE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (wanted.address == MAP_FAILED) {
+		err = fail_errno(purpose);
+		close(wanted.dmabuf_fd);
+		return err;
+	}
+	wanted.address += lead;
+	err = pin_everywhere(worker, wanted, purpose, mem);
+	if (err)
+		disown(&wanted);
+	return err;
+}
+
+EXPORT void *ucx1_mem_address(const struct ucx1_mem *mem)
+{
+	return mem ? mem->address : NULL;
+}
+
+/* A second, watched registration of a dma-buf, which only lets it be read. */
+int memory_alias(const struct ucx1_mem *dmabuf, struct ucx1_mem **mem)
+{
+	struct ucx1_mem wanted = {
+		.address = dmabuf->address,
+		.length = dmabuf->length,
+		.access = UCX1_MEM_REMOTE_READ | UCX1_REGION_WATCH,
+		.is_dmabuf = true,
+		.dmabuf_fd = dmabuf->dmabuf_fd,
+		.dmabuf_offset = dmabuf->dmabuf_offset,
+	};
+
+	return pin(dmabuf->worker, wanted, "caching a registration", mem);
 }
 
 /* The kernel reports when the range's mapping changes. */
@@ -143,18 +247,33 @@ int memory_allocate(struct ucx1_worker *worker, size_t length, const char *purpo
 /* Growth that is only for speed leaves half of the memlock limit to the program. */
 bool memory_can_spare(const struct ucx1_worker *worker, size_t length)
 {
-	return worker->device.pinned + length <= memlock_limit() / 2;
+	for_each_rail(rail, worker) length += rail->device.pinned;
+	return length <= memlock_limit() / 2;
 }
 
 static void release(struct ucx1_mem *mem)
 {
-	mem->worker->device.pinned -= mem->length;
 	pthread_mutex_lock(&mem->worker->memory_lock);
 	list_remove(&mem->entry);
 	pthread_mutex_unlock(&mem->worker->memory_lock);
 	if (mem->own)
-		munmap(mem->address, mem->length);
+		disown(mem);
 	free(mem);
+}
+
+static int drop_key(struct ucx1_worker *rail, struct ucx1_mem *mem)
+{
+	int err;
+
+	if (!(mem->rails >> rail->rail & 1))
+		return 0;
+	err = device_object_command(&rail->device, UCX1_IOC(DEREGISTER), mem->handles[rail->rail]);
+	/* A lost device has given up its keys already. */
+	if (err && err != -ENODEV)
+		return device_explain(&rail->device, err, "deregistering memory", 0);
+	mem->rails &= ~(1 << rail->rail);
+	rail->device.pinned -= mem->is_dmabuf ? 0 : mem->length;
+	return 0;
 }
 
 EXPORT int ucx1_mem_deregister(struct ucx1_mem *mem)
@@ -164,12 +283,10 @@ EXPORT int ucx1_mem_deregister(struct ucx1_mem *mem)
 
 	if (err)
 		return err;
-	err = device_object_command(&mem->worker->device, UCX1_IOC(DEREGISTER), mem->handle);
-	/* A lost device has given up its keys already. */
-	if (err && err != -ENODEV)
-		return device_explain(&mem->worker->device, err, "deregistering memory", 0);
-	release(mem);
-	return 0;
+	for_each_rail(rail, mem->worker) err = err ?: drop_key(rail, mem);
+	if (!err)
+		release(mem);
+	return err;
 }
 
 /* The context has ended, and its keys with it. */
@@ -205,9 +322,12 @@ int64_t iov_check(const struct ucx1_worker *worker, const struct ucx1_iov *iov, 
 		if (iov[i].length > UCX1_ZCOPY_MAX)
 			return fail(-EMSGSIZE, "a buffer of %zu bytes is more than UCX1_ZCOPY_MAX",
 				    iov[i].length);
-		if (!mem || mem->worker != worker)
+		if (!mem || mem->worker != worker->root)
 			return fail(-EINVAL,
 				    "a buffer is not registered with this endpoint's worker");
+		if (!(mem->rails >> worker->rail & 1))
+			return fail(-ENOMEM, "%s could not register a buffer; see ulimit -l",
+				    worker->info.device);
 		if (!range_holds((uintptr_t)mem->address, mem->length, (uintptr_t)iov[i].buffer,
 				 iov[i].length))
 			return fail(-ERANGE, "%zu bytes at %p are outside their registered range",
@@ -220,97 +340,13 @@ int64_t iov_check(const struct ucx1_worker *worker, const struct ucx1_iov *iov, 
 	return total;
 }
 
-uint8_t *iov_add_buffers(uint8_t *at, const struct ucx1_iov *iov, size_t count)
+uint8_t *iov_add_buffers(const struct ucx1_ep *ep, uint8_t *at, const struct ucx1_iov *iov,
+			 size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		if (iov[i].length)
-			at = wqe_add_buffer(at, iov[i].buffer, iov[i].length, iov[i].mem->key);
+			at = wqe_add_buffer(at, iov[i].buffer, iov[i].length,
+					    iov[i].mem->keys[ep->worker->rail]);
 	}
 	return at;
-}
-
-EXPORT int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size)
-{
-	int err = mem ? worker_check(mem->worker) : fail_null("mem");
-	struct packed_rkey packed = {};
-
-	if (err)
-		return err;
-	packed.address = htobe64((uintptr_t)mem->address);
-	packed.length = htobe64(mem->length);
-	packed.key = htobe32(mem->key);
-	packed.access = htobe32(mem->access);
-	packed.owner = htobe32(mem->worker->flush_key);
-	return blob_export(&rkey_type, &packed, buffer, size);
-}
-
-EXPORT int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey **rkey_out)
-{
-	struct packed_rkey packed;
-	struct ucx1_rkey *rkey;
-	int err;
-
-	if (!rkey_out)
-		return fail_null("rkey");
-	err = blob_import(&rkey_type, &packed, buffer, length);
-	if (err)
-		return err;
-
-	rkey = malloc(sizeof(*rkey));
-	if (!rkey)
-		return fail_memory();
-	rkey->address = be64toh(packed.address);
-	rkey->length = be64toh(packed.length);
-	rkey->key = be32toh(packed.key);
-	rkey->access = be32toh(packed.access);
-	rkey->owner = be32toh(packed.owner);
-	rkey->writable = rkey->access & UCX1_MEM_REMOTE_WRITE ? rkey->length : 0;
-	*rkey_out = rkey;
-	return 0;
-}
-
-/* A flush key tells a worker from the others on its device, and endpoints hold it anyway. */
-EXPORT int ucx1_rkey_fits(const struct ucx1_rkey *rkey, struct ucx1_ep *ep)
-{
-	WORKER_GUARD(ep_worker(ep));
-	int err = rkey ? ep_check(ep) : fail_null("rkey");
-
-	if (err)
-		return err;
-	if (ep->flags & EP_DIALLING)
-		return fail(-ENOTCONN, "the listener has not yet said which worker it is");
-	return rkey->owner == ep->flush_key;
-}
-
-EXPORT uint64_t ucx1_rkey_address(const struct ucx1_rkey *rkey)
-{
-	return rkey ? rkey->address : 0;
-}
-
-EXPORT uint64_t ucx1_rkey_length(const struct ucx1_rkey *rkey)
-{
-	return rkey ? rkey->length : 0;
-}
-
-EXPORT void ucx1_rkey_free(struct ucx1_rkey *rkey)
-{
-	free(rkey);
-}
-
-int rkey_check(const struct ucx1_rkey *rkey, uint64_t address, uint64_t length, unsigned int access)
-{
-	if (!rkey)
-		return fail_null("rkey");
-	if (access & ~rkey->access)
-		return fail(-EACCES,
-			    "the peer did not register this memory with UCX1_MEM_REMOTE_%s",
-			    access == UCX1_MEM_REMOTE_READ  ? "READ" :
-			    access == UCX1_MEM_REMOTE_WRITE ? "WRITE" :
-							      "ATOMIC");
-	if (!range_holds(rkey->address, rkey->length, address, length))
-		return fail(-ERANGE,
-			    "%" PRIu64 " bytes at %#" PRIx64 " are outside the key's %" PRIu64
-			    " at %#" PRIx64,
-			    length, address, rkey->length, rkey->address);
-	return 0;
 }

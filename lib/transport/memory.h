@@ -9,14 +9,22 @@ int memory_allocate(struct ucx1_worker *worker, size_t length, const char *purpo
 		    struct ucx1_mem **mem);
 int memory_watch(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
 		 struct ucx1_mem **mem);
+int memory_alias(const struct ucx1_mem *dmabuf, struct ucx1_mem **mem);
+bool memory_extend(struct ucx1_mem *mem, struct ucx1_worker *rail);
 void *map_sparse(size_t size);
 bool memory_can_spare(const struct ucx1_worker *worker, size_t length);
 void memory_release_all(struct ucx1_worker *worker);
 int64_t iov_check(const struct ucx1_worker *worker, const struct ucx1_iov *iov, size_t count,
 		  unsigned int access);
-uint8_t *iov_add_buffers(uint8_t *at, const struct ucx1_iov *iov, size_t count);
-int rkey_check(const struct ucx1_rkey *rkey, uint64_t address, uint64_t length,
-	       unsigned int access);
+uint8_t *iov_add_buffers(const struct ucx1_ep *ep, uint8_t *at, const struct ucx1_iov *iov,
+			 size_t count);
+int rkey_check(const struct ucx1_rkey *rkey, const struct ucx1_ep *ep, uint64_t address,
+	       uint64_t length, unsigned int access);
+
+static inline bool rkey_reaches(const struct ucx1_rkey *rkey, unsigned int peer_rail)
+{
+	return rkey->rails >> peer_rail & 1;
+}
 
 static HOT_INLINE bool range_holds(uint64_t start, uint64_t size, uint64_t address, uint64_t length)
 {

@@ -3,6 +3,9 @@
  * A message is a send with immediate data. The immediate's low byte is the id
  * and the rest is the receiving endpoint's handle, or 0. The payload starts
  * with a 64-bit little-endian header.
+ *
+ * With tag_offload it is framed: it starts with the adapter's tag header instead,
+ * whose tag is the message's header.
  */
 #ifndef UCX1_TRANSPORT_MESSAGE_H
 #define UCX1_TRANSPORT_MESSAGE_H
@@ -12,8 +15,36 @@
 enum {
 	MESSAGE_CREDIT_REQUEST = UCX1_AM_IDS,
 	MESSAGE_GRANT,
+	/* Only framed. An adapter may match the first three. */
+	MESSAGE_TAGGED,
+	MESSAGE_TAGGED_ENVELOPE,
+	/* No immediate data: the id is implied by the tag header's operation. */
+	MESSAGE_RENDEZVOUS,
+	MESSAGE_FINISHED, /* from an adapter that has carried out a rendezvous */
 	MESSAGE_PROTOCOLS, /* the first of the request layer's */
 };
+
+struct head {
+	uint32_t id;
+	uint32_t context; /* goes only in a frame */
+	uint64_t header;
+};
+
+/* What the handlers of the framed ids are given. */
+struct framed_message {
+	struct ucx1_message shown; /* without data if the adapter has fetched it */
+	uint32_t context;
+	uint8_t id;
+};
+
+static inline uint8_t message_operation(unsigned int id)
+{
+	if (id == MESSAGE_TAGGED || id == MESSAGE_TAGGED_ENVELOPE)
+		return IBV_TMH_EAGER;
+	if (id == MESSAGE_RENDEZVOUS)
+		return IBV_TMH_RNDV;
+	return id == MESSAGE_FINISHED ? IBV_TMH_FIN : IBV_TMH_NO_TAG;
+}
 
 static HOT_INLINE struct wqe_control message_control(uint32_t immediate)
 {
@@ -26,7 +57,31 @@ static HOT_INLINE void message_put_header(uint8_t *to, uint64_t header)
 	memcpy(to, &header, sizeof(header));
 }
 
-/* The header and @length bytes as one inline segment. */
+/* Writes the worker's header_size bytes. */
+static inline void message_put_head(const struct ucx1_worker *worker, uint8_t *to, struct head head)
+{
+	struct ibv_tmh frame = {
+		.opcode = message_operation(head.id),
+		.app_ctx = to_be32(head.context),
+		.tag = to_be64(head.header),
+	};
+
+	if (worker_frames(worker))
+		memcpy(to, &frame, sizeof(frame));
+	else
+		message_put_header(to, head.header);
+}
+
+/* The head and @length bytes as one inline segment. */
+static inline uint8_t *message_add(const struct ucx1_worker *worker, uint8_t *at, struct head head,
+				   const void *data, size_t length)
+{
+	message_put_head(worker, wqe_inline_data(at), head);
+	copy_short(wqe_inline_data(at) + worker->header_size, data, length);
+	return wqe_add_inline(at, worker->header_size + length);
+}
+
+/* The same for the fast path, which a worker that frames never takes. */
 static HOT_INLINE uint8_t *message_add_inline(uint8_t *at, uint64_t header, const void *data,
 					      size_t length)
 {

@@ -3,6 +3,7 @@
 #include "transport/credit.h"
 #include "transport/endpoint.h"
 #include "transport/flush.h"
+#include "transport/lane.h"
 #include "transport/op.h"
 #include "transport/schedule.h"
 
@@ -34,8 +35,8 @@ int op_started(struct op *op)
 void item_finish(struct ucx1_worker *worker, struct ucx1_pending *item, int status)
 {
 	item->internal[1] = (void *)(intptr_t)status;
-	fifo_push(&worker->finished, item);
-	worker_nudge(worker);
+	fifo_push(&worker->root->finished, item);
+	worker_nudge(worker->root);
 }
 
 /* If an operation's end is the cause, this comes ahead of a flush that covers both. */
@@ -115,10 +116,18 @@ static void conclude(struct ucx1_worker *worker, struct op *op, int status)
 static void run_op(struct ucx1_worker *worker, struct op *op, int status)
 {
 	struct ucx1_completion *completion = op->completion;
+	/* One that has followed a close has no endpoint left, and holds nothing of its rail's. */
+	struct ucx1_worker *rail = op->ep->worker ?: worker;
+
+	if (unlikely(op->kind == OP_FLUSH || op->kind == OP_CLOSE) && ep_has_stripes(op->ep)) {
+		op->error = op->error ?: status;
+		fifo_push(&ep_lanes(op->ep)->followers, &op->node);
+		return;
+	}
 
 	status = op->cancels ? 0 : op->error ?: status;
-	conclude(worker, op, status);
-	op_destroy(worker, op);
+	conclude(rail, op, status);
+	op_destroy(rail, op);
 	if (worker->follow_ups.first) {
 		run_follow_ups(worker);
 		worker->finishing = true;

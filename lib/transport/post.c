@@ -80,6 +80,16 @@ int post_begin(struct ucx1_ep *ep, struct post *post)
 	return 0;
 }
 
+/* For a WQE that names the peer's memory, whose key depends on the rail that a listener picks. */
+int post_begin_remote(struct ucx1_ep *ep, struct post *post, const struct ucx1_rkey *rkey)
+{
+	if (unlikely(ep->flags & EP_DIALLING) && ep->stage != STAGE_FAILED && rkey->rails > 1) {
+		ep_refuse(ep, NULL);
+		return -EAGAIN;
+	}
+	return post_begin(ep, post);
+}
+
 /* Abandons the post if it fails. */
 int post_add_op(struct ucx1_ep *ep, struct post *post, enum op_kind kind,
 		struct ucx1_completion *completion)
@@ -151,7 +161,7 @@ void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end, struct 
 
 	send_wqe(ep, end, control, &ops);
 	if (!ep->channel->shared && !(ep->flags & EP_CLOSING) && !ep->worker->multi_threaded &&
-	    !(ep->backlog && ep->backlog->line.first))
+	    !worker_frames(ep->worker) && !(ep->backlog && ep->backlog->line.first))
 		ep->fast = ep->channel;
 }
 

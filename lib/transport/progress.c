@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Polling the completion ring, and running all that is due. */
+#include <sys/epoll.h>
+
 #include "transport/channel.h"
 #include "transport/credit.h"
 #include "transport/dci.h"
@@ -8,6 +10,7 @@
 #include "transport/progress.h"
 #include "transport/receive.h"
 #include "transport/schedule.h"
+#include "transport/taglist.h"
 
 #define POLL_BATCH 32
 #define RESET_RETRY 5000 /* us */
@@ -29,7 +32,7 @@ static OUT_OF_LINE void complete_send(struct ucx1_worker *worker, const struct m
 	}
 }
 
-static HOT_INLINE int poll_cq(struct ucx1_worker *worker, uint32_t limit)
+static HOT_INLINE int poll_as(struct ucx1_worker *worker, uint32_t limit, bool framed)
 {
 	struct mlx5_cqe64 *cqe;
 	uint32_t count;
@@ -37,6 +40,8 @@ static HOT_INLINE int poll_cq(struct ucx1_worker *worker, uint32_t limit)
 	for (count = 0; count < limit && (cqe = cq_take(&worker->cq)); count++) {
 		if (cqe_opcode(cqe) == MLX5_CQE_REQ || cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)
 			complete_send(worker, cqe);
+		else if (framed)
+			taglist_complete(worker, cqe);
 		else
 			receive_message(worker, cqe);
 	}
@@ -49,6 +54,11 @@ static HOT_INLINE int poll_cq(struct ucx1_worker *worker, uint32_t limit)
 	if (count < limit)
 		worker->burst = 0;
 	return (int)count;
+}
+
+static OUT_OF_LINE int poll_cq(struct ucx1_worker *worker, uint32_t limit)
+{
+	return poll_as(worker, limit, worker_frames(worker));
 }
 
 static void deal_with_trouble(struct ucx1_worker *worker)
@@ -91,7 +101,9 @@ void progress_wind_up(struct ucx1_worker *worker, int failure)
 	timer_stop(&worker->reset_timer);
 	ep_fail_all(worker, failure);
 	grant_cancel_all(worker);
-	worker->hooks->context_ended(worker);
+	taglist_end(worker, failure == FAILURE_CANCELLED ? -ECANCELED : -ENODEV);
+	if (worker == worker->root)
+		worker->hooks->context_ended(worker);
 	for (uint32_t id = 0; id < worker->options.max_queues; id++) {
 		if (worker->channels[id])
 			channel_break(worker, worker->channels[id]);
@@ -106,6 +118,21 @@ static int take_news(struct ucx1_worker *worker, uint32_t events)
 	ep_read_events(worker);
 	worker->hooks->take_news(worker);
 	return 1 + (worker->extension ? worker->extension->progress(worker) : 0);
+}
+
+/* The worker goes on without a later rail, but not without its first. */
+static void lose_rail(struct ucx1_worker *worker)
+{
+	progress_wind_up(worker, UCX1_FAILURE_DEVICE_LOST);
+	if (worker != worker->root) {
+		/* Its descriptor is ready for good. */
+		epoll_ctl(worker->root->poll_fd, EPOLL_CTL_DEL, worker->device.fd, NULL);
+		return;
+	}
+	for (struct ucx1_worker *rail = worker->next_rail; rail; rail = rail->next_rail) {
+		device_plain_command(&rail->device, UCX1_IOC(CLOSE));
+		progress_wind_up(rail, UCX1_FAILURE_DEVICE_LOST);
+	}
 }
 
 /* What has arrived is delivered before any endpoint fails. */
@@ -124,7 +151,7 @@ static COLD int run_failures(struct ucx1_worker *worker)
 		ep_fail_doomed(worker);
 	}
 	if (lost && !worker->lost)
-		progress_wind_up(worker, UCX1_FAILURE_DEVICE_LOST);
+		lose_rail(worker);
 	deal_with_trouble(worker);
 	return count;
 }
@@ -132,6 +159,16 @@ static COLD int run_failures(struct ucx1_worker *worker)
 static bool has_work_left(const struct ucx1_worker *worker)
 {
 	return worker->finished.first || !list_empty(&worker->runnable) || worker->doomed.count;
+}
+
+static bool has_ended(const struct ucx1_worker *worker)
+{
+	for_each_rail(rail, worker)
+	{
+		if (!rail->lost || has_work_left(rail) || rail->unreported.count)
+			return false;
+	}
+	return true;
 }
 
 static OUT_OF_LINE int run_rest(struct ucx1_worker *worker)
@@ -152,11 +189,11 @@ static OUT_OF_LINE int run_rest(struct ucx1_worker *worker)
 	channel_ring_batch(worker);
 
 	if (has_work_left(worker) || !list_empty(&worker->timers) ||
-	    !list_empty(&worker->trouble) || worker->unreported.count || worker->lost)
+	    !list_empty(&worker->trouble) || worker->unreported.count || worker->root->lost)
 		worker_nudge(worker);
 	else
 		worker->quiet_at = worker->events_seen;
-	if (worker->lost && !has_work_left(worker) && !worker->unreported.count)
+	if (worker->lost && worker == worker->root && has_ended(worker))
 		return device_explain(&worker->device, -ENODEV, "progress", 0);
 	return count;
 }
@@ -166,19 +203,38 @@ static HOT_INLINE bool is_quiet(const struct ucx1_worker *worker)
 	return __atomic_load_n(worker->events, __ATOMIC_RELAXED) == worker->quiet_at;
 }
 
+/* Before the root, which runs the callbacks of the work that they finish. */
+static OUT_OF_LINE int run_later_rails(struct ucx1_worker *worker)
+{
+	int count = 0;
+
+	for (struct ucx1_worker *rail = worker->next_rail; rail; rail = rail->next_rail) {
+		rail->refused = NULL;
+		if (cq_ready(&rail->cq))
+			count += poll_cq(rail, POLL_BATCH);
+		if (!is_quiet(rail))
+			count += run_rest(rail);
+		rail->refused = NULL;
+	}
+	return count;
+}
+
 static OUT_OF_LINE int run(struct ucx1_worker *worker)
 {
 	WORKER_GUARD(worker);
-	int count = worker_check(worker), rest;
+	int count = 0, rest;
 
-	if (unlikely(count))
-		return count;
 	if (unlikely(worker->in_progress))
 		return fail(-EDEADLK, "a callback may not call progress");
 
 	worker->in_progress = true;
 	worker->refused = NULL;
-	count = poll_cq(worker, POLL_BATCH);
+	if (unlikely(worker->next_rail))
+		count = run_later_rails(worker);
+	if (unlikely(worker_frames(worker)))
+		count += poll_cq(worker, POLL_BATCH);
+	else
+		count += poll_as(worker, POLL_BATCH, false);
 	rest = is_quiet(worker) ? 0 : run_rest(worker);
 	worker->refused = NULL;
 	worker->in_progress = false;
@@ -187,9 +243,16 @@ static OUT_OF_LINE int run(struct ucx1_worker *worker)
 
 EXPORT int ucx1_worker_progress(struct ucx1_worker *worker)
 {
-	if (likely(worker && worker->events && is_quiet(worker) && !cq_ready(&worker->cq)))
-		return 0;
-	return run(worker);
+	const struct ucx1_worker *rail = worker;
+
+	if (unlikely(!worker || !worker->events))
+		return worker_check(worker);
+	do {
+		if (unlikely(!is_quiet(rail) || cq_ready(&rail->cq)))
+			return run(worker);
+		rail = rail->next_rail;
+	} while (unlikely(rail));
+	return 0;
 }
 
 /* A channel that only owes a grant waits for a completion, which ends a sleep. */
@@ -205,22 +268,35 @@ static bool can_mend_channel(const struct ucx1_worker *worker)
 	return false;
 }
 
+static int arm(struct ucx1_worker *rail)
+{
+	struct ucx1_ioc_arm cmd = {
+		.consumed = rail->cq.consumed,
+		.events_seen = rail->events_seen,
+	};
+	int err;
+
+	if (has_work_left(rail) || cq_ready(&rail->cq) || !list_empty(&rail->batch) ||
+	    __atomic_load_n(rail->events, __ATOMIC_RELAXED) != rail->events_seen ||
+	    can_mend_channel(rail) || ep_can_report(rail))
+		return -EBUSY;
+	if (rail->lost && rail != rail->root)
+		return 0;
+
+	cmd.timeout_ms = timers_sleep_ms(&rail->timers);
+	err = device_command(&rail->device, UCX1_IOC(ARM), &cmd, sizeof(cmd));
+	/* Progress has yet to hear of that loss. */
+	if (err == -ENODEV && rail != rail->root)
+		return -EBUSY;
+	return err ? device_explain(&rail->device, err, "arming the worker", 0) : 0;
+}
+
 EXPORT int ucx1_worker_arm(struct ucx1_worker *worker)
 {
 	WORKER_GUARD(worker);
-	struct ucx1_ioc_arm cmd = {};
 	int err = worker_check(worker);
 
-	if (err)
-		return err;
-	if (has_work_left(worker) || cq_ready(&worker->cq) || !list_empty(&worker->batch) ||
-	    __atomic_load_n(worker->events, __ATOMIC_RELAXED) != worker->events_seen ||
-	    can_mend_channel(worker) || ep_can_report(worker))
-		return -EBUSY;
-
-	cmd.consumed = worker->cq.consumed;
-	cmd.events_seen = worker->events_seen;
-	cmd.timeout_ms = timers_sleep_ms(&worker->timers);
-	err = device_command(&worker->device, UCX1_IOC(ARM), &cmd, sizeof(cmd));
-	return err ? device_explain(&worker->device, err, "arming the worker", 0) : 0;
+	for (struct ucx1_worker *rail = worker; rail && !err; rail = rail->next_rail)
+		err = arm(rail);
+	return err;
 }

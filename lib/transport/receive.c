@@ -6,6 +6,7 @@
 #include "transport/receive.h"
 
 #define CACHE_LINE 64
+#define LATER_RAIL_BUFFERS 4 /* most never get a message */
 
 _Static_assert(sizeof(struct srq_entry) == UCX1_RECEIVE_STRIDE, "the kernel's stride");
 
@@ -25,7 +26,7 @@ static int add_buffers(struct ucx1_worker *worker, size_t count, size_t extra,
 		return err;
 	for (size_t i = 0; i < count; i++)
 		srq_add(&worker->srq, (*mem)->address + i * stride, worker->options.segment_size,
-			(*mem)->key);
+			(*mem)->keys[worker->rail]);
 	srq_publish(&worker->srq);
 	return 0;
 }
@@ -33,6 +34,7 @@ static int add_buffers(struct ucx1_worker *worker, size_t count, size_t extra,
 int receive_init(struct ucx1_worker *worker)
 {
 	const struct device *device = &worker->device;
+	size_t first = worker->rail ? LATER_RAIL_BUFFERS : FIRST_RECEIVE_BUFFERS;
 	struct ucx1_mem *mem;
 	int err;
 
@@ -42,12 +44,11 @@ int receive_init(struct ucx1_worker *worker)
 	worker->receive_limit = worker->options.receive_buffers;
 
 	/* The scratch line shares their key, which saves a firmware command. */
-	err = add_buffers(worker, smaller(worker->receive_limit, FIRST_RECEIVE_BUFFERS), CACHE_LINE,
-			  &mem);
+	err = add_buffers(worker, smaller(worker->receive_limit, first), CACHE_LINE, &mem);
 	if (err)
 		return err;
 	worker->scratch = mem->address + mem->length - CACHE_LINE;
-	worker->scratch_key = mem->key;
+	worker->scratch_key = mem->keys[worker->rail];
 	return 0;
 }
 
@@ -91,4 +92,43 @@ void receive_control(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe, u
 		credit_receive_grant(worker, message->header);
 	else
 		worker->info.dropped++;
+}
+
+/* Fills in what the frame says, and returns the immediate data if the two agree. */
+uint32_t receive_open_frame(const struct mlx5_cqe64 *cqe, const struct ibv_tmh *frame,
+			    struct framed_message *message)
+{
+	uint32_t immediate = frame->opcode == IBV_TMH_FIN ? MESSAGE_FINISHED : MESSAGE_RENDEZVOUS;
+
+	if (cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM)
+		immediate = from_be32(cqe->imm_inval_pkey);
+	message->id = immediate;
+	message->context = from_be32(frame->app_ctx);
+	message->shown.header = from_be64(frame->tag);
+	return message_operation(message->id) == frame->opcode ? immediate : RECEIVE_NONSENSE;
+}
+
+/* As receive_message(), for a worker that frames. */
+void receive_framed(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+{
+	uint16_t index = from_be16(cqe->wqe_counter) & worker->srq.mask;
+	const uint8_t *data = cqe_inline_data(cqe) ?: srq_buffer(&worker->srq, index);
+	bool good = cqe_opcode(cqe) == MLX5_CQE_RESP_SEND ||
+		    cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM;
+	size_t length = from_be32(cqe->byte_cnt);
+	struct ibv_tmh frame;
+
+	if (good && length >= sizeof(frame)) {
+		struct framed_message message = {
+			.shown = { .data = data + sizeof(frame), .length = length - sizeof(frame) },
+		};
+
+		memcpy(&frame, data, sizeof(frame));
+		receive_dispatch(worker, cqe, receive_open_frame(cqe, &frame, &message),
+				 &message.shown);
+	} else {
+		worker->info.dropped++;
+	}
+	srq_give_back(&worker->srq, index);
+	worker->burst++;
 }

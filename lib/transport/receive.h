@@ -3,7 +3,9 @@
 #ifndef UCX1_TRANSPORT_RECEIVE_H
 #define UCX1_TRANSPORT_RECEIVE_H
 
-#include "transport/types.h"
+#include "transport/message.h"
+
+#define RECEIVE_NONSENSE UINT8_MAX /* an id that has no handler */
 
 int receive_init(struct ucx1_worker *worker);
 void receive_grow(struct ucx1_worker *worker);
@@ -12,11 +14,29 @@ bool receive_find_endpoint(struct ucx1_worker *worker, uint32_t handle, uint8_t 
 void receive_control(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe, uint8_t id,
 		     const struct ucx1_message *message);
 
+uint32_t receive_open_frame(const struct mlx5_cqe64 *cqe, const struct ibv_tmh *frame,
+			    struct framed_message *message);
+void receive_framed(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe);
+
+static HOT_INLINE void receive_dispatch(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
+					uint32_t immediate, struct ucx1_message *message)
+{
+	uint8_t id = immediate;
+
+	if (unlikely(!worker->handlers[id].run)) {
+		receive_control(worker, cqe, id, message);
+	} else if (likely(!(immediate >> 8)) ||
+		   receive_find_endpoint(worker, immediate >> 8, id, message)) {
+		worker->info.received++;
+		worker->handlers[id].run(worker->handlers[id].arg, message);
+	} else {
+		worker->info.dropped++;
+	}
+}
+
 static HOT_INLINE void receive_deliver(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
 				       const uint8_t *data, size_t length)
 {
-	uint32_t immediate = from_be32(cqe->imm_inval_pkey);
-	uint8_t id = immediate;
 	struct ucx1_message message = {
 		.data = data + MESSAGE_HEADER,
 		.length = length - MESSAGE_HEADER,
@@ -24,16 +44,7 @@ static HOT_INLINE void receive_deliver(struct ucx1_worker *worker, const struct 
 
 	memcpy(&message.header, data, MESSAGE_HEADER);
 	message.header = le64toh(message.header);
-
-	if (unlikely(!worker->handlers[id].run)) {
-		receive_control(worker, cqe, id, &message);
-	} else if (likely(!(immediate >> 8)) ||
-		   receive_find_endpoint(worker, immediate >> 8, id, &message)) {
-		worker->info.received++;
-		worker->handlers[id].run(worker->handlers[id].arg, &message);
-	} else {
-		worker->info.dropped++;
-	}
+	receive_dispatch(worker, cqe, from_be32(cqe->imm_inval_pkey), &message);
 }
 
 /* For every completion that took a receive buffer, good or bad. */

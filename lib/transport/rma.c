@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Puts and gets. */
+#include "transport/device-memory.h"
 #include "transport/memory.h"
 #include "transport/op.h"
 #include "transport/post.h"
@@ -27,9 +28,9 @@ static int begin(struct ucx1_ep *ep, struct post *post, struct remote remote, si
 	if ((size_t)remote.length > limit)
 		return fail(-EMSGSIZE, "%zu bytes are more than the %zu of this form of put or get",
 			    (size_t)remote.length, limit);
-	err = rkey_check(remote.rkey, remote.address, remote.length, access);
+	err = rkey_check(remote.rkey, ep, remote.address, remote.length, access);
 	if (!err)
-		err = post_begin(ep, post);
+		err = post_begin_remote(ep, post, remote.rkey);
 	if (err)
 		return err;
 
@@ -37,7 +38,8 @@ static int begin(struct ucx1_ep *ep, struct post *post, struct remote remote, si
 	    (must_queue(ep, &worker->read_waiters) ||
 	     (reading && reading + remote.length > worker->options.read_budget)))
 		return post_abandon(ep, post, ep_refuse(ep, &worker->read_waiters));
-	post->body = wqe_add_remote(post->body, remote.address, remote.rkey->key);
+	post->body = wqe_add_remote(post->body, remote.address,
+				    remote.rkey->keys[ep->peer_rail].key);
 	return 0;
 }
 
@@ -78,16 +80,18 @@ EXPORT int ucx1_put_short(struct ucx1_ep *ep, const void *data, size_t length, u
 {
 	struct channel *channel = likely(ep) ? post_fast_channel(ep) : NULL;
 	uint8_t *wqe, *at;
-	uint32_t blocks;
+	uint32_t blocks, key;
 
 	if (unlikely(!channel || length - 1 >= UCX1_SHORT_MAX || !data || !rkey ||
-		     !range_holds(rkey->address, rkey->writable, address, length)))
+		     !range_holds(rkey->address, rkey->keys[ep->peer_rail].writable, address,
+				  length)))
 		return put_short_slowly(ep, data, length, address, rkey);
 
+	key = rkey->keys[ep->peer_rail].key;
 	ep->unconfirmed = true;
 	ep_count(ep, &ep->worker->info.put_short, length);
 	wqe = sq_at(&channel->sq, channel->sq.head);
-	at = add_inline(wqe_add_remote(post_body(ep, wqe), address, rkey->key), data, length);
+	at = add_inline(wqe_add_remote(post_body(ep, wqe), address, key), data, length);
 	blocks = sq_append(&channel->sq, wqe, at, write_control);
 	return channel_ring(ep->worker, channel, wqe, blocks);
 }
@@ -99,6 +103,7 @@ EXPORT int ucx1_put_copy(struct ucx1_ep *ep, const void *data, size_t length, ui
 	struct remote remote = { rkey, address, plain_length(data, length) };
 	struct bounce *buffer;
 	struct post post;
+	uint8_t *at;
 	int err = ep_check(ep);
 
 	if (!err)
@@ -109,9 +114,13 @@ EXPORT int ucx1_put_copy(struct ucx1_ep *ep, const void *data, size_t length, ui
 		return err;
 
 	buffer = post.op->buffer;
-	if (length)
-		memcpy(buffer->data, data, length);
-	end_put(ep, &post, wqe_add_buffer(post.body, buffer->data, length, buffer->key));
+	at = device_memory_add(ep->worker, &post, data, length);
+	if (!at) {
+		if (length)
+			memcpy(buffer->data, data, length);
+		at = wqe_add_buffer(post.body, buffer->data, length, buffer->key);
+	}
+	end_put(ep, &post, at);
 	ep_count(ep, &ep->worker->info.put_copy, length);
 	return 0;
 }
@@ -133,7 +142,7 @@ EXPORT int ucx1_put_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t
 	if (err)
 		return err;
 
-	end_put(ep, &post, iov_add_buffers(post.body, iov, count));
+	end_put(ep, &post, iov_add_buffers(ep, post.body, iov, count));
 	ep_count(ep, &ep->worker->info.put_zcopy, remote.length);
 	return op_started(post.op);
 }
@@ -189,5 +198,5 @@ EXPORT int ucx1_get_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t
 		return err;
 
 	ep_count(ep, &ep->worker->info.get_zcopy, remote.length);
-	return end_get(ep, &post, iov_add_buffers(post.body, iov, count), remote.length);
+	return end_get(ep, &post, iov_add_buffers(ep, post.body, iov, count), remote.length);
 }

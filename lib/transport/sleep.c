@@ -12,7 +12,7 @@
 
 EXPORT int ucx1_worker_fd(struct ucx1_worker *worker)
 {
-	return worker_check(worker) ?: worker->device.fd;
+	return worker_check(worker) ?: worker->poll_fd;
 }
 
 EXPORT int ucx1_worker_wake(struct ucx1_worker *worker)
@@ -35,7 +35,7 @@ static int64_t now_ms(void)
 
 static int sleep_for(struct ucx1_worker *worker, int timeout_ms)
 {
-	struct pollfd descriptor = { .fd = worker->device.fd, .events = POLLIN };
+	struct pollfd descriptor = { .fd = worker->poll_fd, .events = POLLIN };
 	int err = ucx1_worker_arm(worker);
 
 	/* A lost device is progress's to report, once it has ended the work. */

@@ -9,6 +9,9 @@
  *
  * No callback runs while state is being changed: work that ends goes on
  * worker->finished, and progress calls back from there.
+ *
+ * Each rail is a worker with a context of its own. The program holds the first,
+ * the root, which has all that the rails share. An endpoint belongs to a rail.
  */
 #ifndef UCX1_TRANSPORT_TYPES_H
 #define UCX1_TRANSPORT_TYPES_H
@@ -28,6 +31,7 @@
 #define GRANT_POOL MAX_PATHS
 #define MAX_POOL_DCIS 64
 #define MESSAGE_HEADER sizeof(uint64_t)
+#define FRAMED_HEADER sizeof(struct ibv_tmh)
 
 /* The module's reasons, and then the library's own. */
 enum failure {
@@ -122,6 +126,7 @@ struct channel {
 	uint32_t quota_start;
 	uint32_t id;
 	uint32_t qpn;
+	uint32_t matching_qpn; /* on which an RC queue may receive instead */
 	struct ucx1_ep *owner; /* NULL for a DCI that is free or shared */
 	struct dci_pool *pool; /* NULL for RC */
 	struct fifo ops;
@@ -170,7 +175,7 @@ enum ep_flags {
 	EP_HAD_DCI = 1 << 11, /* last_dci is valid */
 	EP_PAIRING = 1 << 12, /* has asked for the peer's handle, without waiting for it */
 	EP_PEER_FULL = 1 << 13, /* the last grant said that the peer holds all it wants to */
-	EP_BORROWED = 1 << 14, /* made by the peer, and in use by the library */
+	EP_BORROWED = 1 << 14, /* the library's: made by the peer, or for its own needs */
 	EP_QUICK = 1 << 15, /* is in the dirty set, and may borrow a DCI on the fast path */
 };
 
@@ -185,7 +190,7 @@ struct ucx1_ep {
 	uint8_t vector_segments; /* 0 on RC */
 	bool unconfirmed; /* has put since the last flush */
 	uint8_t stage;
-	uint8_t failure;
+	uint8_t peer_rail;
 	uint16_t flags;
 	uint16_t path;
 	struct channel *channel;
@@ -200,28 +205,40 @@ struct ucx1_ep {
 	uint16_t credit_round;
 	uint16_t last_dci; /* a queue id */
 	uint8_t pool;
+	uint8_t failure : 7;
+	bool peer_fetches : 1; /* its adapter can carry out a rendezvous by itself */
 };
 
 _Static_assert(sizeof(struct ucx1_ep) <= 120, "an idle DC endpoint must stay small");
 
 struct ucx1_mem {
-	struct ucx1_worker *worker;
+	struct ucx1_worker *worker; /* the root */
 	struct list entry;
 	uint8_t *address;
 	size_t length;
-	uint32_t key;
-	uint32_t handle;
+	uint32_t keys[UCX1_RAILS_MAX];
+	uint32_t handles[UCX1_RAILS_MAX];
 	unsigned int access;
+	uint8_t rails; /* a bit for each that has a key */
+	uint8_t tried; /* likewise, with those that have refused one */
 	bool own; /* the library mapped the memory, and unmaps it */
+	bool is_dmabuf;
+	int dmabuf_fd;
+	uint64_t dmabuf_offset;
+};
+
+struct rail_key {
+	uint64_t writable; /* the length, or 0 without that right */
+	uint32_t key;
+	uint32_t owner; /* the rail's flush key */
 };
 
 struct ucx1_rkey {
+	struct rail_key keys[UCX1_RAILS_MAX]; /* by the peer's rail */
 	uint64_t address;
-	uint64_t writable; /* the length, or 0 without that right */
-	uint32_t key;
-	uint32_t access;
 	uint64_t length;
-	uint32_t owner; /* the flush key of its worker */
+	uint32_t access;
+	uint32_t rails; /* a bit for each that has a key */
 };
 
 /* Registered memory of the library's own. */
@@ -229,6 +246,7 @@ struct bounce {
 	struct bounce *next;
 	struct bounce_pool *pool;
 	uint32_t key;
+	uint32_t offset; /* of a segment of device memory, which has no @data */
 	uint8_t data[] __attribute__((aligned(64)));
 };
 
@@ -238,6 +256,14 @@ struct bounce_pool {
 	uint32_t size; /* of the data in each */
 	uint32_t count;
 	uint32_t limit;
+};
+
+/* Memory on the adapter, which so need not fetch what it sends. */
+struct device_memory {
+	struct bounce_pool pool; /* its size is 0 if there is none to be had */
+	struct ucx1_ioc_area area;
+	uint8_t *start; /* NULL until the first use */
+	struct bounce *segments;
 };
 
 struct path {
@@ -260,6 +286,8 @@ struct extension {
 	void (*close)(struct ucx1_worker *worker);
 };
 
+struct framed_message;
+
 /* How the request layer hears of what happens below it. None of these may call the program. */
 struct protocol_hooks {
 	bool (*endpoint_has_requests)(const struct ucx1_ep *ep); /* that wait for its peer */
@@ -268,6 +296,10 @@ struct protocol_hooks {
 	void (*take_news)(struct ucx1_worker *worker);
 	bool (*give_back_memory)(struct ucx1_worker *worker); /* true if it unpinned any */
 	void (*context_ended)(struct ucx1_worker *worker);
+	/* For a receive in the adapter's list: a message has taken it; is in it; never will be. */
+	void (*receive_consumed)(void *receive);
+	void (*receive_placed)(void *receive, const struct framed_message *message);
+	void (*receive_failed)(void *receive, int error);
 };
 
 enum ring_mode {
@@ -284,6 +316,8 @@ struct ucx1_worker {
 	uint32_t quiet_at; /* progress has nothing to do while *events is this */
 	uint32_t ring_mode;
 	struct doorbell doorbell;
+	struct ucx1_worker *next_rail;
+	struct ucx1_worker *root;
 	struct cq cq;
 	struct srq srq;
 	struct ucx1_worker_info info;
@@ -294,6 +328,8 @@ struct ucx1_worker {
 	uint32_t burst; /* messages since the CQ was last empty */
 	uint32_t receive_limit;
 	uint32_t direct_ring_mode;
+	uint8_t rail; /* its own number */
+	uint8_t header_size; /* of a message */
 	bool in_progress;
 	bool lost;
 	bool closing;
@@ -301,6 +337,9 @@ struct ucx1_worker {
 	bool full; /* of unexpected payload, which grants then say */
 	bool multi_threaded; /* takes @lock, and so has no fast path */
 	struct proto *proto;
+	struct peer **peers; /* the request layer's, by endpoint index */
+	struct lanes **lanes; /* likewise */
+	struct taglist *taglist; /* NULL unless the adapter matches tags */
 
 	struct channel **channels; /* by queue id */
 	struct ucx1_ep *endpoints; /* by index */
@@ -333,6 +372,7 @@ struct ucx1_worker {
 
 	struct bounce_pool segments;
 	struct bounce_pool results;
+	struct device_memory device_memory;
 	uint8_t *scratch; /* takes replies that nobody wants */
 	uint32_t scratch_key;
 	uint32_t flush_key; /* unlike the rest of the address, it never changes */
@@ -349,6 +389,7 @@ struct ucx1_worker {
 	const struct extension *extension;
 	void *extension_state;
 	size_t mapped_size;
+	int poll_fd; /* the root's: that of its device, or an epoll set of all rails' */
 	struct device device;
 	struct ucx1_options options;
 	struct ucx1_ioc_query_address address;
@@ -356,12 +397,15 @@ struct ucx1_worker {
 	struct handler handlers[UINT8_MAX + 1];
 };
 
+#define for_each_rail(rail, worker) \
+	for (struct ucx1_worker *rail = (worker)->root; rail; rail = rail->next_rail)
+
 static inline struct ucx1_worker *worker_lock(struct ucx1_worker *worker)
 {
 	if (likely(!worker || !worker->multi_threaded))
 		return NULL;
-	pthread_mutex_lock(&worker->lock);
-	return worker;
+	pthread_mutex_lock(&worker->root->lock);
+	return worker->root;
 }
 
 static inline void worker_unlock(struct ucx1_worker *const *worker)
@@ -378,6 +422,12 @@ static inline void worker_unlock(struct ucx1_worker *const *worker)
 static inline struct ucx1_worker *ep_worker(const struct ucx1_ep *ep)
 {
 	return ep ? ep->worker : NULL;
+}
+
+/* Whether its messages start with the header that an adapter can match. */
+static inline bool worker_frames(const struct ucx1_worker *worker)
+{
+	return worker->header_size == FRAMED_HEADER;
 }
 
 /* Makes the next progress call look at everything. */

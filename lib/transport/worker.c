@@ -1,195 +1,109 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Opening and closing a worker. */
-#include <sys/mman.h>
+/* A worker as the program sees it: all of its rails together. */
+#include <sys/epoll.h>
+#include <unistd.h>
 
 #include "device/options.h"
+#include "device/ports.h"
 #include "transport/address.h"
-#include "transport/bounce.h"
 #include "transport/channel.h"
-#include "transport/dci.h"
-#include "transport/memory.h"
 #include "transport/op.h"
 #include "transport/progress.h"
-#include "transport/receive.h"
-#include "transport/schedule.h"
+#include "transport/rail.h"
 #include "transport/worker.h"
 
-#define MAX_BOUNCE_SEGMENTS 256
-#define RESULT_SIZE 64
-#define MAX_RESULTS 4096
+/* Most later rails carry only stripes, which need no receive buffers and few completions. */
+#define LATER_RECEIVE_BUFFERS 256
+#define LATER_CQ_ENTRIES 1024
 
-static void *carve(uint8_t **at, size_t size)
+static int watch_rails(struct ucx1_worker *worker)
 {
-	void *start = *at;
+	int fd = epoll_create1(EPOLL_CLOEXEC);
 
-	*at += size;
-	return start;
-}
+	if (fd < 0)
+		return fail_errno("making the worker's descriptor");
+	worker->poll_fd = fd;
+	for_each_rail(rail, worker)
+	{
+		struct epoll_event event = { .events = EPOLLIN };
 
-/* A forked child sees zeros in the worker and its endpoints, which is how handles refuse it. */
-static struct ucx1_worker *allocate(const struct ucx1_options *options)
-{
-	size_t slots = options->max_endpoints + 1UL, set = bitmap_bytes(slots);
-	size_t channels = options->max_queues * sizeof(struct channel *);
-	size_t endpoints = slots * sizeof(struct ucx1_ep),
-	       ids = options->max_queues * sizeof(uint32_t);
-	size_t size = sizeof(struct ucx1_worker) + channels + 3 * set + endpoints + ids;
-	uint8_t *at = map_sparse(size);
-	struct ucx1_worker *worker;
-
-	if (!at)
-		return NULL;
-	worker = carve(&at, sizeof(*worker));
-	worker->mapped_size = size;
-	worker->options = *options;
-	worker->channels = carve(&at, channels);
-	worker->dirty.words = carve(&at, set);
-	worker->doomed.words = carve(&at, set);
-	worker->unreported.words = carve(&at, set);
-	worker->endpoints = carve(&at, endpoints);
-	worker->batch_ids = carve(&at, ids);
-	return worker;
-}
-
-static void init_lock(struct ucx1_worker *worker)
-{
-	pthread_mutexattr_t attributes;
-
-	pthread_mutexattr_init(&attributes);
-	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
-	pthread_mutex_init(&worker->lock, &attributes);
-	pthread_mutexattr_destroy(&attributes);
-	pthread_mutex_init(&worker->memory_lock, NULL);
-	worker->multi_threaded = worker->options.threads == UCX1_THREADS_MULTI;
-}
-
-static void init_lists(struct ucx1_worker *worker)
-{
-	list_init(&worker->runnable);
-	list_init(&worker->leased);
-	list_init(&worker->batch);
-	list_init(&worker->trouble);
-	list_init(&worker->timers);
-	list_init(&worker->grants);
-	list_init(&worker->memory);
-	waitq_init(&worker->ready);
-	waitq_init(&worker->cq_waiters);
-	waitq_init(&worker->read_waiters);
-	bounce_pool_init(&worker->segments, worker->options.segment_size, MAX_BOUNCE_SEGMENTS);
-	bounce_pool_init(&worker->results, RESULT_SIZE, MAX_RESULTS);
-	dci_init_pools(worker);
-	progress_init(worker);
-	init_lock(worker);
-}
-
-static int choose_doorbell(struct ucx1_worker *worker)
-{
-	static const uint32_t modes[] = {
-		[UCX1_DOORBELL_BLUEFLAME] = RING_BLUEFLAME,
-		[UCX1_DOORBELL_BLUEFLAME_FENCED] = RING_FENCED,
-		[UCX1_DOORBELL_PLAIN] = RING_PLAIN,
-		[UCX1_DOORBELL_SYSCALL] = RING_SYSCALL,
-	};
-	const struct device *device = &worker->device;
-	uint32_t caps = device->port.out_caps, choice = worker->options.doorbell;
-	bool needs_syscall = caps & UCX1_CAP_RING_COMMAND;
-
-	if (choice == UCX1_DOORBELL_AUTO && needs_syscall)
-		choice = UCX1_DOORBELL_SYSCALL;
-	if (choice == UCX1_DOORBELL_AUTO)
-		choice = caps & UCX1_CAP_WRITE_COMBINING ? UCX1_DOORBELL_BLUEFLAME :
-							   UCX1_DOORBELL_PLAIN;
-	if (choice == UCX1_DOORBELL_BLUEFLAME && worker->options.threads != UCX1_THREADS_SINGLE)
-		choice = UCX1_DOORBELL_BLUEFLAME_FENCED;
-	if (needs_syscall ? choice != UCX1_DOORBELL_SYSCALL : choice == UCX1_DOORBELL_SYSCALL)
-		return fail(-EOPNOTSUPP, "%s is rung %s a system call; set doorbell to auto",
-			    device->port.out_device, needs_syscall ? "only by" : "without");
-	if (choice < UCX1_DOORBELL_PLAIN && !(caps & UCX1_CAP_BLUEFLAME))
-		return fail(-EOPNOTSUPP, "%s has no BlueFlame; set doorbell to auto or plain",
-			    device->port.out_device);
-
-	worker->info.doorbell = choice;
-	worker->ring_mode = modes[choice];
-	worker->doorbell.next = (uintptr_t)device->doorbell + device->context.out_doorbell_offset;
-	worker->doorbell.stride = device->context.out_doorbell_stride;
-	worker->direct_ring_mode = worker->ring_mode;
+		if (epoll_ctl(fd, EPOLL_CTL_ADD, rail->device.fd, &event))
+			return fail_errno("making the worker's descriptor");
+	}
 	return 0;
 }
 
-static int start(struct ucx1_worker *worker)
+static int open_later_rails(struct ucx1_worker *worker, const struct ports *ports)
 {
-	const struct ucx1_options *options = &worker->options;
-	struct device *device = &worker->device;
-	int err;
+	struct ucx1_options options = worker->options;
+	struct ucx1_worker *last = worker;
 
-	cq_init(&worker->cq, device->cq, options->cq_entries, options->cqe_size,
-		(void *)(device->records + device->context.out_cq_record));
-	worker->cq_free = (int32_t)(options->cq_entries - options->receive_buffers);
-	worker->info.id = device->context.out_id;
-	worker->info.port = device->port.out_number;
-	worker->info.transports = 1 << UCX1_TRANSPORT_RC;
-	if (device->port.out_caps & UCX1_CAP_DC)
-		worker->info.transports |= 1 << UCX1_TRANSPORT_DC;
-	memcpy(worker->info.device, device->port.out_device, sizeof(worker->info.device));
+	options.receive_buffers = smaller(options.receive_buffers, LATER_RECEIVE_BUFFERS);
+	options.cq_entries = smaller(options.cq_entries, LATER_CQ_ENTRIES);
+	options.tag_offload = false;
+	for (unsigned int i = 1; i < ports->count; i++) {
+		int err = rail_open(worker, &ports->chosen[i], &options, &last->next_rail);
 
-	err = choose_doorbell(worker) ?: address_refresh(worker) ?: receive_init(worker);
-	worker->flush_key = worker->address.out_flush_key;
-	if (!err)
-		worker->events = &device->status->events;
-	return err;
-}
-
-void worker_release(struct ucx1_worker *worker)
-{
-	memory_release_all(worker);
-	path_release_all(worker);
-	freelist_destroy(&worker->spare_ops);
-	freelist_destroy(&worker->spare_parked);
-	freelist_destroy(&worker->spare_backlogs);
-	freelist_destroy(&worker->spare_grants);
-	device_close(&worker->device);
-	munmap(worker, worker->mapped_size);
+		if (err && i < ports->required)
+			return err;
+		if (!err) {
+			last = last->next_rail;
+			worker->info.rails++;
+		}
+	}
+	return worker->next_rail ? watch_rails(worker) : 0;
 }
 
 int worker_open(const struct ucx1_options *given, struct ucx1_worker **result)
 {
 	struct ucx1_options options;
 	struct ucx1_worker *worker;
-	int err = options_load(&options, given);
+	struct ports ports;
+	int err = options_load(&options, given) ?: ports_choose(&ports, &options);
 
+	if (!err)
+		err = rail_open(NULL, ports.chosen, &options, &worker);
 	if (err)
 		return err;
-	worker = allocate(&options);
-	if (!worker)
-		return fail_errno("mapping the endpoint table; lower max_endpoints");
-	init_lists(worker);
-
-	err = device_open(&worker->device, &options);
-	if (err) {
-		munmap(worker, worker->mapped_size);
-		return err;
-	}
-	err = start(worker);
-	if (err) {
+	worker->info.rails = 1;
+	worker->poll_fd = worker->device.fd;
+	err = open_later_rails(worker, &ports);
+	if (err)
 		worker_release(worker);
-		return err;
-	}
-	*result = worker;
-	return 0;
+	else
+		*result = worker;
+	return err;
 }
 
-/* Ends the context, and then all work, with its callbacks. */
+/* Ends the contexts, and then all work, with its callbacks. */
 void worker_shut(struct ucx1_worker *worker)
 {
 	worker->in_progress = true;
 	worker->closing = true;
-	channel_ring_batch(worker);
-	device_plain_command(&worker->device, UCX1_IOC(CLOSE));
-	progress_wind_up(worker, FAILURE_CANCELLED);
+	for_each_rail(rail, worker)
+	{
+		channel_ring_batch(rail);
+		device_plain_command(&rail->device, UCX1_IOC(CLOSE));
+		rail->lost = true;
+	}
+	for_each_rail(rail, worker) progress_wind_up(rail, FAILURE_CANCELLED);
 	while (worker->finished.first)
 		op_run_finished(worker);
 	if (worker->extension)
 		worker->extension->close(worker);
+}
+
+void worker_release(struct ucx1_worker *worker)
+{
+	if (worker->poll_fd != worker->device.fd)
+		close(worker->poll_fd);
+	while (worker->next_rail) {
+		struct ucx1_worker *rail = worker->next_rail;
+
+		worker->next_rail = rail->next_rail;
+		rail_release(rail);
+	}
+	rail_release(worker);
 }
 
 EXPORT int ucx1_worker_set_threads(struct ucx1_worker *worker, unsigned int threads)
@@ -201,10 +115,18 @@ EXPORT int ucx1_worker_set_threads(struct ucx1_worker *worker, unsigned int thre
 		return err;
 	if (threads > UCX1_THREADS_SERIALIZED || worker->multi_threaded)
 		return fail(-EINVAL, "threads can change only between single and serialized");
-	if (worker->endpoints_end || worker->ring_mode == RING_BATCH)
-		return fail(-EBUSY, "threads must be set before the first endpoint or batch");
-	worker->options.threads = threads;
-	return choose_doorbell(worker);
+	for_each_rail(rail, worker)
+	{
+		if (rail->endpoints_end || rail->ring_mode == RING_BATCH)
+			return fail(-EBUSY,
+				    "threads must be set before the first endpoint or batch");
+	}
+	for_each_rail(rail, worker)
+	{
+		rail->options.threads = threads;
+		err = err ?: rail_choose_doorbell(rail);
+	}
+	return err;
 }
 
 EXPORT int ucx1_worker_begin_batch(struct ucx1_worker *worker)
@@ -212,9 +134,10 @@ EXPORT int ucx1_worker_begin_batch(struct ucx1_worker *worker)
 	WORKER_GUARD(worker);
 	int err = worker_check(worker);
 
-	if (!err)
-		worker->ring_mode = RING_BATCH;
-	return err;
+	if (err)
+		return err;
+	for_each_rail(rail, worker) rail->ring_mode = RING_BATCH;
+	return 0;
 }
 
 EXPORT int ucx1_worker_end_batch(struct ucx1_worker *worker)
@@ -224,12 +147,64 @@ EXPORT int ucx1_worker_end_batch(struct ucx1_worker *worker)
 
 	if (err)
 		return err;
-	channel_ring_batch(worker);
-	worker->ring_mode = worker->direct_ring_mode;
+	for_each_rail(rail, worker)
+	{
+		channel_ring_batch(rail);
+		rail->ring_mode = rail->direct_ring_mode;
+	}
 	return 0;
 }
 
+static struct ucx1_worker_info describe(struct ucx1_worker *rail)
+{
+	struct ucx1_worker_info info;
+
+	address_follow(rail);
+	info = rail->info;
+	info.rails = rail->root->info.rails;
+	info.lost = rail->lost;
+	info.receive_buffers = rail->srq.size;
+	for (size_t i = 0; i < ARRAY_SIZE(rail->pools); i++) {
+		const struct dci_pool *pool = &rail->pools[i];
+
+		info.dcis += pool->count;
+		for (uint32_t j = 0; j < pool->count; j++)
+			info.busy_dcis += pool->dcis[j]->broken || !sq_idle(&pool->dcis[j]->sq);
+	}
+	return info;
+}
+
+static void add_counts(struct ucx1_worker_info *sum, const struct ucx1_worker_info *part)
+{
+	sum->endpoints += part->endpoints;
+	sum->rc_queues += part->rc_queues;
+	sum->dcis += part->dcis;
+	sum->busy_dcis += part->busy_dcis;
+	/* The rest of the struct is counters. */
+	for (size_t at = offsetof(struct ucx1_worker_info, reading); at < sizeof(*sum);
+	     at += sizeof(uint64_t))
+		*(uint64_t *)(void *)((char *)sum + at) +=
+			*(const uint64_t *)(const void *)((const char *)part + at);
+}
+
 EXPORT int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info *info_out)
+{
+	WORKER_GUARD(worker);
+	struct ucx1_worker_info info, part;
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+	info = describe(worker);
+	for (struct ucx1_worker *rail = worker->next_rail; rail; rail = rail->next_rail) {
+		part = describe(rail);
+		add_counts(&info, &part);
+	}
+	return write_sized(info_out, &info, sizeof(info), "info");
+}
+
+EXPORT int ucx1_worker_query_rail(struct ucx1_worker *worker, unsigned int number,
+				  struct ucx1_worker_info *info_out)
 {
 	WORKER_GUARD(worker);
 	struct ucx1_worker_info info;
@@ -237,16 +212,12 @@ EXPORT int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info
 
 	if (err)
 		return err;
-
-	address_follow(worker);
-	info = worker->info;
-	info.receive_buffers = worker->srq.size;
-	for (size_t i = 0; i < ARRAY_SIZE(worker->pools); i++) {
-		const struct dci_pool *pool = &worker->pools[i];
-
-		info.dcis += pool->count;
-		for (uint32_t j = 0; j < pool->count; j++)
-			info.busy_dcis += pool->dcis[j]->broken || !sq_idle(&pool->dcis[j]->sq);
+	for_each_rail(rail, worker)
+	{
+		if (rail->rail != number)
+			continue;
+		info = describe(rail);
+		return write_sized(info_out, &info, sizeof(info), "info");
 	}
-	return write_sized(info_out, &info, sizeof(info), "info");
+	return fail(-EINVAL, "rail is %u, but the worker has %u", number, worker->info.rails);
 }

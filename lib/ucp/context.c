@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A context is a choice of port, with the workers and memory on it. */
+/* A context is a choice of ports, with the workers and memory on them. */
 #include "ucp/config.h"
 #include "ucp/log.h"
 #include "ucp/memory.h"
@@ -30,29 +30,64 @@ ucs_status_t ucp_lib_query(ucp_lib_attr_t *attr)
 	return UCS_OK;
 }
 
+/* Opens a worker on the ports in @chosen and on @name, and keeps it in place of the last. */
+static int try_device(struct ucp_context *context, const char *chosen, const char *name)
+{
+	char list[2 * sizeof(context->options.device)];
+	struct ucp_worker *last = context->spare;
+	int err;
+
+	snprintf(list, sizeof(list), "%s%s%s", chosen, *chosen ? "," : "", name);
+	err = ucx1_options_set(&context->options, "device", list) ?: add_spare_worker(context);
+	if (!err && last)
+		ucp_worker_destroy(last);
+	return err;
+}
+
 /* The list may also name devices that only UCX can use, so one that is not there counts least. */
 static ucs_status_t open_first_worker(struct ucp_context *context, char *devices)
 {
 	char *rest = NULL, *name = strtok_r(devices, LIST_SEPARATORS, &rest);
-	char reason[256] = "";
-	int err, worst = 0;
+	char chosen[sizeof(context->options.device)] = "", reason[256] = "";
+	int worst = 0;
 
 	do {
-		err = name ? ucx1_options_set(&context->options, "device", name) : 0;
+		int err = name ? try_device(context, chosen, name) : add_spare_worker(context);
+
 		if (!err)
-			err = add_spare_worker(context);
+			memcpy(chosen, context->options.device, sizeof(chosen));
 		if (err && (!worst || (worst == -ENODEV && err != -ENODEV))) {
 			worst = err;
 			snprintf(reason, sizeof(reason), "%s", ucx1_last_error());
 		}
 		name = name ? strtok_r(NULL, LIST_SEPARATORS, &rest) : NULL;
-	} while (err && name);
+	} while (name);
 
-	if (!err)
+	if (context->spare)
 		return UCS_OK;
 	return refuse(worst == -EOPNOTSUPP || worst == -EADDRNOTAVAIL ? UCS_ERR_NO_DEVICE :
 									status_of_errno(worst),
 		      "opening a device: %s", reason);
+}
+
+/* Later workers get the same ports, whatever has come up since. */
+static void fix_ports(struct ucp_context *context)
+{
+	struct ucx1_worker_info rail = { .size = sizeof(rail) };
+	struct ucx1_options *options = &context->options;
+	size_t used = 0;
+
+	for (options->rails = 0; options->rails < context->port.rails; options->rails++) {
+		size_t room = sizeof(options->device) - used, length;
+
+		ucx1_worker_query_rail(context->spare->inner, options->rails, &rail);
+		length = snprintf(options->device + used, room, "%s%s:%u", used ? "," : "",
+				  rail.device, rail.port);
+		if (length >= room)
+			break;
+		used += length;
+	}
+	options->device[used] = '\0';
 }
 
 static ucs_status_t choose_port(struct ucp_context *context, const struct ucp_config *given)
@@ -71,10 +106,8 @@ static ucs_status_t choose_port(struct ucp_context *context, const struct ucp_co
 
 	context->port.size = sizeof(context->port);
 	ucx1_worker_query(context->spare->inner, &context->port);
-	memcpy(context->options.device, context->port.device, sizeof(context->options.device));
-	context->options.port = context->port.port;
-	log_at(LOG_INFO, "context %s uses %s:%u", context->name, context->port.device,
-	       context->port.port);
+	fix_ports(context);
+	log_at(LOG_INFO, "context %s uses %s", context->name, context->options.device);
 	return UCS_OK;
 }
 

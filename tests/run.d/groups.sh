@@ -5,15 +5,18 @@
 # A name is SUITE-DEVICE-KERNEL.  The devices are those of tools/lab/run --nic, and:
 #   verbs  the ConnectX on InfiniBand under the verbs engine
 #   iommu  that ConnectX behind an IOMMU
+#   plain  that ConnectX without tag matching and device memory
 # The slowest come first, so that the last two end at about the same time.
-groups=(clients-ib-6.12 selftests-{ib-6.12,ib-6.1,roce-6.12,iommu-6.12,verbs-6.1,rxe-6.12,rxe-6.1}
+groups=(clients-ib-6.12 selftests-{ib-6.12,plain-6.1,roce-6.12,iommu-6.12,verbs-6.1,rxe-6.12,rxe-6.1}
 	model-ib-{6.12,6.1} runner hosts-{ib-6.12,ib-6.1,roce-6.1,rxe-6.12}
-	fabric-{roce-6.12,ib-6.12,ib-6.1} stock-roce-6.1 doubled-{roce-6.1,rxe-6.12}
-	clients-rxe-6.1 cluster-ib-6.1 unit)
+	fabric-{roce-6.12,ib-6.12,ib-6.1} stock-roce-6.1 doubled-{ib-6.12,roce-6.1,rxe-6.12}
+	offload-ib-6.12 clients-rxe-6.1 cluster-ib-6.1 unit)
 # The rest of the matrix, for --all.
-further_groups=(selftests-{roce-6.1,verbs-6.12} hosts-{roce-6.12,rxe-6.1,verbs-6.12}
-	fabric-roce-6.1 stock-roce-6.12 doubled-{roce-6.12,rxe-6.1})
-special_groups=(mpich_{coll,rma,pt2pt,datatype}-ib-6.12 long-{ib,rxe}-6.12 hardware)
+further_groups=(selftests-{ib-6.1,roce-6.1,verbs-6.12} hosts-{roce-6.12,rxe-6.1,verbs-6.12}
+	fabric-roce-6.1 stock-roce-6.12 doubled-{ib-6.1,roce-6.12,rxe-6.1}
+	offload-{roce-6.1,plain-6.12})
+special_groups=(mpich_{coll,rma,pt2pt,datatype}-ib-6.12 mpich_offload-ib-6.12
+	long-{ib,rxe}-6.12 hardware)
 
 readonly GUEST_TIMEOUT=1200 MPICH_TIMEOUT=5400
 
@@ -47,6 +50,7 @@ describe_group()
 	case $device in
 	verbs) machine=(--module-option force_verbs=1) ;;
 	iommu) machine=(--iommu) ;;
+	plain) machine=(--nic-option tag_matching=off --nic-option device_memory=off) ;;
 	*) machine=(--nic "$device") ;;
 	esac
 	machine+=(--kernel "$kernel")
@@ -84,8 +88,13 @@ describe_group()
 		in_guest "${machine[@]}" --hosts 2
 		;;
 	doubled-*)
-		programs=(build/tests/selftests/{devices,bad_wqe,verbs}_test)
+		programs=(build/tests/selftests/{devices,bad_wqe,verbs,rails}_test)
 		in_guest "${machine[@]}" --nics 2 --cpus 2
+		;;
+	offload-*)
+		programs=(build/tests/selftests/{matching,truncation,request_cancel,request_death}_test)
+		in_guest "${machine[@]}"
+		wrapper+=(env UCX1_TAG_OFFLOAD=on)
 		;;
 	clients-*)
 		add_suite tests/clients
@@ -101,6 +110,7 @@ describe_group()
 		programs=(tests/clients/mpich)
 		in_guest "${machine[@]}" --timeout "$MPICH_TIMEOUT"
 		wrapper+=(env "UCX1_TEST_SUITE=${suite#*_}" "PROGRAM_TIMEOUT=$MPICH_TIMEOUT")
+		[[ $suite != *_offload ]] || wrapper+=(UCX1_TEST_SUITE=pt2pt UCX1_TAG_OFFLOAD=on)
 		;;
 	long-*)
 		add_suite tests/selftests/long

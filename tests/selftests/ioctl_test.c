@@ -38,7 +38,9 @@ static const struct command {
 	COMMAND(QUERY_ADDRESS, query_address),
 	COMMAND(REGISTER, register),
 	COMMAND(DEREGISTER, object),
-	COMMAND(CREATE_DCI, create_dci),
+	COMMAND(CREATE_DCI, create_queue),
+	COMMAND(CREATE_TAG_QUEUE, create_queue),
+	COMMAND(DEVICE_MEMORY, device_memory),
 	COMMAND(RESET_DCI, object),
 	COMMAND(RESOLVE, resolve),
 	COMMAND(CREATE_ENDPOINT, create_endpoint),
@@ -331,7 +333,7 @@ TEST_F(commands, endpoints_check_every_field)
 
 TEST_F(commands, reserved_fields_must_be_zero)
 {
-	struct ucx1_ioc_create_dci dci = { .reserved = 1 };
+	struct ucx1_ioc_create_queue dci = { .reserved = 1 };
 	struct ucx1_ioc_plain plain = { .reserved = 1 };
 	struct raw *raw = raw_open();
 
@@ -359,7 +361,7 @@ TEST_F(commands, a_queue_id_must_be_of_the_right_kind)
 	uint32_t handle = raw_connect(raw, &raw->identity, UCX1_START_RC);
 	uint32_t rc = raw_await(raw, handle, UCX1_ENDPOINT_RC).queue.id;
 	struct ucx1_ioc_adopt_endpoint adopt = { .queue_id = UINT32_MAX };
-	struct ucx1_ioc_create_dci dci = {};
+	struct ucx1_ioc_create_queue dci = {};
 
 	EXPECT_EQ(-ENOENT, CALL_ON(raw, RESET_DCI, rc));
 	EXPECT_EQ(-ENOENT, CALL_ON(raw, RESET_DCI, UINT32_MAX));
@@ -380,7 +382,7 @@ TEST_F(commands, a_context_keeps_to_its_limits)
 {
 	struct raw *raw = raw_blank(), *no_dc = raw_blank();
 	struct ucx1_ioc_create_endpoint create = {};
-	struct ucx1_ioc_create_dci dci = {};
+	struct ucx1_ioc_create_queue dci = {};
 
 	no_dc->open.flags = 0;
 	EXPECT_EQ(-EOPNOTSUPP, CALL(raw_finish(no_dc), CREATE_DCI, &dci));
@@ -399,7 +401,7 @@ TEST_F(commands, a_context_keeps_to_its_limits)
 static void exceed_memlock(struct child *parent, void *arg)
 {
 	struct ucx1_ioc_register region = { .address = (uintptr_t)&region, .length = 1 };
-	struct ucx1_ioc_create_dci dci = {};
+	struct ucx1_ioc_create_queue dci = {};
 	struct rlimit limit = { 0, 64 * PAGE };
 	struct raw *raw;
 	int result;

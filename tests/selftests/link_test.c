@@ -256,7 +256,7 @@ TEST_F(links, a_failed_command_at_any_step_of_open_unwinds)
 TEST_F(links, a_failed_command_at_any_step_of_a_dci_or_a_key_unwinds)
 {
 	struct ucx1_ioc_register region = { .address = (uintptr_t)&region, .length = 8 };
-	struct ucx1_ioc_create_dci dci = {};
+	struct ucx1_ioc_create_queue dci = {};
 	struct census before;
 
 	NEED_DC();
@@ -283,7 +283,7 @@ TEST_F(links, a_failed_command_at_any_step_of_a_dci_or_a_key_unwinds)
 
 TEST_F(links, a_dci_whose_reset_fails_at_any_step_is_gone)
 {
-	struct ucx1_ioc_create_dci dci = {};
+	struct ucx1_ioc_create_queue dci = {};
 	long qps;
 
 	NEED_DC();

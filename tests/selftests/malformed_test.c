@@ -7,7 +7,7 @@
 /* The formats of lib/proto/wire.h, as little-endian words. An envelope: length, id, shape. */
 #define SHAPE(header, kind, flags) ((header) | (uint64_t)(kind) << 32 | (uint64_t)(flags) << 48)
 #define ENVELOPE_BYTES 24
-#define WINDOW_BYTES 16
+#define WINDOW_BYTES 32
 #define PULL_BYTES 32
 #define CANCELLED (1ULL << 63)
 
@@ -61,11 +61,12 @@ static const struct forgery forgeries[] = {
 	{ "huge eager", IDLE, FORGED_FIRST, 0, 24, { MIB(16) + 1, 0, SHAPE(0, AS_TAG, 0) } },
 	{ "endless active", IDLE, FORGED_FIRST, 0, 24, { UINT64_MAX, 0, SHAPE(0, AS_ACTIVE, 0) } },
 	{ "eager stream", IDLE, FORGED_FIRST, 0, 32, { 8, 0, SHAPE(0, AS_STREAM, 0) } },
-	{ "no window", IDLE, FORGED_FIRST, 0, 39, { 9, 1, SHAPE(0, AS_TAG, REMOTE) } },
-	{ "window and data", IDLE, FORGED_FIRST, 0, 41, { 9, 1, SHAPE(0, AS_TAG, REMOTE) } },
-	{ "empty offer", IDLE, FORGED_FIRST, 0, 40, { 0, 1, SHAPE(0, AS_STREAM, REMOTE) } },
-	{ "offer without id", IDLE, FORGED_FIRST, 0, 40, { 9, 0, SHAPE(0, AS_TAG, REMOTE) } },
+	{ "no window", IDLE, FORGED_FIRST, 0, 55, { 9, 1, SHAPE(0, AS_TAG, REMOTE) } },
+	{ "window and data", IDLE, FORGED_FIRST, 0, 57, { 9, 1, SHAPE(0, AS_TAG, REMOTE) } },
+	{ "empty offer", IDLE, FORGED_FIRST, 0, 56, { 0, 1, SHAPE(0, AS_STREAM, REMOTE) } },
+	{ "offer without id", IDLE, FORGED_FIRST, 0, 56, { 9, 0, SHAPE(0, AS_TAG, REMOTE) } },
 	{ "bad address", IDLE, FORGED_HELLO, 0, 80 },
+	{ "bad lane", IDLE, FORGED_LANE, 0, 80 },
 	{ "stray fragment", IDLE, FORGED_MORE, 0, 8 },
 	{ "fragment out of place", ASSEMBLING, FORGED_MORE, 9, 8 },
 	{ "fragment past the end", ASSEMBLING, FORGED_MORE, 8, FORGED_BYTES - 7 },
@@ -94,7 +95,7 @@ static void send_forgery(struct side *side, struct forgery forgery)
 /* The start of the last message that was diverted. */
 static struct {
 	bool heard;
-	uint64_t words[5];
+	uint64_t words[6];
 } overheard;
 
 static void overhear(void *arg, const struct ucx1_message *message)
@@ -193,7 +194,8 @@ TEST_F(on, window_with_a_wrong_key_fails_its_endpoint)
 	struct forgery window = { .id = FORGED_WINDOW, .length = WINDOW_BYTES };
 
 	window.words[0] = 4096;
-	window.words[1] = FORGED_BYTES | 0x12345678ULL << 32;
+	window.words[1] = FORGED_BYTES;
+	window.words[2] = 0x12345678;
 
 	window.header = set_up(duo, PULLING, &job);
 	send_forgery(duo.from, window);
@@ -252,7 +254,7 @@ static int try_key(struct duo lasting, enum traffic kind, struct payload *payloa
 	int status;
 
 	duo.from->remote.address = address;
-	duo.from->remote.rkey = forge_key(address, payload->length, overheard.words[4] >> 32);
+	duo.from->remote.rkey = forge_key(address, payload->length, overheard.words[5]);
 	side_send(duo.from, kind, payload, &job);
 	status = JOB_AWAIT(&job) ?: ep_flush(duo.from->ep);
 	close_pair(duo);

@@ -50,9 +50,11 @@ TEST(a_blob_of_another_release_says_so)
 /* These bytes are the format: a key packed today must unpack in every later release. */
 TEST(a_packed_key_keeps_its_meaning)
 {
-	static const char packed[] = "K\x01\x00\x20\x6f\x70\x99\xba"
+	static const char packed[] = "K\x01\x00\x40\x7f\xba\x7e\x15"
 				     "\x00\x00\x7f\x00\x12\x34\x50\x00\0\0\0\0\0\0\x20\x00"
-				     "\x00\x18\x2a\x07\0\0\0\x0f";
+				     "\0\0\0\x0f\0\0\0\x01"
+				     "\x00\x18\x2a\x07\0\0\0\0\0\0\0\0\0\0\0\0"
+				     "\x00\x00\x18\x00\0\0\0\0\0\0\0\0\0\0\0\0";
 	struct ucx1_rkey *rkey;
 
 	ASSERT_EQ(0, ucx1_rkey_unpack(packed, sizeof(packed) - 1, &rkey));

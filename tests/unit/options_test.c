@@ -151,7 +151,7 @@ TEST_F(options, the_manual_has_every_default)
 	memset(&from_manual, 0xff, sizeof(from_manual));
 	from_manual.size = sizeof(from_manual);
 	memset(from_manual.device, 0, sizeof(from_manual.device));
-	while (fgets(line, sizeof(line), manual)) {
+	while (fgets(line, sizeof(line), manual) && strcmp(line, "## The module\n") != 0) {
 		if (sscanf(line, "| `%63[^`]` | `%63[^`]`", name, text) == 2)
 			EXPECT_EQ(0, ucx1_options_set(&from_manual, name, text));
 	}

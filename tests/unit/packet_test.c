@@ -120,7 +120,7 @@ static const struct edge {
 	EDGE(PROBE, PAIR, layout.lid, 0xbfff, 0xc000),
 	EDGE(PROBE, PAIR, layout.location_flags, UCX1_LOCATION_GLOBAL, UCX1_LOCATION_ETHERNET),
 	EDGE(PROBE, PAIR, layout.location_flags, 0, 4),
-	EDGE(PROBE, PAIR, layout.reserved, 0, 1),
+	EDGE(PROBE, PAIR, layout.matching_qpn, 0xffffff, 0x1000000),
 	EDGE(CLOSE, PAIR, layout.kind, UCX1_LINK_KINDS - 1, UCX1_LINK_KINDS),
 	EDGE(CLOSE, PAIR, layout.match, UCX1_MATCH_PEER_NUMBER, 3),
 	EDGE(CLOSE, PAIR, layout.number, UCX1_NUMBER_MAX, UCX1_NUMBER_MAX + 1),

@@ -2,36 +2,49 @@
 #include "fixture.h"
 #include "lab.h"
 
-static struct lab *lab;
+#define ADAPTERS 2
 
-/* Opened before the harness forks, so that tests have it after dropping privileges too. */
-static void __attribute__((constructor)) find_lab(void)
+static struct lab *labs[ADAPTERS];
+
+/* Opened before the harness forks, so that tests have them after dropping privileges too. */
+static void __attribute__((constructor)) find_labs(void)
 {
-	lab = lab_open();
+	for (unsigned int i = 0; i < ADAPTERS; i++)
+		labs[i] = lab_open_adapter(i);
 }
 
 bool in_lab(void)
 {
-	return lab;
+	return labs[0];
+}
+
+uint64_t lab_count_on(unsigned int adapter, const char *counter)
+{
+	uint64_t value;
+
+	if (!labs[adapter] || lab_get(labs[adapter], counter, &value))
+		FAIL("adapter %u has no counter %s", adapter, counter);
+	return value;
 }
 
 uint64_t lab_count(const char *counter)
 {
-	uint64_t value;
+	return lab_count_on(0, counter);
+}
 
-	if (!lab || lab_get(lab, counter, &value))
-		FAIL("the adapter has no counter %s", counter);
-	return value;
+void lab_knob_on(unsigned int adapter, const char *knob, uint64_t value)
+{
+	if (!labs[adapter] || lab_set(labs[adapter], knob, value))
+		FAIL("adapter %u has no knob %s that takes %ju", adapter, knob, (uintmax_t)value);
 }
 
 void lab_knob(const char *knob, uint64_t value)
 {
-	if (!lab || lab_set(lab, knob, value))
-		FAIL("the adapter has no knob %s that takes %ju", knob, (uintmax_t)value);
+	lab_knob_on(0, knob, value);
 }
 
 void lab_restore(void)
 {
-	if (lab)
-		lab_reset_faults(lab);
+	for (unsigned int i = 0; i < ADAPTERS && labs[i]; i++)
+		lab_reset_faults(labs[i]);
 }

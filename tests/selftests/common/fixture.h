@@ -41,6 +41,9 @@ bool all_bytes_are(const void *buffer, size_t length, uint8_t value);
 
 uint64_t lab_count(const char *counter);
 void lab_knob(const char *knob, uint64_t value);
+/* Those two are for the first adapter. */
+uint64_t lab_count_on(unsigned int adapter, const char *counter);
+void lab_knob_on(unsigned int adapter, const char *knob, uint64_t value);
 /* Does nothing without the emulated adapter. */
 void lab_restore(void);
 

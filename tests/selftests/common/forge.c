@@ -31,7 +31,11 @@ struct ucx1_rkey *forge_key(uint64_t address, uint64_t length, uint32_t key)
 
 	if (rkey)
 		*rkey = (struct ucx1_rkey) {
-			.address = address, .length = length, .key = key, .access = UCX1_MEM_ALL
+			.keys[0].key = key,
+			.address = address,
+			.length = length,
+			.access = UCX1_MEM_ALL,
+			.rails = 1,
 		};
 	return rkey;
 }

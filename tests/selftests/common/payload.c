@@ -187,6 +187,7 @@ void *payload_buffer(struct payload *payload, struct ucx1_request_options *optio
 	static const struct ucx1_packer packer = { pack, unpack };
 
 	options->datatype = payload->type;
+	options->mem = payload->mem;
 	if (payload->type == UCX1_CONTIGUOUS)
 		return payload->bytes;
 	if (payload->type == UCX1_IOVEC)

@@ -15,6 +15,7 @@ struct payload {
 	uint8_t *bytes; /* of the first piece, which is all unless UCX1_IOVEC */
 	struct iovec pieces[PAYLOAD_PIECES];
 	unsigned int count;
+	struct ucx1_mem *mem; /* for the request's options; may be NULL */
 	uint8_t *block;
 	size_t mapped; /* 0 if the block is from malloc() */
 };

@@ -14,7 +14,7 @@ static const struct {
 } types[CX_TYPES] = {
     [CX_UCTX] = { "uctx", 1, 0xffff },
     [CX_PD] = { "pd", 0x2000, MAX_ID },
-    [CX_UAR] = { "uar", 16, BIT(CX_LOG_BAR_SIZE - CX_PAGE_SHIFT) },
+    [CX_UAR] = { "uar", 16, BIT(CX_LOG_UAR_SPACE - CX_PAGE_SHIFT) },
     [CX_XRCD] = { "xrcd", 0x3000, MAX_ID },
     [CX_Q_COUNTER] = { "q_counter", 1, 0x100 },
     [CX_TD] = { "td", 0x7000, MAX_ID },
@@ -24,10 +24,12 @@ static const struct {
     [CX_FLOW_TABLE] = { "flow_table", 0xb000, MAX_ID },
     [CX_FLOW_GROUP] = { "flow_group", 0xc000, MAX_ID },
     [CX_UMEM] = { "umem", 0x4000, MAX_ID },
+    [CX_MEMIC] = { "memic", 1, MAX_ID },
     [CX_MKEY] = { "mkey", 0x10000, BIT(24) },
     [CX_EQ] = { "eq", 4, 0x100 },
     [CX_CQ] = { "cq", 0x5000, MAX_ID },
     [CX_RMP] = { "rmp", 0x6000, MAX_ID },
+    [CX_XRQ] = { "xrq", 0x26000, MAX_ID },
     [CX_XRC_SRQ] = { "xrc_srq", 0x16000, MAX_ID },
     [CX_QP] = { "qp", 0x10200, MAX_ID },
     [CX_DCT] = { "dct" },
@@ -209,6 +211,7 @@ void cx_discard(CxAdapter *cx, const CxPacket *packet, const char *why)
 void cx_send(CxAdapter *cx, CxPacket *packet)
 {
     cx->counters.packets++;
+    cx->counters.payload_bytes += packet->size;
     if (packet->transport != CX_TRANSPORT_UD &&
         !cx_packet_is_response(packet)) {
         cx->counters.last_service_level = packet->to.sl;

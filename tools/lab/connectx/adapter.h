@@ -9,7 +9,10 @@
 
 /* Limits that the capabilities announce and the handlers enforce. */
 #define CX_PAGE_SHIFT 12
-#define CX_LOG_BAR_SIZE 25
+#define CX_LOG_UAR_SPACE 25
+#define CX_LOG_BAR_SIZE 26
+#define CX_MEMIC_SIZE (128 << 10)
+#define CX_LOG_MAX_TAGS 10
 #define CX_VECTORS 16
 #define CX_LOG_MAX_OBJECTS 18
 #define CX_LOG_MAX_QUEUE_SIZE 15
@@ -39,10 +42,12 @@ typedef enum CxType {
     CX_FLOW_TABLE,
     CX_FLOW_GROUP,
     CX_UMEM,
+    CX_MEMIC,
     CX_MKEY,
     CX_EQ,
     CX_CQ,
     CX_RMP,
+    CX_XRQ,
     CX_XRC_SRQ,
     CX_QP,
     CX_DCT,
@@ -86,6 +91,13 @@ typedef struct CxCounters {
     uint64_t retransmits;
     uint64_t refusals;
     uint64_t free_mkeys;
+    uint64_t payload_bytes;
+    uint64_t device_memory_reads;
+    uint64_t tag_appends;
+    uint64_t tag_removals;
+    uint64_t tag_matches;
+    uint64_t tag_rendezvous;
+    uint64_t tag_unexpected;
     /* Of the last RC or DC request that was sent. */
     uint64_t last_service_level;
     uint64_t last_traffic_class;
@@ -96,6 +108,7 @@ typedef struct CxCounters {
 typedef struct CxKnobs {
     uint64_t link_up;
     uint64_t link_cut;
+    uint64_t link_width;
     uint64_t lid;
     uint64_t command_delay_us;
     uint64_t completion_delay_us;
@@ -111,6 +124,8 @@ struct CxAdapter {
     CxPort port;
     CxCounters counters;
     CxKnobs knobs;
+    bool has_tag_matching;
+    bool has_device_memory;
 
     GHashTable *objects[CX_TYPES];
     uint32_t next_id[CX_TYPES];
@@ -120,6 +135,7 @@ struct CxAdapter {
     bool initialized;
     bool host_order_atomics;
     bool roce_enabled;
+    uint8_t reported_width;
     uint8_t description[64];
     uint32_t gsi_qpn;           /* the QP that is number 1 on the wire */
     uint64_t dc_sessions;
@@ -130,6 +146,9 @@ struct CxAdapter {
     QEMUTimer *cqe_timer;
     GQueue late_writes;
     QEMUTimer *placement_timer;
+
+    uint8_t memic[CX_MEMIC_SIZE];
+    CxObject *memic_owners[CX_MEMIC_SIZE / 64];
 };
 
 void cx_adapter_init(CxAdapter *cx, PCIDevice *pci);

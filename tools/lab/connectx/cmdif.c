@@ -58,6 +58,7 @@ typedef struct CxLateCommand {
 static const CxHandler *const common_tables[] = {
     cx_mkey_handlers, cx_qp_handlers, cx_dct_handlers, cx_rmp_handlers,
     cx_cq_handlers, cx_eq_handlers, cx_umem_handlers, cx_uar_handlers,
+    cx_xrq_handlers, cx_memic_handlers,
     cx_resource_handlers, cx_port_handlers, cx_hca_handlers, NULL,
 };
 

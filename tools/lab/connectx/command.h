@@ -19,6 +19,7 @@ typedef enum CxStatus {
     CX_STATUS_BAD_RESOURCE = 0x05,
     CX_STATUS_LIMIT = 0x08,
     CX_STATUS_BAD_RESOURCE_STATE = 0x09,
+    CX_STATUS_NO_RESOURCES = 0x0f,
     CX_STATUS_BAD_QP_STATE = 0x10,
     CX_STATUS_BAD_INPUT_LENGTH = 0x50,
     CX_STATUS_BAD_OUTPUT_LENGTH = 0x51,
@@ -99,6 +100,8 @@ extern const CxHandler cx_mkey_handlers[];
 extern const CxHandler cx_eq_handlers[];
 extern const CxHandler cx_cq_handlers[];
 extern const CxHandler cx_rmp_handlers[];
+extern const CxHandler cx_xrq_handlers[];
+extern const CxHandler cx_memic_handlers[];
 extern const CxHandler cx_qp_handlers[];
 extern const CxHandler cx_dct_handlers[];
 /* For an Ethernet port only. */

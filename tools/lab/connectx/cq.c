@@ -18,7 +18,8 @@
 
 /* A 128-byte CQE has this in its second half. */
 typedef struct CxCqe {
-    uint8_t reserved0[20];
+    uint8_t tag_header[CX_TAG_HEADER];
+    uint8_t reserved0[4];
     uint16_t checksum;
     uint16_t source_lid;
     uint32_t source;
@@ -27,7 +28,9 @@ typedef struct CxCqe {
     uint16_t vlan_tag;
     uint32_t user_index;
     uint32_t immediate;
-    uint8_t reserved2[4];
+    uint8_t tag_matching;
+    uint8_t tag_event;
+    uint16_t tag_index;
     uint32_t length;
     uint64_t timestamp;         /* its last byte is an error's syndrome */
     uint32_t opcode_qpn;
@@ -120,12 +123,16 @@ static void encode(CxCqe *cqe, const CxCompletion *c, bool owner)
         .vlan_tag = cpu_to_be16(c->vlan_tag),
         .user_index = cpu_to_be32(c->user_index),
         .immediate = cpu_to_be32(c->immediate),
+        .tag_matching = !!c->tag_event,
+        .tag_event = c->tag_event,
+        .tag_index = cpu_to_be16(c->tag_index),
         .length = cpu_to_be32(c->length),
         .timestamp = cpu_to_be64(c->syndrome ? c->syndrome : cx_now()),
         .opcode_qpn = cpu_to_be32((uint32_t)c->opcode << 24 | c->qpn),
         .wqe_counter = cpu_to_be16(c->wqe_counter),
         .kind_owner = c->kind << 4 | (c->solicited ? CQE_SOLICITED : 0) | owner,
     };
+    memcpy(cqe->tag_header, c->tag_header, CX_TAG_HEADER);
     if (c->scatter == CX_SCATTER_SMALL) {
         memcpy(cqe, c->data, CX_SCATTER_SMALL);
         cqe->kind_owner |= CQE_SCATTER_SMALL;

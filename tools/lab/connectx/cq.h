@@ -7,12 +7,14 @@
 
 #define CX_SCATTER_SMALL 32
 #define CX_SCATTER_LARGE 64
+#define CX_TAG_HEADER 16
 
 typedef enum CxCqeKind {
     CX_CQE_REQUEST = 0,
     CX_CQE_WRITE_IMMEDIATE = 1,
     CX_CQE_RECEIVE = 2,
     CX_CQE_RECEIVE_IMMEDIATE = 3,
+    CX_CQE_NO_PACKET = 6,
     CX_CQE_REQUEST_ERROR = 13,
     CX_CQE_RECEIVE_ERROR = 14,
     CX_CQE_INVALID = 15,
@@ -34,6 +36,20 @@ typedef enum CxSyndrome {
     CX_REMOTE_ABORTED = 0x22,
 } CxSyndrome;
 
+/* What a tag-matching queue adds to its completions. */
+typedef enum CxTagEvent {
+    CX_TAG_CONSUMED = 0x1,
+    CX_TAG_PLACED = 0x2,
+    CX_TAG_UNEXPECTED = 0x3,
+    CX_TAG_NONE = 0x4,
+    CX_TAG_APPENDED = 0x5,
+    CX_TAG_REMOVED = 0x6,
+    CX_TAG_SYNCHRONIZED = 0x7,
+    CX_TAG_CONSUMED_AND_PLACED = 0xa,
+    CX_TAG_LEFT_TO_SOFTWARE = 0xb,  /* the buffer has the rendezvous request */
+    CX_TAG_CANCELLED = 0xc,
+} CxTagEvent;
+
 typedef struct CxCompletion {
     CxCqeKind kind;
     CxSyndrome syndrome;
@@ -53,6 +69,10 @@ typedef struct CxCompletion {
     uint8_t header_type;        /* on Ethernet, where the SL would be */
     uint16_t vlan_tag;          /* 0 for none */
     uint16_t checksum;          /* of an Ethernet frame */
+
+    CxTagEvent tag_event;       /* 0 on other queues */
+    uint16_t tag_index;
+    uint8_t tag_header[CX_TAG_HEADER];
 
     /* The size of the area in the CQE that holds the data, if it does. */
     unsigned scatter;

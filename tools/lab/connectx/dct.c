@@ -6,11 +6,14 @@
 #include "gid.h"
 #include "placement.h"
 #include "responder.h"
+#include "xrq.h"
 
 /* Long enough to catch a driver that does not wait for the event. */
 #define DRAIN_TIME (500 * SCALE_US)
 #define MTU_256 1
 #define MTU_4096 5
+/* The kernel's header leaves it unnamed, and UCX sets it. */
+#define DCTC_OFFLOAD { CX_OFFSET(create_dct_in, dct_context_entry) + 0x18, 4 }
 
 /* A DCI that has talked to this target. */
 typedef struct CxInitiator {
@@ -147,10 +150,18 @@ static void create_dct(CxCommand *cmd)
     const uint8_t *dctc = CX_AT(create_dct_in, cmd->in, dct_context_entry);
     CxObject *pd = cx_command_use(cmd, CX_PD, CX_GET(dctc, dctc, pd));
     CxCq *cq = cx_command_use(cmd, CX_CQ, CX_GET(dctc, dctc, cqn));
-    CxRmp *rmp = cx_command_use(cmd, CX_RMP, CX_GET(dctc, dctc, srqn_xrqn));
+    CxReceiveQueue *rq =
+        cx_command_use_shared_queue(cmd, CX_GET(dctc, dctc, srqn_xrqn));
+    unsigned offload = cx_field_get(cmd->in, (CxField)DCTC_OFFLOAD);
+    const CxXrq *xrq = rq ? rq->xrq : NULL;
     CxDct *dct;
 
     check_context(cmd, dctc, cq);
+    cx_require(cmd, !xrq || (xrq->dc && xrq->cq == cq),
+               "a tag-matching queue must be for DC, and have the same CQ");
+    cx_require(cmd, !offload || (offload == MLX5_QPC_OFFLOAD_TYPE_RNDV && xrq &&
+                                 xrq->rendezvous),
+               "an offload needs a queue that has it");
     dct = cx_command_create(cmd, CX_DCT, sizeof(*dct));
     if (!dct) {
         return;
@@ -160,7 +171,8 @@ static void create_dct(CxCommand *cmd)
     dct->responder = (CxResponder) {
         .domain = { &dct->object, pd },
         .cq = cq,
-        .rq = &rmp->queue,
+        .rq = rq,
+        .rendezvous = offload,
         .user_index = CX_GET(dctc, dctc, user_index),
         .scatter = CX_GET(dctc, dctc, cs_res) ? CX_SCATTER_LARGE : 0,
         .rights = CX_GET(dctc, dctc, rre) * CX_REMOTE_READ |
@@ -229,7 +241,7 @@ static const CxField create_fields[] = {
     DCTC(rae), DCTC(cs_res), DCTC(min_rnr_nak), DCTC(srqn_xrqn), DCTC(pd),
     DCTC(tclass), DCTC(flow_label), DCTC(dc_access_key), DCTC(mtu), DCTC(port),
     DCTC(pkey_index), DCTC(my_addr_index), DCTC(hop_limit), DCTC(eth_prio),
-    DCTC(dscp),
+    DCTC(dscp), DCTC_OFFLOAD,
     { }
 };
 

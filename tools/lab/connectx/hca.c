@@ -2,6 +2,7 @@
 /* Bringing the adapter up and down, and what it says that it can do. */
 #include "qemu/osdep.h"
 #include "command.h"
+#include "memic.h"
 #include "mkey.h"
 
 #define ISSI 1
@@ -11,6 +12,7 @@
 #define CAPABILITY_ATOMIC 3
 #define CAPABILITY_ROCE 4
 #define CAPABILITY_FLOW_TABLES 7
+#define CAPABILITY_DEVICE_MEMORY 15
 #define PORT_TYPE_ETHERNET 1
 #define ROCE_V1_AND_V2 (BIT(0) | BIT(2))
 #define ROCE_IPV4_AND_IPV6 (BIT(1) | BIT(2))
@@ -73,7 +75,7 @@ static const CxCapability general_capabilities[] = {
     CAP(max_indirection, CX_MAX_INDIRECTION),
 
     CAP(log_pg_sz, CX_PAGE_SHIFT),
-    CAP(uar_sz, CX_LOG_BAR_SIZE - 20),
+    CAP(uar_sz, CX_LOG_UAR_SPACE - 20),
     CAP(log_bf_reg_size, CX_LOG_BLUEFLAME_SIZE),
     CAP(device_frequency_mhz, CLOCK_MHZ),
     CAP(device_frequency_khz, CLOCK_MHZ * 1000),
@@ -83,6 +85,27 @@ static const CxCapability general_capabilities[] = {
 static const CxCapability infiniband_capabilities[] = {
     CAP(ib_virt, 1),            /* port attributes by command, not by MAD */
     CAP(compact_address_vector, 1),
+    { }
+};
+
+static const CxCapability matching_capabilities[] = {
+    CAP(tag_matching, 1),
+    CAP(rndv_offload_rc, 1),
+    CAP(rndv_offload_dc, 1),
+    CAP(log_tag_matching_list_sz, CX_LOG_MAX_TAGS),
+    CAP(log_max_xrq, 16),
+    { }
+};
+
+#define MEMORY(name, value) { CX_FIELD(device_mem_cap, name), value }
+
+static const CxCapability memory_capabilities[] = {
+    MEMORY(memic, 1),
+    MEMORY(log_min_memic_alloc_size, CX_LOG_MEMIC_UNIT),
+    MEMORY(log_max_memic_addr_alignment, CX_MAX_MEMIC_ALIGNMENT),
+    MEMORY(memic_bar_start_addr, CX_MEMIC_START),
+    MEMORY(memic_bar_size, CX_MEMIC_SIZE),
+    MEMORY(max_memic_size, CX_MEMIC_SIZE),
     { }
 };
 
@@ -163,6 +186,12 @@ static void query_capabilities(CxCommand *cmd)
         announce(caps, general_capabilities);
         announce(caps, ethernet ? ethernet_capabilities :
                                   infiniband_capabilities);
+        if (cmd->cx->has_tag_matching) {
+            announce(caps, matching_capabilities);
+        }
+        CX_SET(cmd_hca_cap, caps, device_memory, cmd->cx->has_device_memory);
+    } else if (kind == CAPABILITY_DEVICE_MEMORY && cmd->cx->has_device_memory) {
+        announce(caps, memory_capabilities);
     } else if (kind == CAPABILITY_OFFLOADS && ethernet) {
         announce(caps, offload_capabilities);
     } else if (kind == CAPABILITY_FLOW_TABLES && ethernet) {

@@ -12,6 +12,8 @@ softmmu_ss.add(when: 'CONFIG_PCI', if_true: files(
   'gid.c',
   'hca.c',
   'health.c',
+  'matching.c',
+  'memic.c',
   'mesh.c',
   'mkey.c',
   'netdev.c',
@@ -31,4 +33,5 @@ softmmu_ss.add(when: 'CONFIG_PCI', if_true: files(
   'umr.c',
   'vport.c',
   'wqe.c',
+  'xrq.c',
 ))

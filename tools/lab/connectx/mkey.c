@@ -3,6 +3,7 @@
 #include "qemu/osdep.h"
 #include "qemu/units.h"
 #include "command.h"
+#include "memic.h"
 #include "mkey.h"
 #include "placement.h"
 
@@ -105,6 +106,25 @@ static bool walk_references(CxTransfer *transfer, const CxMkey *mkey,
     return !length || cx_object_refuse(&mkey->object, "its list is too short");
 }
 
+static bool move_on_adapter(CxTransfer *transfer, const CxMkey *mkey,
+                            uint64_t offset, uint64_t length)
+{
+    CxAdapter *cx = mkey->object.cx;
+    uint8_t *bytes = cx->memic + (mkey->memic_start - CX_MEMIC_START) + offset;
+
+    if (transfer->direction == CX_CHECK_ONLY) {
+        return true;
+    }
+    if (transfer->direction == CX_FROM_MEMORY) {
+        cx->counters.device_memory_reads++;
+        memcpy(transfer->data, bytes, length);
+    } else {
+        memcpy(bytes, transfer->data, length);
+    }
+    transfer->data += length;
+    return true;
+}
+
 static const char *denial(const CxMkey *mkey, const CxDomain *domain,
                           CxRight right, uint64_t address, uint64_t length)
 {
@@ -163,6 +183,8 @@ static bool walk(CxTransfer *transfer, uint32_t key, uint64_t address,
         return move(transfer, mkey, address, length);
     case MLX5_MKC_ACCESS_MODE_MTT:
         return walk_pages(transfer, mkey, address - mkey->start, length);
+    case MLX5_MKC_ACCESS_MODE_MEMIC:
+        return move_on_adapter(transfer, mkey, address, length);
     default:
         return walk_references(transfer, mkey, address - mkey->start, length,
                                depth);
@@ -284,6 +306,7 @@ const char *cx_mkey_flaw(const CxMkey *mkey)
     }
     switch (mkey->mode) {
     case MLX5_MKC_ACCESS_MODE_PA:
+    case MLX5_MKC_ACCESS_MODE_MEMIC:
         return NULL;
     case MLX5_MKC_ACCESS_MODE_MTT:
         return page_table_flaw(mkey);
@@ -306,6 +329,9 @@ static void check_shape(CxCommand *cmd, const CxMkey *shape, size_t loaded)
     bool physical = shape->mode == MLX5_MKC_ACCESS_MODE_PA;
     bool indirect = !physical && shape->mode != MLX5_MKC_ACCESS_MODE_MTT;
 
+    cx_require(cmd, shape->mode <= MLX5_MKC_ACCESS_MODE_KSM ||
+               shape->mode == MLX5_MKC_ACCESS_MODE_MEMIC,
+               "access mode %u is not modelled", shape->mode);
     cx_require(cmd, !cmd->uid || indirect,
                "a user context may not name DMA addresses");
     cx_require(cmd, physical || !shape->unbounded,
@@ -321,6 +347,20 @@ static void check_shape(CxCommand *cmd, const CxMkey *shape, size_t loaded)
     }
 }
 
+/* Such a key's addresses count from zero. */
+static void place_on_adapter(CxCommand *cmd, CxMkey *shape)
+{
+    const CxObject *memic = cx_memic_find(cmd->cx, shape->start, shape->length);
+
+    cx_require(cmd, memic && !cmd->uid && !shape->umr_enabled,
+               "it must be the kernel's, fixed, and within one allocation");
+    if (memic) {
+        cx_command_use(cmd, CX_MEMIC, memic->id);
+    }
+    shape->memic_start = shape->start;
+    shape->start = 0;
+}
+
 static void create_mkey(CxCommand *cmd)
 {
     const uint8_t *mkc = CX_AT(create_mkey_in, cmd->in, memory_key_mkey_entry);
@@ -330,7 +370,8 @@ static void create_mkey(CxCommand *cmd)
     CxMkey *mkey, shape = {
         .pd = cx_command_use(cmd, CX_PD, CX_GET(mkc, mkc, pd)),
         .variant = CX_GET(mkc, mkc, mkey_7_0),
-        .mode = CX_GET(mkc, mkc, access_mode_1_0),
+        .mode = CX_GET(mkc, mkc, access_mode_4_2) << 2 |
+                CX_GET(mkc, mkc, access_mode_1_0),
         .rights = cx_mkc_rights(mkc),
         .free = CX_GET(mkc, mkc, free),
         .umr_enabled = CX_GET(mkc, mkc, umr_en),
@@ -345,6 +386,9 @@ static void create_mkey(CxCommand *cmd)
     cx_require(cmd, CX_GET(mkc, mkc, qpn) == ANY_QP, "qpn must be 0xffffff");
     cx_require(cmd, loaded <= room, "more translations than the key holds");
     check_shape(cmd, &shape, loaded);
+    if (shape.mode == MLX5_MKC_ACCESS_MODE_MEMIC) {
+        place_on_adapter(cmd, &shape);
+    }
     if (loaded && !cmd->status) {
         memcpy(cx_mkey_table(&shape), cmd->in + cmd->handler->in_size, loaded);
     }
@@ -394,7 +438,7 @@ static const CxField create_fields[] = {
     MKC(free), MKC(umr_en), MKC(a), MKC(rw), MKC(rr), MKC(lw), MKC(lr),
     MKC(access_mode_1_0), MKC(qpn), MKC(mkey_7_0), MKC(length64), MKC(pd),
     MKC(en_rinval), MKC(start_addr), MKC(len), MKC(log_page_size),
-    MKC(translations_octword_size),
+    MKC(translations_octword_size), MKC(access_mode_4_2),
     CX_FIELD(create_mkey_in, translations_octword_actual_size),
     CX_FIELD(create_mkey_in, mkey_umem_valid),
     { }

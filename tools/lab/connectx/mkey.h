@@ -28,6 +28,7 @@ typedef struct CxMkey {
     bool unbounded;
     uint64_t start;
     uint64_t length;
+    uint64_t memic_start;       /* in the BAR, for device memory */
     unsigned page_shift;
     /* Page addresses or references to other keys, as the guest wrote them. */
     uint8_t *table;

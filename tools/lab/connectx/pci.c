@@ -10,6 +10,7 @@
 #include "control.h"
 #include "cq.h"
 #include "health.h"
+#include "memic.h"
 #include "placement.h"
 #include "port.h"
 #include "uar.h"
@@ -97,6 +98,9 @@ static uint64_t bar_read(void *opaque, hwaddr address, unsigned size)
 {
     CxDevice *device = opaque;
 
+    if (address >= CX_MEMIC_START) {
+        return cx_memic_read(&device->adapter, address, size);
+    }
     if (address >= SEGMENT_SIZE) {
         cx_refuse(&device->adapter, "a read of UAR space at 0x%" HWADDR_PRIx,
                   address);
@@ -115,7 +119,9 @@ static void bar_write(void *opaque, hwaddr address, uint64_t value,
         address != REG_QUEUE_LOW) {
         return;
     }
-    if (address < SEGMENT_SIZE && size == 4) {
+    if (address >= CX_MEMIC_START) {
+        cx_memic_write(&device->adapter, address, value, size);
+    } else if (address < SEGMENT_SIZE && size == 4) {
         write_segment(&device->adapter, address, bswap32(value));
     } else {
         cx_uar_write(&device->adapter, address, value, size);
@@ -137,6 +143,7 @@ static void connectx_realize(PCIDevice *pci, Error **errp)
     CxAdapter *cx = &device->adapter;
 
     cx_adapter_init(cx, pci);
+    cx->reported_width = CX_LINK_WIDTH;
     if (!cx_port_init(cx, errp)) {
         goto no_port;
     }
@@ -204,6 +211,9 @@ static void connectx_instance_init(Object *object)
 
 static Property connectx_properties[] = {
     DEFINE_PROP_BOOL("ethernet", CxDevice, adapter.port.ethernet, false),
+    DEFINE_PROP_BOOL("tag_matching", CxDevice, adapter.has_tag_matching, true),
+    DEFINE_PROP_BOOL("device_memory", CxDevice, adapter.has_device_memory,
+                     true),
     DEFINE_PROP_UINT16("lid", CxDevice, adapter.port.lid, 0),
     DEFINE_PROP_UINT64("guid", CxDevice, adapter.port.guid, 0),
     DEFINE_PROP_END_OF_LIST(),

@@ -13,7 +13,6 @@
 #define PHYSICAL_UP 5
 #define SM_LID 1
 #define SUBNET_TIMEOUT 18
-#define WIDTH_4X 4
 #define SPEED_EDR 32
 #define EIGHT_LANES 4
 #define ETHERNET_100G BIT(20)
@@ -79,6 +78,17 @@ void cx_port_link_changed(CxAdapter *cx)
     if (cx->port.up != cx->knobs.link_up) {
         cx->port.up = cx->knobs.link_up;
         cx_event_port(cx, cx->port.up ? CX_PORT_ACTIVE : CX_PORT_DOWN);
+    }
+}
+
+/* The register's bits for one, two and four lanes have those values. */
+void cx_port_width_changed(CxAdapter *cx)
+{
+    if (!is_power_of_2(cx->knobs.link_width)) {
+        cx->knobs.link_width = cx->reported_width;
+    } else if (cx->reported_width != cx->knobs.link_width) {
+        cx->reported_width = cx->knobs.link_width;
+        cx_event_port(cx, CX_PORT_ACTIVE);
     }
 }
 
@@ -193,7 +203,7 @@ static void read_register(CxCommand *cmd, unsigned id, uint8_t *data)
         CX_SET(pmtu_reg, data, oper_mtu, CX_MAX_MTU);
         break;
     case REGISTER_TYPE_AND_SPEED:
-        CX_SET(ptys_reg, data, ib_link_width_oper, WIDTH_4X);
+        CX_SET(ptys_reg, data, ib_link_width_oper, cmd->cx->reported_width);
         CX_SET(ptys_reg, data, ib_proto_oper, SPEED_EDR);
         break;
     case REGISTER_LANES:

@@ -5,9 +5,12 @@
 
 #include "adapter.h"
 
+#define CX_LINK_WIDTH 4
+
 bool cx_port_init(CxAdapter *cx, Error **errp);
 void cx_port_cleanup(CxAdapter *cx);
 void cx_port_link_changed(CxAdapter *cx);
+void cx_port_width_changed(CxAdapter *cx);
 void cx_port_lid_changed(CxAdapter *cx);
 
 #endif

@@ -3,6 +3,7 @@
 #include "qemu/osdep.h"
 #include "gid.h"
 #include "requester.h"
+#include "xrq.h"
 
 #define PATH_MIGRATED 3
 #define RQ_OWN 0
@@ -80,9 +81,9 @@ static void parse_receive_side(CxCommand *cmd, CxQp *qp)
     cx_require(cmd, qp->service != CX_SERVICE_DC || type == RQ_SHARED,
                "a DCI must name a shared receive queue");
     if (type == RQ_SHARED) {
-        CxRmp *rmp = cx_command_use(cmd, CX_RMP, GET(cmd, srqn_rmpn_xrqn));
-
-        qp->responder.rq = rmp ? &rmp->queue : NULL;
+        qp->responder.rq = cx_command_use_shared_queue(cmd,
+                                                       GET(cmd,
+                                                           srqn_rmpn_xrqn));
     } else if (type == RQ_OWN) {
         qp->own_rq.size = BIT(GET(cmd, log_rq_size));
         qp->own_rq.stride = CX_OCTWORD << GET(cmd, log_rq_stride);
@@ -91,6 +92,22 @@ static void parse_receive_side(CxCommand *cmd, CxQp *qp)
     } else {
         cx_require(cmd, type == RQ_NONE, "there is no rq_type %u", type);
     }
+}
+
+/* The adapter uses the send side of a QP that fetches rendezvous data. */
+static void parse_offload(CxCommand *cmd, CxQp *qp)
+{
+    const CxXrq *xrq = qp->responder.rq ? qp->responder.rq->xrq : NULL;
+    unsigned type = GET(cmd, offload_type);
+
+    cx_require(cmd, !type || (type == MLX5_QPC_OFFLOAD_TYPE_RNDV &&
+                              qp->service == CX_SERVICE_RC && GET(cmd, no_sq) &&
+                              xrq && xrq->rendezvous && !xrq->dc),
+               "an offload needs RC, no send queue and a queue that has it");
+    cx_require(cmd, !xrq || xrq->cq == qp->responder.cq ||
+               qp->service == CX_SERVICE_DC,
+               "the receive CQ must be the tag-matching queue's");
+    qp->responder.rendezvous = type;
 }
 
 static void parse_send_side(CxCommand *cmd, CxQp *qp)
@@ -176,6 +193,7 @@ static void create_qp(CxCommand *cmd)
     }
     draft.responder.user_index = GET(cmd, user_index);
     parse_receive_side(cmd, &draft);
+    parse_offload(cmd, &draft);
     parse_send_side(cmd, &draft);
     parse_memory(cmd, &draft);
 
@@ -431,6 +449,9 @@ static void rtr_to_rts(CxCommand *cmd)
     qp->ack_timeout = TAKE_PATH(qp, cmd, ack_timeout);
     take_options(qp, cmd, options(cmd));
     qp->state = CX_QP_RTS;
+    if (send->current) {
+        cx_requester_run(qp);
+    }
 }
 
 static void change_options(CxCommand *cmd, CxQpState from, CxQpState to)
@@ -537,7 +558,7 @@ static const CxField create_fields[] = {
     QPC(page_offset), QPC(cqn_snd), QPC(cqn_rcv), QPC(xrcd), QPC(dbr_addr),
     QPC(rq_type), QPC(srqn_rmpn_xrqn), QPC(cs_req), QPC(cs_res),
     QPC(dbr_umem_valid), QPC_RECORD_UMEM, IN(wq_umem_offset), IN(wq_umem_id),
-    IN(wq_umem_valid),
+    IN(wq_umem_valid), QPC(offload_type),
     { }
 };
 

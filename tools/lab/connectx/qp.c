@@ -88,6 +88,10 @@ void cx_qp_complete(CxQp *qp, CxSyndrome syndrome)
     g_autofree CxWqe *wqe = remove_oldest(&qp->send);
     CxCompletion completion = cx_qp_completion(qp, &wqe->head);
 
+    if (wqe->ended) {
+        wqe->ended(qp, wqe, syndrome);
+        return;
+    }
     if (!wqe->signalled && !syndrome) {
         return;
     }

@@ -6,6 +6,7 @@
 #include "requester.h"
 #include "trunk.h"
 #include "umr.h"
+#include "xrq.h"
 
 /* Packets in flight for one QP. */
 #define WINDOW 256
@@ -132,6 +133,25 @@ static void run_umr(CxQp *qp, CxWqe *wqe)
     }
 }
 
+static void run_list_operation(CxQp *qp, CxWqe *wqe)
+{
+    CxCompletion completion = cx_qp_completion(qp, &wqe->head);
+    CxXrq *xrq = qp->responder.rq->xrq;
+    bool signalled = false;
+    const char *why = !xrq ? "the QP has no tag-matching queue" :
+                      cx_xrq_operate(xrq, wqe->bytes + CX_OCTWORD,
+                                     wqe->head.size - CX_OCTWORD, &completion,
+                                     &signalled);
+
+    if (why) {
+        fail_wqe(qp, wqe, CX_LOCAL_OPERATION, why);
+    } else if (signalled) {
+        completion.reported = &qp->send.reported;
+        completion.reported_value = wqe->head.index + wqe->head.blocks;
+        cx_cq_complete(xrq->cq, &completion);
+    }
+}
+
 static bool access_list(CxQp *qp, CxWqe *wqe, uint64_t offset, uint8_t *data,
                         uint64_t size)
 {
@@ -188,6 +208,8 @@ static void start(CxQp *qp, CxWqe *wqe)
     wqe->first_psn = wqe->end_psn = send->assigned;
     if (wqe->head.opcode == CX_OP_UMR) {
         run_umr(qp, wqe);
+    } else if (wqe->head.opcode == CX_OP_TAG_LIST) {
+        run_list_operation(qp, wqe);
     } else if (qp->service == CX_SERVICE_FRAMES &&
                wqe->head.opcode != CX_OP_NOP) {
         cx_netdev_send(qp, wqe);
@@ -307,7 +329,8 @@ static bool step(CxQp *qp)
         cx_qp_send_error(qp, oldest->syndrome);
         return false;
     }
-    if (send->rnr_wait) {
+    /* The adapter's own work may come before the QP can send. */
+    if (send->rnr_wait || (wqe && wqe->ended && qp->state != CX_QP_RTS)) {
         return false;
     }
     if (!wqe) {
@@ -336,6 +359,13 @@ void cx_requester_run(CxQp *qp)
     while (step(qp)) {
         /* Each step makes progress. */
     }
+}
+
+void cx_requester_add_own(CxQp *qp, CxWqe *wqe)
+{
+    QTAILQ_INSERT_TAIL(&qp->send.active, wqe, link);
+    qp->send.current = qp->send.current ?: wqe;
+    cx_requester_run(qp);
 }
 
 void cx_requester_run_all(CxAdapter *cx)

@@ -3,8 +3,9 @@
 #include "qemu/osdep.h"
 #include "net/checksum.h"
 #include "gid.h"
+#include "matching.h"
 #include "placement.h"
-#include "responder.h"
+#include "xrq.h"
 
 #define GRH_SIZE 40
 #define GRH_VERSION 6
@@ -49,12 +50,21 @@ void cx_responder_fail_receive(const CxResponder *responder, uint16_t counter,
     });
 }
 
+static void abort_receive(const CxResponder *responder,
+                          const CxReceive *receive, CxSyndrome syndrome)
+{
+    if (receive->tag_entry) {
+        cx_matching_cancel(responder, receive->tag_entry);
+    } else {
+        cx_responder_fail_receive(responder, receive->counter, syndrome);
+    }
+}
+
 void cx_connection_close(const CxResponder *responder, CxConnection *connection,
                          CxSyndrome syndrome)
 {
     if (connection->receive && syndrome) {
-        cx_responder_fail_receive(responder, connection->receive->counter,
-                                  syndrome);
+        abort_receive(responder, connection->receive, syndrome);
     }
     g_free(connection->receive);
     *connection = (CxConnection) { };
@@ -71,7 +81,8 @@ static CxCompletion receive_completion(const CxResponder *responder,
         .qpn = responder->domain.owner->id,
         .user_index = responder->user_index,
         .wqe_counter = receive->counter,
-        .length = packet->length,
+        .length = packet->length - receive->skipped,
+        .tag_event = receive->tag_event,
         .immediate = packet->has_immediate ? packet->immediate : packet->pkey,
         .solicited = packet->solicited,
         .source_qpn = packet->source_qpn,
@@ -226,6 +237,10 @@ static CxNak take_receive(const CxRequest *request)
         return reject(request, CX_NAK_INVALID_REQUEST,
                       "the last send has not ended");
     }
+    if (rq->xrq && request->packet->operation == CX_PACKET_SEND) {
+        return cx_matching_begin(request->responder, request->packet,
+                                 &request->connection->receive);
+    }
     request->connection->receive = cx_rq_take(rq);
     if (request->connection->receive) {
         return CX_NAK_NONE;
@@ -244,43 +259,54 @@ static void end_receive(const CxRequest *request, CxSyndrome syndrome,
 
     cx_placement_settle_stream(request->cx, request->connection);
     if (syndrome) {
-        cx_responder_fail_receive(responder, receive->counter, syndrome);
+        abort_receive(responder, receive, syndrome);
         return;
     }
+    if (receive->tag_entry) {
+        receive->tag_entry->busy = false;
+        completion.tag_index = receive->tag_entry->index;
+        memcpy(completion.tag_header, packet->payload,
+               packet->offset ? 0 : CX_TAG_HEADER);
+    }
     completion.scatter = in_cqe;
-    memcpy(completion.data, packet->payload, in_cqe ? packet->size : 0);
+    memcpy(completion.data, packet->payload + receive->skipped,
+           in_cqe ? completion.length : 0);
     cx_cq_complete(responder->cq, &completion);
 }
 
-/* The small form covers the sender's address, which a DCT must report. */
-static unsigned scatter_area(const CxRequest *request)
+/* The small form covers a DCT's sender's address, and a match's tag header. */
+static unsigned scatter_area(const CxRequest *request, const CxReceive *receive)
 {
-    uint32_t length = request->packet->length;
+    uint32_t length = request->packet->length - receive->skipped;
+    unsigned area = length <= CX_SCATTER_SMALL && !receive->tag_entry &&
+                    request->packet->transport == CX_TRANSPORT_RC ?
+                    CX_SCATTER_SMALL : CX_SCATTER_LARGE;
 
-    if (!length || length > request->responder->scatter) {
-        return 0;
-    }
-    return length <= CX_SCATTER_SMALL &&
-           request->packet->transport == CX_TRANSPORT_RC ? CX_SCATTER_SMALL :
-                                                           CX_SCATTER_LARGE;
+    return length && MAX(length, area) <= request->responder->scatter ? area :
+                                                                        0;
 }
 
 static CxNak serve_send(const CxRequest *request)
 {
     const CxPacket *packet = request->packet;
-    unsigned in_cqe = scatter_area(request);
     CxNak nak = packet->offset ? CX_NAK_NONE : take_receive(request);
+    const CxReceive *receive = request->connection->receive;
+    unsigned in_cqe, skip;
     CxSyndrome syndrome;
 
-    if (nak) {
+    /* Without a receive, it has become a rendezvous. */
+    if (nak || (!receive && !packet->offset)) {
         return nak;
     }
-    if (!request->connection->receive) {
+    if (!receive) {
         return reject(request, CX_NAK_INVALID_REQUEST, "the send has no start");
     }
-    syndrome = scatter(request->responder, request->connection->receive,
-                       packet->offset, in_cqe ? NULL : packet->payload,
-                       packet->size);
+    in_cqe = scatter_area(request, receive);
+    skip = packet->offset ? 0 : receive->skipped;
+    syndrome = scatter(request->responder, receive,
+                       packet->offset + skip - receive->skipped,
+                       in_cqe ? NULL : packet->payload + skip,
+                       packet->size - skip);
     if (syndrome || cx_packet_is_last(packet)) {
         end_receive(request, syndrome, in_cqe);
     }

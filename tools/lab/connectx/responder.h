@@ -15,6 +15,7 @@ typedef struct CxResponder {
     CxReceiveQueue *rq;
     uint32_t user_index;
     unsigned scatter;           /* the most that may go into a CQE */
+    bool rendezvous;            /* it fetches the data of matched requests */
     uint8_t rights;             /* the remote ones of CxRight */
     uint8_t atomic_mode;
     uint8_t rnr_timer;

@@ -4,7 +4,6 @@
 #include "eq.h"
 #include "rq.h"
 
-#define TERMINATOR_LKEY 0x100
 /* In a shared queue, each WQE starts with a segment that holds the link. */
 #define LINK_OFFSET 2
 
@@ -37,7 +36,7 @@ static void parse(CxReceiveQueue *rq, const uint8_t *wqe, CxSegmentList *list)
 {
     for (unsigned at = rq->shared ? CX_OCTWORD : 0; at < rq->stride;
          at += CX_OCTWORD) {
-        if (ldl_be_p(wqe + at + 4) == TERMINATOR_LKEY) {
+        if (ldl_be_p(wqe + at + 4) == CX_TERMINATOR_LKEY) {
             return;
         }
         if (!ldq_be_p(wqe + at)) {
@@ -100,38 +99,43 @@ static void finalize_rmp(CxObject *object)
     g_free(container_of(object, CxRmp, object)->queue.buffer);
 }
 
-static void create_rmp(CxCommand *cmd)
+CxReceiveQueue cx_rq_parse_shared(CxCommand *cmd, const uint8_t *wq)
 {
-    const uint8_t *rmpc = CX_AT(create_rmp_in, cmd->in, ctx);
-    const uint8_t *wq = CX_AT(rmpc, rmpc, wq);
-    CxObject *pd = cx_command_use(cmd, CX_PD, CX_GET(wq, wq, pd));
     unsigned stride = BIT(CX_GET(wq, wq, log_wq_stride));
-    uint64_t record = cx_wq_record(cmd, wq, 4);
-    g_autofree CxBuffer *buffer = cx_wq_buffer(cmd, wq);
-    CxRmp *rmp;
 
-    cx_require(cmd, CX_GET(rmpc, rmpc, state) == MLX5_RMPC_STATE_RDY,
-               "the state must be ready");
     cx_require(cmd, CX_GET(wq, wq, wq_type) <= MLX5_WQ_TYPE_CYCLIC,
                "striding queues are not modelled");
     cx_require(cmd, stride >= 2 * CX_OCTWORD && stride <= CX_MAX_RECEIVE_WQE,
                "a WQE cannot have %u bytes", stride);
-    rmp = cx_command_create(cmd, CX_RMP, sizeof(*rmp));
-    if (!rmp) {
-        return;
-    }
-    rmp->object.finalize = finalize_rmp;
-    memcpy(rmp->context, rmpc, sizeof(rmp->context));
-    rmp->queue = (CxReceiveQueue) {
-        .domain = { &rmp->object, pd },
-        .buffer = g_steal_pointer(&buffer),
-        .record = record,
+    return (CxReceiveQueue) {
+        .domain.pd = cx_command_use(cmd, CX_PD, CX_GET(wq, wq, pd)),
+        .buffer = cx_wq_buffer(cmd, wq),
+        .record = cx_wq_record(cmd, wq, 4),
         .size = BIT(CX_GET(wq, wq, log_wq_sz)),
         .stride = stride,
         .shared = true,
         .linked = CX_GET(wq, wq, wq_type) == MLX5_WQ_TYPE_LINKED_LIST,
         .limit = CX_GET(wq, wq, lwm),
     };
+}
+
+static void create_rmp(CxCommand *cmd)
+{
+    const uint8_t *rmpc = CX_AT(create_rmp_in, cmd->in, ctx);
+    CxReceiveQueue queue = cx_rq_parse_shared(cmd, CX_AT(rmpc, rmpc, wq));
+    CxRmp *rmp;
+
+    cx_require(cmd, CX_GET(rmpc, rmpc, state) == MLX5_RMPC_STATE_RDY,
+               "the state must be ready");
+    rmp = cx_command_create(cmd, CX_RMP, sizeof(*rmp));
+    if (!rmp) {
+        g_free(queue.buffer);
+        return;
+    }
+    rmp->object.finalize = finalize_rmp;
+    memcpy(rmp->context, rmpc, sizeof(rmp->context));
+    rmp->queue = queue;
+    rmp->queue.domain.owner = &rmp->object;
 }
 
 static void modify_rmp(CxCommand *cmd)

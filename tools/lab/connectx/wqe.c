@@ -31,6 +31,7 @@ static const struct {
 } opcodes[256] = {
     [CX_OP_NOP] = { RELIABLE | ON(UD) | ON(UMR) | ON(NOP) | ON(FRAMES) },
     [CX_OP_UMR] = { RELIABLE | ON(UMR) },
+    [CX_OP_TAG_LIST] = { ON(RC) },
     [CX_OP_SEND] = { RELIABLE | ON(UD) | ON(FRAMES), CX_PACKET_SEND },
     [CX_OP_SEGMENTED_SEND] = { ON(FRAMES), CX_PACKET_SEND },
     [CX_OP_SEND_IMMEDIATE] = { RELIABLE | ON(UD), CX_PACKET_SEND },
@@ -299,7 +300,8 @@ const char *cx_wqe_decode(CxWqe *wqe, CxService service, const CxAdapter *cx)
         return "this kind of QP has no such opcode";
     }
     wqe->operation = opcodes[opcode].operation;
-    wqe->local = opcode == CX_OP_NOP || opcode == CX_OP_UMR;
+    wqe->local = opcode == CX_OP_NOP || opcode == CX_OP_UMR ||
+                 opcode == CX_OP_TAG_LIST;
     wqe->has_immediate = opcode == CX_OP_SEND_IMMEDIATE ||
                          opcode == CX_OP_WRITE_IMMEDIATE;
 

@@ -32,6 +32,7 @@ typedef enum CxOpcode {
     CX_OP_MASKED_COMPARE_SWAP = 0x14,
     CX_OP_MASKED_FETCH_ADD = 0x15,
     CX_OP_UMR = 0x25,
+    CX_OP_TAG_LIST = 0x28,
 } CxOpcode;
 
 typedef enum CxFence {
@@ -53,6 +54,8 @@ typedef struct CxWqeHead {
 #define CX_WQE_FLAGS_OFFSET 11
 #define CX_WQE_SIGNALLED BIT(3)
 
+struct CxQp;
+
 typedef struct CxWqe {
     CxWqeHead head;
     CxSyndrome syndrome;
@@ -70,6 +73,10 @@ typedef struct CxWqe {
     CxAtomic atomic;
     CxOffloads offloads;
     CxSegmentList list;
+
+    /* For work of the adapter's own, which is in no ring and gets no CQE. */
+    void (*ended)(struct CxQp *qp, struct CxWqe *wqe, CxSyndrome syndrome);
+    struct CxTagEntry *tag_entry;
 
     /* The requester's progress. */
     QTAILQ_ENTRY(CxWqe) link;

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "device/ports.h"
+
+#define SEPARATORS ", \t"
+#define CLASS_SHIFT 8 /* ports whose merits differ only below this can share a load */
+
+struct search {
+	struct device device;
+	const struct ucx1_options *options;
+	struct ports *ports;
+};
+
+static bool is_named(const struct ucx1_ioc_query_port *port, const char *name,
+		     const struct ucx1_options *options)
+{
+	char full[sizeof(port->out_device) + sizeof(":4294967295")];
+
+	snprintf(full, sizeof(full), "%s:%u", port->out_device, port->out_number);
+	return (!options->port || options->port == port->out_number) &&
+	       (!*name || !strcasecmp(name, port->out_device) || !strcasecmp(name, full));
+}
+
+static bool is_chosen(const struct ports *ports, const struct ucx1_ioc_query_port *port)
+{
+	for (unsigned int i = 0; i < ports->count; i++) {
+		if (ports->chosen[i].index == port->index)
+			return true;
+	}
+	return false;
+}
+
+static int check_port(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
+{
+	const char *name = port->out_device;
+
+	if (port->out_abi_version != UCX1_ABI_VERSION)
+		return fail(-EPROTO, "ucx1.ko has interface %u and libucx1 %u; install one release",
+			    port->out_abi_version, UCX1_ABI_VERSION);
+	if (port->out_unsupported[0])
+		return fail(-EOPNOTSUPP, "%s port %u cannot be used: %s", name, port->out_number,
+			    port->out_unsupported);
+	if (options->transport == UCX1_TRANSPORT_DC && !(port->out_caps & UCX1_CAP_DC))
+		return fail(-EOPNOTSUPP,
+			    "%s has no DC, which needs a ConnectX on the mlx5 engine; set transport to auto or rc",
+			    name);
+	if (!port->out_active)
+		return fail(-ENETDOWN,
+			    "%s port %u is down; check the cable, and its interface or subnet manager",
+			    name, port->out_number);
+	return port->out_reach == UCX1_REACH_NOTHING ? device_lacks_gid(port, options) : 0;
+}
+
+/* An address that others can reach counts most, and then an adapter that needs no system call. */
+static unsigned int merit(const struct ucx1_ioc_query_port *port)
+{
+	return (port->out_reach > UCX1_REACH_LINK) << (CLASS_SHIFT + 1) |
+	       !(port->out_caps & UCX1_CAP_RING_COMMAND) << CLASS_SHIFT | port->out_reach;
+}
+
+/* Takes the port with the lowest index from @port's on. False after the last. */
+static bool next_port(struct search *search, struct ucx1_ioc_query_port *port)
+{
+	port->gid_index = search->options->gid_index;
+	return !device_command(&search->device, UCX1_IOC(QUERY_PORT), port, sizeof(*port));
+}
+
+/* Finds the first of the best. If none will do, reports the one that came nearest. */
+static int find_best(struct search *search, const char *name, struct ucx1_ioc_query_port *best)
+{
+	const struct ucx1_options *options = search->options;
+	struct ucx1_ioc_query_port port = {}, nearest = {};
+	bool any = false;
+
+	best->size = 0;
+	for (; next_port(search, &port); port.index++) {
+		any = true;
+		if (!is_named(&port, name, options))
+			continue;
+		if (!check_port(&port, options) && (!best->size || merit(&port) > merit(best)))
+			*best = port;
+		if (!nearest.size || (nearest.out_unsupported[0] && !port.out_unsupported[0]))
+			nearest = port;
+	}
+	if (best->size)
+		return 0;
+	if (nearest.size)
+		return check_port(&nearest, options);
+	if (any)
+		return fail(-ENODEV, "no RDMA device matches \"%s\", port %u; see /sys/class/ucx1",
+			    name, options->port);
+	return fail(-ENODEV,
+		    "this network namespace has no RDMA device; load its driver, or add Soft-RoCE with rdma link add");
+}
+
+static int add_best(struct search *search, const char *name)
+{
+	struct ports *ports = search->ports;
+	struct ucx1_ioc_query_port best;
+	int err = find_best(search, name, &best);
+
+	if (err || is_chosen(ports, &best))
+		return err;
+	if (ports->count == search->options->rails)
+		return fail(-EINVAL, "device names more ports than the %u that rails allows",
+			    search->options->rails);
+	ports->chosen[ports->count++] = best;
+	return 0;
+}
+
+/* Adds the name's other ports that are as good as the worker's first, while there is room. */
+static int add_equals(struct search *search, const char *name)
+{
+	const struct ucx1_options *options = search->options;
+	struct ucx1_ioc_query_port port = {};
+	struct ports *ports = search->ports;
+
+	for (; ports->count < options->rails && next_port(search, &port); port.index++) {
+		if (is_named(&port, name, options) && !is_chosen(ports, &port) &&
+		    merit(&port) >> CLASS_SHIFT == merit(ports->chosen) >> CLASS_SHIFT &&
+		    !check_port(&port, options))
+			ports->chosen[ports->count++] = port;
+	}
+	return 0;
+}
+
+/* An empty list has one name, which fits every device. */
+static int for_each_name(struct search *search, int (*add)(struct search *search, const char *name))
+{
+	char list[sizeof(search->options->device)], *name, *rest;
+	int err;
+
+	memcpy(list, search->options->device, sizeof(list));
+	name = strtok_r(list, SEPARATORS, &rest);
+	do {
+		err = add(search, name ?: "");
+		name = strtok_r(NULL, SEPARATORS, &rest);
+	} while (name && !err);
+	return err;
+}
+
+int ports_choose(struct ports *ports, const struct ucx1_options *options)
+{
+	struct search search = { .options = options, .ports = ports };
+	int err = device_open_node(&search.device);
+
+	if (err)
+		return err;
+	ports->count = 0;
+	err = for_each_name(&search, add_best);
+	ports->required = ports->count;
+	if (!err)
+		err = for_each_name(&search, add_equals);
+	close(search.device.fd);
+	return err;
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Choosing the ports that a worker uses. */
+#ifndef UCX1_DEVICE_PORTS_H
+#define UCX1_DEVICE_PORTS_H
+
+#include "device/device.h"
+
+struct ports {
+	unsigned int count;
+	unsigned int required; /* the first ones; the worker can do without the rest */
+	struct ucx1_ioc_query_port chosen[UCX1_RAILS_MAX];
+};
+
+int ports_choose(struct ports *ports, const struct ucx1_options *options);
+
+#endif

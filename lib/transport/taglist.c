@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A message may arrive unmatched just before its receive joins the list. So both
+ * sides count the unmatched messages, each WQE carries software's count, and the
+ * adapter ignores new entries until the two counts have met.
+ */
+#include "transport/channel.h"
+#include "transport/receive.h"
+#include "transport/taglist.h"
+
+#define CQE_APP_TAG_MATCHING 1
+#define CQES_PER_ENTRY 4 /* appended, removed, consumed and placed */
+#define MAX_UNTOLD 16384 /* well within the count's 16 bits */
+#define WQE_HAS_COUNT 0x40
+#define WQE_WANTS_CQE 0x80
+
+enum operation {
+	SYNC,
+	APPEND,
+	REMOVE,
+};
+
+enum event {
+	CONSUMED = 1,
+	PLACED = 2,
+	UNEXPECTED = 3,
+	APPENDED = 5,
+	REMOVED = 6,
+	SYNCED = 7,
+	CONSUMED_AND_PLACED = 0xa,
+	LEFT_TO_SOFTWARE = 0xb, /* a rendezvous: its request is in the buffer */
+	ABANDONED = 0xc,
+};
+
+struct tag_entry {
+	struct tag_entry *next_free;
+	void *receive; /* NULL once it has ended, or software has matched it */
+	uint8_t *buffer;
+	struct ibv_tmh frame; /* of the message that has consumed it */
+	uint8_t holds; /* one while the adapter has it, and one for a removal under way */
+	bool removing;
+};
+
+struct taglist {
+	struct sq sq;
+	struct tag_entry *first_free, *last_free; /* never none: an append names the next entry */
+	uint32_t size;
+	uint16_t unexpected;
+	uint16_t told;
+	struct tag_entry entries[];
+};
+
+int taglist_create(struct ucx1_worker *worker)
+{
+	uint32_t size = worker->device.context.tag_entries;
+	struct ucx1_ioc_create_queue cmd = {};
+	struct taglist *list;
+	int err = device_command(&worker->device, UCX1_IOC(CREATE_TAG_QUEUE), &cmd, sizeof(cmd));
+
+	if (err)
+		return device_explain(&worker->device, err, "making the tag queue",
+				      (size_t)worker->options.send_depth * WQE_BLOCK);
+	list = calloc(1, sizeof(*list) + size * sizeof(struct tag_entry));
+	err = list ? queue_map(worker, &cmd.out_queue, &list->sq) : fail_memory();
+	if (err) {
+		free(list);
+		return err;
+	}
+
+	for (uint32_t i = 1; i < size; i++)
+		list->entries[i - 1].next_free = &list->entries[i];
+	list->first_free = list->entries;
+	list->last_free = &list->entries[size - 1];
+	list->size = size;
+	worker->cq_free -= (int32_t)(size * CQES_PER_ENTRY);
+	worker->info.tag_entries = size - 1;
+	worker->taglist = list;
+	return 0;
+}
+
+void taglist_destroy(struct ucx1_worker *worker)
+{
+	if (worker->taglist)
+		queue_unmap(worker, &worker->taglist->sq);
+	free(worker->taglist);
+}
+
+static struct mlx5_wqe_tm_seg *segment_at(const struct taglist *list, uint32_t index)
+{
+	return (void *)(sq_at(&list->sq, index) + WQE_SEGMENT);
+}
+
+/* Each WQE is one block, and the ring has room for two for each entry. */
+static struct mlx5_wqe_tm_seg *begin(struct taglist *list, enum operation operation,
+				     const struct tag_entry *entry)
+{
+	struct mlx5_wqe_tm_seg *segment = segment_at(list, list->sq.head);
+
+	*segment = (struct mlx5_wqe_tm_seg) {
+		.opcode = operation << 4,
+		.flags = WQE_HAS_COUNT | WQE_WANTS_CQE,
+		.index = to_be16(entry - list->entries),
+		.sw_cnt = to_be16(list->unexpected),
+	};
+	list->told = list->unexpected;
+	return segment;
+}
+
+static void ring(struct ucx1_worker *worker, const void *end)
+{
+	struct sq *sq = &worker->taglist->sq;
+	uint8_t *wqe = sq_at(sq, sq->head);
+
+	sq_append(sq, wqe, end, (struct wqe_control) { .opcode = MLX5_OPCODE_TAG_MATCHING });
+	sq_ring_plain(sq, &worker->doorbell, wqe);
+}
+
+/* A WQE that is still under way will show whether another is needed. */
+static void tell_count(struct ucx1_worker *worker)
+{
+	struct taglist *list = worker->taglist;
+
+	if (sq_idle(&list->sq))
+		ring(worker, begin(list, SYNC, list->entries) + 1);
+}
+
+bool taglist_has_room(const struct ucx1_worker *worker)
+{
+	return worker->taglist->first_free->next_free;
+}
+
+/* The worker's hooks tell what becomes of @receive. */
+struct tag_entry *taglist_add(struct ucx1_worker *worker, struct ucx1_match match,
+			      const struct ucx1_iov *buffer, void *receive)
+{
+	struct taglist *list = worker->taglist;
+	struct tag_entry *entry = list->first_free;
+	struct mlx5_wqe_tm_seg *segment = begin(list, APPEND, entry->next_free);
+
+	list->first_free = entry->next_free;
+	*entry = (struct tag_entry) { .receive = receive, .buffer = buffer->buffer, .holds = 1 };
+	segment->append_tag = to_be64(match.tag & match.mask);
+	segment->append_mask = to_be64(match.mask);
+	ring(worker, wqe_add_buffer((uint8_t *)(segment + 1), buffer->buffer, buffer->length,
+				    buffer->mem->keys[worker->rail]));
+	worker->info.tags_offloaded++;
+	return entry;
+}
+
+/* The receive fails as cancelled, unless a message takes it first. */
+void taglist_cancel(struct ucx1_worker *worker, struct tag_entry *entry)
+{
+	if (entry->removing || worker->lost)
+		return;
+	entry->removing = true;
+	entry->holds++;
+	ring(worker, begin(worker->taglist, REMOVE, entry) + 1);
+}
+
+/* Software has matched it to a message not yet counted, so the adapter is still ignoring it. */
+void taglist_take_back(struct ucx1_worker *worker, struct tag_entry *entry)
+{
+	entry->receive = NULL;
+	taglist_cancel(worker, entry);
+}
+
+static void let_go(struct taglist *list, struct tag_entry *entry)
+{
+	if (--entry->holds)
+		return;
+	entry->next_free = NULL;
+	list->last_free->next_free = entry;
+	list->last_free = entry;
+}
+
+/* The adapter is done with the entry. Returns its receive, if it still has one. */
+static void *finish(struct taglist *list, struct tag_entry *entry)
+{
+	void *receive = entry->receive;
+
+	entry->receive = NULL;
+	let_go(list, entry);
+	return receive;
+}
+
+static void fail_entry(struct ucx1_worker *worker, struct tag_entry *entry, int error)
+{
+	void *receive = finish(worker->taglist, entry);
+
+	if (receive)
+		worker->hooks->receive_failed(receive, error);
+}
+
+static void complete_operation(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+{
+	struct taglist *list = worker->taglist;
+	const struct mlx5_wqe_tm_seg *segment = segment_at(list, list->sq.tail++);
+	struct tag_entry *entry = &list->entries[from_be16(segment->index)];
+
+	if (segment->opcode >> 4 == REMOVE) {
+		if (from_be32(cqe->tm_cqe.success) & MLX5_TMC_SUCCESS)
+			fail_entry(worker, entry, -ECANCELED);
+		let_go(list, entry);
+	}
+	/* The messages that software had not seen then came before this completion. */
+	if (cqe->tm_cqe.hw_phase_cnt != segment->sw_cnt && list->told != list->unexpected)
+		tell_count(worker);
+}
+
+static void consume(struct ucx1_worker *worker, struct tag_entry *entry, const void *frame)
+{
+	memcpy(&entry->frame, frame, sizeof(entry->frame));
+	worker->info.tags_matched++;
+	if (entry->receive)
+		worker->hooks->receive_consumed(entry->receive);
+}
+
+static void place(struct ucx1_worker *worker, struct tag_entry *entry, const struct mlx5_cqe64 *cqe)
+{
+	struct framed_message message = { .shown.length = from_be32(cqe->byte_cnt) };
+	const uint8_t *data = cqe_inline_data(cqe) ?: entry->buffer;
+	uint32_t immediate;
+	void *receive;
+
+	if (cqe->app_op == LEFT_TO_SOFTWARE) {
+		consume(worker, entry, data);
+		message.shown.data = data + FRAMED_HEADER;
+		message.shown.length -= smaller(message.shown.length, FRAMED_HEADER);
+	} else if (entry->frame.opcode == IBV_TMH_EAGER) {
+		message.shown.data = data;
+	}
+	immediate = receive_open_frame(cqe, &entry->frame, &message);
+	if (immediate == RECEIVE_NONSENSE) {
+		fail_entry(worker, entry, -EPROTO);
+		return;
+	}
+	if (immediate >> 8)
+		receive_find_endpoint(worker, immediate >> 8, message.id, &message.shown);
+	receive = finish(worker->taglist, entry);
+	worker->info.received++;
+	if (receive)
+		worker->hooks->receive_placed(receive, &message);
+}
+
+static void complete_entry(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+{
+	struct taglist *list = worker->taglist;
+	struct tag_entry *entry = &list->entries[from_be16(cqe->app_info) & (list->size - 1)];
+
+	if (cqe->app_op == CONSUMED || cqe->app_op == CONSUMED_AND_PLACED)
+		consume(worker, entry, &cqe->tmh);
+	if (cqe->app_op == ABANDONED)
+		fail_entry(worker, entry, -ECONNRESET);
+	else if (cqe->app_op != CONSUMED)
+		place(worker, entry, cqe);
+}
+
+/* For every completion but a send's. */
+void taglist_complete(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+{
+	struct taglist *list = worker->taglist;
+	bool matching = list && cqe->app == CQE_APP_TAG_MATCHING &&
+			cqe_opcode(cqe) != MLX5_CQE_RESP_ERR;
+
+	switch (matching ? cqe->app_op : 0) {
+	case APPENDED:
+	case REMOVED:
+	case SYNCED:
+		complete_operation(worker, cqe);
+		break;
+	case CONSUMED:
+	case PLACED:
+	case CONSUMED_AND_PLACED:
+	case LEFT_TO_SOFTWARE:
+	case ABANDONED:
+		complete_entry(worker, cqe);
+		break;
+	case UNEXPECTED:
+		/* First, because it may take an entry back. */
+		receive_framed(worker, cqe);
+		if ((uint16_t)(++list->unexpected - list->told) >= MAX_UNTOLD)
+			tell_count(worker);
+		break;
+	default:
+		receive_framed(worker, cqe);
+	}
+}
+
+/* The context has ended. */
+void taglist_end(struct ucx1_worker *worker, int error)
+{
+	for (uint32_t i = 0; worker->taglist && i < worker->taglist->size; i++) {
+		if (worker->taglist->entries[i].receive)
+			fail_entry(worker, &worker->taglist->entries[i], error);
+	}
+}

@@ -1,0 +1,452 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Workers with two rails, in a guest with --nics 2. */
+#include <arpa/inet.h>
+
+#include "common/duo.h"
+#include "common/gids.h"
+#include "common/scene.h"
+#include "kselftest_harness.h"
+
+/* A cut link is noticed within a second. */
+#define QUICK "ack_timeout=100ms retries=3"
+#define LARGE MIB(2)
+
+/* clang-format off */
+FIXTURE(rails) {};
+
+FIXTURE_VARIANT(rails)
+{
+	const char *settings;
+};
+
+FIXTURE_VARIANT_ADD(rails, rc) { "transport=rc " QUICK };
+FIXTURE_VARIANT_ADD(rails, dc) { "transport=dc " QUICK };
+/* clang-format on */
+
+FIXTURE_SETUP(rails)
+{
+	NEED(sysfs_text("mlx5_1:1/state") || sysfs_text("rxe1:1/state"), "two devices");
+	NEED_TRANSPORT(variant->settings);
+	scene_begin();
+}
+
+FIXTURE_TEARDOWN(rails)
+{
+	scene_end();
+	if (on_ethernet())
+		gids_restore();
+}
+
+static struct ucx1_worker_info rail_info(struct node *node, unsigned int rail)
+{
+	struct ucx1_worker_info info = { .size = sizeof(info) };
+
+	MUST(ucx1_worker_query_rail(node->worker, rail, &info));
+	return info;
+}
+
+static struct region *aim(struct duo duo, size_t length)
+{
+	struct region *region = region_open(duo.to->node, length, UCX1_MEM_ALL);
+
+	duo.from->remote = (struct ucx1_remote) { region->address, region->rkey };
+	return region;
+}
+
+/* Moves @length bytes in any of the ways, and checks them. */
+static void carry(struct duo duo, enum traffic kind, size_t length)
+{
+	static unsigned int seed;
+	struct payload *payload;
+	struct region *region;
+	struct job job = {};
+
+	in_case("%s of %zu", kind_names[kind], length);
+	if (kind < MESSAGE_KINDS) {
+		duo_exchange(duo, kind, length);
+		return;
+	}
+	region = aim(duo, length);
+	payload = payload_open(UCX1_CONTIGUOUS, length);
+	weave(kind == PUT ? payload->bytes : region->bytes, length, ++seed);
+	side_send(duo.from, kind, payload, &job);
+	CHECK_EQ(0, JOB_AWAIT(&job));
+	CHECK_EQ(0, ep_flush(duo.from->ep));
+	CHECK(is_woven(kind == PUT ? region->bytes : payload->bytes, length, seed));
+	payload_close(payload);
+	region_revoke(region);
+}
+
+/* The part of a transfer, in percent, that the second adapter sent. */
+static unsigned int second_share(struct duo duo, enum traffic kind, size_t length)
+{
+	uint64_t bytes[2];
+
+	for (int i = 0; i < 2; i++)
+		bytes[i] = lab_count_on(i, "payload_bytes");
+	carry(duo, kind, length);
+	for (int i = 0; i < 2; i++)
+		bytes[i] = lab_count_on(i, "payload_bytes") - bytes[i];
+	CHECK(bytes[0] + bytes[1] >= length);
+	return (bytes[1] * 200 / (bytes[0] + bytes[1]) + 1) / 2;
+}
+
+TEST_F(rails, worker_takes_all_devices_or_those_named)
+{
+	struct node *node = node_open(COMPACT);
+	struct ucx1_worker_info first = rail_info(node, 0), second = rail_info(node, 1);
+	struct ucx1_options options;
+	struct ucx1_worker *worker;
+
+	EXPECT_EQ(2, node_info(node).rails);
+	EXPECT_STRNE(first.device, second.device);
+	EXPECT_EQ(-EINVAL, ucx1_worker_query_rail(node->worker, 2, &first));
+	EXPECT_EQ(1, node_info(node_open(COMPACT " rails=1")).rails);
+	EXPECT_EQ(1, node_info(node_open(COMPACT " device=%s,%s:1", first.device, first.device))
+			     .rails);
+
+	node = node_open(COMPACT " device=%s:1,%s", second.device, first.device);
+	EXPECT_STREQ(second.device, rail_info(node, 0).device);
+	EXPECT_STREQ(first.device, rail_info(node, 1).device);
+
+	options_parse(&options, "rails=1");
+	snprintf(options.device, sizeof(options.device), "%.32s, %.32s", first.device,
+		 second.device);
+	EXPECT_EQ(-EINVAL, ucx1_worker_open(&options, &worker));
+	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "more ports", "rails"));
+	snprintf(options.device, sizeof(options.device), "%.32s,absent", first.device);
+	EXPECT_EQ(-ENODEV, ucx1_worker_open(&options, &worker));
+	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "absent"));
+}
+
+TEST_F(rails, address_without_its_last_rail_is_refused)
+{
+	struct node *node = node_open(COMPACT);
+	struct ucx1_ep *ep;
+
+	EXPECT_EQ(-EINVAL, ucx1_connect(node->worker, node->address.bytes, node->address.length / 2,
+					NULL, &ep));
+	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "truncated"));
+}
+
+TEST_F(rails, every_large_transfer_uses_both)
+{
+	struct duo duo = duo_open("%s", variant->settings);
+
+	for (enum traffic kind = 0; kind < KINDS; kind++) {
+		struct node *mover = kind < MESSAGE_KINDS ? duo.to->node : duo.from->node;
+		struct ucx1_worker_info before = rail_info(mover, 1), after;
+
+		carry(duo, kind, KIB(512) + 123);
+		after = rail_info(mover, 1);
+		CHECK_EQ(1,
+			 after.put_zcopy + after.get_zcopy - before.put_zcopy - before.get_zcopy);
+	}
+	EXPECT_EQ(1, ep_info(duo.from->ep).lanes);
+	EXPECT_EQ(1, node_info(duo.from->node).endpoints);
+	EXPECT_EQ(0, rail_info(duo.to->node, 1).received);
+}
+
+TEST_F(rails, equal_links_share_64_mib_equally)
+{
+	struct duo duo;
+
+	NEED_LAB("count bytes");
+	duo = duo_open("%s ack_timeout=2s", variant->settings);
+	for (enum traffic kind = TAGGED; kind <= PUT; kind += PUT - TAGGED) {
+		unsigned int share = second_share(duo, kind, MIB(64));
+
+		TH_LOG("%s: %u %% on the second adapter", kind_names[kind], share);
+		EXPECT_TRUE(share >= 45 && share <= 55);
+	}
+}
+
+TEST_F(rails, shares_follow_the_links_speeds)
+{
+	struct node *node;
+
+	NEED_LAB("narrow a link");
+	NEED_INFINIBAND();
+	lab_knob_on(1, "link_width", 1);
+	SLEEP_UNTIL((node = node_open(COMPACT),
+		     rail_info(node, 0).speed == 4 * rail_info(node, 1).speed));
+	EXPECT_EQ(20, second_share(duo_open("%s", variant->settings), GET, LARGE));
+}
+
+TEST_F(rails, small_transfers_and_all_with_striping_off_keep_to_one)
+{
+	NEED_LAB("count bytes");
+	EXPECT_EQ(0, second_share(duo_open("%s", variant->settings), TAGGED, KIB(256) - 1));
+	EXPECT_EQ(0,
+		  second_share(duo_open("%s stripe_threshold=off", variant->settings), PUT, LARGE));
+}
+
+TEST_F(rails, receiver_without_an_endpoint_of_its_own_stripes_too)
+{
+	struct node *from = node_open(COMPACT " %s", variant->settings);
+	struct side to = { .node = node_open(COMPACT " %s", variant->settings), .tag = DUO_TAG };
+	struct duo duo = { side_open(from, &to.node->address, 0), &to };
+
+	carry(duo, TAGGED, LARGE);
+	EXPECT_EQ(1, rail_info(to.node, 1).get_zcopy);
+}
+
+TEST_F(rails, stripes_keep_their_place_among_other_work)
+{
+	struct duo duo = duo_open("%s", variant->settings);
+	struct payload *large = payload_woven(UCX1_CONTIGUOUS, LARGE, 1);
+	struct payload *small = payload_woven(UCX1_CONTIGUOUS, COPIED_BYTES, 2);
+	struct region *region = aim(duo, LARGE);
+	struct job jobs[2] = {};
+
+	NEED_LAB("delay one adapter");
+	carry(duo, PUT, LARGE);
+	duo.from->remote = (struct ucx1_remote) { region->address, region->rkey };
+	/* The lane carries the start of the buffer. Each time, the earlier put has the slow path. */
+	for (int slow = 0; slow < 2; slow++) {
+		lab_knob_on(slow, "delay_us", 20000);
+		side_send(duo.from, PUT, slow ? large : small, &jobs[0]);
+		MUST(ucx1_ep_fence(duo.from->ep));
+		side_send(duo.from, PUT, slow ? small : large, &jobs[1]);
+		EXPECT_EQ(0, ep_flush(duo.from->ep));
+		EXPECT_TRUE(jobs[0].ended && jobs[1].ended);
+		EXPECT_TRUE(is_woven(region->bytes, COPIED_BYTES, slow ? 2 : 1));
+		lab_restore();
+	}
+}
+
+static void cut(unsigned int adapter, bool state)
+{
+	lab_knob_on(adapter, "link_cut", state);
+}
+
+static bool lane_is_back(struct duo duo, enum traffic kind)
+{
+	return second_share(duo, kind, KIB(256)) == 50;
+}
+
+TEST_F(rails, cut_lane_has_its_stripes_repeated_and_comes_back)
+{
+	NEED_LAB("cut a link");
+	for (enum traffic kind = TAGGED; kind <= PUT; kind += PUT - TAGGED) {
+		struct duo duo = duo_open("%s", variant->settings);
+		struct side *mover = kind == PUT ? duo.from : duo.to;
+
+		carry(duo, kind, LARGE);
+		cut(1, true);
+		carry(duo, kind, LARGE);
+		EXPECT_EQ(1, node_info(mover->node).stripes_repeated);
+		EXPECT_EQ(1, ep_info(mover->ep).failed_lanes);
+		carry(duo, kind, LARGE);
+		EXPECT_EQ(1, node_info(mover->node).stripes_repeated);
+
+		cut(1, false);
+		WAIT_FOR((progress_for(200), lane_is_back(duo, kind)));
+		EXPECT_EQ(0, ep_info(mover->ep).failed_lanes);
+		EXPECT_EQ(0, duo.from->link->errors + duo.to->link->errors);
+	}
+}
+
+TEST_F(rails, cut_message_rail_fails_the_endpoint)
+{
+	struct payload *payload = payload_open(UCX1_CONTIGUOUS, LARGE);
+	struct job job = {};
+	struct duo duo;
+
+	NEED_LAB("cut a link");
+	duo = duo_open("%s", variant->settings);
+	carry(duo, GET, LARGE);
+	aim(duo, LARGE);
+	cut(0, true);
+	side_send(duo.from, GET, payload, &job);
+	EXPECT_EQ(-ETIMEDOUT, JOB_AWAIT(&job));
+	EXPECT_EQ(-ETIMEDOUT, link_await_error(duo.from->link));
+}
+
+static void start_held_fetch(struct duo duo, enum traffic kind, struct job *receive)
+{
+	static struct job send;
+	uint64_t before;
+
+	carry(duo, kind, LARGE);
+	before = rail_info(duo.to->node, 1).get_zcopy;
+	lab_knob_on(1, "delay_us", HELD_US);
+	side_receive(duo.to, kind, payload_open(UCX1_CONTIGUOUS, LARGE), receive);
+	side_send(duo.from, kind, payload_woven(UCX1_CONTIGUOUS, LARGE, 1), &send);
+	WAIT_FOR(rail_info(duo.to->node, 1).get_zcopy > before);
+}
+
+TEST_F(rails, closing_ends_the_stripes_first)
+{
+	struct ucx1_completion closed = {};
+	static struct job receive;
+	struct duo duo;
+
+	NEED_LAB("hold a stripe");
+	duo = duo_open("%s ack_timeout=60s", variant->settings);
+	start_held_fetch(duo, STREAMED, &receive);
+	EXPECT_EQ(UCX1_IN_PROGRESS, ucx1_ep_close(duo.to->ep, UCX1_CANCEL, &closed));
+	EXPECT_EQ(0, await(&closed));
+	EXPECT_TRUE(receive.ended);
+	EXPECT_EQ(-ECANCELED, receive.status);
+}
+
+TEST_F(rails, closing_the_worker_ends_the_stripes)
+{
+	static struct job receive;
+	struct duo duo;
+
+	NEED_LAB("hold a stripe");
+	duo = duo_open("%s ack_timeout=60s", variant->settings);
+	start_held_fetch(duo, TAGGED, &receive);
+	node_close(duo.to->node);
+	EXPECT_TRUE(receive.ended);
+	EXPECT_EQ(-ECANCELED, receive.status);
+}
+
+TEST_F(rails, a_lane_wakes_a_sleeper)
+{
+	static struct job receive;
+	struct duo duo;
+
+	NEED_LAB("hold a stripe");
+	duo = duo_open("%s ack_timeout=60s", variant->settings);
+	start_held_fetch(duo, TAGGED, &receive);
+	WAIT_FOR(!rail_info(duo.to->node, 0).reading);
+	settle();
+	node_arm(duo.to->node);
+	EXPECT_FALSE(node_wakes(duo.to->node, 0));
+	lab_restore();
+	EXPECT_TRUE(node_wakes(duo.to->node, PATIENCE_MS));
+	EXPECT_EQ(0, JOB_AWAIT(&receive));
+}
+
+static int add_one(struct duo duo)
+{
+	const struct ucx1_atomic add = { .op = UCX1_ATOMIC_ADD, .width = 8, .value = 1 };
+	struct region *region = aim(duo, sizeof(uint64_t));
+	int err = RETRY(ucx1_atomic(duo.from->ep, &add, region->address, region->rkey, NULL));
+
+	if (!err) {
+		CHECK_EQ(0, ep_flush(duo.from->ep));
+		CHECK_EQ(1, *(uint64_t *)(void *)region->bytes);
+	}
+	return err;
+}
+
+static struct duo open_unlike(const char *settings, const char *from, const char *to)
+{
+	struct node *first = node_open(COMPACT " %s %s", settings, from);
+
+	return duo_between(first, node_open(COMPACT " %s %s", settings, to), 0);
+}
+
+TEST_F(rails, sides_with_different_devices_agree)
+{
+	struct duo duo;
+
+	NEED_LAB("join two ports of one host");
+	duo = open_unlike(variant->settings, "device=mlx5_1,mlx5_0", "");
+	for (enum traffic kind = 0; kind < KINDS; kind++)
+		carry(duo, kind, KIB(300));
+	EXPECT_EQ(1, ep_info(duo.from->ep).lanes);
+	EXPECT_EQ(0, add_one(duo));
+
+	duo = open_unlike(variant->settings, "device=mlx5_1", "");
+	carry(duo, TAGGED, KIB(300));
+	EXPECT_EQ(0, ep_info(duo.from->ep).lanes + ep_info(duo.to->ep).lanes);
+}
+
+static void keep_request(void *arg, struct ucx1_conn_request *request,
+			 const struct ucx1_conn_info *info)
+{
+	*(struct ucx1_conn_request **)arg = request;
+}
+
+static struct duo dial(struct node *client, struct node *server)
+{
+	struct sockaddr_in address = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
+	struct duo duo = { zalloc(sizeof(struct side)), zalloc(sizeof(struct side)) };
+	struct ucx1_conn_request *request = NULL;
+	socklen_t length = sizeof(address);
+	struct ucx1_listener *listener;
+
+	duo.from->node = client;
+	duo.to->node = server;
+	MUST(ucx1_listen(server->worker, (void *)&address, length, keep_request, &request,
+			 &listener));
+	MUST(ucx1_listener_address(listener, (void *)&address, &length));
+	MUST(ucx1_dial(client->worker, (void *)&address, length, NULL, NULL, &duo.from->ep));
+	WAIT_FOR(request);
+	MUST(ucx1_accept(request, server->worker, NULL, &duo.to->ep));
+	return duo;
+}
+
+TEST_F(rails, listener_offers_all_its_rails)
+{
+	struct node *server = node_open(COMPACT " %s", variant->settings);
+	struct duo duo = dial(node_open(COMPACT " %s", variant->settings), server);
+
+	carry(duo, TAGGED, LARGE);
+	EXPECT_EQ(1, rail_info(server, 1).get_zcopy);
+	EXPECT_EQ(1, ep_info(duo.from->ep).lanes);
+}
+
+/* The second device alone is on IPv6, which leaves a client there only that rail. */
+TEST_F(rails, client_on_another_fabric_reaches_a_later_rail)
+{
+	struct node *server, *client;
+	struct duo duos[2];
+
+	NEED_ETHERNET();
+	shell("ip -4 address flush dev rdma1");
+	SLEEP_UNTIL((client = node_open(COMPACT " %s device=%s1", variant->settings,
+					in_lab() ? "mlx5_" : "rxe"),
+		     strchr(node_gid(client, NULL), ':')));
+	server = node_open(COMPACT " %s", variant->settings);
+	duos[0] = duo_between(client, server, 0);
+	duos[1] = dial(client, server);
+
+	for (enum traffic kind = 0; kind < KINDS; kind++) {
+		carry(duos[0], kind, INLINE_BYTES);
+		carry(duos[0], kind, KIB(300));
+	}
+	carry(duos[1], PUT, INLINE_BYTES);
+	for (int i = 0; i < 2; i++) {
+		EXPECT_EQ(1, ep_info(duos[i].from->ep).peer_rail);
+		EXPECT_EQ(1, ep_info(duos[i].to->ep).rail);
+		EXPECT_EQ(-EOPNOTSUPP, add_one(duos[i]));
+	}
+	EXPECT_EQ(0, rail_info(server, 0).received);
+}
+
+FIXTURE(loss) {};
+
+FIXTURE_SETUP(loss)
+{
+	NEED_GUEST("remove a device");
+	NEED(sysfs_text("rxe1:1/state"), "a second Soft-RoCE device");
+}
+
+FIXTURE_TEARDOWN(loss)
+{
+	fixture_end();
+	shell("rdma link add rxe1 type rxe netdev rdma1");
+}
+
+TEST_F(loss, worker_outlives_a_later_rail)
+{
+	struct duo duo;
+
+	duo = duo_open(QUICK);
+	carry(duo, TAGGED, LARGE);
+	shell("rdma link delete rxe1");
+	carry(duo, TAGGED, LARGE);
+	EXPECT_EQ(1, rail_info(duo.to->node, 1).lost);
+	EXPECT_EQ(1, ep_info(duo.to->ep).failed_lanes);
+	settle();
+	node_arm(duo.to->node);
+	EXPECT_FALSE(node_wakes(duo.to->node, 0));
+}
+
+TEST_HARNESS_MAIN
