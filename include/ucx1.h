@@ -403,7 +403,7 @@ enum {
 	UCX1_MEM_REMOTE_ATOMIC = 1 << 3,
 	UCX1_MEM_ALL = 0xf,
 	/* Another thread may be using the worker, so its cache is not emptied to make room. */
-	UCX1_MEM_ANY_THREAD = 1 << 16,
+	UCX1_MEM_ANY_THREAD = 1 << 8,
 };
 
 /* Pins the range, which counts against RLIMIT_MEMLOCK once for each rail. */

@@ -12,7 +12,7 @@
  *   E2BIG          the argument has a non-zero tail that this module lacks
  *   EADDRNOTAVAIL  the port has no such GID, or none that the caller may use
  *   EAGAIN         rate limit; repeat the command later
- *   EBADF          the descriptor is no dma-buf, or does not allow the access
+ *   EBADF          a dma-buf's descriptor is not open, or does not allow the access
  *   EBADFD         the file has no context yet, or has one already
  *   EDQUOT         RLIMIT_MEMLOCK would be exceeded
  *   EEXIST         the context has its one object of this kind already

@@ -11,6 +11,7 @@ SAME_RIGHT(LOCAL_WRITE);
 SAME_RIGHT(REMOTE_READ);
 SAME_RIGHT(REMOTE_WRITE);
 SAME_RIGHT(REMOTE_ATOMIC);
+_Static_assert(!(UCX1_MEM_ANY_THREAD & UCX1_REGION_WATCH), "these share a field");
 
 static int make_key(struct ucx1_worker *rail, struct ucx1_mem *mem, unsigned int flags)
 {
@@ -49,11 +50,10 @@ static int explain(struct ucx1_worker *rail, const struct ucx1_mem *mem, int err
 	if (mem->is_dmabuf && err == -EOPNOTSUPP)
 		return fail(err, "%s: %s cannot use this one", purpose, rail->info.device);
 	if (mem->is_dmabuf && err == -EBADF)
-		return fail(err, "%s: the descriptor is not that of a%s dma-buf", purpose,
-			    writes ? " writable" : "");
+		return fail(err, "%s: its descriptor does not allow writing", purpose);
 	if (mem->is_dmabuf && (err == -EINVAL || err == -EFAULT))
-		return fail(-EINVAL, "%s: %zu bytes at offset %llu are not all within it", purpose,
-			    mem->length, (unsigned long long)mem->dmabuf_offset);
+		return fail(-EINVAL, "%s: this is none, or it lacks %zu bytes at offset %llu",
+			    purpose, mem->length, (unsigned long long)mem->dmabuf_offset);
 	if (err == -EFAULT)
 		return fail(err, "%s: %zu bytes at %p are not all mapped%s", purpose, mem->length,
 			    (void *)mem->address, writes ? " and writable" : "");

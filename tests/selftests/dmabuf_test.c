@@ -198,10 +198,10 @@ TEST_F(on, misuse_is_refused_with_its_cause)
 		return;
 	}
 	EXPECT_EQ(-EBADF, ucx1_mem_register_dmabuf(worker, -1, 0, SIZE, 0, &mem));
-	EXPECT_EQ(-EBADF, ucx1_mem_register_dmabuf(worker, ucx1_worker_fd(worker), 0, 1, 0, &mem));
-	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "not that of a dma-buf"));
+	EXPECT_EQ(-EINVAL, ucx1_mem_register_dmabuf(worker, ucx1_worker_fd(worker), 0, 1, 0, &mem));
+	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "this is none"));
 	EXPECT_EQ(-EINVAL, ucx1_mem_register_dmabuf(worker, fd, 1, SIZE, 0, &mem));
-	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "not all within"));
+	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "lacks 65536 bytes at offset 1"));
 	EXPECT_EQ(-EINVAL, ucx1_mem_register_dmabuf(worker, fd, 0, 0, 0, &mem));
 	EXPECT_EQ(-EINVAL, ucx1_mem_register_dmabuf(worker, fd, UINT64_MAX, 2, 0, &mem));
 

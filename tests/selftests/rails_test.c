@@ -199,19 +199,20 @@ TEST_F(rails, stripes_keep_their_place_among_other_work)
 	struct region *region = aim(duo, LARGE);
 	struct job jobs[2] = {};
 
-	NEED_LAB("delay one adapter");
+	NEED_LAB("pause one adapter");
 	carry(duo, PUT, LARGE);
 	duo.from->remote = (struct ucx1_remote) { region->address, region->rkey };
 	/* The lane carries the start of the buffer. Each time, the earlier put has the slow path. */
 	for (int slow = 0; slow < 2; slow++) {
-		lab_knob_on(slow, "delay_us", 20000);
+		lab_knob_on(slow, "pause", 1);
 		side_send(duo.from, PUT, slow ? large : small, &jobs[0]);
 		MUST(ucx1_ep_fence(duo.from->ep));
 		side_send(duo.from, PUT, slow ? small : large, &jobs[1]);
+		progress_for(200);
+		lab_restore();
 		EXPECT_EQ(0, ep_flush(duo.from->ep));
 		EXPECT_TRUE(jobs[0].ended && jobs[1].ended);
 		EXPECT_TRUE(is_woven(region->bytes, COPIED_BYTES, slow ? 2 : 1));
-		lab_restore();
 	}
 }
 
@@ -270,7 +271,7 @@ static void start_held_fetch(struct duo duo, enum traffic kind, struct job *rece
 
 	carry(duo, kind, LARGE);
 	before = rail_info(duo.to->node, 1).get_zcopy;
-	lab_knob_on(1, "delay_us", HELD_US);
+	lab_knob_on(1, "pause", 1);
 	side_receive(duo.to, kind, payload_open(UCX1_CONTIGUOUS, LARGE), receive);
 	side_send(duo.from, kind, payload_woven(UCX1_CONTIGUOUS, LARGE, 1), &send);
 	WAIT_FOR(rail_info(duo.to->node, 1).get_zcopy > before);
