@@ -3,7 +3,8 @@
 
 O := build
 PARTS := kernel/build.mk lib/build.mk tools/build.mk tests/build.mk \
-	$(wildcard lib/*/build.mk tests/*/build.mk) tools/lint/build.mk
+	$(wildcard lib/*/build.mk tests/*/build.mk) tools/lint/build.mk \
+	tools/packaging/build.mk
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 ifeq ($(MAKELEVEL),0)
@@ -32,6 +33,9 @@ define HELP
 make                 the library, the tools, and ucx1.ko for the running kernel or KDIR=
 make lib|tools|module  one of those
 make ucp             build/lib/ucp/libucp.so.0, which make also builds if it finds UCX's headers
+make install         all that make builds; takes PREFIX= (/usr/local) and DESTDIR=
+make install-user|install-module|uninstall
+make deb             Debian packages, in build/deb/
 make lab             set the lab up, and build all that its guests need
 make lab-base        only what tools/lab/run itself needs
 make demo            two processes talk in a guest
@@ -39,10 +43,12 @@ make check           the tests; TESTS=GROUP... and ONLY=REGEX choose (tests/run 
 make check-all       the same on every fabric with both kernels
 make check-long      the selftests that are too slow for make check
 make check-clients   Debian's MPIs and UCX's tools on libucp.so.0, with all of MPICH's tests
+make check-install   the packages and make install, each in a guest
 make check-hardware  the selftests, on the loaded module and a real adapter
 make bench           figures beside UCX, from a guest
 make lint            static checks; or lint-{format,shell,checkpatch,sparse,tidy}
 make format
+make reference       Documentation/api.md, from the header's comments
 make clean
 
 O=DIRECTORY builds elsewhere, though tools/lab/run looks in build/.  V=1 shows commands.

@@ -2,6 +2,7 @@
 /* The ib_core client: takes on devices, follows their ports, and lets them go. */
 #include <linux/moduleparam.h>
 
+#include "core/journal.h"
 #include "core/object.h"
 #include "mlx5/mlx5.h"
 #include "ucx1.h"
@@ -60,8 +61,11 @@ void ucx1_client_release_port(struct ucx1_port *port)
 static void port_event_work(struct work_struct *work)
 {
 	struct ucx1_port *port = container_of(work, struct ucx1_port, event_work);
+	bool was_active = ucx1_port_state(port).active;
 
 	ucx1_port_refresh(port);
+	if (ucx1_port_state(port).active != was_active)
+		ucx1_journal_port(port, !was_active);
 	if (!port->wireup)
 		return;
 	if (READ_ONCE(port->fatal)) {

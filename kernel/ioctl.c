@@ -3,17 +3,20 @@
 #include <linux/nospec.h>
 #include <linux/uaccess.h>
 
+#include "core/journal.h"
 #include "core/queue.h"
 #include "core/region.h"
 #include "ucx1.h"
 #include "wireup/wireup.h"
 
+#define OLDEST_ABI_VERSION 1
 #define MAX_CQ_ENTRIES BIT(20)
 #define MAX_RING_ENTRIES BIT(15) /* half the range of a 16-bit WQE index */
 
 union argument {
 	struct ucx1_ioc_plain plain;
 	struct ucx1_ioc_object object;
+	struct ucx1_ioc_version version;
 	struct ucx1_ioc_query_port query_port;
 	struct ucx1_ioc_open open;
 	struct ucx1_ioc_query_address query_address;
@@ -28,20 +31,39 @@ union argument {
 	struct ucx1_ioc_arm arm;
 	struct ucx1_ioc_read_stale read_stale;
 	struct ucx1_ioc_ring ring;
+	struct ucx1_ioc_list_contexts list_contexts;
+	struct ucx1_ioc_list_endpoints list_endpoints;
+	struct ucx1_ioc_host host;
+	struct ucx1_ioc_evict evict;
+	struct ucx1_ioc_read_journal read_journal;
 };
 
-static enum ucx1_ioc_reach port_reach(struct ucx1_port *port, u32 gid_index)
+static int version(struct ucx1_context *ctx, union argument *arg)
 {
-	const struct ib_gid_attr *gid = NULL;
-	enum ucx1_ioc_reach reach;
+	struct ucx1_ioc_version *cmd = &arg->version;
 
+	cmd->out_abi_version = UCX1_ABI_VERSION;
+	cmd->out_oldest_abi_version = OLDEST_ABI_VERSION;
+	strscpy_pad(cmd->out_release, UCX1_RELEASE, sizeof(cmd->out_release));
+	return 0;
+}
+
+static void describe_gid(struct ucx1_port *port, struct ucx1_ioc_query_port *cmd)
+{
+	struct ucx1_port_state state = ucx1_port_state(port);
+	const struct ib_gid_attr *gid = NULL;
+
+	cmd->out_reach = UCX1_REACH_NOTHING;
+	cmd->out_location = (struct ucx1_ioc_location) {};
+	cmd->out_mtu = 0;
 	if (!port->unsupported)
-		gid = ucx1_gid_choose(port, current->nsproxy->net_ns, gid_index);
+		gid = ucx1_gid_choose(port, current->nsproxy->net_ns, cmd->gid_index);
 	if (!gid)
-		return UCX1_REACH_NOTHING;
-	reach = ucx1_gid_reach(gid);
+		return;
+	cmd->out_reach = ucx1_gid_reach(gid);
+	cmd->out_location = ucx1_gid_location(gid, state.lid);
+	cmd->out_mtu = max(ib_mtu_enum_to_int(ucx1_gid_mtu(gid, state.mtu)), 0);
 	rdma_put_gid_attr(gid);
-	return reach;
 }
 
 static int query_port(struct ucx1_context *ctx, union argument *arg)
@@ -53,11 +75,12 @@ static int query_port(struct ucx1_context *ctx, union argument *arg)
 		return -ENODEV;
 
 	cmd->index = port->index;
-	cmd->out_abi_version = UCX1_ABI_VERSION;
 	cmd->out_caps = port->device->caps;
 	cmd->out_number = port->number;
 	cmd->out_active = ucx1_port_state(port).active;
-	cmd->out_reach = port_reach(port, cmd->gid_index);
+	describe_gid(port, cmd);
+	strscpy_pad(cmd->out_engine, port->device->engine ? port->device->engine->name : "none",
+		    sizeof(cmd->out_engine));
 	cmd->out_speed = ucx1_port_state(port).speed;
 	cmd->out_tag_entries = port->device->tag_entries;
 	strscpy_pad(cmd->out_device, port->device->ibdev->name, sizeof(cmd->out_device));
@@ -121,6 +144,7 @@ static int open_context(struct ucx1_context *ctx, union argument *arg)
 	cmd->out_doorbell = ucx1_area_describe(&ctx->doorbell);
 	cmd->out_cq = ucx1_area_describe(&ctx->cq->area);
 	cmd->out_receive = ucx1_area_describe(&ctx->receive->area);
+	cmd->out_display = ucx1_area_describe(&ctx->display);
 	return 0;
 }
 
@@ -273,6 +297,36 @@ static int ring(struct ucx1_context *ctx, union argument *arg)
 	return err;
 }
 
+static int list_contexts(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_inspect_contexts(&arg->list_contexts);
+}
+
+static int list_endpoints(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_inspect_endpoints(&arg->list_endpoints);
+}
+
+static int list_hosts(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_inspect_host(&arg->host, false);
+}
+
+static int probe_host(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_inspect_host(&arg->host, true);
+}
+
+static int evict(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_inspect_evict(&arg->evict);
+}
+
+static int read_journal(struct ucx1_context *ctx, union argument *arg)
+{
+	return ucx1_journal_read(&arg->read_journal);
+}
+
 enum needs {
 	NEEDS_OPEN,
 	NEEDS_OPEN_ONLY, /* charges nothing and has no result; for what comes with every message */
@@ -292,6 +346,7 @@ static const struct command {
 	u32 size;
 	enum needs needs;
 } commands[] = {
+	COMMAND(VERSION, version, version, NEEDS_NO_LOCK),
 	COMMAND(QUERY_PORT, query_port, query_port, NEEDS_NO_LOCK),
 	COMMAND(OPEN, open_context, open, NEEDS_BLANK),
 	COMMAND(CLOSE, close_context, plain, NEEDS_OPEN),
@@ -313,6 +368,12 @@ static const struct command {
 	COMMAND(RING, ring, ring, NEEDS_OPEN_ONLY),
 	COMMAND(CREATE_TAG_QUEUE, create_tag_queue, create_queue, NEEDS_OPEN),
 	COMMAND(DEVICE_MEMORY, take_device_memory, device_memory, NEEDS_OPEN),
+	COMMAND(LIST_CONTEXTS, list_contexts, list_contexts, NEEDS_NO_LOCK),
+	COMMAND(LIST_ENDPOINTS, list_endpoints, list_endpoints, NEEDS_NO_LOCK),
+	COMMAND(LIST_HOSTS, list_hosts, host, NEEDS_NO_LOCK),
+	COMMAND(PROBE_HOST, probe_host, host, NEEDS_NO_LOCK),
+	COMMAND(EVICT, evict, evict, NEEDS_NO_LOCK),
+	COMMAND(READ_JOURNAL, read_journal, read_journal, NEEDS_NO_LOCK),
 };
 
 static int run_command(struct ucx1_context *ctx, const struct command *command, union argument *arg)
@@ -332,6 +393,8 @@ static int run_command(struct ucx1_context *ctx, const struct command *command, 
 		err = -EBADFD;
 	else
 		err = command->run(ctx, arg);
+	if (err == -EDQUOT)
+		ucx1_journal_memlock(ctx);
 	mutex_unlock(&ctx->lock);
 	return err;
 }

@@ -5,9 +5,11 @@
  */
 #include <linux/random.h>
 
+#include "core/journal.h"
 #include "core/object.h"
 #include "core/queue.h"
 #include "core/region.h"
+#include "core/trace.h"
 #include "ucx1.h"
 #include "wireup/wireup.h"
 
@@ -145,6 +147,14 @@ static void close_engine(struct ucx1_context *ctx)
 	ucx1_context_unmap_rings(ctx, ctx->engine->close(ctx));
 }
 
+static void journal(struct ucx1_context *ctx, enum ucx1_ioc_happening happening,
+		    enum ucx1_ioc_failure reason)
+{
+	struct ucx1_ioc_journal_entry entry = { .happening = happening, .failure = reason };
+
+	ucx1_journal_context(ctx, &entry);
+}
+
 /* The caller holds the context's lock and the port. */
 int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 		      const struct ucx1_ioc_open *params)
@@ -186,6 +196,8 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 	spin_unlock(&port->lock);
 	/* Pairs with the load in UCX1_IOC(WAKE), which takes no lock. */
 	smp_store_release(&ctx->state, UCX1_CONTEXT_OPEN);
+	journal(ctx, UCX1_JOURNAL_OPENED, UCX1_FAILURE_NONE);
+
 	/* An event may have swept the port's list just before we joined it. */
 	if (READ_ONCE(port->fatal))
 		ucx1_context_end_later(ctx, UCX1_FAILURE_DEVICE_LOST);
@@ -216,6 +228,8 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 		return;
 	WRITE_ONCE(ctx->state, UCX1_CONTEXT_ENDED);
 	WRITE_ONCE(ctx->ending, true);
+	trace_ucx1_context_end(ctx->id, 0, reason);
+	journal(ctx, UCX1_JOURNAL_ENDED, ctx->evicted ? UCX1_FAILURE_EVICTED : reason);
 
 	/* First the queues, so that the peers hear of the end after the last message. */
 	ucx1_directory_stop(ctx);

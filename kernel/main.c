@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/module.h>
 
+#include "core/journal.h"
 #include "core/object.h"
 #include "ucx1.h"
 
@@ -32,6 +33,7 @@ static void __exit ucx1_exit(void)
 	ucx1_file_exit();
 	ucx1_client_exit();
 	class_unregister(&ucx1_class);
+	ucx1_journal_exit();
 	ucx1_object_exit();
 }
 
@@ -40,3 +42,4 @@ module_exit(ucx1_exit);
 
 MODULE_DESCRIPTION("RDMA messaging with the control plane in the kernel");
 MODULE_LICENSE("GPL");
+MODULE_VERSION(UCX1_RELEASE);

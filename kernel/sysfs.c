@@ -14,11 +14,6 @@ static struct ucx1_port *to_port(struct device *dev)
 	return container_of(dev, struct ucx1_port, dev);
 }
 
-static struct ucx1_context *to_context(struct device *dev)
-{
-	return container_of(dev, struct ucx1_context, dev);
-}
-
 static ssize_t state_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
 	struct ucx1_port *port = to_port(dev);
@@ -59,9 +54,20 @@ static ssize_t lid_show(struct device *dev, struct device_attribute *attr, char 
 }
 static DEVICE_ATTR_RO(lid);
 
+static ssize_t speed_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", ucx1_port_state(to_port(dev)).speed);
+}
+static DEVICE_ATTR_RO(speed);
+
 static struct attribute *port_attrs[] = {
-	&dev_attr_state.attr,	   &dev_attr_reason.attr, &dev_attr_engine.attr,
-	&dev_attr_transports.attr, &dev_attr_lid.attr,	  NULL,
+	&dev_attr_state.attr,
+	&dev_attr_reason.attr,
+	&dev_attr_engine.attr,
+	&dev_attr_transports.attr,
+	&dev_attr_lid.attr,
+	&dev_attr_speed.attr,
+	NULL,
 };
 
 static const struct attribute_group port_group = { .attrs = port_attrs };
@@ -105,68 +111,81 @@ static const struct attribute_group counter_group = {
 
 const struct attribute_group *ucx1_port_groups[] = { &port_group, &counter_group, NULL };
 
-static ssize_t pid_show(struct device *dev, struct device_attribute *attr, char *buf)
+static ssize_t show_pid(struct ucx1_context *ctx, char *buf)
 {
-	return sysfs_emit(buf, "%d\n", pid_vnr(to_context(dev)->pid));
+	return sysfs_emit(buf, "%d\n", pid_vnr(ctx->pid));
 }
-static DEVICE_ATTR_RO(pid);
 
-static ssize_t uid_show(struct device *dev, struct device_attribute *attr, char *buf)
+static ssize_t show_uid(struct ucx1_context *ctx, char *buf)
 {
-	return sysfs_emit(buf, "%u\n", from_kuid_munged(current_user_ns(), to_context(dev)->uid));
+	return sysfs_emit(buf, "%u\n", from_kuid_munged(current_user_ns(), ctx->uid));
 }
-static DEVICE_ATTR_RO(uid);
 
-static ssize_t command_show(struct device *dev, struct device_attribute *attr, char *buf)
+static ssize_t show_command(struct ucx1_context *ctx, char *buf)
 {
 	char escaped[4 * TASK_COMM_LEN];
-	int length = string_escape_str(to_context(dev)->comm, escaped, sizeof(escaped),
+	int length = string_escape_str(ctx->comm, escaped, sizeof(escaped),
 				       ESCAPE_HEX | ESCAPE_NAP | ESCAPE_APPEND, "\\");
 
 	return sysfs_emit(buf, "%.*s\n", length, escaped);
 }
-static DEVICE_ATTR_RO(command);
 
-static ssize_t port_show(struct device *dev, struct device_attribute *attr, char *buf)
+static ssize_t show_port(struct ucx1_context *ctx, char *buf)
 {
-	struct ucx1_port *port = to_context(dev)->port;
+	struct ucx1_port *port = ctx->port;
 
 	return sysfs_emit(buf, "%s:%u\n", port->device->ibdev->name, port->number);
 }
-static DEVICE_ATTR_RO(port);
 
-static ssize_t pinned_bytes_show(struct device *dev, struct device_attribute *attr, char *buf)
+static ssize_t show_pinned_bytes(struct ucx1_context *ctx, char *buf)
 {
-	struct ucx1_account *account = &to_context(dev)->account;
-	long pages = atomic_long_read(&account->ring_pages) +
-		     atomic_long_read(&account->region_pages);
-
-	return sysfs_emit(buf, "%llu\n", (u64)pages << PAGE_SHIFT);
+	return sysfs_emit(buf, "%llu\n", ucx1_account_pinned_bytes(&ctx->account));
 }
-static DEVICE_ATTR_RO(pinned_bytes);
 
-static ssize_t endpoints_show(struct device *dev, struct device_attribute *attr, char *buf)
+static ssize_t show_endpoints(struct ucx1_context *ctx, char *buf)
 {
-	return sysfs_emit(buf, "%d\n", atomic_read(&to_context(dev)->endpoint_count));
+	return sysfs_emit(buf, "%d\n", atomic_read(&ctx->endpoint_count));
 }
-static DEVICE_ATTR_RO(endpoints);
 
-static ssize_t queues_show(struct device *dev, struct device_attribute *attr, char *buf)
+static ssize_t show_queues(struct ucx1_context *ctx, char *buf)
 {
-	return sysfs_emit(buf, "%d\n", atomic_read(&to_context(dev)->queue_count));
+	return sysfs_emit(buf, "%d\n", atomic_read(&ctx->queue_count));
 }
-static DEVICE_ATTR_RO(queues);
 
-static ssize_t regions_show(struct device *dev, struct device_attribute *attr, char *buf)
+static ssize_t show_regions(struct ucx1_context *ctx, char *buf)
 {
-	return sysfs_emit(buf, "%d\n", atomic_read(&to_context(dev)->region_count));
+	return sysfs_emit(buf, "%d\n", atomic_read(&ctx->region_count));
 }
-static DEVICE_ATTR_RO(regions);
+
+static ssize_t show_memlock_refusals(struct ucx1_context *ctx, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", atomic_read(&ctx->memlock_refusals));
+}
+
+struct context_attribute {
+	struct device_attribute attr;
+	ssize_t (*show)(struct ucx1_context *ctx, char *buf);
+};
+
+static ssize_t context_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	struct ucx1_context *ctx = container_of(dev, struct ucx1_context, dev);
+
+	if (!ucx1_may_inspect(ctx->uid))
+		return -EACCES;
+	return container_of(attr, struct context_attribute, attr)->show(ctx, buf);
+}
+
+#define CONTEXT(name)                                                                           \
+	(&(&(struct context_attribute) { __ATTR(name, 0444, context_show, NULL), show_##name }) \
+		  ->attr.attr)
 
 static struct attribute *context_attrs[] = {
-	&dev_attr_pid.attr,    &dev_attr_uid.attr,	    &dev_attr_command.attr,
-	&dev_attr_port.attr,   &dev_attr_pinned_bytes.attr, &dev_attr_endpoints.attr,
-	&dev_attr_queues.attr, &dev_attr_regions.attr,	    NULL,
+	CONTEXT(pid),	       CONTEXT(uid),
+	CONTEXT(command),      CONTEXT(port),
+	CONTEXT(pinned_bytes), CONTEXT(memlock_refusals),
+	CONTEXT(endpoints),    CONTEXT(queues),
+	CONTEXT(regions),      NULL,
 };
 
 static const struct attribute_group context_group = { .attrs = context_attrs };

@@ -3,6 +3,8 @@
 #ifndef UCX1_UCX1_H
 #define UCX1_UCX1_H
 
+#include <uapi/ucx1_inspect.h>
+
 #include "core/context.h"
 
 /* client.c */
@@ -14,6 +16,12 @@ void ucx1_client_release_port(struct ucx1_port *port);
 /* file.c */
 int ucx1_file_init(void);
 void ucx1_file_exit(void);
+
+/* inspect.c */
+int ucx1_inspect_contexts(struct ucx1_ioc_list_contexts *cmd);
+int ucx1_inspect_endpoints(struct ucx1_ioc_list_endpoints *cmd);
+int ucx1_inspect_host(struct ucx1_ioc_host *cmd, bool probe);
+int ucx1_inspect_evict(struct ucx1_ioc_evict *cmd);
 
 /* ioctl.c */
 long ucx1_ioctl(struct file *file, unsigned int number, unsigned long arg);

@@ -7,8 +7,11 @@ LIB_FLAGS := -Ilib -Iinclude -fPIC -fvisibility=hidden -fno-semantic-interpositi
 LIB_LINK := -shared -Wl,-soname,$(SONAME),--version-script=lib/libucx1.map,-z,defs
 LIBUCX1 := $(O)/lib/libucx1.so
 
+# Packages turn this off: their library is where the loader looks anyway.
+RUNPATH ?= yes
+comma := ,
 # $(call use-libucx1,PATH): for a program from whose folder PATH leads to $(O).
-use-libucx1 = -L$(O)/lib -lucx1 -Wl,-rpath,'$$ORIGIN/$(1)/lib'
+use-libucx1 = -L$(O)/lib -lucx1 $(if $(RUNPATH),-Wl$(comma)-rpath$(comma)'$$ORIGIN/$(1)/lib')
 
 .PHONY: lib
 lib: $(LIBUCX1) $(O)/lib/libucx1.a

@@ -1,16 +1,30 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
 # A callback need not use all of its arguments.
-TOOL_FLAGS := -Iinclude -Itools -Itools/lab/labctl -Wno-unused-parameter
+TOOL_FLAGS := -Iinclude -Itools -Ilib -Itools/lab/labctl -Wno-unused-parameter
 EXAMPLES := $(patsubst tools/%.c,$(O)/%,$(wildcard tools/examples/*.c))
 
 .PHONY: tools demo
-tools: $(O)/bin/labctl $(O)/bin/ucx1-demo $(EXAMPLES)
+PRODUCT_TOOLS := $(O)/bin/ucx1ctl $(O)/bin/ucx1-perf
+REPORTING := $(call objects,native,$(wildcard tools/common/*.c))
+REPORTING_LIBS := -ljson-c -lsmartcols
+
+tools: $(PRODUCT_TOOLS) $(O)/bin/labctl $(O)/bin/ucx1-demo $(EXAMPLES)
 
 $(O)/obj/native/tools/%.o: FLAGS = $(TOOL_FLAGS)
 
 $(EXAMPLES): private LIBS = $(call use-libucx1,..)
 $(EXAMPLES): $(O)/%: $(O)/obj/native/tools/%.o $(LIBUCX1)
+	$(link)
+
+# It shares only these with the library, and so works where that is missing or broken.
+$(O)/bin/ucx1ctl: private LIBS = $(REPORTING_LIBS)
+$(O)/bin/ucx1ctl: $(REPORTING) $(call objects,native,$(wildcard tools/ucx1ctl/*.c) \
+		lib/base/error.c lib/base/reason.c lib/device/module.c)
+	$(link)
+
+$(O)/bin/ucx1-perf: private LIBS = $(call use-libucx1,..) $(REPORTING_LIBS)
+$(O)/bin/ucx1-perf: $(REPORTING) $(call objects,native,$(wildcard tools/perf/*.c)) $(LIBUCX1)
 	$(link)
 
 $(O)/bin/ucx1-demo: private LIBS = $(call use-libucx1,..)

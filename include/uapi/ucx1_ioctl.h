@@ -35,10 +35,13 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
+#define UCX1_RELEASE "1.0.0"
+/* Grows when commands or fields are added. */
 #define UCX1_ABI_VERSION 1
 #define UCX1_IOC_TYPE 0xcf
 
 enum {
+	UCX1_CMD_VERSION,
 	UCX1_CMD_QUERY_PORT,
 	UCX1_CMD_OPEN,
 	UCX1_CMD_CLOSE,
@@ -60,9 +63,30 @@ enum {
 	UCX1_CMD_RING,
 	UCX1_CMD_CREATE_TAG_QUEUE,
 	UCX1_CMD_DEVICE_MEMORY,
+	/* These are in ucx1_inspect.h. */
+	UCX1_CMD_LIST_CONTEXTS,
+	UCX1_CMD_LIST_ENDPOINTS,
+	UCX1_CMD_LIST_HOSTS,
+	UCX1_CMD_PROBE_HOST,
+	UCX1_CMD_EVICT,
+	UCX1_CMD_READ_JOURNAL,
 };
 
 #define UCX1_IOC(name) _IO(UCX1_IOC_TYPE, UCX1_CMD_##name)
+
+/**
+ * struct ucx1_ioc_version - UCX1_IOC(VERSION); needs no context, and never changes
+ * @size: sizeof(struct ucx1_ioc_version)
+ * @out_abi_version: UCX1_ABI_VERSION of the module
+ * @out_oldest_abi_version: the oldest that it still serves
+ * @out_release: its UCX1_RELEASE
+ */
+struct ucx1_ioc_version {
+	__u32 size;
+	__u32 out_abi_version;
+	__u32 out_oldest_abi_version;
+	char out_release[20];
+};
 
 /* What a port can do. */
 enum {
@@ -96,18 +120,39 @@ enum ucx1_ioc_reach {
 	UCX1_REACH_FABRIC, /* InfiniBand */
 };
 
+enum {
+	/* Packets to this port need a route header. */
+	UCX1_LOCATION_GLOBAL = 1 << 0,
+	/* RoCE v2: the GID is an IP address. It has no LID and no other flag. */
+	UCX1_LOCATION_ETHERNET = 1 << 1,
+};
+
+/**
+ * struct ucx1_ioc_location - where a port is on the fabric
+ * @gid: its GID
+ * @lid: its LID
+ * @flags: UCX1_LOCATION_*
+ */
+struct ucx1_ioc_location {
+	__u8 gid[16];
+	__u16 lid;
+	__u16 flags;
+};
+
 /**
  * struct ucx1_ioc_query_port - UCX1_IOC(QUERY_PORT); needs no context
  * @size: sizeof(struct ucx1_ioc_query_port)
  * @index: the port with the lowest index not below this; updated to its own
  * @gid_index: the GID that @out_reach is for, or UCX1_ANY_GID
- * @out_abi_version: UCX1_ABI_VERSION of the module
  * @out_caps: UCX1_CAP_*
  * @out_number: the port's number on its device
  * @out_active: 1 if the port can carry traffic
  * @out_reach: enum ucx1_ioc_reach
  * @out_speed: of the link, in Mbit/s
  * @out_tag_entries: the most that OPEN may ask for
+ * @out_mtu: in bytes, with that GID
+ * @out_location: with that GID; zeros if there is none
+ * @out_engine: its name, for people
  * @out_device: name of the RDMA device
  * @out_unsupported: why the port cannot be served; empty if it can
  */
@@ -115,13 +160,15 @@ struct ucx1_ioc_query_port {
 	__u32 size;
 	__u32 index;
 	__u32 gid_index;
-	__u32 out_abi_version;
 	__u32 out_caps;
 	__u32 out_number;
 	__u32 out_active;
 	__u32 out_reach;
 	__u32 out_speed;
 	__u32 out_tag_entries;
+	__u32 out_mtu;
+	struct ucx1_ioc_location out_location;
+	char out_engine[12];
 	char out_device[64];
 	char out_unsupported[96];
 };
@@ -142,6 +189,7 @@ struct ucx1_ioc_area {
  * @lost: 1 once the context's queues and keys are gone
  * @address_changes: advances when QUERY_ADDRESS has a new answer
  * @stale_regions: advances before a watched region's mapping changes
+ * @evicted: 1 if the context was lost to UCX1_IOC(EVICT), and not with its device
  *
  * The kernel writes @events last, with release ordering.
  */
@@ -150,6 +198,7 @@ struct ucx1_ioc_status {
 	__u32 lost;
 	__u32 address_changes;
 	__u32 stale_regions;
+	__u32 evicted;
 };
 
 enum {
@@ -208,6 +257,7 @@ enum {
  * @out_doorbell: the adapter's doorbell page, write-only
  * @out_cq: the completion ring, for sends and receives alike
  * @out_receive: the shared receive ring, a linked list that starts at entry 0
+ * @out_display: where the process keeps what ucx1_inspect.h shows of it
  */
 struct ucx1_ioc_open {
 	__u32 size;
@@ -245,6 +295,7 @@ struct ucx1_ioc_open {
 	struct ucx1_ioc_area out_doorbell;
 	struct ucx1_ioc_area out_cq;
 	struct ucx1_ioc_area out_receive;
+	struct ucx1_ioc_area out_display;
 };
 
 /**
@@ -277,25 +328,6 @@ struct ucx1_ioc_plain {
 struct ucx1_ioc_object {
 	__u32 size;
 	__u32 handle;
-};
-
-enum {
-	/* Packets to this port need a route header. */
-	UCX1_LOCATION_GLOBAL = 1 << 0,
-	/* RoCE v2: the GID is an IP address. It has no LID and no other flag. */
-	UCX1_LOCATION_ETHERNET = 1 << 1,
-};
-
-/**
- * struct ucx1_ioc_location - where a port is on the fabric
- * @gid: its GID
- * @lid: its LID
- * @flags: UCX1_LOCATION_*
- */
-struct ucx1_ioc_location {
-	__u8 gid[16];
-	__u16 lid;
-	__u16 flags;
 };
 
 /**
@@ -509,6 +541,7 @@ enum ucx1_ioc_failure {
 	UCX1_FAILURE_LOCAL_RESOURCES,
 	UCX1_FAILURE_LOCAL_MEMLOCK,
 	UCX1_FAILURE_NO_ROUTE,
+	UCX1_FAILURE_EVICTED,
 	UCX1_FAILURE_COUNT
 };
 

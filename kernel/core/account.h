@@ -21,6 +21,21 @@ bool ucx1_account_has_room(struct ucx1_account *account, unsigned long pages);
 int ucx1_account_charge(struct ucx1_account *account, unsigned long pages);
 void ucx1_account_uncharge(struct ucx1_account *account, unsigned long pages);
 
+static inline u64 ucx1_account_pinned_bytes(struct ucx1_account *account)
+{
+	return (u64)(atomic_long_read(&account->ring_pages) +
+		     atomic_long_read(&account->region_pages))
+	       << PAGE_SHIFT;
+}
+
+/* U64_MAX without a limit. */
+static inline u64 ucx1_account_limit_bytes(struct ucx1_account *account)
+{
+	unsigned long pages = READ_ONCE(account->page_limit);
+
+	return pages >= RLIM_INFINITY >> PAGE_SHIFT ? U64_MAX : (u64)pages << PAGE_SHIFT;
+}
+
 /* Charges allocations to @account until the result goes to set_active_memcg(). */
 static inline struct mem_cgroup *ucx1_account_enter(struct ucx1_account *account)
 {

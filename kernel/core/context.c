@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/context.h"
+#include "core/display.h"
 #include "core/engine.h"
 #include "core/path.h"
 
@@ -24,8 +25,10 @@ void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_news news)
 	unsigned long flags;
 
 	spin_lock_irqsave(&ctx->event_lock, flags);
-	if (news == UCX1_NEWS_LOST)
+	if (news == UCX1_NEWS_LOST) {
+		WRITE_ONCE(page->evicted, ctx->evicted);
 		WRITE_ONCE(page->lost, ctx->published.lost = 1);
+	}
 	if (news == UCX1_NEWS_ADDRESS)
 		WRITE_ONCE(page->address_changes, ++ctx->published.address_changes);
 	if (news == UCX1_NEWS_STALE)
@@ -73,6 +76,12 @@ bool ucx1_context_readable(struct ucx1_context *ctx)
 	return readable;
 }
 
+/* Whether the caller may see, and end, what @owner has opened. */
+bool ucx1_may_inspect(kuid_t owner)
+{
+	return uid_eq(owner, current_euid()) || has_capability_noaudit(current, CAP_SYS_ADMIN);
+}
+
 /* For callers that cannot wait for the firmware. */
 void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 {
@@ -116,7 +125,7 @@ int ucx1_context_create_rings(struct ucx1_context *ctx)
 		*(u8 *)ucx1_ring_at(ctx->cq, end - 1) = CQE_INVALID;
 
 	ctx->doorbell.page_count = 1;
-	return ucx1_mapping_publish(&ctx->mapping, &ctx->doorbell);
+	return ucx1_mapping_publish(&ctx->mapping, &ctx->doorbell) ?: ucx1_display_create(ctx);
 }
 
 void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use)
@@ -132,6 +141,7 @@ void ucx1_context_destroy_rings(struct ucx1_context *ctx)
 	struct ucx1_ring *ring, *next;
 	unsigned int i;
 
+	ucx1_display_destroy(ctx);
 	ucx1_mapping_withdraw(&ctx->mapping, &ctx->doorbell);
 	ucx1_mapping_withdraw(&ctx->mapping, &ctx->device_memory);
 	list_for_each_entry_safe(ring, next, &ctx->retired_rings, entry)

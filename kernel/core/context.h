@@ -74,6 +74,7 @@ struct ucx1_context {
 
 	struct ucx1_area doorbell;
 	struct ucx1_area device_memory;
+	struct ucx1_area display;
 	struct ucx1_ring *status;
 	struct ucx1_ring *records;
 	struct ucx1_ring *cq;
@@ -83,11 +84,13 @@ struct ucx1_context {
 	spinlock_t stale_lock; /* @stale_regions; taken by MMU notifiers */
 	struct list_head stale_regions;
 	struct xarray queues;
+	bool evicted;
 	bool ending; /* send rings now go to @retired_rings */
 	struct list_head retired_rings; /* under the xa_lock of @queues */
 	atomic_t region_count;
 	atomic_t queue_count;
 	atomic_t endpoint_count;
+	atomic_t memlock_refusals;
 	unsigned int dci_count;
 	bool has_tag_queue;
 	struct ratelimit_state reset_limit;
@@ -117,6 +120,7 @@ void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_news news);
 void ucx1_context_wake(struct ucx1_context *ctx);
 void ucx1_context_arm(struct ucx1_context *ctx, const struct ucx1_ioc_arm *arm);
 bool ucx1_context_readable(struct ucx1_context *ctx);
+bool ucx1_may_inspect(kuid_t owner);
 void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reason);
 int ucx1_context_create_rings(struct ucx1_context *ctx);
 void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use);

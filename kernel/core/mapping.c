@@ -183,6 +183,12 @@ static int map_area(struct ucx1_area *area, struct vm_area_struct *vma)
 	}
 
 	vm_flags_clear(vma, VM_MAYEXEC);
+	if (area->file) {
+		vma_set_file(vma, area->file);
+		vma->vm_pgoff = 0;
+		vma->vm_private_data = NULL;
+		return call_mmap(area->file, vma);
+	}
 	vm_flags_set(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
 	if (area->pages) {
 		vm_flags_set(vma, VM_MIXEDMAP);

@@ -7,11 +7,13 @@
 #include <linux/xarray.h>
 #include <uapi/ucx1_ioctl.h>
 
+struct file;
 struct page;
 struct vm_area_struct;
 
-/* A range of file offsets, backed by @pages or else by pages of the adapter. */
+/* A range of file offsets, backed by @file, by @pages or else by pages of the adapter. */
 struct ucx1_area {
+	struct file *file; /* whose mappings are never taken back, and outlast a fork() */
 	struct page **pages;
 	unsigned long pfn; /* of the first of those; 0 once revoked */
 	unsigned int page_count;

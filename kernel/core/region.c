@@ -2,6 +2,7 @@
 #include "core/engine.h"
 #include "core/object.h"
 #include "core/region.h"
+#include "core/trace.h"
 
 #define REGION_HANDLES XA_LIMIT(1, 1 << 20)
 #define REMOTE_CHANGES (UCX1_REGION_REMOTE_WRITE | UCX1_REGION_REMOTE_ATOMIC)
@@ -66,6 +67,7 @@ static bool invalidate(struct mmu_interval_notifier *notifier,
 	spin_lock(&ctx->stale_lock);
 	mmu_interval_set_seq(notifier, sequence);
 	if (!region->stale) {
+		trace_ucx1_region_stale(ctx->id, region->handle, region->length, 0);
 		region->stale = true;
 		list_add_tail(&region->stale_entry, &ctx->stale_regions);
 		ucx1_context_tell(ctx, UCX1_NEWS_STALE);
@@ -125,7 +127,7 @@ void ucx1_region_read_stale(struct ucx1_context *ctx, struct ucx1_ioc_read_stale
 	spin_unlock(&ctx->stale_lock);
 }
 
-int ucx1_region_create(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
+static int create_region(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
 {
 	struct ucx1_region *region;
 	int err;
@@ -170,6 +172,14 @@ err_free:
 	return err;
 }
 
+int ucx1_region_create(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
+{
+	int err = create_region(ctx, cmd);
+
+	trace_ucx1_region_register(ctx->id, err ? 0 : cmd->out_handle, cmd->length, err);
+	return err;
+}
+
 static void forget_region(struct ucx1_context *ctx, u32 handle)
 {
 	struct ucx1_region *region = xa_erase(&ctx->regions, handle);
@@ -177,6 +187,7 @@ static void forget_region(struct ucx1_context *ctx, u32 handle)
 	unwatch(region);
 	atomic_long_sub(pages_pinned(region), &ctx->account.region_pages);
 	atomic_dec(&ctx->region_count);
+	trace_ucx1_region_release(ctx->id, handle, region->length, 0);
 	ucx1_object_free(UCX1_OBJECT_REGION, region);
 }
 

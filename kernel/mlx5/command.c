@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Firmware commands that a process can make fail, and that so must not fill the log. */
+#include "core/trace.h"
 #include "mlx5/private.h"
 
 /* Turns the result of mlx5_cmd_do() into one of the ioctl interface's errors. */
@@ -8,6 +9,8 @@ int ucx1_mlx5_status(struct mlx5_core_dev *mdev, int err, void *in, void *out)
 	/* Every command starts as NOP does. */
 	u8 status = MLX5_GET(nop_out, out, status);
 
+	trace_ucx1_firmware_command(MLX5_GET(nop_in, in, opcode), status,
+				    MLX5_GET(nop_out, out, syndrome), err);
 	if (!err || err == -ENOMEM)
 		return err;
 	if (err != -EREMOTEIO)
@@ -24,6 +27,13 @@ int ucx1_mlx5_status(struct mlx5_core_dev *mdev, int err, void *in, void *out)
 int ucx1_mlx5_command(struct mlx5_core_dev *mdev, void *in, int in_size, void *out, int out_size)
 {
 	return ucx1_mlx5_status(mdev, mlx5_cmd_do(mdev, in, in_size, out, out_size), in, out);
+}
+
+/* For the result of a command that mlx5_core has checked, and logged if it failed. */
+int ucx1_mlx5_traced(u16 opcode, int err)
+{
+	trace_ucx1_firmware_command(opcode, 0, 0, err);
+	return err;
 }
 
 /* Allocates a command of *@size bytes followed by the ring's pages; updates *@size. */

@@ -17,7 +17,8 @@ static int create_pd(struct ucx1_mlx5_context *mctx)
 
 static int destroy_pd(struct ucx1_mlx5_context *mctx)
 {
-	return mlx5_core_dealloc_pd(mctx->mdev, mctx->pdn);
+	return ucx1_mlx5_traced(MLX5_CMD_OP_DEALLOC_PD,
+				mlx5_core_dealloc_pd(mctx->mdev, mctx->pdn));
 }
 
 static int destroy_uar(struct ucx1_mlx5_context *mctx)
@@ -28,7 +29,8 @@ static int destroy_uar(struct ucx1_mlx5_context *mctx)
 		iounmap(mctx->uar_page);
 	MLX5_SET(dealloc_uar_in, in, opcode, MLX5_CMD_OP_DEALLOC_UAR);
 	MLX5_SET(dealloc_uar_in, in, uar, mctx->uar);
-	return mlx5_cmd_exec_in(mctx->mdev, dealloc_uar, in);
+	return ucx1_mlx5_traced(MLX5_CMD_OP_DEALLOC_UAR,
+				mlx5_cmd_exec_in(mctx->mdev, dealloc_uar, in));
 }
 
 /* A whole page of our own: mlx5_core's UAR helpers share pages among their callers. */

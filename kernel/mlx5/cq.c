@@ -51,7 +51,8 @@ int ucx1_mlx5_create_cq(struct ucx1_mlx5_context *mctx)
 
 int ucx1_mlx5_destroy_cq(struct ucx1_mlx5_context *mctx)
 {
-	int err = mlx5_core_destroy_cq(mctx->mdev, &mctx->cq);
+	int err = ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_CQ,
+				   mlx5_core_destroy_cq(mctx->mdev, &mctx->cq));
 
 	/* On failure mlx5_core unhooks the CQ, but does not wait for its handlers. */
 	if (err) {

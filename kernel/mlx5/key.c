@@ -139,7 +139,8 @@ int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region)
 
 int ucx1_mlx5_destroy_key(struct ucx1_context *ctx, struct ucx1_region *region)
 {
-	if (mlx5_core_destroy_mkey(to_mlx5(ctx)->mdev, region->key))
+	if (ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_MKEY,
+			     mlx5_core_destroy_mkey(to_mlx5(ctx)->mdev, region->key)))
 		return -EIO;
 	ib_umem_release(region->engine_state);
 	return 0;
@@ -166,7 +167,8 @@ int ucx1_mlx5_create_flush_key(struct ucx1_mlx5_context *mctx)
 
 int ucx1_mlx5_destroy_flush_key(struct ucx1_mlx5_context *mctx)
 {
-	return mlx5_core_destroy_mkey(mctx->mdev, mctx->ctx->layout.flush_key);
+	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_MKEY,
+				mlx5_core_destroy_mkey(mctx->mdev, mctx->ctx->layout.flush_key));
 }
 
 /* WQEs address such a key from 0, whatever its start. */
@@ -190,5 +192,6 @@ int ucx1_mlx5_create_memic_key(struct ucx1_mlx5_context *mctx)
 
 int ucx1_mlx5_destroy_memic_key(struct ucx1_mlx5_context *mctx)
 {
-	return mlx5_core_destroy_mkey(mctx->mdev, mctx->memic_key);
+	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_MKEY,
+				mlx5_core_destroy_mkey(mctx->mdev, mctx->memic_key));
 }

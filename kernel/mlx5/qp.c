@@ -286,7 +286,8 @@ static int destroy_qp(struct ucx1_queue *queue, u32 qpn)
 
 	MLX5_SET(destroy_qp_in, in, opcode, MLX5_CMD_OP_DESTROY_QP);
 	MLX5_SET(destroy_qp_in, in, qpn, qpn);
-	return mlx5_cmd_exec_in(to_mlx5(queue->ctx)->mdev, destroy_qp, in);
+	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_QP,
+				mlx5_cmd_exec_in(to_mlx5(queue->ctx)->mdev, destroy_qp, in));
 }
 
 int ucx1_mlx5_destroy_queue(struct ucx1_queue *queue)

@@ -64,7 +64,8 @@ static int destroy_rmp(struct ucx1_mlx5_context *mctx)
 
 	MLX5_SET(destroy_rmp_in, in, opcode, MLX5_CMD_OP_DESTROY_RMP);
 	MLX5_SET(destroy_rmp_in, in, rmpn, mctx->receive_queue);
-	return mlx5_cmd_exec_in(mctx->mdev, destroy_rmp, in);
+	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_RMP,
+				mlx5_cmd_exec_in(mctx->mdev, destroy_rmp, in));
 }
 
 static int destroy_xrq(struct ucx1_mlx5_context *mctx)
@@ -73,7 +74,8 @@ static int destroy_xrq(struct ucx1_mlx5_context *mctx)
 
 	MLX5_SET(destroy_xrq_in, in, opcode, MLX5_CMD_OP_DESTROY_XRQ);
 	MLX5_SET(destroy_xrq_in, in, xrqn, mctx->receive_queue);
-	return mlx5_cmd_exec_in(mctx->mdev, destroy_xrq, in);
+	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_XRQ,
+				mlx5_cmd_exec_in(mctx->mdev, destroy_xrq, in));
 }
 
 /* For the DCIs with which the adapter itself fetches the data of a rendezvous. */

@@ -90,5 +90,6 @@ int ucx1_mlx5_destroy_dct(struct ucx1_mlx5_context *mctx)
 	drain_dct(mctx);
 	MLX5_SET(destroy_dct_in, in, opcode, MLX5_CMD_OP_DESTROY_DCT);
 	MLX5_SET(destroy_dct_in, in, dctn, mctx->ctx->layout.dc_target);
-	return mlx5_cmd_exec_in(mctx->mdev, destroy_dct, in);
+	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_DCT,
+				mlx5_cmd_exec_in(mctx->mdev, destroy_dct, in));
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Endpoints, and the commands through which a process makes and follows them. */
+#include "core/display.h"
 #include "core/object.h"
+#include "core/trace.h"
 #include "wireup/private.h"
 
 #define INDEX_MASK GENMASK(UCX1_ENDPOINT_INDEX_BITS - 1, 0)
@@ -56,6 +58,8 @@ static int bind_to_peer(struct ucx1_endpoint *endpoint, struct ucx1_peer *peer, 
 		return err == -EBUSY ? -EINVAL : err;
 	endpoint->peer = peer;
 	endpoint->key = key;
+	endpoint->peer_context = peer->key.context;
+	endpoint->peer_location = peer->key.host->key.location;
 	return 0;
 }
 
@@ -126,6 +130,12 @@ static void disconnect(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure rea
 	endpoint->failure = reason;
 }
 
+static void note_failure(struct ucx1_endpoint *endpoint, u32 reason)
+{
+	trace_ucx1_endpoint_fail(endpoint->directory->ctx->id, endpoint->handle, reason);
+	ucx1_peer_journal(endpoint->peer, UCX1_JOURNAL_FAILED, endpoint->handle, reason);
+}
+
 /* Frees the endpoint unless the process knows of it. */
 void ucx1_endpoint_fail(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure reason,
 			enum ucx1_ioc_failure tell)
@@ -133,6 +143,8 @@ void ucx1_endpoint_fail(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure re
 	if (!endpoint->peer)
 		return;
 
+	if (endpoint->claimed && !endpoint->directory->stopped)
+		note_failure(endpoint, reason);
 	disconnect(endpoint, reason, tell);
 	if (endpoint->attached) {
 		bury_links(endpoint, false);
@@ -149,7 +161,7 @@ void ucx1_endpoint_drop_if_unused(struct ucx1_endpoint *endpoint)
 		ucx1_endpoint_fail(endpoint, UCX1_FAILURE_ENDPOINT_CLOSED, UCX1_FAILURE_NONE);
 }
 
-static void describe(struct ucx1_endpoint *endpoint, struct ucx1_ioc_endpoint *out)
+void ucx1_endpoint_describe(struct ucx1_endpoint *endpoint, struct ucx1_ioc_endpoint *out)
 {
 	struct ucx1_link *pair = endpoint->links[UCX1_LINK_PAIR];
 	struct ucx1_link *rc = endpoint->links[UCX1_LINK_RC];
@@ -168,7 +180,7 @@ static void describe(struct ucx1_endpoint *endpoint, struct ucx1_ioc_endpoint *o
 	}
 }
 
-static struct ucx1_endpoint *find(struct ucx1_directory *directory, u32 handle)
+struct ucx1_endpoint *ucx1_endpoint_find(struct ucx1_directory *directory, u32 handle)
 {
 	struct ucx1_endpoint *endpoint = xa_load(&directory->endpoints, handle & INDEX_MASK);
 
@@ -177,7 +189,7 @@ static struct ucx1_endpoint *find(struct ucx1_directory *directory, u32 handle)
 
 static struct ucx1_endpoint *fill_blank(struct ucx1_peer *peer, u32 handle, u32 key)
 {
-	struct ucx1_endpoint *endpoint = find(peer->key.directory, handle);
+	struct ucx1_endpoint *endpoint = ucx1_endpoint_find(peer->key.directory, handle);
 	int err;
 
 	if (!endpoint || endpoint->peer || endpoint->failure)
@@ -210,7 +222,7 @@ static int claim(struct ucx1_peer *peer, struct ucx1_ioc_create_endpoint *cmd)
 
 	endpoint->claimed = true;
 	endpoint->attached = true;
-	describe(endpoint, &cmd->out_state);
+	ucx1_endpoint_describe(endpoint, &cmd->out_state);
 	return 0;
 }
 
@@ -221,7 +233,7 @@ static int create_for_later(struct ucx1_directory *directory, struct ucx1_ioc_cr
 	if (IS_ERR(endpoint))
 		return PTR_ERR(endpoint);
 	endpoint->attached = true;
-	describe(endpoint, &cmd->out_state);
+	ucx1_endpoint_describe(endpoint, &cmd->out_state);
 	return 0;
 }
 
@@ -309,7 +321,7 @@ int ucx1_endpoint_start(struct ucx1_context *ctx, struct ucx1_ioc_start_endpoint
 		return -EINVAL;
 
 	mutex_lock(&wireup->lock);
-	endpoint = find(ctx->directory, cmd->handle);
+	endpoint = ucx1_endpoint_find(ctx->directory, cmd->handle);
 	if (endpoint && endpoint->attached)
 		err = start(endpoint, cmd->flags);
 	mutex_unlock(&wireup->lock);
@@ -324,14 +336,14 @@ int ucx1_endpoint_adopt(struct ucx1_context *ctx, struct ucx1_ioc_adopt_endpoint
 	int err = -ENOENT;
 
 	mutex_lock(&wireup->lock);
-	endpoint = find(ctx->directory, ucx1_queue_endpoint(ctx, cmd->queue_id));
+	endpoint = ucx1_endpoint_find(ctx->directory, ucx1_queue_endpoint(ctx, cmd->queue_id));
 	link = endpoint ? endpoint->links[UCX1_LINK_RC] : NULL;
 	/* A message has arrived on it, which says as much as the acknowledgment. */
 	if (link && link->queue && link->queue->id == cmd->queue_id &&
 	    (link->exposed || link->shake.state == UCX1_SHAKE_REPLIED)) {
 		link->exposed = true;
 		endpoint->attached = true;
-		describe(endpoint, &cmd->out_state);
+		ucx1_endpoint_describe(endpoint, &cmd->out_state);
 		err = 0;
 	}
 	mutex_unlock(&wireup->lock);
@@ -349,7 +361,7 @@ int ucx1_endpoint_end(struct ucx1_context *ctx, u32 handle, bool destroy)
 	bool had_queue;
 
 	mutex_lock(&directory->wireup->lock);
-	endpoint = find(directory, handle);
+	endpoint = ucx1_endpoint_find(directory, handle);
 	if (!endpoint || !endpoint->attached) {
 		mutex_unlock(&directory->wireup->lock);
 		return -ENOENT;
@@ -357,6 +369,9 @@ int ucx1_endpoint_end(struct ucx1_context *ctx, u32 handle, bool destroy)
 
 	had_queue = endpoint->links[UCX1_LINK_RC];
 	peer = endpoint->peer;
+	/* Only the process knows why it aborts. */
+	if (peer && !destroy)
+		note_failure(endpoint, ucx1_display_endpoint(ctx, handle & INDEX_MASK).failure);
 	if (peer) {
 		disconnect(endpoint, reason, reason);
 		ucx1_peer_drop_if_unused(peer);
@@ -383,7 +398,7 @@ void ucx1_endpoint_read_events(struct ucx1_context *ctx, struct ucx1_ioc_read_ev
 	mutex_lock(&directory->wireup->lock);
 	list_for_each_entry_safe(endpoint, next, &directory->events, event_entry) {
 		list_del_init(&endpoint->event_entry);
-		describe(endpoint, &cmd->out_events[cmd->out_count]);
+		ucx1_endpoint_describe(endpoint, &cmd->out_events[cmd->out_count]);
 		if (++cmd->out_count == UCX1_EVENT_BATCH)
 			break;
 	}

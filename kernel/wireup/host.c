@@ -4,6 +4,7 @@
 #include <linux/random.h>
 
 #include "core/object.h"
+#include "core/trace.h"
 #include "wireup/private.h"
 
 #define MIN_LIMIT_MS 200
@@ -125,6 +126,7 @@ void ucx1_host_watch(struct ucx1_host *host, struct ucx1_peer *peer)
 {
 	if (list_empty(&host->sessions)) {
 		ucx1_host_heard(host);
+		host->id = ++host->wireup->last_host_id;
 		list_add_tail(&host->watched_entry, &host->wireup->watched_hosts);
 		schedule_check(host->wireup);
 	}
@@ -144,6 +146,7 @@ void ucx1_host_fail(struct ucx1_host *host, enum ucx1_ioc_failure reason)
 	bool silent = reason == UCX1_FAILURE_HOST_SILENT;
 	struct ucx1_peer *peer, *next;
 
+	trace_ucx1_host_fail(&host->key.location, reason);
 	host->users++;
 	list_for_each_entry_safe(peer, next, &host->sessions, host_entry) {
 		bool answered = peer->session->shake.peer_serial;
@@ -162,10 +165,26 @@ void ucx1_host_address(struct ucx1_host *host, struct ucx1_packet *packet)
 	ucx1_wireup_sign(host->wireup, ucx1_route_source(host->route), packet);
 }
 
-static void probe(struct ucx1_host *host)
+void ucx1_host_time_trip(struct ucx1_host *host, ktime_t start)
+{
+	host->round_trip_us = clamp_t(s64, ktime_us_delta(ktime_get(), start), 1, U32_MAX);
+}
+
+void ucx1_host_answered(struct ucx1_host *host, u32 probe)
+{
+	if (probe != host->probe || probe == host->answered)
+		return;
+	host->answered = probe;
+	ucx1_host_time_trip(host, host->probed_at);
+}
+
+void ucx1_host_probe(struct ucx1_host *host)
 {
 	struct ucx1_packet packet = { .type = UCX1_PACKET_PROBE };
 
+	host->probe = (host->probe + 1) & UCX1_NUMBER_MAX;
+	host->probed_at = ktime_get();
+	packet.number = cpu_to_be32(host->probe);
 	ucx1_host_address(host, &packet);
 	ucx1_wireup_send(host->wireup, host->route, &packet);
 	host->wireup->counters[UCX1_COUNT_PROBES]++;
@@ -184,7 +203,7 @@ void ucx1_host_check_all(struct work_struct *work)
 	list_for_each_entry_safe(host, next, &wireup->watched_hosts, watched_entry) {
 		switch (ucx1_liveness_check(&host->liveness, now, limit)) {
 		case UCX1_LIVENESS_PROBE:
-			probe(host);
+			ucx1_host_probe(host);
 			break;
 		case UCX1_LIVENESS_DEAD:
 			ucx1_host_fail(host, UCX1_FAILURE_HOST_SILENT);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Carries out what the handshake decides: packets, timers and firmware work. */
+#include "core/journal.h"
 #include "core/object.h"
+#include "core/trace.h"
 #include "wireup/private.h"
 
 #define FIRST_INTERVAL_MS 50
@@ -55,6 +57,7 @@ static void send_state(struct ucx1_link *link)
 	struct ucx1_packet packet;
 
 	build_packet(link, &packet);
+	link->sent_at = ktime_get();
 	ucx1_wireup_send(link->directory->wireup, link->peer->key.host->route, &packet);
 	if (ucx1_shake_waiting(&link->shake))
 		schedule_link(link, link->interval_ms);
@@ -152,6 +155,8 @@ static void finish_firmware_step(struct ucx1_link *link, int err, unsigned int a
 {
 	/* Time spent waiting for our own firmware is not the peer's. */
 	start_clock(link);
+	if (err == -EDQUOT)
+		ucx1_journal_memlock(link->directory->ctx);
 	if (!err)
 		act(link, actions);
 	else if (link->peer)
@@ -231,6 +236,22 @@ static void link_work(struct work_struct *work)
 	set_active_memcg(memcg);
 }
 
+static void note_connected(struct ucx1_link *link)
+{
+	static const enum ucx1_ioc_happening happenings[] = {
+		[UCX1_LINK_PAIR] = UCX1_JOURNAL_PAIRED,
+		[UCX1_LINK_RC] = UCX1_JOURNAL_RC_CONNECTED,
+		[UCX1_LINK_SESSION] = UCX1_JOURNAL_WATCHING,
+	};
+	u32 handle = link->endpoint ? link->endpoint->handle : 0;
+
+	trace_ucx1_link_connect(link->directory->ctx->id, handle, link->kind, link->repeats);
+	ucx1_peer_journal(link->peer, happenings[link->kind], handle, UCX1_FAILURE_NONE);
+	/* A session's answer waits for no firmware. */
+	if (link->kind == UCX1_LINK_SESSION && link->sent_at && !link->repeats)
+		ucx1_host_time_trip(link->peer->key.host, link->sent_at);
+}
+
 static void act(struct ucx1_link *link, unsigned int actions)
 {
 	if (link->kind != UCX1_LINK_RC) {
@@ -242,6 +263,8 @@ static void act(struct ucx1_link *link, unsigned int actions)
 	}
 	if (actions & (UCX1_DO_PREPARE | UCX1_DO_CONFIGURE))
 		schedule_link(link, 0);
+	if (actions & UCX1_DO_REPORT)
+		note_connected(link);
 	if (actions & UCX1_DO_SEND)
 		send_state(link);
 	if (actions & UCX1_DO_REPORT) {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What one context knows of another. */
+#include "core/journal.h"
 #include "core/object.h"
 #include "wireup/private.h"
 
@@ -117,6 +118,20 @@ void ucx1_peer_address(struct ucx1_peer *peer, struct ucx1_packet *packet)
 	packet->from.cookie = cpu_to_be64(ctx->cookie);
 	packet->to.context = cpu_to_be32(peer->key.context);
 	packet->to.cookie = cpu_to_be64(peer->key.cookie);
+}
+
+void ucx1_peer_journal(struct ucx1_peer *peer, enum ucx1_ioc_happening happening, u32 handle,
+		       u32 failure)
+{
+	struct ucx1_ioc_journal_entry entry = {
+		.happening = happening,
+		.failure = failure,
+		.handle = handle,
+		.peer_context = peer->key.context,
+		.peer = peer->key.host->key.location,
+	};
+
+	ucx1_journal_context(peer->key.directory->ctx, &entry);
 }
 
 /* After these the context cannot be reached under this address ever again. */

@@ -31,7 +31,8 @@ struct ucx1_wireup {
 	struct xarray directories; /* by context id */
 	struct rhashtable hosts;
 	struct rhashtable peers;
-	struct list_head watched_hosts;
+	struct list_head watched_hosts; /* in order of their ids */
+	u32 last_host_id;
 	struct delayed_work liveness_work;
 	struct xarray notices;
 	u32 next_notice;
@@ -59,6 +60,10 @@ struct ucx1_host {
 	struct ucx1_liveness liveness;
 	unsigned int users;
 	u64 token;
+	ktime_t probed_at;
+	u32 probe, answered; /* the numbers of the last ones */
+	u32 round_trip_us;
+	u32 id; /* while it is watched */
 };
 
 struct ucx1_directory {
@@ -103,6 +108,8 @@ struct ucx1_endpoint {
 	struct list_head event_entry;
 	u32 handle;
 	u32 key; /* number and match */
+	u32 peer_context; /* this and the next outlast @peer, to be shown */
+	struct ucx1_ioc_location peer_location;
 	u8 failure;
 	bool attached; /* the process knows the handle, and has to destroy it */
 	bool claimed;
@@ -118,6 +125,7 @@ struct ucx1_link {
 	struct ucx1_shake shake;
 	struct ucx1_rc_params remote;
 	u32 remote_handle;
+	ktime_t sent_at;
 	unsigned long deadline;
 	unsigned int interval_ms;
 	unsigned int repeats;
@@ -143,6 +151,9 @@ void ucx1_host_put(struct ucx1_host *host);
 void ucx1_host_watch(struct ucx1_host *host, struct ucx1_peer *peer);
 void ucx1_host_unwatch(struct ucx1_host *host, struct ucx1_peer *peer);
 void ucx1_host_heard(struct ucx1_host *host);
+void ucx1_host_probe(struct ucx1_host *host);
+void ucx1_host_answered(struct ucx1_host *host, u32 probe);
+void ucx1_host_time_trip(struct ucx1_host *host, ktime_t start);
 void ucx1_host_fail(struct ucx1_host *host, enum ucx1_ioc_failure reason);
 void ucx1_host_address(struct ucx1_host *host, struct ucx1_packet *packet);
 void ucx1_host_check_all(struct work_struct *work);
@@ -160,11 +171,15 @@ struct ucx1_peer *ucx1_peer_get(struct ucx1_directory *directory,
 void ucx1_peer_drop_if_unused(struct ucx1_peer *peer);
 struct ucx1_link *ucx1_peer_session(struct ucx1_peer *peer);
 void ucx1_peer_address(struct ucx1_peer *peer, struct ucx1_packet *packet);
+void ucx1_peer_journal(struct ucx1_peer *peer, enum ucx1_ioc_happening happening, u32 handle,
+		       u32 failure);
 void ucx1_peer_fail(struct ucx1_peer *peer, enum ucx1_ioc_failure reason,
 		    enum ucx1_ioc_failure tell);
 
 /* endpoint.c */
 struct ucx1_endpoint *ucx1_endpoint_get(struct ucx1_peer *peer, u32 key);
+struct ucx1_endpoint *ucx1_endpoint_find(struct ucx1_directory *directory, u32 handle);
+void ucx1_endpoint_describe(struct ucx1_endpoint *endpoint, struct ucx1_ioc_endpoint *out);
 void ucx1_endpoint_report(struct ucx1_endpoint *endpoint);
 void ucx1_endpoint_fail(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure reason,
 			enum ucx1_ioc_failure tell);

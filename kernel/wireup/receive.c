@@ -3,6 +3,7 @@
  * Packets from the fabric, which anyone may have sent. Nothing is kept for one
  * until its form, our epoch and a context's cookie have been checked.
  */
+#include "core/trace.h"
 #include "wireup/private.h"
 
 /* Links that a context holds for peers that have not finished the handshake. */
@@ -288,6 +289,8 @@ static void receive_for_host(struct arrival *arrival)
 
 	if (packet->type == UCX1_PACKET_PROBE && host) {
 		answer(arrival, UCX1_PACKET_ALIVE, UCX1_FAILURE_NONE);
+	} else if (packet->type == UCX1_PACKET_ALIVE && ours) {
+		ucx1_host_answered(host, be32_to_cpu(packet->number));
 	} else if (packet->type == UCX1_PACKET_RESTARTED && ours) {
 		ucx1_notice_noted(arrival->wireup, packet);
 		ucx1_host_fail(host, UCX1_FAILURE_HOST_RESTARTED);
@@ -303,6 +306,9 @@ static void receive_valid(struct arrival *arrival, const struct ucx1_delivery *d
 {
 	const struct ucx1_packet *packet = arrival->packet;
 
+	trace_ucx1_packet_receive(packet->type, packet->kind, packet->reason,
+				  be32_to_cpu(packet->from.context),
+				  be32_to_cpu(packet->to.context));
 	if (!arrival->gid) {
 		count(arrival, UCX1_COUNT_STALE);
 		return;

@@ -3,6 +3,7 @@
 #include <linux/random.h>
 
 #include "core/object.h"
+#include "core/trace.h"
 #include "wireup/private.h"
 
 #define STRANGER_ANSWERS_PER_SECOND 1000
@@ -21,6 +22,8 @@ void ucx1_wireup_send(struct ucx1_wireup *wireup, struct ucx1_route *route,
 		      struct ucx1_packet *packet)
 {
 	lockdep_assert_held(&wireup->lock);
+	trace_ucx1_packet_send(packet->type, packet->kind, packet->reason,
+			       be32_to_cpu(packet->from.context), be32_to_cpu(packet->to.context));
 	ucx1_packet_seal(packet);
 	if (ucx1_route_send(route, packet))
 		wireup->counters[UCX1_COUNT_OVERLOAD]++;

@@ -3,6 +3,8 @@
 #ifndef UCX1_WIREUP_WIREUP_H
 #define UCX1_WIREUP_WIREUP_H
 
+#include <uapi/ucx1_inspect.h>
+
 #include "core/context.h"
 
 enum ucx1_wireup_counter {
@@ -23,6 +25,13 @@ int ucx1_wireup_create(struct ucx1_port *port);
 void ucx1_wireup_destroy(struct ucx1_port *port);
 void ucx1_wireup_port_changed(struct ucx1_port *port);
 u64 ucx1_wireup_counter(struct ucx1_port *port, enum ucx1_wireup_counter counter);
+
+/* For what the caller may inspect, while it holds the port. */
+int ucx1_wireup_list_contexts(struct ucx1_wireup *wireup, struct ucx1_ioc_list_contexts *cmd);
+int ucx1_wireup_list_endpoints(struct ucx1_wireup *wireup, struct ucx1_ioc_list_endpoints *cmd);
+int ucx1_wireup_show_host(struct ucx1_wireup *wireup, struct ucx1_ioc_host *cmd, bool probe);
+int ucx1_wireup_evict_endpoint(struct ucx1_wireup *wireup, const struct ucx1_ioc_evict *cmd);
+struct ucx1_context *ucx1_wireup_get_context(struct ucx1_wireup *wireup, u32 id);
 
 /* The caller of the rest holds the context's lock. */
 int ucx1_directory_create(struct ucx1_context *ctx);

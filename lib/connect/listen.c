@@ -71,7 +71,7 @@ static void read_request(struct watch *watch)
 		return;
 	if (err || blob_import(&wire_request_type, &checked, &request->wire, sizeof(checked)) ||
 	    be32toh(checked.private_length) > UCX1_PRIVATE_MAX) {
-		watch->worker->info.dropped++;
+		watch->worker->shown->dropped++;
 		free_request(request);
 		return;
 	}

@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "device/device.h"
+#include "device/module.h"
 
-#define DEVICE_NODE "/dev/ucx1"
 #define ACK_TIMEOUT_UNIT_NS 4096ULL
 #define MIN_MATCHING_BUFFERS 64 /* the adapter's own limit */
 #define OVER_MEMLOCK \
@@ -20,12 +17,7 @@ _Static_assert(UCX1_GID_AUTO == UCX1_ANY_GID, "the setting goes to the kernel as
 
 int device_command(struct device *device, unsigned long number, void *argument, size_t size)
 {
-	*(uint32_t *)argument = size;
-	while (ioctl(device->fd, number, argument)) {
-		if (errno != EINTR)
-			return -errno;
-	}
-	return 0;
+	return module_command(device->fd, number, argument, size);
 }
 
 int device_plain_command(struct device *device, unsigned long number)
@@ -64,6 +56,8 @@ void device_give_reason(struct device *device, int err, const char *doing, size_
 	if (err == -EDQUOT)
 		set_reason(OVER_MEMLOCK, doing, memlock_limit() / 1024, (need + 1023) / 1024,
 			   device->pinned / 1024);
+	else if (err == -ENODEV && device->status && device->status->evicted)
+		set_reason("%s: the worker was closed by hand, with ucx1ctl", doing);
 	else if (err == -ENODEV)
 		set_reason("%s: %s was removed or has failed; open a new worker once it is back",
 			   doing, name);
@@ -186,13 +180,19 @@ static int open_with_flush_page(struct device *device, const struct ucx1_options
 	return err;
 }
 
-/* Populated, so that no page fault interrupts a send. NULL on failure, with errno set. */
-void *device_map(struct device *device, const struct ucx1_ioc_area *area, int protection)
+static void *map_area(struct device *device, const struct ucx1_ioc_area *area, int protection,
+		      int flags)
 {
-	void *memory = mmap(NULL, area->length, protection, MAP_SHARED | MAP_POPULATE, device->fd,
+	void *memory = mmap(NULL, area->length, protection, MAP_SHARED | flags, device->fd,
 			    (off_t)area->offset);
 
 	return memory == MAP_FAILED ? NULL : memory;
+}
+
+/* Populated, so that no page fault interrupts a send. NULL on failure, with errno set. */
+void *device_map(struct device *device, const struct ucx1_ioc_area *area, int protection)
+{
+	return map_area(device, area, protection, MAP_POPULATE);
 }
 
 static int map_context(struct device *device)
@@ -204,29 +204,21 @@ static int map_context(struct device *device)
 	device->doorbell = device_map(device, &context->out_doorbell, PROT_WRITE);
 	device->cq = device_map(device, &context->out_cq, PROT_READ | PROT_WRITE);
 	device->receive = device_map(device, &context->out_receive, PROT_READ | PROT_WRITE);
-	if (device->status && device->records && device->doorbell && device->cq && device->receive)
+	device->display = map_area(device, &context->out_display, PROT_READ | PROT_WRITE, 0);
+	if (device->status && device->records && device->doorbell && device->cq &&
+	    device->receive && device->display)
 		return 0;
 	return fail_errno("mapping the worker's queues");
-}
-
-int device_open_node(struct device *device)
-{
-	device->fd = open(DEVICE_NODE, O_RDWR | O_CLOEXEC);
-	if (device->fd >= 0)
-		return 0;
-	if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
-		return fail(-ENOENT, DEVICE_NODE
-			    " is missing, so the module is not loaded; run insmod ucx1.ko");
-	return fail_errno("opening " DEVICE_NODE);
 }
 
 int device_open(struct device *device, const struct ucx1_ioc_query_port *port,
 		const struct ucx1_options *options)
 {
-	int err = device_open_node(device);
+	int err;
 
-	if (err)
-		return err;
+	device->fd = module_open();
+	if (device->fd < 0)
+		return device->fd;
 	device->port = *port;
 	err = open_with_flush_page(device, options);
 	if (!err)
@@ -251,5 +243,6 @@ void device_close(struct device *device)
 	unmap(device->doorbell, &context->out_doorbell);
 	unmap(device->cq, &context->out_cq);
 	unmap(device->receive, &context->out_receive);
+	unmap(device->display, &context->out_display);
 	close(device->fd);
 }

@@ -21,9 +21,9 @@ struct device {
 	uint8_t *doorbell;
 	uint8_t *cq;
 	uint8_t *receive;
+	uint8_t *display;
 };
 
-int device_open_node(struct device *device);
 int device_open(struct device *device, const struct ucx1_ioc_query_port *port,
 		const struct ucx1_options *options);
 void device_close(struct device *device);

@@ -3,13 +3,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "device/module.h"
 #include "device/ports.h"
 
 #define SEPARATORS ", \t"
 #define CLASS_SHIFT 8 /* ports whose merits differ only below this can share a load */
 
 struct search {
-	struct device device;
+	int fd;
 	const struct ucx1_options *options;
 	struct ports *ports;
 };
@@ -37,9 +38,6 @@ static int check_port(const struct ucx1_ioc_query_port *port, const struct ucx1_
 {
 	const char *name = port->out_device;
 
-	if (port->out_abi_version != UCX1_ABI_VERSION)
-		return fail(-EPROTO, "ucx1.ko has interface %u and libucx1 %u; install one release",
-			    port->out_abi_version, UCX1_ABI_VERSION);
 	if (port->out_unsupported[0])
 		return fail(-EOPNOTSUPP, "%s port %u cannot be used: %s", name, port->out_number,
 			    port->out_unsupported);
@@ -65,7 +63,7 @@ static unsigned int merit(const struct ucx1_ioc_query_port *port)
 static bool next_port(struct search *search, struct ucx1_ioc_query_port *port)
 {
 	port->gid_index = search->options->gid_index;
-	return !device_command(&search->device, UCX1_IOC(QUERY_PORT), port, sizeof(*port));
+	return !module_command(search->fd, UCX1_IOC(QUERY_PORT), port, sizeof(*port));
 }
 
 /* Finds the first of the best. If none will do, reports the one that came nearest. */
@@ -144,16 +142,16 @@ static int for_each_name(struct search *search, int (*add)(struct search *search
 
 int ports_choose(struct ports *ports, const struct ucx1_options *options)
 {
-	struct search search = { .options = options, .ports = ports };
-	int err = device_open_node(&search.device);
+	struct search search = { module_open(), options, ports };
+	int err;
 
-	if (err)
-		return err;
+	if (search.fd < 0)
+		return search.fd;
 	ports->count = 0;
 	err = for_each_name(&search, add_best);
 	ports->required = ports->count;
 	if (!err)
 		err = for_each_name(&search, add_equals);
-	close(search.device.fd);
+	close(search.fd);
 	return err;
 }

@@ -70,7 +70,7 @@ void active_run_handler(struct incoming *message)
 	if (receiver.run)
 		receiver.run(receiver.arg, &message->shown);
 	else
-		worker->info.dropped++;
+		worker->shown->dropped++;
 	if (proto->handling)
 		incoming_drop(message);
 	proto->handling = NULL;

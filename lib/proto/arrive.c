@@ -99,7 +99,7 @@ void arrive_first(void *worker, const struct ucx1_message *from)
 		}
 	}
 	if (!dispatch(&message)) {
-		message.worker->info.dropped++;
+		message.worker->shown->dropped++;
 		if (from->ep)
 			ep_fail(from->ep, UCX1_FAILURE_LOCAL_RESOURCES);
 	}

@@ -38,8 +38,8 @@ static void count_unexpected(struct ucx1_worker *worker, int64_t change)
 {
 	uint32_t limit = worker->options.unexpected_limit;
 
-	worker->info.unexpected_bytes += change;
-	worker->full = limit && worker->info.unexpected_bytes >= limit;
+	worker->shown->unexpected_bytes += change;
+	worker->full = limit && worker->shown->unexpected_bytes >= limit;
 }
 
 static bool store(struct incoming *message, bool with_payload)

@@ -130,7 +130,7 @@ void offload_receive_unmatched(void *worker, const struct ucx1_message *from)
 	if (parse(&message, worker, container_of(from, struct framed_message, shown)) ||
 	    tag_arrive(&message))
 		return;
-	message.worker->info.dropped++;
+	message.worker->shown->dropped++;
 	if (message.peer || from->ep)
 		ep_fail(from->ep ?: message.peer->ep, UCX1_FAILURE_LOCAL_RESOURCES);
 }

@@ -76,7 +76,7 @@ int peer_prepare(struct ucx1_ep *ep)
 /* The message makes no sense. That is the end of its endpoint, and of nothing else. */
 void peer_reject(struct ucx1_worker *worker, const struct ucx1_message *message)
 {
-	worker->info.dropped++;
+	worker->shown->dropped++;
 	if (message->ep)
 		ep_fail(message->ep, FAILURE_PROTOCOL);
 }

@@ -354,7 +354,7 @@ void send_receive_finished(void *arg, const struct ucx1_message *message)
 	    from_be32(window.rkey) == request->pinned->mem->keys[0])
 		end_as_told(request, false);
 	else
-		worker->info.dropped++;
+		worker->shown->dropped++;
 }
 
 /* Shows the receiver where to read. What cannot be registered is sent in copies instead. */

@@ -85,7 +85,7 @@ static bool add_unexpected(struct incoming *borrowed)
 	message->match.tag = message->shown.tag;
 	match_add(&proto->unexpected, &message->match);
 	list_move_last(&proto->arrivals, &message->entry);
-	message->worker->info.unexpected_messages++;
+	message->worker->shown->unexpected_messages++;
 	return true;
 }
 
@@ -94,7 +94,7 @@ static void remove_unexpected(struct incoming *message)
 	match_remove(&message->worker->proto->unexpected, &message->match);
 	list_remove(&message->entry);
 	message->state = INCOMING_INTERNAL;
-	message->worker->info.unexpected_messages--;
+	message->worker->shown->unexpected_messages--;
 }
 
 /* False without memory. */

@@ -77,7 +77,7 @@ int am_short(struct ucx1_ep *ep, struct head head, const void *data, size_t leng
 		return err;
 
 	end(ep, &post, message_add(ep->worker, post.body, head, data, length), head.id, length);
-	ep_count(ep, &ep->worker->info.am_short, length);
+	ep_count_message(ep, length);
 	return 0;
 }
 
@@ -144,7 +144,8 @@ int am_copy(struct ucx1_ep *ep, struct head head, ucx1_pack_fn *pack, void *arg)
 	at = device_memory_add(ep->worker, &post, buffer->data, total) ?:
 		     wqe_add_buffer(post.body, buffer->data, total, buffer->key);
 	end(ep, &post, at, head.id, length);
-	ep_count(ep, &ep->worker->info.am_copy, length);
+	ep->worker->info.am_copy++;
+	ep_count_message(ep, length);
 	return 0;
 }
 
@@ -180,7 +181,8 @@ int am_zcopy(struct ucx1_ep *ep, struct head head, const struct ucx1_iov *iov, s
 		return err;
 	at = message_add(ep->worker, post.body, head, copied.buffer, copied.length);
 	end(ep, &post, iov_add_buffers(ep, at, iov, count), head.id, length);
-	ep_count(ep, &ep->worker->info.am_zcopy, length);
+	ep->worker->info.am_zcopy++;
+	ep_count_message(ep, length);
 	return op_started(post.op);
 }
 

@@ -34,7 +34,7 @@ static HOT_INLINE int am_send_fast(struct ucx1_ep *ep, struct channel *channel, 
 	uint32_t blocks;
 
 	ep->credits--;
-	ep_count(ep, &ep->worker->info.am_short, length);
+	ep_count_message(ep, length);
 	at = message_add_inline(post_body(ep, wqe), header, data, length);
 	blocks = sq_append(&channel->sq, wqe, at, message_control(ep->peer_tag | id));
 	return channel_ring(ep->worker, channel, wqe, blocks);

@@ -110,6 +110,7 @@ EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uin
 	}
 
 	post_end(ep, &post, at, (struct wqe_control) { .opcode = opcode_of(atomic) });
-	ep_count(ep, &worker->info.atomics, atomic->width);
+	worker->info.atomics++;
+	ep_count_remote(ep, atomic->width);
 	return atomic->result || completion ? op_started(post.op) : 0;
 }

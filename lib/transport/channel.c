@@ -42,13 +42,15 @@ void queue_unmap(struct ucx1_worker *worker, const struct sq *sq)
 int channel_create(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queue,
 		   struct channel **result)
 {
-	struct channel *channel = calloc(1, sizeof(*channel));
-	int err = channel ? queue_map(worker, queue, &channel->sq) : fail_memory();
+	struct ucx1_ioc_queue_display *shown =
+		(void *)(worker->endpoints + worker->options.max_endpoints + 1);
+	struct channel *channel = &worker->channel_store[queue->id];
+	int err;
 
-	if (err) {
-		free(channel);
+	*channel = (struct channel) { .shown = &shown[queue->id] };
+	err = queue_map(worker, queue, &channel->sq);
+	if (err)
 		return err;
-	}
 
 	channel->qpn = queue->qpn;
 	channel->id = queue->id;
@@ -69,7 +71,6 @@ void channel_destroy(struct ucx1_worker *worker, struct channel *channel)
 	channel_rewind(worker, channel);
 	queue_unmap(worker, &channel->sq);
 	worker->channels[channel->id] = NULL;
-	free(channel);
 }
 
 static uint32_t signal_interval(const struct channel *channel)
@@ -232,6 +233,7 @@ void channel_retire(struct ucx1_worker *worker, struct channel *channel, uint32_
 
 	worker->cq_free += (int32_t)(end - channel->sq.tail);
 	channel->sq.tail = end;
+	channel->shown->tail = end;
 	while ((op = channel_take_op(channel, end))) {
 		if (op->ep->backlog)
 			op->ep->backlog->refusals = 0;
@@ -307,6 +309,7 @@ void channel_rewind(struct ucx1_worker *worker, struct channel *channel)
 	shorten_lease(worker, channel, channel->sq.tail);
 	channel->sq.head = 0;
 	channel->sq.tail = 0;
+	*channel->shown = (struct ucx1_ioc_queue_display) {};
 	channel->fast_end = 0;
 	channel->lease_end = 0;
 	channel->signalled = 0;

@@ -68,7 +68,7 @@ static struct channel *tied_to(const struct ucx1_ep *ep)
 
 	if (!(ep->flags & EP_HAD_DCI) || !(ep->unconfirmed || ep_has_parked(ep)))
 		return NULL;
-	dci = ep->worker->channels[ep->last_dci];
+	dci = ep->worker->channels[ep->dci];
 	return dci && dci->pool == &ep->worker->pools[ep->pool] ? dci : NULL;
 }
 

@@ -36,11 +36,12 @@ static HOT_INLINE void dci_lend(struct channel *dci, struct ucx1_ep *ep)
 		dci->owner->fast = NULL;
 	}
 	dci->owner = ep;
+	dci->shown->borrower = ep->handle;
 	dci->borrowed_at = dci->sq.head;
 	dci->quota_start = dci->sq.head;
 	dci->pool->refused = false;
 	ep->channel = dci;
-	ep->last_dci = dci->id;
+	ep->dci = dci->id;
 	ep->flags |= EP_HAD_DCI;
 }
 
@@ -58,13 +59,13 @@ static HOT_INLINE struct channel *dci_borrow_quickly(struct ucx1_ep *ep)
 
 	if (ep->channel || ep->backlog || ep->stage != STAGE_READY ||
 	    (ep->flags & (needed | EP_RC | EP_HELD | EP_FENCE | EP_CLOSING)) != needed ||
-	    ((ep->flags & EP_MAY_MOVE) && ep->operations >= worker->options.rc_threshold))
+	    ((ep->flags & EP_MAY_MOVE) && ep_operations(ep) >= worker->options.rc_threshold))
 		return NULL;
 
 	pool = &worker->pools[ep->pool];
 	if (!pool->count || !waitq_empty(&pool->waiters) || pool->refused)
 		return NULL;
-	dci = ep->unconfirmed ? worker->channels[ep->last_dci] : dci_next(pool);
+	dci = ep->unconfirmed ? worker->channels[ep->dci] : dci_next(pool);
 	if (!dci || dci->pool != pool || !dci_is_idle(dci) || !waitq_empty(&dci->claimants) ||
 	    dci->lease_end - dci->sq.head <= WQE_MAX_BLOCKS ||
 	    !(ep->unconfirmed || dci_is_spare(pool, dci)))

@@ -11,6 +11,21 @@
 
 #define KNOWN_FLAGS (UCX1_EP_PAIRED | UCX1_EP_ONE_WAY)
 
+#define SHOWN(field)                                                              \
+	_Static_assert(offsetof(struct ucx1_ep, field) ==                         \
+			       offsetof(struct ucx1_ioc_endpoint_display, field), \
+		       #field)
+SHOWN(messages);
+SHOWN(remote_operations);
+SHOWN(bytes);
+SHOWN(credits);
+SHOWN(waiting);
+SHOWN(flags);
+SHOWN(dci);
+SHOWN(stage);
+SHOWN(failure);
+SHOWN(peer_rail);
+
 int ep_read_options(const struct ucx1_worker *worker, const struct ucx1_ep_options *given,
 		    struct ucx1_ep_options *options)
 {
@@ -175,7 +190,7 @@ EXPORT int ucx1_ep_set_handler(struct ucx1_ep *ep,
 
 EXPORT void *ucx1_ep_user(const struct ucx1_ep *ep)
 {
-	return ep ? ep->user : NULL;
+	return ep && ep->worker && ep->worker->events ? ep->user : NULL;
 }
 
 static int start_in_kernel(struct ucx1_ep *ep, uint32_t flags)
@@ -270,7 +285,7 @@ static void begin_move(struct ucx1_ep *ep)
 {
 	struct op *op;
 
-	if (ep->stage != STAGE_READY || (!ep->operations && !ep->backlog && !ep_busy(ep))) {
+	if (ep->stage != STAGE_READY || (!ep_operations(ep) && !ep->backlog && !ep_busy(ep))) {
 		use_rc(ep);
 		return;
 	}
@@ -385,16 +400,10 @@ void ep_destroy(struct ucx1_ep *ep)
 	bitmap_remove(&worker->unreported, index);
 	if (worker->refused == ep)
 		worker->refused = NULL;
+	worker->shown->messages += ep->messages;
+	worker->shown->remote_operations += ep->remote_operations;
+	worker->shown->bytes += ep->bytes;
 	memset(ep, 0, sizeof(*ep));
-}
-
-static uint32_t count_waiting(const struct backlog *backlog)
-{
-	uint32_t count = backlog->parked_count;
-
-	for (const struct ucx1_pending *item = backlog->line.first; item; item = item_next(item))
-		count += !!item->resume;
-	return count;
 }
 
 EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info_out)
@@ -418,8 +427,8 @@ EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info_out)
 	info.max_message = ep->max_message;
 	info.max_copy = ep->worker->options.segment_size;
 	info.credits = credit_available(ep);
-	info.queued = ep->backlog ? count_waiting(ep->backlog) : 0;
-	info.operations = ep->operations;
+	info.queued = ep->waiting;
+	info.operations = ep_operations(ep);
 	info.bytes = ep->bytes;
 	info.rail = ep->worker->rail;
 	info.peer_rail = ep->peer_rail;

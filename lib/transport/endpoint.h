@@ -28,7 +28,6 @@ void ep_destroy(struct ucx1_ep *ep);
 
 /* failure.c */
 enum failure failure_of_syndrome(uint8_t syndrome);
-const char *failure_reason(int failure);
 int ep_error(const struct ucx1_ep *ep);
 int ep_explain(const struct ucx1_ep *ep);
 void ep_shut(struct ucx1_ep *ep, int failure);

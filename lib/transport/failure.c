@@ -6,75 +6,6 @@
 #include "transport/op.h"
 #include "transport/schedule.h"
 
-/* clang-format off */
-static const struct {
-	int error;
-	const char *reason;
-} failures[FAILURES] = {
-	[UCX1_FAILURE_ENDPOINT_CLOSED] = { ESHUTDOWN,
-		"the peer closed its endpoint" },
-	[UCX1_FAILURE_ENDPOINT_ABORTED] = { ECONNRESET,
-		"the peer's endpoint failed or was cancelled" },
-	[UCX1_FAILURE_ENDPOINT_REMOVED] = { ESHUTDOWN,
-		"the peer's endpoint has been removed" },
-	[UCX1_FAILURE_WORKER_CLOSED] = { ESHUTDOWN,
-		"the peer closed its worker" },
-	[UCX1_FAILURE_WORKER_DIED] = { ECONNRESET,
-		"the peer's process died" },
-	[UCX1_FAILURE_NO_WORKER] = { ECONNREFUSED,
-		"the peer's worker no longer exists; get a new address" },
-	[UCX1_FAILURE_NO_ANSWER] = { ETIMEDOUT,
-		"the peer's host did not answer; check the address, the link and its ucx1.ko" },
-	[UCX1_FAILURE_HOST_SILENT] = { ETIMEDOUT,
-		"the peer's host has gone silent; it or a link to it is down" },
-	[UCX1_FAILURE_HOST_RESTARTED] = { ENETRESET,
-		"the peer's host or its ucx1.ko has restarted; get a new address" },
-	[UCX1_FAILURE_ADDRESS_CHANGED] = { ENETRESET,
-		"a port's address has changed; exchange worker addresses again" },
-	[UCX1_FAILURE_DEVICE_LOST] = { ENODEV,
-		"an RDMA device was removed or has failed, here or at the peer" },
-	[UCX1_FAILURE_PEER_RESOURCES] = { ECONNREFUSED,
-		"the peer has no room; check its memlock limit, max_endpoints and max_queues" },
-	[UCX1_FAILURE_LOCAL_RESOURCES] = { ENOSPC,
-		"no send queue could be made; check max_queues and the kernel log" },
-	[UCX1_FAILURE_LOCAL_MEMLOCK] = { ENOMEM,
-		"the memlock limit has no room for a send queue; raise it with ulimit -l" },
-	[UCX1_FAILURE_NO_ROUTE] = { EHOSTUNREACH,
-		"there is no route to the peer's GID; add one, or set device or gid_index" },
-	[FAILURE_CANCELLED] = { ECANCELED,
-		"the endpoint was cancelled" },
-	[FAILURE_NO_ACK] = { ETIMEDOUT,
-		"the peer's adapter did not acknowledge; the peer or a link to it is gone" },
-	[FAILURE_REMOTE_ACCESS] = { EACCES,
-		"the peer's adapter refused a remote key; its memory may have been deregistered" },
-	[FAILURE_REMOTE_REQUEST] = { EREMOTEIO,
-		"the peer's adapter could not carry out a request" },
-	[FAILURE_LOCAL_ACCESS] = { EFAULT,
-		"the adapter could not use a local buffer; was it deregistered too early?" },
-	[FAILURE_QUEUE_BROKEN] = { EIO,
-		"the send queue has failed" },
-	[FAILURE_SHARED_DCI] = { ECONNABORTED,
-		"another endpoint's error failed the DCI that they shared" },
-	[FAILURE_CLOSE_TIMEOUT] = { ETIMEDOUT,
-		"the work could not be delivered within close_timeout" },
-	[FAILURE_PROTOCOL] = { EPROTO,
-		"the peer sent a malformed message" },
-	[FAILURE_DIAL_REFUSED] = { ECONNREFUSED,
-		"nothing listens on that address and port" },
-	[FAILURE_DIAL_REJECTED] = { ECONNREFUSED,
-		"the listener rejected the connection" },
-	[FAILURE_DIAL_UNREACHABLE] = { EHOSTUNREACH,
-		"there is no IP route to the listener" },
-	[FAILURE_DIAL_TIMEOUT] = { ETIMEDOUT,
-		"the connection was not made within connect_timeout" },
-	[FAILURE_DIAL_PROTOCOL] = { EPROTO,
-		"the listener hung up, or is not of this release of ucx1" },
-	[FAILURE_DIAL_MISMATCH] = { EHOSTUNREACH,
-		"the two workers' fabric, transport, pkey, MTU, segment_size or tag_offload differ" },
-};
-
-/* clang-format on */
-
 enum failure failure_of_syndrome(uint8_t syndrome)
 {
 	switch (syndrome) {
@@ -95,14 +26,9 @@ enum failure failure_of_syndrome(uint8_t syndrome)
 	}
 }
 
-const char *failure_reason(int failure)
-{
-	return failures[failure].reason;
-}
-
 int ep_error(const struct ucx1_ep *ep)
 {
-	return -failures[ep->failure].error;
+	return failure_error(ep->failure);
 }
 
 int ep_explain(const struct ucx1_ep *ep)
@@ -147,6 +73,8 @@ void ep_shut(struct ucx1_ep *ep, int failure)
 	ep_end_backlog(ep, ep_error(ep));
 	if (ep->flags & EP_GRANT)
 		return;
+	if (failure != FAILURE_CANCELLED)
+		worker->shown->last_failure = ep->failure;
 	bitmap_remove(&worker->dirty, handle_index(ep->handle));
 	if (ep_has_stripes(ep))
 		lanes_cancel(ep);
@@ -164,6 +92,8 @@ void ep_fail(struct ucx1_ep *ep, int failure)
 		return;
 	}
 
+	/* Before the kernel looks, for its journal. */
+	ep->failure = ep->failure ?: failure;
 	if (!(ep->flags & EP_GRANT) && !worker->lost)
 		device_object_command(&worker->device, UCX1_IOC(ABORT_ENDPOINT), ep->handle);
 	ep_shut(ep, failure);

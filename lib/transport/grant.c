@@ -157,7 +157,7 @@ void grant_receive_request(struct ucx1_worker *worker, const struct mlx5_cqe64 *
 
 	if (request->header >> CREDIT_VERSION_SHIFT != CREDIT_VERSION ||
 	    (on_dc && request->length != sizeof(struct credit_return)))
-		worker->info.dropped++;
+		worker->shown->dropped++;
 	else if (on_dc)
 		grant_on_dc(worker, request);
 	else

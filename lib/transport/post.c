@@ -41,7 +41,7 @@ static int admit(struct ucx1_ep *ep)
 	if (ep_has_parked(ep) || (ep->flags & EP_HELD))
 		return ep_refuse(ep, NULL);
 
-	if ((ep->flags & EP_MAY_MOVE) && ep->operations >= ep->worker->options.rc_threshold)
+	if ((ep->flags & EP_MAY_MOVE) && ep_operations(ep) >= ep->worker->options.rc_threshold)
 		ep_ask_to_move(ep);
 	return acquire(ep);
 }
@@ -156,6 +156,7 @@ void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end, struct 
 		list_init(&parked->entry);
 		list_move_last(&ep->backlog->parked, &parked->entry);
 		ep->backlog->parked_count++;
+		ep->waiting++;
 		return;
 	}
 
@@ -191,6 +192,7 @@ int post_replay(struct ucx1_ep *ep)
 
 	list_remove(&parked->entry);
 	backlog->parked_count--;
+	ep->waiting--;
 	freelist_put(&ep->worker->spare_parked, parked);
 	return 0;
 }

@@ -52,10 +52,16 @@ static HOT_INLINE uint8_t *post_body(const struct ucx1_ep *ep, uint8_t *wqe)
 	return at + UCX1_VECTOR_SIZE;
 }
 
-static HOT_INLINE void ep_count(struct ucx1_ep *ep, uint64_t *counter, size_t bytes)
+/* The worker counts only the other forms. Short ones are what those leave of these sums. */
+static HOT_INLINE void ep_count_message(struct ucx1_ep *ep, size_t bytes)
 {
-	++*counter;
-	ep->operations++;
+	ep->messages++;
+	ep->bytes += bytes;
+}
+
+static HOT_INLINE void ep_count_remote(struct ucx1_ep *ep, size_t bytes)
+{
+	ep->remote_operations++;
 	ep->bytes += bytes;
 }
 

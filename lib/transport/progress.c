@@ -123,7 +123,10 @@ static int take_news(struct ucx1_worker *worker, uint32_t events)
 /* The worker goes on without a later rail, but not without its first. */
 static void lose_rail(struct ucx1_worker *worker)
 {
-	progress_wind_up(worker, UCX1_FAILURE_DEVICE_LOST);
+	int failure = worker->device.status->evicted ? UCX1_FAILURE_EVICTED :
+						       UCX1_FAILURE_DEVICE_LOST;
+
+	progress_wind_up(worker, failure);
 	if (worker != worker->root) {
 		/* Its descriptor is ready for good. */
 		epoll_ctl(worker->root->poll_fd, EPOLL_CTL_DEL, worker->device.fd, NULL);
@@ -131,7 +134,7 @@ static void lose_rail(struct ucx1_worker *worker)
 	}
 	for (struct ucx1_worker *rail = worker->next_rail; rail; rail = rail->next_rail) {
 		device_plain_command(&rail->device, UCX1_IOC(CLOSE));
-		progress_wind_up(rail, UCX1_FAILURE_DEVICE_LOST);
+		progress_wind_up(rail, failure);
 	}
 }
 

@@ -25,15 +25,14 @@ static void *carve(uint8_t **at, size_t size)
 	return start;
 }
 
-/* A forked child sees zeros in the worker and its endpoints, which is how handles refuse it. */
+/* A forked child sees zeros in the worker and its channels, which is how handles refuse it. */
 static struct ucx1_worker *allocate(const struct ucx1_options *options)
 {
 	size_t slots = options->max_endpoints + 1UL, set = bitmap_bytes(slots);
 	size_t channels = options->max_queues * sizeof(struct channel *);
-	size_t endpoints = slots * sizeof(struct ucx1_ep),
-	       ids = options->max_queues * sizeof(uint32_t);
-	size_t table = slots * sizeof(void *);
-	size_t size = sizeof(struct ucx1_worker) + channels + 3 * set + endpoints + 2 * table + ids;
+	size_t store = options->max_queues * sizeof(struct channel);
+	size_t table = slots * sizeof(void *), ids = options->max_queues * sizeof(uint32_t);
+	size_t size = sizeof(struct ucx1_worker) + channels + store + 3 * set + 2 * table + ids;
 	uint8_t *at = map_sparse(size);
 	struct ucx1_worker *worker;
 
@@ -43,10 +42,10 @@ static struct ucx1_worker *allocate(const struct ucx1_options *options)
 	worker->mapped_size = size;
 	worker->options = *options;
 	worker->channels = carve(&at, channels);
+	worker->channel_store = carve(&at, store);
 	worker->dirty.words = carve(&at, set);
 	worker->doomed.words = carve(&at, set);
 	worker->unreported.words = carve(&at, set);
-	worker->endpoints = carve(&at, endpoints);
 	worker->peers = carve(&at, table);
 	worker->lanes = carve(&at, table);
 	worker->batch_ids = carve(&at, ids);
@@ -127,6 +126,8 @@ static int start(struct ucx1_worker *worker)
 	cq_init(&worker->cq, device->cq, options->cq_entries, options->cqe_size,
 		(void *)(device->records + device->context.out_cq_record));
 	worker->cq_free = (int32_t)(options->cq_entries - options->receive_buffers);
+	worker->shown = (void *)device->display;
+	worker->endpoints = (void *)(device->display + UCX1_DISPLAY_SLOT);
 	worker->info.id = device->context.out_id;
 	worker->info.port = device->port.out_number;
 	worker->info.speed = device->port.out_speed;

@@ -91,7 +91,7 @@ void receive_control(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe, u
 	else if (id == MESSAGE_GRANT)
 		credit_receive_grant(worker, message->header);
 	else
-		worker->info.dropped++;
+		worker->shown->dropped++;
 }
 
 /* Fills in what the frame says, and returns the immediate data if the two agree. */
@@ -127,7 +127,7 @@ void receive_framed(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
 		receive_dispatch(worker, cqe, receive_open_frame(cqe, &frame, &message),
 				 &message.shown);
 	} else {
-		worker->info.dropped++;
+		worker->shown->dropped++;
 	}
 	srq_give_back(&worker->srq, index);
 	worker->burst++;

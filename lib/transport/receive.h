@@ -27,10 +27,10 @@ static HOT_INLINE void receive_dispatch(struct ucx1_worker *worker, const struct
 		receive_control(worker, cqe, id, message);
 	} else if (likely(!(immediate >> 8)) ||
 		   receive_find_endpoint(worker, immediate >> 8, id, message)) {
-		worker->info.received++;
+		worker->shown->received++;
 		worker->handlers[id].run(worker->handlers[id].arg, message);
 	} else {
-		worker->info.dropped++;
+		worker->shown->dropped++;
 	}
 }
 
@@ -57,7 +57,7 @@ static HOT_INLINE void receive_message(struct ucx1_worker *worker, const struct 
 		receive_deliver(worker, cqe,
 				cqe_inline_data(cqe) ?: srq_buffer(&worker->srq, index), length);
 	else
-		worker->info.dropped++;
+		worker->shown->dropped++;
 	srq_give_back(&worker->srq, index);
 	worker->burst++;
 }

@@ -52,6 +52,7 @@ static void give_back(struct channel *dci, struct list *taken)
 
 		list_move_after(&ep->backlog->parked, &parked->entry);
 		ep->backlog->parked_count++;
+		ep->waiting++;
 		ep->fast = NULL;
 		ep_wake_for_parked(ep);
 	}

@@ -71,7 +71,7 @@ static OUT_OF_LINE int put_short_slowly(struct ucx1_ep *ep, const void *data, si
 	if (err)
 		return err;
 	end_put(ep, &post, length ? add_inline(post.body, data, length) : post.body);
-	ep_count(ep, &ep->worker->info.put_short, length);
+	ep_count_remote(ep, length);
 	return 0;
 }
 
@@ -89,7 +89,7 @@ EXPORT int ucx1_put_short(struct ucx1_ep *ep, const void *data, size_t length, u
 
 	key = rkey->keys[ep->peer_rail].key;
 	ep->unconfirmed = true;
-	ep_count(ep, &ep->worker->info.put_short, length);
+	ep_count_remote(ep, length);
 	wqe = sq_at(&channel->sq, channel->sq.head);
 	at = add_inline(wqe_add_remote(post_body(ep, wqe), address, key), data, length);
 	blocks = sq_append(&channel->sq, wqe, at, write_control);
@@ -121,7 +121,8 @@ EXPORT int ucx1_put_copy(struct ucx1_ep *ep, const void *data, size_t length, ui
 		at = wqe_add_buffer(post.body, buffer->data, length, buffer->key);
 	}
 	end_put(ep, &post, at);
-	ep_count(ep, &ep->worker->info.put_copy, length);
+	ep->worker->info.put_copy++;
+	ep_count_remote(ep, length);
 	return 0;
 }
 
@@ -143,7 +144,8 @@ EXPORT int ucx1_put_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t
 		return err;
 
 	end_put(ep, &post, iov_add_buffers(ep, post.body, iov, count));
-	ep_count(ep, &ep->worker->info.put_zcopy, remote.length);
+	ep->worker->info.put_zcopy++;
+	ep_count_remote(ep, remote.length);
 	return op_started(post.op);
 }
 
@@ -175,7 +177,8 @@ EXPORT int ucx1_get_copy(struct ucx1_ep *ep, void *data, size_t length, uint64_t
 
 	buffer = post.op->buffer;
 	post.op->result = length ? data : NULL;
-	ep_count(ep, &ep->worker->info.get_copy, length);
+	ep->worker->info.get_copy++;
+	ep_count_remote(ep, length);
 	return end_get(ep, &post, wqe_add_buffer(post.body, buffer->data, length, buffer->key),
 		       length);
 }
@@ -197,6 +200,7 @@ EXPORT int ucx1_get_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t
 	if (err)
 		return err;
 
-	ep_count(ep, &ep->worker->info.get_zcopy, remote.length);
+	ep->worker->info.get_zcopy++;
+	ep_count_remote(ep, remote.length);
 	return end_get(ep, &post, iov_add_buffers(ep, post.body, iov, count), remote.length);
 }

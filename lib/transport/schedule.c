@@ -97,6 +97,7 @@ void ep_end_backlog(struct ucx1_ep *ep, int status)
 	while ((item = fifo_pop(&backlog->line)))
 		ep_finish_after_work(ep, item, status);
 
+	ep->waiting = 0;
 	timer_stop(&backlog->pause);
 	timer_stop(&backlog->credit_timer);
 	timer_stop(&backlog->deadline);
@@ -141,6 +142,7 @@ int ep_join_line(struct ucx1_ep *ep, struct ucx1_pending *item)
 		return fail_memory();
 	item->internal[2] = NULL;
 	fifo_push(&backlog->line, item);
+	ep->waiting += !item_op(item);
 	ep->fast = NULL;
 	ep_mark_dirty(ep);
 	ep_wake(ep);
@@ -181,6 +183,8 @@ static void take_from_line(struct ucx1_ep *ep, const struct ucx1_pending *only, 
 	while ((item = fifo_pop(&ep->backlog->line)))
 		fifo_push((only ? item == only : item_is_programs(item)) ? taken : &kept, item);
 	ep->backlog->line = kept;
+	for (item = taken->first; item; item = item_next(item))
+		ep->waiting--;
 
 	/* What stays may not need what the others waited for. */
 	if (ep->worker->refused == ep)
@@ -222,6 +226,7 @@ static int resume_first(struct ucx1_ep *ep)
 	struct ucx1_pending *item = fifo_pop(&ep->backlog->line);
 	int err;
 
+	ep->waiting -= !item_op(item);
 	/* An item that says -EAGAIN for reasons of its own is simply asked again. */
 	worker->refused = NULL;
 	err = item_op(item) ? marker_post(item_op(item)) : item->resume(item, 0);
@@ -235,6 +240,7 @@ static int resume_first(struct ucx1_ep *ep)
 		return 0;
 	}
 	fifo_insert(&ep->backlog->line, NULL, item);
+	ep->waiting += !item_op(item);
 	ep->fast = NULL;
 	return -EAGAIN;
 }
@@ -270,7 +276,7 @@ static bool serve_first(struct ucx1_worker *worker, int *count)
 	struct backlog *backlog = list_first(&worker->serving_from->waiters, struct backlog,
 					     wait_entry);
 	struct ucx1_ep *ep = backlog->ep;
-	uint64_t operations = ep->operations;
+	uint64_t operations = ep_operations(ep);
 	struct waitq *next;
 	int done;
 
@@ -289,7 +295,7 @@ static bool serve_first(struct ucx1_worker *worker, int *count)
 	}
 	/* One that got nothing keeps its place. An item may send much and still stay in line. */
 	if (next == worker->serving_from && next != &worker->ready && !done &&
-	    ep->operations == operations)
+	    ep_operations(ep) == operations)
 		list_move_after(&next->waiters, &ep->backlog->wait_entry);
 	else
 		list_move_last(&next->waiters, &ep->backlog->wait_entry);

@@ -237,7 +237,7 @@ static void place(struct ucx1_worker *worker, struct tag_entry *entry, const str
 	if (immediate >> 8)
 		receive_find_endpoint(worker, immediate >> 8, message.id, &message.shown);
 	receive = finish(worker->taglist, entry);
-	worker->info.received++;
+	worker->shown->received++;
 	if (receive)
 		worker->hooks->receive_placed(receive, &message);
 }

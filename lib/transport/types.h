@@ -21,6 +21,7 @@
 #include "base/bitmap.h"
 #include "base/error.h"
 #include "base/freelist.h"
+#include "base/reason.h"
 #include "base/timer.h"
 #include "device/device.h"
 #include "queue/cq.h"
@@ -32,26 +33,6 @@
 #define MAX_POOL_DCIS 64
 #define MESSAGE_HEADER sizeof(uint64_t)
 #define FRAMED_HEADER sizeof(struct ibv_tmh)
-
-/* The module's reasons, and then the library's own. */
-enum failure {
-	FAILURE_CANCELLED = UCX1_FAILURE_COUNT,
-	FAILURE_NO_ACK,
-	FAILURE_REMOTE_ACCESS,
-	FAILURE_REMOTE_REQUEST,
-	FAILURE_LOCAL_ACCESS,
-	FAILURE_QUEUE_BROKEN,
-	FAILURE_SHARED_DCI,
-	FAILURE_CLOSE_TIMEOUT,
-	FAILURE_DIAL_REFUSED,
-	FAILURE_DIAL_REJECTED,
-	FAILURE_DIAL_UNREACHABLE,
-	FAILURE_DIAL_TIMEOUT,
-	FAILURE_DIAL_PROTOCOL,
-	FAILURE_DIAL_MISMATCH,
-	FAILURE_PROTOCOL,
-	FAILURES
-};
 
 /* A first-in, first-out list of the caller's items and our own operations. */
 struct fifo {
@@ -127,6 +108,7 @@ struct channel {
 	uint32_t id;
 	uint32_t qpn;
 	uint32_t matching_qpn; /* on which an RC queue may receive instead */
+	struct ucx1_ioc_queue_display *shown;
 	struct ucx1_ep *owner; /* NULL for a DCI that is free or shared */
 	struct dci_pool *pool; /* NULL for RC */
 	struct fifo ops;
@@ -152,64 +134,73 @@ struct dci_pool {
 };
 
 enum ep_stage {
-	STAGE_FREE,
-	STAGE_UNCLAIMED, /* made by the peer */
-	STAGE_UNUSED,
-	STAGE_CONNECTING,
-	STAGE_READY,
-	STAGE_FAILED,
+	STAGE_FREE = UCX1_STAGE_FREE,
+	STAGE_UNCLAIMED = UCX1_STAGE_UNCLAIMED, /* made by the peer */
+	STAGE_UNUSED = UCX1_STAGE_UNUSED,
+	STAGE_CONNECTING = UCX1_STAGE_CONNECTING,
+	STAGE_READY = UCX1_STAGE_READY,
+	STAGE_FAILED = UCX1_STAGE_FAILED,
 };
 
 enum ep_flags {
-	EP_RC = 1 << 0, /* sends on RC, or will once connected */
-	EP_MAY_MOVE = 1 << 1, /* has not yet asked to move to RC */
-	EP_MOVING = 1 << 2,
-	EP_HELD = 1 << 3, /* DC is draining for the move */
-	EP_PAIRED = 1 << 4, /* sends nothing until it has the peer's handle */
-	EP_DIALLING = 1 << 5, /* the peer is not known yet */
-	EP_ACCEPTING = 1 << 6, /* the peer has to make the first move */
-	EP_FENCE = 1 << 7,
-	EP_ASKED = 1 << 8, /* for credits */
-	EP_CLOSING = 1 << 9,
-	EP_GRANT = 1 << 10, /* the library's own, for one grant; not in the table */
-	EP_HAD_DCI = 1 << 11, /* last_dci is valid */
-	EP_PAIRING = 1 << 12, /* has asked for the peer's handle, without waiting for it */
-	EP_PEER_FULL = 1 << 13, /* the last grant said that the peer holds all it wants to */
-	EP_BORROWED = 1 << 14, /* the library's: made by the peer, or for its own needs */
+	EP_RC = UCX1_DISPLAY_RC, /* sends on RC, or will once connected */
+	EP_CLOSING = UCX1_DISPLAY_CLOSING,
+	EP_ASKED = UCX1_DISPLAY_ASKED, /* for credits */
+	EP_PEER_FULL = UCX1_DISPLAY_PEER_FULL, /* as the last grant said */
+	EP_BORROWED =
+		UCX1_DISPLAY_INTERNAL, /* the library's: made by the peer, or for its own needs */
+	EP_MAY_MOVE = 1 << 5, /* has not yet asked to move to RC */
+	EP_MOVING = 1 << 6,
+	EP_HELD = 1 << 7, /* DC is draining for the move */
+	EP_PAIRED = 1 << 8, /* sends nothing until it has the peer's handle */
+	EP_DIALLING = 1 << 9, /* the peer is not known yet */
+	EP_ACCEPTING = 1 << 10, /* the peer has to make the first move */
+	EP_FENCE = 1 << 11,
+	EP_GRANT = 1 << 12, /* the library's own, for one grant; not in the table */
+	EP_HAD_DCI = 1 << 13, /* dci is valid */
+	EP_PAIRING = 1 << 14, /* has asked for the peer's handle, without waiting for it */
 	EP_QUICK = 1 << 15, /* is in the dirty set, and may borrow a DCI on the fast path */
 };
 
+/*
+ * A slot of the display, which starts as struct ucx1_ioc_endpoint_display does.
+ * A forked child shares it, but finds only zeros behind its pointers.
+ */
 struct ucx1_ep {
-	struct channel *fast;
-	struct ucx1_worker *worker; /* NULL if free, and in a forked child */
-	uint8_t vector[WQE_SEGMENT]; /* the start of a DC address vector */
-	uint64_t operations;
+	uint64_t messages;
+	uint64_t remote_operations;
 	uint64_t bytes;
 	int32_t credits; /* before credit.c has to look again */
-	uint32_t peer_tag; /* the peer's handle, shifted as in a message's immediate */
-	uint8_t vector_segments; /* 0 on RC */
-	bool unconfirmed; /* has put since the last flush */
-	uint8_t stage;
-	uint8_t peer_rail;
+	uint32_t waiting;
 	uint16_t flags;
-	uint16_t path;
+	uint16_t dci; /* a queue id */
+	uint8_t stage;
+	uint8_t failure;
+	uint8_t peer_rail;
+	uint8_t vector_segments; /* 0 on RC */
+
+	struct channel *fast;
+	struct ucx1_worker *worker; /* NULL if free */
+	uint32_t peer_tag; /* the peer's handle, shifted as in a message's immediate */
+	uint32_t shared_ops : 24; /* outstanding on a shared DCI */
+	bool unconfirmed; /* has put since the last flush */
+	uint8_t vector[WQE_SEGMENT]; /* the start of a DC address vector */
+
 	struct channel *channel;
 	struct backlog *backlog;
 	void *user;
 	void (*on_error)(struct ucx1_ep *ep, int error, void *user);
-	uint32_t handle;
-	uint32_t flush_key;
-	uint32_t rc_id; /* one more than the id of its RC channel, or 0 */
-	uint32_t shared_ops; /* outstanding on a shared DCI */
-	uint16_t max_message;
-	uint16_t credit_round;
-	uint16_t last_dci; /* a queue id */
-	uint8_t pool;
-	uint8_t failure : 7;
+	uint32_t handle : UCX1_ENDPOINT_HANDLE_BITS;
+	uint32_t pool : 7;
 	bool peer_fetches : 1; /* its adapter can carry out a rendezvous by itself */
+	uint32_t flush_key;
+	uint32_t rc_id : 17; /* one more than the id of its RC channel, or 0 */
+	uint32_t max_message : 15;
+	uint16_t credit_round;
+	uint16_t path;
 };
 
-_Static_assert(sizeof(struct ucx1_ep) <= 120, "an idle DC endpoint must stay small");
+_Static_assert(sizeof(struct ucx1_ep) == UCX1_DISPLAY_SLOT, "an endpoint fills its slot");
 
 struct ucx1_mem {
 	struct ucx1_worker *worker; /* the root */
@@ -310,7 +301,7 @@ enum ring_mode {
 	RING_BATCH,
 };
 
-/* In memory that fork() wipes, with the endpoint table after it. */
+/* In memory that fork() wipes, with its tables after it. */
 struct ucx1_worker {
 	const uint32_t *events; /* in the status page; NULL in a forked child */
 	uint32_t quiet_at; /* progress has nothing to do while *events is this */
@@ -320,7 +311,8 @@ struct ucx1_worker {
 	struct ucx1_worker *root;
 	struct cq cq;
 	struct srq srq;
-	struct ucx1_worker_info info;
+	struct ucx1_ioc_context_display *shown;
+	struct ucx1_worker_info info; /* less what the display has */
 
 	uint32_t events_seen;
 	uint32_t address_changes_seen;
@@ -342,6 +334,7 @@ struct ucx1_worker {
 	struct taglist *taglist; /* NULL unless the adapter matches tags */
 
 	struct channel **channels; /* by queue id */
+	struct channel *channel_store; /* likewise, and in use where the above is set */
 	struct ucx1_ep *endpoints; /* by index */
 	struct bitmap dirty; /* may have work that a flush must cover */
 	struct bitmap doomed; /* fail once what has arrived is delivered */
@@ -460,9 +453,15 @@ static inline int ep_check(const struct ucx1_ep *ep)
 	if (!ep)
 		return fail_null("ep");
 	/* Items that were in line before the close still have to go. */
-	if (!ep->worker || ((ep->flags & EP_CLOSING) && ep->worker->serving != ep))
+	if (!ep->worker || !ep->worker->events ||
+	    ((ep->flags & EP_CLOSING) && ep->worker->serving != ep))
 		return fail_handle("endpoint");
 	return 0;
+}
+
+static inline uint64_t ep_operations(const struct ucx1_ep *ep)
+{
+	return ep->messages + ep->remote_operations;
 }
 
 static inline uint32_t handle_index(uint32_t handle)

@@ -155,12 +155,30 @@ EXPORT int ucx1_worker_end_batch(struct ucx1_worker *worker)
 	return 0;
 }
 
+static void add_displayed(const struct ucx1_worker *rail, struct ucx1_worker_info *info)
+{
+	struct ucx1_ioc_context_display shown = *rail->shown;
+
+	for (uint32_t index = 0; index < rail->endpoints_end; index++) {
+		shown.messages += rail->endpoints[index].messages;
+		shown.remote_operations += rail->endpoints[index].remote_operations;
+	}
+	info->am_short = shown.messages - info->am_copy - info->am_zcopy;
+	info->put_short = shown.remote_operations - info->put_copy - info->put_zcopy -
+			  info->get_copy - info->get_zcopy - info->atomics;
+	info->received = shown.received;
+	info->dropped = shown.dropped;
+	info->unexpected_messages = shown.unexpected_messages;
+	info->unexpected_bytes = shown.unexpected_bytes;
+}
+
 static struct ucx1_worker_info describe(struct ucx1_worker *rail)
 {
 	struct ucx1_worker_info info;
 
 	address_follow(rail);
 	info = rail->info;
+	add_displayed(rail, &info);
 	info.rails = rail->root->info.rails;
 	info.lost = rail->lost;
 	info.receive_buffers = rail->srq.size;

@@ -10,15 +10,15 @@
 groups=(clients-ib-6.12 selftests-{ib-6.12,plain-6.1,roce-6.12,iommu-6.12,verbs-6.1,rxe-6.12,rxe-6.1}
 	model-ib-{6.12,6.1} runner hosts-{ib-6.12,ib-6.1,roce-6.1,rxe-6.12}
 	fabric-{roce-6.12,ib-6.12,ib-6.1} stock-roce-6.1 doubled-{ib-6.12,roce-6.1,rxe-6.12}
-	offload-ib-6.12 clients-rxe-6.1 cluster-ib-6.1 unit)
+	offload-ib-6.12 tools-{ib-6.12,rxe-6.1} clients-rxe-6.1 cluster-ib-6.1 unit)
 # The rest of the matrix, for --all.
 further_groups=(selftests-{ib-6.1,roce-6.1,verbs-6.12} hosts-{roce-6.12,rxe-6.1,verbs-6.12}
 	fabric-roce-6.1 stock-roce-6.12 doubled-{ib-6.1,roce-6.12,rxe-6.1}
-	offload-{roce-6.1,plain-6.12})
+	offload-{roce-6.1,plain-6.12} tools-roce-6.12)
 special_groups=(mpich_{coll,rma,pt2pt,datatype}-ib-6.12 mpich_offload-ib-6.12
-	long-{ib,rxe}-6.12 hardware)
+	install_{packages,clone}-ib-6.1 long-{ib,rxe}-6.12 hardware)
 
-readonly GUEST_TIMEOUT=1200 MPICH_TIMEOUT=5400
+readonly GUEST_TIMEOUT=1200 LONG_TIMEOUT=5400
 
 # add_suite DIRECTORY: going by the sources shows a program that was not built.
 add_suite()
@@ -61,6 +61,7 @@ describe_group()
 	unit)
 		add_suite tests/unit
 		programs+=(build/tests/{avx2,arm64}/builders_test tests/tally tests/clients/exports)
+		programs+=(tests/tools/staging)
 		;;
 	runner)
 		programs=(tests/lab/runner)
@@ -96,6 +97,15 @@ describe_group()
 		in_guest "${machine[@]}"
 		wrapper+=(env UCX1_TAG_OFFLOAD=on)
 		;;
+	tools-*)
+		programs=(tests/tools/{ctl,perf})
+		in_guest "${machine[@]}"
+		;;
+	install_*)
+		programs=(tests/tools/install)
+		in_guest "${machine[@]}" --no-module --timeout "$LONG_TIMEOUT"
+		wrapper+=(env "UCX1_TEST_ONLY=${suite#*_}" "PROGRAM_TIMEOUT=$LONG_TIMEOUT")
+		;;
 	clients-*)
 		add_suite tests/clients
 		programs+=(tests/clients/mpi)
@@ -108,8 +118,8 @@ describe_group()
 		;;
 	mpich_*)
 		programs=(tests/clients/mpich)
-		in_guest "${machine[@]}" --timeout "$MPICH_TIMEOUT"
-		wrapper+=(env "UCX1_TEST_SUITE=${suite#*_}" "PROGRAM_TIMEOUT=$MPICH_TIMEOUT")
+		in_guest "${machine[@]}" --timeout "$LONG_TIMEOUT"
+		wrapper+=(env "UCX1_TEST_SUITE=${suite#*_}" "PROGRAM_TIMEOUT=$LONG_TIMEOUT")
 		[[ $suite != *_offload ]] || wrapper+=(UCX1_TEST_SUITE=pt2pt UCX1_TAG_OFFLOAD=on)
 		;;
 	long-*)

@@ -27,13 +27,24 @@ FIXTURE_TEARDOWN(commands)
 		.name = #id, .number = UCX1_IOC(id), .size = sizeof(struct ucx1_ioc_##type) \
 	}
 
+#define WITHOUT_CONTEXT 9
+
 static const struct command {
 	const char *name;
 	unsigned long number;
 	uint32_t size;
 } commands[] = {
+	/* These need no context. */
+	COMMAND(VERSION, version),
 	COMMAND(QUERY_PORT, query_port),
+	COMMAND(LIST_CONTEXTS, list_contexts),
+	COMMAND(LIST_ENDPOINTS, list_endpoints),
+	COMMAND(LIST_HOSTS, host),
+	COMMAND(PROBE_HOST, host),
+	COMMAND(EVICT, evict),
+	COMMAND(READ_JOURNAL, read_journal),
 	COMMAND(OPEN, open),
+	/* The rest do. */
 	COMMAND(CLOSE, plain),
 	COMMAND(QUERY_ADDRESS, query_address),
 	COMMAND(REGISTER, register),
@@ -97,7 +108,6 @@ TEST_F(commands, an_argument_may_grow_by_zeros)
 	} grown = {};
 
 	ASSERT_EQ(0, CALL(raw_blank(), QUERY_PORT, &grown));
-	EXPECT_EQ(UCX1_ABI_VERSION, grown.port.out_abi_version);
 	EXPECT_NE(0, grown.port.out_device[0]);
 	EXPECT_TRUE(all_bytes_are(grown.tail, sizeof(grown.tail), 0));
 }
@@ -129,7 +139,8 @@ TEST_F(commands, each_needs_its_state)
 	EXPECT_EQ(1, closed->status->lost);
 	EXPECT_EQ(-ENODEV, CALL(closed, OPEN, &blank->open));
 
-	for (const struct command *c = commands + 2; c < commands + ARRAY_SIZE(commands); c++) {
+	for (const struct command *c = commands + WITHOUT_CONTEXT;
+	     c < commands + ARRAY_SIZE(commands); c++) {
 		EXPECT_EQ(-EBADFD, call_with_zeros(blank, c, c->size, false))
 		TH_LOG("%s", c->name);
 		EXPECT_EQ(c->number == UCX1_IOC(WAKE) ? 0 : -ENODEV,

@@ -3,7 +3,7 @@
 #ifndef SELFTESTS_RAW_H
 #define SELFTESTS_RAW_H
 
-#include <uapi/ucx1_ioctl.h>
+#include <uapi/ucx1_inspect.h>
 
 #include "scene.h"
 

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The commands of ucx1_inspect.h that name a port. None waits for the process that it looks at. */
+#include "ucx1.h"
+#include "wireup/wireup.h"
+
+static struct ucx1_port *hold_served_port(u32 index)
+{
+	struct ucx1_port *port = ucx1_client_hold_port(index, true);
+
+	if (!port)
+		return ERR_PTR(-ENODEV);
+	if (port->wireup)
+		return port;
+	ucx1_client_release_port(port);
+	return ERR_PTR(-ENOENT);
+}
+
+int ucx1_inspect_contexts(struct ucx1_ioc_list_contexts *cmd)
+{
+	struct ucx1_port *port = hold_served_port(cmd->port_index);
+	int err;
+
+	if (IS_ERR(port))
+		return PTR_ERR(port);
+	err = ucx1_wireup_list_contexts(port->wireup, cmd);
+	ucx1_client_release_port(port);
+	return err;
+}
+
+int ucx1_inspect_endpoints(struct ucx1_ioc_list_endpoints *cmd)
+{
+	struct ucx1_port *port = hold_served_port(cmd->port_index);
+	int err;
+
+	if (IS_ERR(port))
+		return PTR_ERR(port);
+	err = ucx1_wireup_list_endpoints(port->wireup, cmd);
+	ucx1_client_release_port(port);
+	return err;
+}
+
+int ucx1_inspect_host(struct ucx1_ioc_host *cmd, bool probe)
+{
+	struct ucx1_port *port = hold_served_port(cmd->port_index);
+	int err;
+
+	if (IS_ERR(port))
+		return PTR_ERR(port);
+	err = ucx1_wireup_show_host(port->wireup, cmd, probe);
+	ucx1_client_release_port(port);
+	return err;
+}
+
+/* Unlike the rest, this does wait for a command that the process has under way. */
+static int evict_context(struct ucx1_context *ctx)
+{
+	int err = mutex_lock_killable(&ctx->lock);
+
+	if (!err) {
+		ctx->evicted = true;
+		ucx1_context_end(ctx, UCX1_FAILURE_WORKER_CLOSED);
+		mutex_unlock(&ctx->lock);
+	}
+	put_device(&ctx->dev);
+	return err;
+}
+
+int ucx1_inspect_evict(struct ucx1_ioc_evict *cmd)
+{
+	struct ucx1_port *port = hold_served_port(cmd->port_index);
+	struct ucx1_context *ctx = NULL;
+	int err = -ENOENT;
+
+	if (IS_ERR(port))
+		return PTR_ERR(port);
+	if (cmd->handle)
+		err = ucx1_wireup_evict_endpoint(port->wireup, cmd);
+	else
+		ctx = ucx1_wireup_get_context(port->wireup, cmd->context);
+	ucx1_client_release_port(port);
+	return ctx ? evict_context(ctx) : err;
+}
