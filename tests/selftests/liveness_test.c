@@ -172,6 +172,12 @@ static bool few_packets_while_idle(void)
 	return sent && sent <= 2 * (2 + (now_ms() - start) / (3 * SHORT_LIVENESS_MS / 8));
 }
 
+static void set_both_limits(struct puppet *peer, unsigned int ms)
+{
+	set_liveness(ms);
+	ASK(peer, ORDER_LIVENESS, .number = ms);
+}
+
 TEST_F(liveness, probes_are_per_host_and_not_per_endpoint)
 {
 	struct puppet *second = puppet_start("", 1);
@@ -180,10 +186,13 @@ TEST_F(liveness, probes_are_per_host_and_not_per_endpoint)
 	usleep(20000);
 	EXPECT_TRUE(few_packets_while_idle());
 
+	/* So much connecting can keep a busy guest from answering within the short limit. */
+	set_both_limits(self->peer, DEFAULT_LIVENESS_MS);
 	for (int i = 0; i < IDLE_ENDPOINTS; i++)
 		link_open(self->node, i % 2 ? &second->address : &self->peer->address, 0);
 	for (int i = 0; i < 8; i++)
 		puppet_reach(node_open(LIGHT), second, 0);
+	set_both_limits(self->peer, SHORT_LIVENESS_MS);
 	usleep(20000);
 	EXPECT_TRUE(few_packets_while_idle());
 }

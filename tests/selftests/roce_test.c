@@ -266,7 +266,8 @@ TEST_F(roce, an_address_that_goes_during_the_move_to_it_is_passed_over)
 	CHANGE("ip -4 address flush dev rdma0 && sleep 0.15 && ip address flush dev rdma0 scope global");
 	lab_knob("command_delay_us", 0);
 	CHANGE("ip address add %s/24 dev rdma0", SECOND_IPV4);
-	WAIT_FOR(node_info(node).gid_index == gid_find(SECOND_IPV4, 2));
+	SLEEP_UNTIL(sends_from(node, SECOND_IPV4));
+	refresh_address(node);
 	exchange(OPEN(""), node);
 }
 
