@@ -117,6 +117,7 @@ TEST_F(on, receive_takes_over_a_half_arrived_message)
 	struct duo duo = duo_open("%s window=2", variant->settings);
 	struct ucx1_incoming *message;
 
+	NEED(!offloads_tags(), "tagged messages in fragments");
 	for (int i = 0; i < 2 * DATATYPES; i++) {
 		struct job job = { .arg = payload_open(i % DATATYPES, FRAGMENTED_BYTES) };
 

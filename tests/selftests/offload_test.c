@@ -61,7 +61,7 @@ TEST_F(on, it_is_off_by_default)
 {
 	struct duo duo = duo_open("%s", variant->settings);
 
-	NEED(!getenv("UCX1_TAG_OFFLOAD"), "the default settings");
+	NEED(!offloads_tags(), "the default settings");
 	duo_exchange(duo, TAGGED, BYTES);
 	EXPECT_EQ(0, node_info(duo.to->node).tag_entries + offloaded(duo));
 }

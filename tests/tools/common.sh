@@ -57,10 +57,10 @@ eventually()
 
 end_jobs()
 {
-	local job
+	local pid
 
-	for job in $(jobs -p); do
-		kill -KILL "$job"
+	for pid in $(jobs -p); do
+		kill -KILL "$pid"
 	done 2>/dev/null
 	wait 2>/dev/null
 	[[ ${LAB_NIC:-rxe} == rxe ]] || labctl reset

@@ -39,6 +39,13 @@ const char *dc_if_any(void)
 	return device_has(UCX1_CAP_DC) ? "transport=dc" : "transport=auto";
 }
 
+bool offloads_tags(void)
+{
+	struct ucx1_options options;
+
+	return !ucx1_options_init(&options, sizeof(options)) && options.tag_offload;
+}
+
 bool in_guest(void)
 {
 	return getenv("LAB_NIC");

@@ -16,6 +16,8 @@ bool on_ethernet(void);
 bool device_suits(const char *settings);
 /* "transport=dc" where the device has DC, and otherwise "transport=auto". */
 const char *dc_if_any(void);
+/* Whether the environment gives every worker tag_offload. */
+bool offloads_tags(void);
 /* In any guest of the lab; with an emulated ConnectX. */
 bool in_guest(void);
 bool in_lab(void);
