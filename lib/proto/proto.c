@@ -129,7 +129,8 @@ int proto_create(struct ucx1_worker *worker)
 	list_init(&proto->revoking);
 	cache_init(&proto->cache, worker);
 
-	for_each_rail(rail, worker) attach(rail, proto);
+	for_each_rail(rail, worker)
+		attach(rail, proto);
 	return match_init(&proto->expected) ?: match_init(&proto->unexpected);
 }
 
@@ -140,8 +141,7 @@ void proto_destroy(struct ucx1_worker *worker)
 
 	if (!proto)
 		return;
-	for_each_rail(rail, worker)
-	{
+	for_each_rail(rail, worker) {
 		for (uint32_t index = 0; index < rail->endpoints_end; index++) {
 			if (rail->peers[index])
 				free_peer(&rail->peers[index]);

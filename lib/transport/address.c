@@ -109,8 +109,7 @@ EXPORT int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t 
 		return err;
 	if (!buffer)
 		return fail_null("buffer");
-	for_each_rail(rail, worker)
-	{
+	for_each_rail(rail, worker) {
 		if (rail == worker || !address_refresh(rail))
 			live[count++] = rail;
 	}

@@ -28,7 +28,8 @@ EXPORT int ucx1_am_set_handler(struct ucx1_worker *worker, unsigned int id,
 
 	if (err)
 		return err;
-	for_each_rail(rail, worker) rail->handlers[id] = (struct handler) { handler, arg };
+	for_each_rail(rail, worker)
+		rail->handlers[id] = (struct handler) { handler, arg };
 	return 0;
 }
 

@@ -260,7 +260,8 @@ EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion 
 	if (result)
 		return result;
 	worker->info.flushes++;
-	for_each_rail(rail, worker) result = flush_rail(rail, completion, result);
+	for_each_rail(rail, worker)
+		result = flush_rail(rail, completion, result);
 	return result;
 }
 

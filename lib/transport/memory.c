@@ -108,7 +108,8 @@ static int pin_everywhere(struct ucx1_worker *worker, struct ucx1_mem wanted, co
 	err = pin(worker, wanted, purpose, mem);
 	if (err)
 		return err;
-	for_each_rail(rail, worker) memory_extend(*mem, rail);
+	for_each_rail(rail, worker)
+		memory_extend(*mem, rail);
 	return 0;
 }
 
@@ -247,7 +248,8 @@ int memory_allocate(struct ucx1_worker *worker, size_t length, const char *purpo
 /* Growth that is only for speed leaves half of the memlock limit to the program. */
 bool memory_can_spare(const struct ucx1_worker *worker, size_t length)
 {
-	for_each_rail(rail, worker) length += rail->device.pinned;
+	for_each_rail(rail, worker)
+		length += rail->device.pinned;
 	return length <= memlock_limit() / 2;
 }
 
@@ -283,7 +285,8 @@ EXPORT int ucx1_mem_deregister(struct ucx1_mem *mem)
 
 	if (err)
 		return err;
-	for_each_rail(rail, mem->worker) err = err ?: drop_key(rail, mem);
+	for_each_rail(rail, mem->worker)
+		err = err ?: drop_key(rail, mem);
 	if (!err)
 		release(mem);
 	return err;

@@ -166,8 +166,7 @@ static bool has_work_left(const struct ucx1_worker *worker)
 
 static bool has_ended(const struct ucx1_worker *worker)
 {
-	for_each_rail(rail, worker)
-	{
+	for_each_rail(rail, worker) {
 		if (!rail->lost || has_work_left(rail) || rail->unreported.count)
 			return false;
 	}

@@ -34,8 +34,7 @@ EXPORT int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size)
 	packed.length = htobe64(mem->length);
 	packed.rails = htobe32(mem->rails);
 	packed.access = htobe32(mem->access);
-	for_each_rail(rail, mem->worker)
-	{
+	for_each_rail(rail, mem->worker) {
 		packed.keys[rail->rail] = htobe32(mem->keys[rail->rail]);
 		packed.owners[rail->rail] = htobe32(rail->flush_key);
 	}

@@ -27,8 +27,7 @@ bool route_find(struct ucx1_worker *worker, const struct addresses *peer, struct
 {
 	unsigned int best = UINT_MAX;
 
-	for_each_rail(rail, worker)
-	{
+	for_each_rail(rail, worker) {
 		for (unsigned int i = 0; (choice.here >> rail->rail & 1) && i < peer->count; i++) {
 			const struct address *address = &peer->rails[i];
 

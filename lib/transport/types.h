@@ -200,7 +200,9 @@ struct ucx1_ep {
 	uint16_t path;
 };
 
+#ifndef __CHECKER__ /* which packs bit-fields in its own way */
 _Static_assert(sizeof(struct ucx1_ep) == UCX1_DISPLAY_SLOT, "an endpoint fills its slot");
+#endif
 
 struct ucx1_mem {
 	struct ucx1_worker *worker; /* the root */
@@ -391,7 +393,7 @@ struct ucx1_worker {
 };
 
 #define for_each_rail(rail, worker) \
-	for (struct ucx1_worker *rail = (worker)->root; rail; rail = rail->next_rail)
+	for (struct ucx1_worker * (rail) = (worker)->root; (rail); (rail) = (rail)->next_rail)
 
 static inline struct ucx1_worker *worker_lock(struct ucx1_worker *worker)
 {

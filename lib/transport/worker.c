@@ -23,8 +23,7 @@ static int watch_rails(struct ucx1_worker *worker)
 	if (fd < 0)
 		return fail_errno("making the worker's descriptor");
 	worker->poll_fd = fd;
-	for_each_rail(rail, worker)
-	{
+	for_each_rail(rail, worker) {
 		struct epoll_event event = { .events = EPOLLIN };
 
 		if (epoll_ctl(fd, EPOLL_CTL_ADD, rail->device.fd, &event))
@@ -80,13 +79,13 @@ void worker_shut(struct ucx1_worker *worker)
 {
 	worker->in_progress = true;
 	worker->closing = true;
-	for_each_rail(rail, worker)
-	{
+	for_each_rail(rail, worker) {
 		channel_ring_batch(rail);
 		device_plain_command(&rail->device, UCX1_IOC(CLOSE));
 		rail->lost = true;
 	}
-	for_each_rail(rail, worker) progress_wind_up(rail, FAILURE_CANCELLED);
+	for_each_rail(rail, worker)
+		progress_wind_up(rail, FAILURE_CANCELLED);
 	while (worker->finished.first)
 		op_run_finished(worker);
 	if (worker->extension)
@@ -115,14 +114,12 @@ EXPORT int ucx1_worker_set_threads(struct ucx1_worker *worker, unsigned int thre
 		return err;
 	if (threads > UCX1_THREADS_SERIALIZED || worker->multi_threaded)
 		return fail(-EINVAL, "threads can change only between single and serialized");
-	for_each_rail(rail, worker)
-	{
+	for_each_rail(rail, worker) {
 		if (rail->endpoints_end || rail->ring_mode == RING_BATCH)
 			return fail(-EBUSY,
 				    "threads must be set before the first endpoint or batch");
 	}
-	for_each_rail(rail, worker)
-	{
+	for_each_rail(rail, worker) {
 		rail->options.threads = threads;
 		err = err ?: rail_choose_doorbell(rail);
 	}
@@ -136,7 +133,8 @@ EXPORT int ucx1_worker_begin_batch(struct ucx1_worker *worker)
 
 	if (err)
 		return err;
-	for_each_rail(rail, worker) rail->ring_mode = RING_BATCH;
+	for_each_rail(rail, worker)
+		rail->ring_mode = RING_BATCH;
 	return 0;
 }
 
@@ -147,8 +145,7 @@ EXPORT int ucx1_worker_end_batch(struct ucx1_worker *worker)
 
 	if (err)
 		return err;
-	for_each_rail(rail, worker)
-	{
+	for_each_rail(rail, worker) {
 		channel_ring_batch(rail);
 		rail->ring_mode = rail->direct_ring_mode;
 	}
@@ -230,8 +227,7 @@ EXPORT int ucx1_worker_query_rail(struct ucx1_worker *worker, unsigned int numbe
 
 	if (err)
 		return err;
-	for_each_rail(rail, worker)
-	{
+	for_each_rail(rail, worker) {
 		if (rail->rail != number)
 			continue;
 		info = describe(rail);

@@ -234,7 +234,8 @@ TEST_F_TIMEOUT(on, peer_killed_at_each_step, 120)
 		ASSERT_GT(1 << 16, steps);
 	for (size_t i = 0; i < FLOWS; i++) {
 		/* An adapter carries such a message to its end, whatever the processes do. */
-		if (offloads_tags() && flows[i].kind <= SYNCHRONOUS && !flows[i].sent && !flows[i].received)
+		if (offloads_tags() && flows[i].kind <= SYNCHRONOUS && !flows[i].sent &&
+		    !flows[i].received)
 			continue;
 		in_case("flow %zu was never cut short", i);
 		CHECK(survivor->tally.send[i] || flows[i].kind == PUT);
@@ -346,7 +347,8 @@ TEST_F(on, failed_send_destroys_its_key_first)
 TEST_F(on, key_of_a_failed_send_serves_its_other_users_first)
 {
 	struct duo lasting = duo_open("%s", variant->settings);
-	struct duo doomed = duo_between(lasting.from->node, node_open(COMPACT " %s", variant->settings), 1);
+	struct duo doomed = duo_between(lasting.from->node,
+					node_open(COMPACT " %s", variant->settings), 1);
 	struct payload *source = payload_woven(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES, 1);
 	struct payload *target = payload_open(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES);
 	struct job good = {}, bad = {}, receive = {};
