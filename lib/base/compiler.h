@@ -10,6 +10,8 @@
 #define EXPORT __attribute__((visibility("default")))
 #define HOT_INLINE __always_inline
 #define OUT_OF_LINE __attribute__((noinline))
+/* Inlines all that it calls, across files too, down to what is OUT_OF_LINE. */
+#define FLATTEN __attribute__((flatten))
 #define COLD __attribute__((cold, noinline))
 
 #define likely(x) __builtin_expect(!!(x), 1)

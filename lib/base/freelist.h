@@ -9,15 +9,19 @@ struct freelist {
 	struct freelist *next;
 };
 
-/* The object is not zeroed. */
-static inline void *freelist_get(struct freelist *list, size_t size)
+/* From a list that is not empty. */
+static inline void *freelist_take(struct freelist *list)
 {
 	struct freelist *object = list->next;
 
-	if (!object)
-		return malloc(size);
 	list->next = object->next;
 	return object;
+}
+
+/* The object is not zeroed. */
+static inline void *freelist_get(struct freelist *list, size_t size)
+{
+	return list->next ? freelist_take(list) : malloc(size);
 }
 
 static inline void freelist_put(struct freelist *list, void *memory)
@@ -31,7 +35,7 @@ static inline void freelist_put(struct freelist *list, void *memory)
 static inline void freelist_destroy(struct freelist *list)
 {
 	while (list->next)
-		free(freelist_get(list, 0));
+		free(freelist_take(list));
 }
 
 #endif

@@ -30,6 +30,15 @@ static inline void list_remove(struct list *entry)
 	list_init(entry);
 }
 
+/* For an entry that is on no list, and need not have been initialized. */
+static inline void list_add_last(struct list *head, struct list *entry)
+{
+	entry->next = head;
+	entry->prev = head->prev;
+	head->prev->next = entry;
+	head->prev = entry;
+}
+
 /* Takes @entry off its list, if any, and puts it after @where. */
 static inline void list_move_after(struct list *where, struct list *entry)
 {

@@ -56,11 +56,23 @@ EXPORT void *ucx1_request_area(struct ucx1_request *request)
 	return request ? request->area : NULL;
 }
 
-EXPORT int ucx1_request_status(struct ucx1_request *request)
+/* Whether check() would pass, with no lock to take. */
+static HOT_INLINE bool is_plainly_held(const struct ucx1_request *request)
+{
+	return request && request->worker && request->worker->quick_proto &&
+	       !(request->flags & REQUEST_RELEASED);
+}
+
+static OUT_OF_LINE int status_in_full(struct ucx1_request *request)
 {
 	WORKER_GUARD(worker_of(request));
 
 	return check(request) ?: request->status;
+}
+
+EXPORT int ucx1_request_status(struct ucx1_request *request)
+{
+	return likely(is_plainly_held(request)) ? request->status : status_in_full(request);
 }
 
 static int status_of(const void *request)
@@ -188,7 +200,17 @@ EXPORT int ucx1_request_cancel(struct ucx1_request *request)
 	return 0;
 }
 
-EXPORT int ucx1_request_release(struct ucx1_request *request, unsigned int flags)
+static HOT_INLINE int release(struct ucx1_request *request, unsigned int flags)
+{
+	request->flags |= REQUEST_RELEASED;
+	if (flags & UCX1_NO_CALLBACK)
+		request->done = NULL;
+	if (request->status != UCX1_IN_PROGRESS)
+		request_free(request);
+	return 0;
+}
+
+static OUT_OF_LINE int release_in_full(struct ucx1_request *request, unsigned int flags)
 {
 	WORKER_GUARD(worker_of(request));
 	int err = check(request);
@@ -199,11 +221,12 @@ EXPORT int ucx1_request_release(struct ucx1_request *request, unsigned int flags
 		return fail_handle("request");
 	if (flags & ~UCX1_NO_CALLBACK)
 		return fail(-EINVAL, "flags %#x has bits other than UCX1_NO_CALLBACK", flags);
+	return release(request, flags);
+}
 
-	request->flags |= REQUEST_RELEASED;
-	if (flags & UCX1_NO_CALLBACK)
-		request->done = NULL;
-	if (request->status != UCX1_IN_PROGRESS)
-		request_free(request);
-	return 0;
+EXPORT int ucx1_request_release(struct ucx1_request *request, unsigned int flags)
+{
+	if (likely(is_plainly_held(request) && !(flags & ~UCX1_NO_CALLBACK)))
+		return release(request, flags);
+	return release_in_full(request, flags);
 }

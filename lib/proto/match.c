@@ -4,16 +4,16 @@
 #include "base/error.h"
 #include "proto/match.h"
 
-#define FIRST_BITS 8
+#define FIRST_BUCKETS 256
 
 static size_t bucket_count(const struct match_table *table)
 {
-	return (size_t)1 << (64 - table->shift);
+	return table->mask + 1;
 }
 
 int match_init(struct match_table *table)
 {
-	table->shift = 64 - FIRST_BITS;
+	table->mask = FIRST_BUCKETS - 1;
 	table->spare = bucket_count(table) / 2;
 	table->buckets = calloc(bucket_count(table), sizeof(void *));
 	return table->buckets ? 0 : fail_memory();
@@ -27,7 +27,7 @@ void match_destroy(struct match_table *table)
 /* Keeps it at most half full. Without memory the chains just get longer. */
 void match_grow(struct match_table *table)
 {
-	struct match_table grown = { .shift = table->shift - 1, .spare = bucket_count(table) / 2 };
+	struct match_table grown = { .mask = 2 * table->mask + 1, .spare = bucket_count(table) / 2 };
 
 	table->spare = grown.spare;
 	grown.buckets = calloc(bucket_count(&grown), sizeof(void *));

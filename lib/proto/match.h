@@ -14,7 +14,7 @@ struct match_node {
 
 struct match_table {
 	struct match_node **buckets;
-	unsigned int shift;
+	size_t mask;
 	size_t spare; /* distinct tags that may come before it grows */
 };
 
@@ -22,28 +22,43 @@ int match_init(struct match_table *table);
 void match_destroy(struct match_table *table);
 void match_grow(struct match_table *table);
 
+/* The top bytes of the product depend on every bit of the tag. */
+static HOT_INLINE struct match_node **match_bucket(const struct match_table *table, uint64_t tag)
+{
+	return &table->buckets[__builtin_bswap64(tag * 0x9e3779b97f4a7c15ULL) & table->mask];
+}
+
 /* Where the tag's oldest entry is, or would go. */
 static HOT_INLINE struct match_node **match_slot(const struct match_table *table, uint64_t tag)
 {
-	struct match_node **slot = &table->buckets[tag * 0x9e3779b97f4a7c15ULL >> table->shift];
+	struct match_node **slot = match_bucket(table, tag);
 
-	while (*slot && (*slot)->tag != tag)
+	while (*slot && unlikely((*slot)->tag != tag))
 		slot = &(*slot)->chain;
 	return slot;
 }
 
-static HOT_INLINE void match_add(struct match_table *table, struct match_node *node)
+/* True if the caller must now call match_grow(). */
+static HOT_INLINE bool match_insert(struct match_table *table, struct match_node *node,
+				    uint64_t tag)
 {
-	struct match_node **slot = match_slot(table, node->tag);
+	struct match_node **bucket = match_bucket(table, tag), *first = *bucket;
 
-	list_init(&node->same);
-	if (*slot) {
-		list_move_last(&(*slot)->same, &node->same);
-		return;
+	for (struct match_node *other = first; unlikely(other); other = other->chain) {
+		if (other->tag == tag) {
+			list_add_last(&other->same, &node->same);
+			return false;
+		}
 	}
-	node->chain = NULL;
-	*slot = node;
-	if (unlikely(!--table->spare))
+	list_init(&node->same);
+	node->chain = first;
+	*bucket = node;
+	return !--table->spare;
+}
+
+static inline void match_add(struct match_table *table, struct match_node *node)
+{
+	if (match_insert(table, node, node->tag))
 		match_grow(table);
 }
 
@@ -51,7 +66,7 @@ static HOT_INLINE void match_remove_oldest(struct match_table *table, struct mat
 {
 	struct match_node *node = *slot;
 
-	if (list_empty(&node->same)) {
+	if (likely(list_empty(&node->same))) {
 		*slot = node->chain;
 		table->spare++;
 		return;

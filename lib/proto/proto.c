@@ -107,6 +107,8 @@ static void attach(struct ucx1_worker *rail, struct proto *proto)
 	bool frames = worker_frames(rail);
 
 	rail->proto = proto;
+	if (!frames && !rail->multi_threaded)
+		rail->quick_proto = proto;
 	rail->hooks = &hooks;
 	for (unsigned int id = frames ? MESSAGE_TAGGED : WIRE_TAG; id < WIRE_END; id++)
 		rail->handlers[id] = (struct handler) { handlers[id], rail->root };

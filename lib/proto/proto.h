@@ -48,16 +48,16 @@ enum request_flags {
 };
 
 struct ucx1_request {
-	struct ucx1_worker *worker;
 	int status;
 	uint32_t flags;
-	uint8_t kind;
-	uint8_t protocol;
+	uint32_t kind;
+	uint32_t protocol;
 	void (*done)(struct ucx1_request *request, int status, void *user);
 	void *user;
-	struct data data;
 	size_t offset; /* bytes sent or stored */
 	size_t message_length;
+	struct ucx1_worker *worker;
+	struct data data;
 	struct match_node match; /* with the tag */
 	union {
 		uint64_t mask;
@@ -170,6 +170,7 @@ struct proto {
 	size_t unlisted, unlisted_wildcards; /* posted receives that a matching adapter lacks */
 	struct match_table unexpected;
 	struct list arrivals; /* the unexpected, in order */
+	size_t arrival_count;
 	struct list held;
 	struct list readable; /* peers whose streams have had data since they were polled */
 	struct incoming *handling; /* until its handler keeps or receives it */

@@ -49,9 +49,9 @@ void request_free_pool(struct proto *proto)
 	}
 }
 
-static int call_back(struct ucx1_pending *item, int status)
+/* Only in progress, and with no state half changed. */
+void request_call_back(struct ucx1_request *request, int status)
 {
-	struct ucx1_request *request = container_of(item, struct ucx1_request, item);
 	bool pooled_and_released = (request->flags & (REQUEST_RELEASED | REQUEST_OWN_STORAGE)) ==
 				   REQUEST_RELEASED;
 
@@ -61,6 +61,11 @@ static int call_back(struct ucx1_pending *item, int status)
 		request->done(request, status, request->user);
 	if (pooled_and_released)
 		request_free(request);
+}
+
+static int call_back(struct ucx1_pending *item, int status)
+{
+	request_call_back(container_of(item, struct ucx1_request, item), status);
 	return 0;
 }
 

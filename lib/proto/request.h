@@ -11,6 +11,7 @@ int request_check_options(const struct ucx1_request_options *options, uint32_t f
 			  bool takes_unit);
 struct ucx1_request *request_grow_pool(struct ucx1_worker *worker);
 void request_free_pool(struct proto *proto);
+void request_call_back(struct ucx1_request *request, int status);
 void request_defer_end(struct ucx1_request *request, int status);
 
 void request_bind(struct ucx1_request *request, struct ucx1_ep *ep,
@@ -64,7 +65,7 @@ static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call cal
 		request->flags = options->flags | REQUEST_OWN_STORAGE;
 	} else {
 		request = likely(spare->next) ?
-				  container_of(freelist_get(spare, 0), struct ucx1_request, item) :
+				  container_of(freelist_take(spare), struct ucx1_request, item) :
 				  request_grow_pool(worker);
 		if (unlikely(!request))
 			return fail_memory();
@@ -92,6 +93,37 @@ static HOT_INLINE bool options_are_plain(const struct ucx1_request_options *opti
 {
 	return !options || (options->size == sizeof(*options) &&
 			    !(options->flags | options->datatype | options->unit) && !options->mem);
+}
+
+/* Whether request_take() can serve a call with these options. */
+static HOT_INLINE bool request_is_at_hand(const struct proto *proto,
+					  const struct ucx1_request_options *options)
+{
+	return proto->spare_requests.next &&
+	       (likely(!options) || (options_are_plain(options) && !options->storage));
+}
+
+/* The short way to a request for contiguous data, whose buffer and length the caller sets. */
+static HOT_INLINE struct ucx1_request *request_take(struct proto *proto,
+						    const struct ucx1_request_options *options,
+						    enum request_kind kind, uint32_t flags)
+{
+	struct ucx1_request *request = container_of(freelist_take(&proto->spare_requests),
+						    struct ucx1_request, item);
+
+	request->status = UCX1_IN_PROGRESS;
+	request->flags = flags;
+	request->kind = kind;
+	request->protocol = PROTOCOL_NONE;
+	request->done = NULL;
+	request->offset = 0;
+	request->message_length = 0;
+	request->data.type = UCX1_CONTIGUOUS;
+	if (unlikely(options)) {
+		request->done = options->done;
+		request->user = options->user;
+	}
+	return request;
 }
 
 /* Gives the program a request that has not ended yet. */

@@ -25,14 +25,39 @@ static OUT_OF_LINE int send_by_request(struct ucx1_ep *ep, const void *buffer, s
 	return request_start(request, result);
 }
 
-EXPORT int ucx1_tag_send(struct ucx1_ep *ep, const void *buffer, size_t length, uint64_t tag,
-			 const struct ucx1_request_options *options, struct ucx1_request **request)
+/* A copied message has ended when it is posted, and so needs no request. */
+static OUT_OF_LINE int send_longer(struct ucx1_ep *ep, const void *buffer, size_t length,
+				   uint64_t tag, const struct ucx1_request_options *options,
+				   struct ucx1_request **request)
 {
-	struct channel *channel = am_fast_channel(ep, buffer, length);
+	if (ep && ep->fast && buffer && options_are_plain(options) &&
+	    length < ep->worker->options.zcopy_threshold && !send_needs_rendezvous(ep, length) &&
+	    am_try_copy(ep, plain_head(WIRE_TAG, tag), buffer, length))
+		return 0;
+	return send_by_request(ep, buffer, length, tag, options, request);
+}
 
+static OUT_OF_LINE int send_bytes(struct ucx1_ep *ep, const void *buffer, size_t length,
+				  uint64_t tag, const struct ucx1_request_options *options,
+				  struct ucx1_request **request)
+{
+	struct channel *channel;
+
+	if (length > UCX1_SHORT_MAX)
+		return send_longer(ep, buffer, length, tag, options, request);
+	channel = am_fast_channel(ep, buffer, length);
 	if (unlikely(!channel || !options_are_plain(options) || send_needs_rendezvous(ep, length)))
 		return send_by_request(ep, buffer, length, tag, options, request);
 	return am_send_fast(ep, channel, WIRE_TAG, tag, buffer, length);
+}
+
+EXPORT int ucx1_tag_send(struct ucx1_ep *ep, const void *buffer, size_t length, uint64_t tag,
+			 const struct ucx1_request_options *options, struct ucx1_request **request)
+{
+	if (am_takes_word(ep, buffer, length) && likely(options_are_plain(options)) &&
+	    likely(!send_needs_rendezvous(ep, sizeof(uint64_t))))
+		return am_send_word(ep, WIRE_TAG, tag, buffer);
+	return send_bytes(ep, buffer, length, tag, options, request);
 }
 
 static HOT_INLINE bool matches(uint64_t tag, struct ucx1_match match)
@@ -85,7 +110,7 @@ static bool add_unexpected(struct incoming *borrowed)
 	message->match.tag = message->shown.tag;
 	match_add(&proto->unexpected, &message->match);
 	list_move_last(&proto->arrivals, &message->entry);
-	message->worker->shown->unexpected_messages++;
+	message->worker->shown->unexpected_messages = ++proto->arrival_count;
 	return true;
 }
 
@@ -94,7 +119,7 @@ static void remove_unexpected(struct incoming *message)
 	match_remove(&message->worker->proto->unexpected, &message->match);
 	list_remove(&message->entry);
 	message->state = INCOMING_INTERNAL;
-	message->worker->shown->unexpected_messages--;
+	message->worker->shown->unexpected_messages = --message->worker->proto->arrival_count;
 }
 
 /* False without memory. */
@@ -130,15 +155,18 @@ void tag_receive_eager(void *arg, const struct ucx1_message *message)
 	size_t length = message->length;
 
 	if (unlikely(!request || request->data.type != UCX1_CONTIGUOUS ||
-		     length > smaller(request->data.length, UCX1_SHORT_MAX))) {
+		     length > request->data.length)) {
 		receive_otherwise(worker, message, request);
 		return;
 	}
 	request->match.tag = message->header;
 	request->message_length = length;
 	request->offset = length;
-	request->protocol = PROTOCOL_INLINE;
-	copy_short(request->data.buffer, message->data, length);
+	request->protocol = length > UCX1_SHORT_MAX ? PROTOCOL_COPIED : PROTOCOL_INLINE;
+	if (length > UCX1_SHORT_MAX)
+		memcpy(request->data.buffer, message->data, length);
+	else
+		copy_short(request->data.buffer, message->data, length);
 	request_end(request, 0);
 }
 
@@ -190,9 +218,33 @@ static OUT_OF_LINE bool receive_unexpected(struct ucx1_request *request, struct 
 	return message || request->worker->lost;
 }
 
-EXPORT int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t length,
-			    struct ucx1_match match, const struct ucx1_request_options *options,
-			    struct ucx1_request **request_out)
+static COLD int grow_expected(struct proto *proto)
+{
+	match_grow(&proto->expected);
+	return UCX1_IN_PROGRESS;
+}
+
+/* An exact receive is older than a wildcard just if its sequence is lower. */
+static HOT_INLINE int post(struct proto *proto, struct ucx1_request *request,
+			   struct ucx1_match match)
+{
+	request->match.tag = match.tag;
+	request->mask = match.mask;
+	if (unlikely(match.mask != EXACT)) {
+		request->sequence = ++proto->sequence;
+		list_add_last(&proto->wildcards, &request->entry);
+		return UCX1_IN_PROGRESS;
+	}
+	request->sequence = proto->sequence;
+	if (unlikely(match_insert(&proto->expected, &request->match, match.tag)))
+		return grow_expected(proto);
+	return UCX1_IN_PROGRESS;
+}
+
+static OUT_OF_LINE int receive_in_full(struct ucx1_worker *worker, void *buffer, size_t length,
+				       struct ucx1_match match,
+				       const struct ucx1_request_options *options,
+				       struct ucx1_request **request_out)
 {
 	WORKER_GUARD(worker);
 	struct call call = { buffer, length, options, REQUEST_TAG_RECEIVE, 0 };
@@ -206,20 +258,32 @@ EXPORT int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t len
 	request->match.tag = match.tag;
 	request->mask = match.mask;
 	err = request_hand_over(request, request_out);
-	if ((!list_empty(&proto->arrivals) || worker->lost) && receive_unexpected(request, match))
+	if ((proto->arrival_count || worker->lost) && receive_unexpected(request, match))
 		return err;
 
 	request->flags |= REQUEST_POSTED;
-	request->sequence = proto->sequence++;
-	if (likely(match.mask == EXACT)) {
-		match_add(&proto->expected, &request->match);
-	} else {
-		list_init(&request->entry);
-		list_move_last(&proto->wildcards, &request->entry);
-	}
+	post(proto, request, match);
 	if (unlikely(worker->taglist))
 		offload_post(request);
 	return err;
+}
+
+EXPORT int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t length,
+			    struct ucx1_match match, const struct ucx1_request_options *options,
+			    struct ucx1_request **request_out)
+{
+	struct proto *proto = likely(worker) ? worker->quick_proto : NULL;
+	struct ucx1_request *request;
+
+	if (unlikely(!proto || !buffer || !request_out || proto->arrival_count ||
+		     !request_is_at_hand(proto, options)))
+		return receive_in_full(worker, buffer, length, match, options, request_out);
+
+	request = request_take(proto, options, REQUEST_TAG_RECEIVE, REQUEST_POSTED);
+	request->data.buffer = buffer;
+	request->data.length = length;
+	*request_out = request;
+	return post(proto, request, match);
 }
 
 EXPORT int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, int claim,

@@ -4,7 +4,7 @@
 #include "proto/transfer.h"
 #include "transport/atomic.h"
 #include "transport/endpoint.h"
-#include "transport/memory.h"
+#include "transport/rma.h"
 #include "transport/schedule.h"
 
 /* Finds registered memory for @iov and shortens it to what that reaches. May leave it without. */
@@ -150,8 +150,9 @@ static OUT_OF_LINE int start_transfer(struct ucx1_ep *ep, struct call call,
 	return request_start(request, result);
 }
 
-EXPORT int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struct ucx1_remote to,
-		    const struct ucx1_request_options *options, struct ucx1_request **request)
+static OUT_OF_LINE int put_bytes(struct ucx1_ep *ep, const void *buffer, size_t length,
+				 struct ucx1_remote to, const struct ucx1_request_options *options,
+				 struct ucx1_request **request)
 {
 	/* A fast channel means that nothing waits, and that no lock is needed. */
 	if (options_are_plain(options) && length <= UCX1_SHORT_MAX && ep && ep->fast) {
@@ -165,12 +166,49 @@ EXPORT int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struc
 			      to, request);
 }
 
-EXPORT int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length, struct ucx1_remote from,
+EXPORT int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struct ucx1_remote to,
 		    const struct ucx1_request_options *options, struct ucx1_request **request)
 {
-	return start_transfer(ep,
-			      (struct call) { buffer, length, options, REQUEST_GET, UCX1_AT_ONCE },
-			      from, request);
+	if (put_takes_word(ep, buffer, length, to.address, to.rkey) && options_are_plain(options))
+		return put_word(ep, buffer, to.address, to.rkey);
+	return put_bytes(ep, buffer, length, to, options, request);
+}
+
+static void end_single(struct ucx1_completion *completion)
+{
+	request_end(container_of(completion, struct ucx1_request, completion), completion->status);
+}
+
+/* For one WQE that is posted at once. Nothing but its completion can then reach the request. */
+static HOT_INLINE struct ucx1_request *take_single(struct ucx1_ep *ep, struct call call)
+{
+	struct ucx1_request *request = request_take(ep->worker->proto, call.options, call.kind,
+						    REQUEST_BEGUN);
+
+	request->data.buffer = (void *)call.buffer;
+	request->data.length = call.length;
+	request->offset = call.length;
+	request->message_length = call.length;
+	request->ep = ep;
+	request->completion = (struct ucx1_completion) { .done = end_single };
+	return request;
+}
+
+EXPORT int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length, struct ucx1_remote from,
+		    const struct ucx1_request_options *options, struct ucx1_request **request_out)
+{
+	struct call call = { buffer, length, options, REQUEST_GET, UCX1_AT_ONCE };
+	struct ucx1_request *request;
+
+	if (!get_is_small(ep, buffer, length, from.address, from.rkey) ||
+	    length >= ep->worker->options.zcopy_threshold ||
+	    !request_is_at_hand(ep->worker->proto, options))
+		return start_transfer(ep, call, from, request_out);
+
+	request = take_single(ep, call);
+	request->protocol = PROTOCOL_COPIED;
+	get_small(ep, buffer, length, from, &request->completion);
+	return request_hand_over(request, request_out);
 }
 
 static int atomic_step(struct ucx1_request *request)
@@ -189,7 +227,7 @@ static int atomic_step(struct ucx1_request *request)
 	return 0;
 }
 
-EXPORT int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
+static OUT_OF_LINE int start_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
 			       struct ucx1_remote at, const struct ucx1_request_options *options,
 			       struct ucx1_request **request_out)
 {
@@ -209,4 +247,20 @@ EXPORT int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *ato
 	request->rkey = *at.rkey;
 	request->address = at.address;
 	return request_start(request, request_out);
+}
+
+EXPORT FLATTEN int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
+				       struct ucx1_remote at,
+				       const struct ucx1_request_options *options,
+				       struct ucx1_request **request_out)
+{
+	struct call call = { NULL, sizeof(uint64_t), options, REQUEST_ATOMIC, 0 };
+	struct ucx1_request *request;
+
+	if (!atomic_can_fetch(ep, atomic, at) || !request_is_at_hand(ep->worker->proto, options))
+		return start_atomic(ep, atomic, at, options, request_out);
+
+	request = take_single(ep, call);
+	atomic_post_fetch(ep, atomic, at, &request->completion);
+	return request_hand_over(request, request_out);
 }

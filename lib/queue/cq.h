@@ -14,9 +14,10 @@
 struct cq {
 	struct mlx5_cqe64 *next;
 	uint8_t lap; /* the owner bit of entries not yet taken */
-	uint32_t stride;
 	uint32_t consumed;
 	uint32_t entries;
+	uint32_t mask;
+	size_t stride;
 	struct mlx5_cqe64 *first; /* a 128-byte entry has its fields in the second half */
 	uint32_t *record;
 };
@@ -24,7 +25,7 @@ struct cq {
 static inline void cq_init(struct cq *cq, uint8_t *ring, uint32_t entries, uint32_t stride,
 			   uint32_t *record)
 {
-	*cq = (struct cq) { .stride = stride, .entries = entries };
+	*cq = (struct cq) { .stride = stride, .entries = entries, .mask = entries - 1 };
 	cq->first = (void *)(ring + stride - sizeof(struct mlx5_cqe64));
 	cq->next = cq->first;
 	cq->record = record;
@@ -36,6 +37,16 @@ static HOT_INLINE bool cq_ready(const struct cq *cq)
 		 MLX5_CQE_OWNER_MASK);
 }
 
+static HOT_INLINE void cq_advance(struct cq *cq)
+{
+	if (likely(++cq->consumed & cq->mask)) {
+		cq->next = (void *)((uint8_t *)cq->next + cq->stride);
+	} else {
+		cq->next = cq->first;
+		cq->lap ^= 1;
+	}
+}
+
 /* The entry stays intact until the resource that it reports is handed back. */
 static HOT_INLINE struct mlx5_cqe64 *cq_take(struct cq *cq)
 {
@@ -44,20 +55,16 @@ static HOT_INLINE struct mlx5_cqe64 *cq_take(struct cq *cq)
 	if (!cq_ready(cq))
 		return NULL;
 	barrier_after_owner();
-
-	if (likely(++cq->consumed & (cq->entries - 1))) {
-		cq->next = (void *)((uint8_t *)cqe + cq->stride);
-	} else {
-		cq->next = cq->first;
-		cq->lap ^= 1;
-	}
+	cq_advance(cq);
 	return cqe;
 }
 
-static inline void cq_publish(struct cq *cq)
+static HOT_INLINE void cq_publish(struct cq *cq)
 {
+	uint32_t consumed = cq->consumed;
+
 	barrier_after_owner();
-	__atomic_store_n(cq->record, htobe32(cq->consumed & 0xffffff), __ATOMIC_RELAXED);
+	__atomic_store_n(cq->record, htobe32(consumed & 0xffffff), __ATOMIC_RELAXED);
 }
 
 static HOT_INLINE uint8_t cqe_opcode(const struct mlx5_cqe64 *cqe)

@@ -68,10 +68,10 @@ static HOT_INLINE void sq_write_record(struct sq *sq, uint16_t head)
 	__atomic_store_n(sq->record, htobe32(head), __ATOMIC_RELAXED);
 }
 
-static HOT_INLINE void *sq_publish(struct sq *sq, struct doorbell *doorbell)
+/* Returns the register to ring. */
+static HOT_INLINE void *sq_publish_at(struct sq *sq, struct doorbell *doorbell, uint16_t head)
 {
 	uintptr_t target = doorbell->next;
-	uint16_t head = sq->head;
 
 	doorbell->next = target ^ doorbell->stride;
 	sq_write_record(sq, head);
@@ -83,7 +83,7 @@ static HOT_INLINE void *sq_publish(struct sq *sq, struct doorbell *doorbell)
 static HOT_INLINE void sq_ring_blueflame(struct sq *sq, struct doorbell *doorbell,
 					 const uint8_t *wqe, uint32_t blocks)
 {
-	uint8_t *target = sq_publish(sq, doorbell);
+	uint8_t *target = sq_publish_at(sq, doorbell, sq->head);
 
 	simd_copy_block(target, wqe);
 	if (unlikely(blocks > 1)) {
@@ -96,7 +96,7 @@ static HOT_INLINE void sq_ring_blueflame(struct sq *sq, struct doorbell *doorbel
 /* Announces every WQE up to and including @last. */
 static HOT_INLINE void sq_ring_plain(struct sq *sq, struct doorbell *doorbell, const uint8_t *last)
 {
-	uint64_t *target = sq_publish(sq, doorbell);
+	uint64_t *target = sq_publish_at(sq, doorbell, sq->head);
 	uint64_t start;
 
 	memcpy(&start, last, sizeof(start));

@@ -22,7 +22,6 @@ struct srq {
 	uint16_t mask;
 	uint16_t last;
 	uint16_t posted;
-	uint16_t published;
 };
 
 static HOT_INLINE const uint8_t *srq_buffer(const struct srq *srq, uint16_t index)
@@ -47,11 +46,10 @@ static inline void srq_add(struct srq *srq, void *buffer, uint32_t length, uint3
 
 static HOT_INLINE void srq_publish(struct srq *srq)
 {
-	if (srq->published == srq->posted)
-		return;
-	srq->published = srq->posted;
+	uint16_t posted = srq->posted;
+
 	barrier_before_record();
-	__atomic_store_n(srq->record, htobe32(srq->posted), __ATOMIC_RELAXED);
+	__atomic_store_n(srq->record, htobe32(posted), __ATOMIC_RELAXED);
 }
 
 #endif

@@ -90,14 +90,22 @@ static OUT_OF_LINE int am_short_slowly(struct ucx1_ep *ep, unsigned int id, uint
 	return am_check_id(id) ?: am_short(ep, plain_head(id, header), data, length);
 }
 
-EXPORT int ucx1_am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data,
-			 size_t length)
+static OUT_OF_LINE int am_short_bytes(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+				      const void *data, size_t length)
 {
 	struct channel *channel = am_fast_channel(ep, data, length);
 
 	if (unlikely(!channel || id >= UCX1_AM_IDS))
 		return am_short_slowly(ep, id, header, data, length);
 	return am_send_fast(ep, channel, id, header, data, length);
+}
+
+EXPORT int ucx1_am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data,
+			 size_t length)
+{
+	if (am_takes_word(ep, data, length) && likely(id < UCX1_AM_IDS))
+		return am_send_word(ep, id, header, data);
+	return am_short_bytes(ep, id, header, data, length);
 }
 
 EXPORT int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t header,
@@ -148,6 +156,33 @@ int am_copy(struct ucx1_ep *ep, struct head head, ucx1_pack_fn *pack, void *arg)
 	ep->worker->info.am_copy++;
 	ep_count_message(ep, length);
 	return 0;
+}
+
+/* False, with nothing sent, unless these bytes can be copied and go with no further thought. */
+bool am_try_copy(struct ucx1_ep *ep, struct head head, const void *data, size_t length)
+{
+	struct ucx1_worker *worker = ep->worker;
+	size_t total = MESSAGE_HEADER + length;
+	struct post post = {};
+	struct bounce *buffer;
+	uint8_t *at;
+
+	if (!post_held_channel(ep) || ep->credits <= 0 || length > ep->max_message ||
+	    !post_has_spares(worker, &worker->segments))
+		return false;
+
+	post.op = post_take_op(ep, &worker->segments, OP_PLAIN, NULL);
+	post.body = post_held_body(ep);
+	buffer = post.op->buffer;
+	message_put_header(buffer->data, head.header);
+	memcpy(buffer->data + MESSAGE_HEADER, data, length);
+	at = device_memory_add(worker, &post, buffer->data, total) ?:
+		     wqe_add_buffer(post.body, buffer->data, total, buffer->key);
+	ep->credits--;
+	worker->info.am_copy++;
+	ep_count_message(ep, length);
+	post_on_held(ep, at, message_control(ep->peer_tag | head.id), post.op);
+	return true;
 }
 
 int am_zcopy(struct ucx1_ep *ep, struct head head, const struct ucx1_iov *iov, size_t count,

@@ -10,12 +10,29 @@ int am_check_id(unsigned int id);
 int am_probe(struct ucx1_ep *ep);
 int am_short(struct ucx1_ep *ep, struct head head, const void *data, size_t length);
 int am_copy(struct ucx1_ep *ep, struct head head, ucx1_pack_fn *pack, void *arg);
+bool am_try_copy(struct ucx1_ep *ep, struct head head, const void *data, size_t length);
 int am_zcopy(struct ucx1_ep *ep, struct head head, const struct ucx1_iov *iov, size_t count,
 	     struct ucx1_completion *completion);
 
 static inline struct head plain_head(unsigned int id, uint64_t header)
 {
 	return (struct head) { .id = id, .header = header };
+}
+
+static HOT_INLINE bool am_takes_word(const struct ucx1_ep *ep, const void *data, size_t length)
+{
+	return post_takes_word(ep, data, length) && likely(ep->credits > 0);
+}
+
+static HOT_INLINE int am_send_word(struct ucx1_ep *ep, unsigned int id, uint64_t header,
+				   const void *data)
+{
+	struct word_wqe wqe = word_message(ep->peer_tag | id, header, word_at(data));
+
+	ep->credits--;
+	ep_count_message(ep, sizeof(uint64_t));
+	post_word(ep, wqe);
+	return 0;
 }
 
 /* The channel, if this short message may go with no further thought. */

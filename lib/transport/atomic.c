@@ -78,6 +78,38 @@ static enum op_kind reply_kind(const struct ucx1_worker *worker, uint32_t width)
 		       OP_ATOMIC_SWAPPED;
 }
 
+/* Whether atomic_post_fetch() may take this one: a plain fetching atomic, with nothing in its way. */
+bool atomic_can_fetch(const struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
+		      struct ucx1_remote at)
+{
+	return ep && atomic && post_held_channel(ep) && atomic->result && !is_masked(atomic) &&
+	       !(at.address % sizeof(uint64_t)) && !ep->peer_rail &&
+	       (ep->worker->device.port.out_caps & UCX1_CAP_ATOMIC) &&
+	       rkey_allows(at.rkey, ep, at.address, sizeof(uint64_t), UCX1_MEM_REMOTE_ATOMIC) &&
+	       post_has_spares(ep->worker, &ep->worker->results);
+}
+
+void atomic_post_fetch(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, struct ucx1_remote at,
+		  struct ucx1_completion *completion)
+{
+	struct ucx1_worker *worker = ep->worker;
+	bool adds = atomic->op == UCX1_ATOMIC_ADD;
+	struct wqe_control control = { .opcode = adds ? MLX5_OPCODE_ATOMIC_FA :
+							MLX5_OPCODE_ATOMIC_CS };
+	struct op *op = post_take_op(ep, &worker->results, reply_kind(worker, sizeof(uint64_t)),
+				     completion);
+	uint8_t *end = wqe_add_remote(post_held_body(ep), at.address, at.rkey->keys[0].key);
+
+	op->result = atomic->result;
+	op->length = sizeof(uint64_t);
+	op_started(op);
+	worker->info.atomics++;
+	ep_count_remote(ep, sizeof(uint64_t));
+	end = wqe_add_compare_swap(end, atomic->value, adds ? 0 : atomic->compare);
+	end = wqe_add_buffer(end, op->buffer->data, sizeof(uint64_t), op->buffer->key);
+	post_on_held(ep, end, control, op);
+}
+
 EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
 		       const struct ucx1_rkey *rkey, struct ucx1_completion *completion)
 {

@@ -231,9 +231,7 @@ void channel_retire(struct ucx1_worker *worker, struct channel *channel, uint32_
 {
 	struct op *op;
 
-	worker->cq_free += (int32_t)(end - channel->sq.tail);
-	channel->sq.tail = end;
-	channel->shown->tail = end;
+	channel_move_tail(worker, channel, end);
 	while ((op = channel_take_op(channel, end))) {
 		if (op->ep->backlog)
 			op->ep->backlog->refusals = 0;

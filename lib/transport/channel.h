@@ -8,7 +8,7 @@
 #ifndef UCX1_TRANSPORT_CHANNEL_H
 #define UCX1_TRANSPORT_CHANNEL_H
 
-#include "transport/types.h"
+#include "transport/schedule.h"
 
 int queue_map(struct ucx1_worker *worker, const struct ucx1_ioc_queue *queue, struct sq *sq);
 void queue_unmap(struct ucx1_worker *worker, const struct sq *sq);
@@ -38,6 +38,23 @@ static HOT_INLINE struct channel *channel_of(const struct ucx1_worker *worker,
 	uint32_t id = cqe_queue_id(cqe);
 
 	return id < worker->options.max_queues ? worker->channels[id] : NULL;
+}
+
+/* Whether channel_retire() might have somebody to wake. */
+static HOT_INLINE bool channel_has_waiters(const struct ucx1_worker *worker,
+					   const struct channel *channel)
+{
+	return !waitq_empty(&channel->room) || !waitq_empty(&worker->cq_waiters) ||
+	       (channel->pool &&
+		(!waitq_empty(&channel->claimants) || !waitq_empty(&channel->pool->waiters)));
+}
+
+static HOT_INLINE void channel_move_tail(struct ucx1_worker *worker, struct channel *channel,
+					 uint32_t end)
+{
+	worker->cq_free += (int32_t)(end - channel->sq.tail);
+	channel->sq.tail = end;
+	channel->shown->tail = end;
 }
 
 /* For a send's completion: the module cannot reach the buffer of an atomic that it emulates. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <sys/mman.h>
 
+#include "queue/word.h"
 #include "transport/bounce.h"
 #include "transport/device-memory.h"
 
@@ -55,6 +56,20 @@ static COLD void take_share(struct ucx1_worker *worker)
 	}
 }
 
+static HOT_INLINE void copy_block(uint8_t *to, const uint8_t *from)
+{
+	struct segment block[WQE_BLOCK / WQE_SEGMENT];
+
+	if (!WORD_PATH) {
+		plain_copy_block(to, from);
+		return;
+	}
+#pragma GCC unroll 4
+	for (size_t i = 0; i < ARRAY_SIZE(block); i++)
+		block[i] = segment_load(from + i * WQE_SEGMENT);
+	word_store(to, block, ARRAY_SIZE(block));
+}
+
 /* The adapter takes only aligned words, which memcpy() does not promise. */
 static void copy_in(uint8_t *to, const uint8_t *from, size_t length)
 {
@@ -62,10 +77,10 @@ static void copy_in(uint8_t *to, const uint8_t *from, size_t length)
 	uint8_t last[WQE_BLOCK] = {};
 
 	for (size_t at = 0; at < whole; at += WQE_BLOCK)
-		plain_copy_block(to + at, from + at);
+		copy_block(to + at, from + at);
 	if (whole < length) {
-		memcpy(last, from + whole, length - whole);
-		plain_copy_block(to + whole, last);
+		copy_short(last, from + whole, length - whole);
+		copy_block(to + whole, last);
 	}
 	flush_doorbell();
 }

@@ -33,4 +33,12 @@ static HOT_INLINE bool range_holds(uint64_t start, uint64_t size, uint64_t addre
 	return !__builtin_add_overflow(address - start, length, &end) && end <= size;
 }
 
+/* rkey_check() without the explanation. */
+static HOT_INLINE bool rkey_allows(const struct ucx1_rkey *rkey, const struct ucx1_ep *ep,
+				   uint64_t address, uint64_t length, unsigned int access)
+{
+	return rkey && rkey_reaches(rkey, ep->peer_rail) && (rkey->access & access) &&
+	       range_holds(rkey->address, rkey->length, address, length);
+}
+
 #endif

@@ -44,7 +44,8 @@ void item_finish_next(struct ucx1_worker *worker, struct ucx1_pending *item, int
 {
 	item->internal[1] = (void *)(intptr_t)status;
 	fifo_push(worker->finishing ? &worker->follow_ups : &worker->finished, item);
-	worker_nudge(worker);
+	if (!worker->finishing)
+		worker_nudge(worker);
 }
 
 static int item_status(const struct ucx1_pending *item)
@@ -52,7 +53,7 @@ static int item_status(const struct ucx1_pending *item)
 	return (int)(intptr_t)item->internal[1];
 }
 
-static void run_follow_ups(struct ucx1_worker *worker)
+static HOT_INLINE void run_follow_ups(struct ucx1_worker *worker)
 {
 	struct ucx1_pending *item;
 
@@ -83,7 +84,7 @@ static void store_atomic_result(const struct op *op)
 	}
 }
 
-static void conclude(struct ucx1_worker *worker, struct op *op, int status)
+static HOT_INLINE void conclude(struct ucx1_worker *worker, struct op *op, int status)
 {
 	switch (op->kind) {
 	case OP_GET:
@@ -113,7 +114,7 @@ static void conclude(struct ucx1_worker *worker, struct op *op, int status)
 	}
 }
 
-static void run_op(struct ucx1_worker *worker, struct op *op, int status)
+static HOT_INLINE void run_op(struct ucx1_worker *worker, struct op *op, int status)
 {
 	struct ucx1_completion *completion = op->completion;
 	/* One that has followed a close has no endpoint left, and holds nothing of its rail's. */
@@ -139,6 +140,14 @@ static void run_op(struct ucx1_worker *worker, struct op *op, int status)
 		completion->status = status;
 	if (!--completion->count && completion->done)
 		completion->done(completion);
+}
+
+/* For one that has succeeded while nothing else was finished. */
+void op_run_now(struct ucx1_worker *worker, struct op *op)
+{
+	worker->finishing = true;
+	run_op(worker, op, 0);
+	run_follow_ups(worker);
 }
 
 /* What the callbacks finish in turn waits for the next call, so this always returns. */

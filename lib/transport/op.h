@@ -55,6 +55,7 @@ int op_started(struct op *op);
 void item_finish(struct ucx1_worker *worker, struct ucx1_pending *item, int status);
 void item_finish_next(struct ucx1_worker *worker, struct ucx1_pending *item, int status);
 void fifo_finish(struct ucx1_worker *worker, struct fifo *fifo, int status);
+void op_run_now(struct ucx1_worker *worker, struct op *op);
 int op_run_finished(struct ucx1_worker *worker);
 
 #endif

@@ -54,8 +54,7 @@ int post_probe(struct ucx1_ep *ep)
 	return !err && ep->credits <= 0 && (ep->flags & EP_ASKED) ? -EAGAIN : err;
 }
 
-/* On success the caller writes the body, and then ends or abandons the post. */
-int post_begin(struct ucx1_ep *ep, struct post *post)
+static OUT_OF_LINE int begin_slowly(struct ucx1_ep *ep, struct post *post)
 {
 	int err = admit(ep);
 
@@ -77,6 +76,15 @@ int post_begin(struct ucx1_ep *ep, struct post *post)
 	/* On a shared DCI only its operation says whose a WQE is. */
 	if (!(ep->flags & EP_RC) && dci_is_shared(ep))
 		return post_add_op(ep, post, OP_PLAIN, NULL);
+	return 0;
+}
+
+/* On success the caller writes the body, and then ends or abandons the post. */
+int post_begin(struct ucx1_ep *ep, struct post *post)
+{
+	if (!post_held_channel(ep))
+		return begin_slowly(ep, post);
+	*post = (struct post) { .body = post_held_body(ep), .held = true };
 	return 0;
 }
 
@@ -137,7 +145,8 @@ static void send_wqe(struct ucx1_ep *ep, const uint8_t *end, struct wqe_control 
 		dci_limit_fast_path(ep->worker, channel);
 }
 
-void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end, struct wqe_control control)
+static OUT_OF_LINE void end_slowly(struct ucx1_ep *ep, struct post *post, const uint8_t *end,
+				   struct wqe_control control)
 {
 	struct parked *parked = post->parked;
 	struct fifo ops = {};
@@ -164,6 +173,14 @@ void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end, struct 
 	if (!ep->channel->shared && !(ep->flags & EP_CLOSING) && !ep->worker->multi_threaded &&
 	    !worker_frames(ep->worker) && !(ep->backlog && ep->backlog->line.first))
 		ep->fast = ep->channel;
+}
+
+void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end, struct wqe_control control)
+{
+	if (post->held && post_held_channel(ep))
+		post_on_held(ep, end, control, post->op);
+	else
+		end_slowly(ep, post, end, control);
 }
 
 /* Posts the oldest parked WQE. */

@@ -15,6 +15,12 @@
 #define POLL_BATCH 32
 #define RESET_RETRY 5000 /* us */
 
+/* The index after the WQE that a completion reports. */
+static HOT_INLINE uint32_t end_of(const struct channel *channel, const struct mlx5_cqe64 *cqe)
+{
+	return sq_after(&channel->sq, sq_widen(&channel->sq, from_be16(cqe->wqe_counter)));
+}
+
 static OUT_OF_LINE void complete_send(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
 {
 	struct channel *channel = channel_of(worker, cqe);
@@ -25,15 +31,14 @@ static OUT_OF_LINE void complete_send(struct ucx1_worker *worker, const struct m
 	} else if (unlikely(cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)) {
 		channel_note_error(worker, channel, cqe);
 	} else {
-		uint32_t index = sq_widen(&channel->sq, from_be16(cqe->wqe_counter));
-
 		channel_place_reply(cqe);
-		channel_retire(worker, channel, sq_after(&channel->sq, index));
+		channel_retire(worker, channel, end_of(channel, cqe));
 	}
 }
 
 static HOT_INLINE int poll_as(struct ucx1_worker *worker, uint32_t limit, bool framed)
 {
+	uint16_t posted = worker->srq.posted;
 	struct mlx5_cqe64 *cqe;
 	uint32_t count;
 
@@ -46,7 +51,8 @@ static HOT_INLINE int poll_as(struct ucx1_worker *worker, uint32_t limit, bool f
 			receive_message(worker, cqe);
 	}
 	cq_publish(&worker->cq);
-	srq_publish(&worker->srq);
+	if (worker->srq.posted != posted)
+		srq_publish(&worker->srq);
 
 	if (unlikely(worker->burst >= worker->srq.size * 3 / 4) &&
 	    worker->srq.size < worker->receive_limit)
@@ -98,6 +104,7 @@ void progress_init(struct ucx1_worker *worker)
 void progress_wind_up(struct ucx1_worker *worker, int failure)
 {
 	worker->lost = true;
+	worker->quick_proto = NULL;
 	timer_stop(&worker->reset_timer);
 	ep_fail_all(worker, failure);
 	grant_cancel_all(worker);
@@ -200,11 +207,6 @@ static OUT_OF_LINE int run_rest(struct ucx1_worker *worker)
 	return count;
 }
 
-static HOT_INLINE bool is_quiet(const struct ucx1_worker *worker)
-{
-	return __atomic_load_n(worker->events, __ATOMIC_RELAXED) == worker->quiet_at;
-}
-
 /* Before the root, which runs the callbacks of the work that they finish. */
 static OUT_OF_LINE int run_later_rails(struct ucx1_worker *worker)
 {
@@ -214,7 +216,7 @@ static OUT_OF_LINE int run_later_rails(struct ucx1_worker *worker)
 		rail->refused = NULL;
 		if (cq_ready(&rail->cq))
 			count += poll_cq(rail, POLL_BATCH);
-		if (!is_quiet(rail))
+		if (!worker_is_quiet(rail))
 			count += run_rest(rail);
 		rail->refused = NULL;
 	}
@@ -237,24 +239,61 @@ static OUT_OF_LINE int run(struct ucx1_worker *worker)
 		count += poll_cq(worker, POLL_BATCH);
 	else
 		count += poll_as(worker, POLL_BATCH, false);
-	rest = is_quiet(worker) ? 0 : run_rest(worker);
+	rest = worker_is_quiet(worker) ? 0 : run_rest(worker);
 	worker->refused = NULL;
 	worker->in_progress = false;
 	return rest < 0 ? rest : count + rest;
 }
 
-EXPORT int ucx1_worker_progress(struct ucx1_worker *worker)
+OUT_OF_LINE int progress_run(struct ucx1_worker *worker)
 {
-	const struct ucx1_worker *rail = worker;
-
-	if (unlikely(!worker || !worker->events))
-		return worker_check(worker);
-	do {
-		if (unlikely(!is_quiet(rail) || cq_ready(&rail->cq)))
+	for (const struct ucx1_worker *rail = worker; rail; rail = rail->next_rail) {
+		if (!worker_is_quiet(rail) || cq_ready(&rail->cq))
 			return run(worker);
-		rail = rail->next_rail;
-	} while (unlikely(rail));
+	}
 	return 0;
+}
+
+/* For a caller that has taken one completion by itself. */
+OUT_OF_LINE int progress_go_on(struct ucx1_worker *worker)
+{
+	int count = run(worker);
+
+	return count < 0 ? count : count + 1;
+}
+
+/* Nothing else is finished, so its turn is now. */
+static OUT_OF_LINE int run_only_op(struct ucx1_worker *worker, struct channel *channel)
+{
+	struct op *op = item_op(fifo_pop(&channel->ops));
+
+	worker->in_progress = true;
+	op_run_now(worker, op);
+	worker->in_progress = false;
+	worker->refused = NULL;
+	return worker_is_quiet(worker) ? progress_after_one(worker) : progress_go_on(worker);
+}
+
+/* For a quiet worker outside its callbacks, whose next completion is a plain one of a send. */
+OUT_OF_LINE int progress_take_send(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+{
+	struct channel *channel = channel_of(worker, cqe);
+	struct op *op;
+	uint32_t end;
+
+	if (unlikely(!channel || channel_has_waiters(worker, channel)))
+		return run(worker);
+	end = end_of(channel, cqe);
+	op = item_op(channel->ops.first);
+	if (op && (op->end != end || channel->shared || op->ep->backlog ||
+		   (item_next(&op->node) && item_op(item_next(&op->node))->end == end)))
+		return run(worker);
+
+	channel_move_tail(worker, channel, end);
+	cq_advance(&worker->cq);
+	cq_publish(&worker->cq);
+	worker->refused = NULL;
+	return op ? run_only_op(worker, channel) : progress_after_one(worker);
 }
 
 /* A channel that only owes a grant waits for a completion, which ends a sleep. */

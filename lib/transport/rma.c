@@ -3,7 +3,7 @@
 #include "transport/device-memory.h"
 #include "transport/memory.h"
 #include "transport/op.h"
-#include "transport/post.h"
+#include "transport/rma.h"
 #include "transport/schedule.h"
 
 static const struct wqe_control write_control = { .opcode = MLX5_OPCODE_RDMA_WRITE };
@@ -75,8 +75,8 @@ static OUT_OF_LINE int put_short_slowly(struct ucx1_ep *ep, const void *data, si
 	return 0;
 }
 
-EXPORT int ucx1_put_short(struct ucx1_ep *ep, const void *data, size_t length, uint64_t address,
-			  const struct ucx1_rkey *rkey)
+static OUT_OF_LINE int put_short_bytes(struct ucx1_ep *ep, const void *data, size_t length,
+				       uint64_t address, const struct ucx1_rkey *rkey)
 {
 	struct channel *channel = likely(ep) ? post_fast_channel(ep) : NULL;
 	uint8_t *wqe, *at;
@@ -94,6 +94,14 @@ EXPORT int ucx1_put_short(struct ucx1_ep *ep, const void *data, size_t length, u
 	at = add_inline(wqe_add_remote(post_body(ep, wqe), address, key), data, length);
 	blocks = sq_append(&channel->sq, wqe, at, write_control);
 	return channel_ring(ep->worker, channel, wqe, blocks);
+}
+
+EXPORT int ucx1_put_short(struct ucx1_ep *ep, const void *data, size_t length, uint64_t address,
+			  const struct ucx1_rkey *rkey)
+{
+	if (put_takes_word(ep, data, length, address, rkey))
+		return put_word(ep, data, address, rkey);
+	return put_short_bytes(ep, data, length, address, rkey);
 }
 
 EXPORT int ucx1_put_copy(struct ucx1_ep *ep, const void *data, size_t length, uint64_t address,

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <time.h>
 
+#include "transport/progress.h"
 #include "transport/sleep.h"
 
 /* A reply is often this near, and a sleep costs an interrupt and two system calls. */
@@ -57,7 +58,7 @@ static int look(struct ucx1_worker *worker, int (*status_of)(const void *subject
 	if (worker->in_progress)
 		return fail(-EDEADLK, "a callback may not wait");
 	if (!subject || status_of(subject) == UCX1_IN_PROGRESS)
-		result = ucx1_worker_progress(worker);
+		result = progress_run(worker);
 	if (subject)
 		*status = status_of(subject);
 	else if (result > 0)

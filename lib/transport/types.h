@@ -311,6 +311,8 @@ struct ucx1_worker {
 	struct doorbell doorbell;
 	struct ucx1_worker *next_rail;
 	struct ucx1_worker *root;
+	/* @proto, while the worker needs no lock, does not frame and is not lost. */
+	struct proto *quick_proto;
 	struct cq cq;
 	struct srq srq;
 	struct ucx1_ioc_context_display *shown;

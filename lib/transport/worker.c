@@ -83,6 +83,7 @@ void worker_shut(struct ucx1_worker *worker)
 		channel_ring_batch(rail);
 		device_plain_command(&rail->device, UCX1_IOC(CLOSE));
 		rail->lost = true;
+		rail->quick_proto = NULL;
 	}
 	for_each_rail(rail, worker)
 		progress_wind_up(rail, FAILURE_CANCELLED);

@@ -15,11 +15,7 @@ ucp-if-possible:
 	$(Q)$(if $(UCP_HEADER_FOUND),$(MAKE) O=$(O) ucp,\
 		echo "libucp.so.0 is not built: it needs UCX's headers (libucx-dev)")
 
-$(O)/obj/lto/%.o: FLAGS = $(LIB_FLAGS) -flto
-$(O)/obj/lto/%.o: %.c | $(PACKAGES)
-	$(compile)
-
-$(LIBUCP): private LIBS = $(ARCH_FLAGS) $(CFLAGS) $(LIB_FLAGS) -flto -flto-partition=one -shared \
+$(LIBUCP): private LIBS = $(LTO_LINK) -shared \
 	-Wl,-soname,libucp.so.0,--version-script=lib/ucp/libucp.map,-z,defs,-Bsymbolic-functions
 $(LIBUCP): $(call objects,lto,$(UCP_SOURCES)) $(O)/obj/UCP_SOURCES.list lib/ucp/libucp.map
 	$(link)

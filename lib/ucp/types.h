@@ -21,9 +21,6 @@
 #define GIVEN(params, bit, member, otherwise) \
 	((params)->field_mask & (bit) ? (params)->member : (otherwise))
 
-/* Inlines libucx1's fast path into the caller. */
-#define FLATTEN __attribute__((flatten))
-
 struct ucp_config {
 	struct ucx1_options options;
 	char devices[256]; /* to try in turn, with commas between; empty for the best */

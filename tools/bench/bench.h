@@ -35,6 +35,9 @@ void measure_startup(void);
 void measure_connections(void);
 void measure_death(void);
 
+/* everyone.c */
+void measure_everyone(void);
+
 /* Each library's folder provides the rest. A process has one node, and any error ends it. */
 
 extern const char *const library_name;

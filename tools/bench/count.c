@@ -30,7 +30,13 @@ static int compare(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
-static int median(uint32_t (*sample)(void))
+uint32_t middle_of(uint32_t *samples, size_t count)
+{
+	qsort(samples, count, sizeof(*samples), compare);
+	return samples[count / 2];
+}
+
+int count_median(uint32_t (*sample)(void))
 {
 	uint32_t samples[SAMPLES];
 
@@ -38,14 +44,13 @@ static int median(uint32_t (*sample)(void))
 		sample();
 	for (int i = 0; i < SAMPLES; i++)
 		samples[i] = sample();
-	qsort(samples, SAMPLES, sizeof(samples[0]), compare);
-	return samples[SAMPLES / 2];
+	return middle_of(samples, SAMPLES);
 }
 
 static int measure_bracket(void)
 {
-	int bracket = median(sample_nothing);
-	int nops = median(sample_100_nops) - bracket;
+	int bracket = count_median(sample_nothing);
+	int nops = count_median(sample_100_nops) - bracket;
 
 	if (nops != 100)
 		errx(1, "100 NOPs measure %d: this needs tools/lab/run --count", nops);
@@ -54,7 +59,7 @@ static int measure_bracket(void)
 
 int count_instructions(uint32_t (*sample)(void))
 {
-	return median(sample) - measure_bracket();
+	return count_median(sample) - measure_bracket();
 }
 
 int count_send(uint32_t (*sample)(void))

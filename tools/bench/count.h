@@ -3,13 +3,15 @@
 #ifndef BENCH_COUNT_H
 #define BENCH_COUNT_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define SAMPLES 1001
 
 /* Numbers of endpoints that send in turn. */
 #define FEW 10
-#define MANY 10000
+#define MANY 100000
+#define MANY_RC 256
 /* A prime, so that the samples are spread over all endpoints. */
 #define STRIDE 7919
 
@@ -22,6 +24,9 @@ static inline uint32_t ticks(void)
 	return low;
 }
 
+/* Sorts them. */
+uint32_t middle_of(uint32_t *samples, size_t count);
+int count_median(uint32_t (*sample)(void));
 /*
  * @sample returns the difference of two ticks(). Gives the median of SAMPLES
  * of those, less that of an empty bracket.
@@ -33,5 +38,7 @@ int count_send(uint32_t (*sample)(void));
 double count_messages(void (*deliver)(unsigned int count), unsigned int count);
 
 #define BATCH 16
+/* Bytes that are not one word, for which libucx1 has a path of its own. */
+#define LONGER 24
 
 #endif

@@ -10,7 +10,7 @@
 
 #include "crew.h"
 
-#define CREW_MAX 32
+#define CREW_MAX 64
 #define SETTLE_S 1
 
 /* Shared with the children. */
@@ -58,7 +58,8 @@ void crew_dismiss(void)
 		kill(pid, SIGKILL);
 		waitpid(pid, NULL, 0);
 	}
-	munmap(board, sizeof(*board));
+	if (board)
+		munmap(board, sizeof(*board));
 	board = NULL;
 }
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "bench.h"
 #include "lab.h"
+#include "stream.h"
 
 const char *transport;
 static struct lab *lab;
@@ -16,6 +16,9 @@ static const struct scenario common_scenarios[] = {
 	{ "startup", measure_startup },
 	{ "connections", measure_connections },
 	{ "death", measure_death },
+	{ "everyone", measure_everyone },
+	{ "streams", measure_streams },
+	{ "side_costs", measure_side_costs },
 	{ 0 },
 };
 

@@ -21,11 +21,12 @@ static uct_ep_h endpoints[MANY];
 static unsigned int endpoint_count;
 static uct_rkey_t rkey;
 static uint64_t payload = PAYLOAD, target, target_address;
+static uint64_t longer[LONGER / sizeof(uint64_t)];
 
 static ucs_status_t on_message(void *arg, void *data, size_t length, unsigned int flags)
 {
 	/* The header comes first. */
-	if (length == 2 * sizeof(target))
+	if (length >= 2 * sizeof(target))
 		memcpy(&target, (char *)data + sizeof(target), sizeof(target));
 	return UCS_OK;
 }
@@ -62,6 +63,19 @@ static uint32_t sample_message(void)
 	ucs_status_t status = uct_ep_am_short(sender.ep, 0, 0, &payload, sizeof(payload));
 	uint32_t end = ticks();
 
+	finish(status);
+	return end - start;
+}
+
+static uint32_t sample_longer_message(void)
+{
+	ucs_status_t status;
+	uint32_t start, end;
+
+	longer[0] = payload;
+	start = ticks();
+	status = uct_ep_am_short(sender.ep, 0, 0, longer, sizeof(longer));
+	end = ticks();
 	finish(status);
 	return end - start;
 }
@@ -191,6 +205,7 @@ void measure_calls(void)
 	expose_target();
 	report("put", count_send(sample_put));
 	report("message", count_send(sample_message));
+	report("longer_message", count_send(sample_longer_message));
 }
 
 void measure_scaling(void)

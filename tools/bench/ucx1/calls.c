@@ -13,10 +13,11 @@ static struct ucx1_ep *endpoints[MANY], *ep;
 static unsigned int endpoint_count;
 static struct ucx1_rkey *rkey;
 static uint64_t payload, target, target_address;
+static uint64_t longer[LONGER / sizeof(uint64_t)];
 
 static void on_message(void *arg, const struct ucx1_message *message)
 {
-	if (message->length == sizeof(target))
+	if (message->length >= sizeof(target))
 		memcpy(&target, message->data, sizeof(target));
 }
 
@@ -56,6 +57,42 @@ static uint32_t sample_message(void)
 
 	finish(result);
 	return end - start;
+}
+
+static uint32_t sample_longer_message(void)
+{
+	uint32_t start, end;
+	int result;
+
+	longer[0] = payload;
+	start = ticks();
+	result = ucx1_am_short(ep, 0, 0, longer, sizeof(longer));
+	end = ticks();
+	finish(result);
+	return end - start;
+}
+
+static uint32_t sample_floor(void)
+{
+	uint32_t spent = floor_put(ep, &payload, target_address, rkey);
+
+	finish(0);
+	return spent;
+}
+
+static uint64_t count_batch_doorbells(void)
+{
+	uint64_t doorbells = adapter_counter("doorbells");
+
+	check(ucx1_worker_begin_batch(sender));
+	for (int i = 0; i < BATCH; i++) {
+		payload++;
+		check(ucx1_put_short(ep, &payload, sizeof(payload), target_address, rkey));
+	}
+	check(ucx1_worker_end_batch(sender));
+	doorbells = adapter_counter("doorbells") - doorbells;
+	finish(0);
+	return doorbells;
 }
 
 static uint32_t sample_progress(void)
@@ -123,18 +160,38 @@ void measure_calls(void)
 	expose_target();
 	report("put", count_send(sample_put));
 	report("message", count_send(sample_message));
+	report("longer_message", count_send(sample_longer_message));
 	report("progress", count_instructions(sample_progress));
+	report("floor", count_instructions(sample_floor));
+	report("batch_doorbells", (double)count_batch_doorbells());
 	ucx1_rkey_free(rkey);
 	close_pair();
 }
 
+/* The guest's instructions for each endpoint that it adds, the kernel's and the peer's included. */
+static double count_growth(unsigned int count)
+{
+	unsigned int added = count - endpoint_count;
+	double start = now_ms();
+
+	grow_endpoints(count);
+	return (now_ms() - start) * 1e6 / added;
+}
+
 void measure_scaling(void)
 {
+	bool dc = strcmp(transport, "rc");
+	unsigned int many = dc ? MANY : MANY_RC;
+
 	open_pair();
-	grow_endpoints(FEW);
+	grow_endpoints(dc ? FEW : 1);
 	report("message_few", count_send(sample_any_endpoint));
-	grow_endpoints(MANY);
+	report("progress_few", count_instructions(sample_progress));
+	report("create_first", count_growth(many / 8));
+	grow_endpoints(many - many / 8);
+	report("create_last", count_growth(many));
 	report("message_many", count_send(sample_any_endpoint));
+	report("progress_many", count_instructions(sample_progress));
 	close_pair();
 }
 

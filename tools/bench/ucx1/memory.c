@@ -21,6 +21,7 @@ static double read_bytes(const char *path, const char *key)
 static double process_bytes(void)
 {
 	return read_bytes("/proc/self/smaps_rollup", "Anonymous:") +
+	       read_bytes("/proc/self/smaps_rollup", "Pss_Shmem:") +
 	       read_bytes("/proc/self/status", "VmPin:");
 }
 

@@ -29,7 +29,7 @@ add_board()
 		-nodefaults -no-user-config -display none -no-reboot -nic none
 		-L /usr/share/seabios -L /usr/share/qemu
 		-machine 'q35,sata=off,smbus=off' -accel tcg -cpu 'max,la57=off'
-		-smp "$cpus" -m 2G -d guest_errors
+		-smp "$cpus" -m "${memory}G" -d guest_errors
 		-kernel "$kernel_dir/vmlinux" -initrd "$1/initramfs"
 		-append "$(kernel_command_line)"
 		-fsdev 'local,id=host,path=/,readonly=on,security_model=none,multidevs=remap'

@@ -9,6 +9,7 @@ nic_options=()
 module_options=()
 hosts=1
 cpus=1
+memory=2
 count=0
 iommu=0
 load_module=1
@@ -30,6 +31,7 @@ usage()
 	  --nics N                number of adapters, 0 to 4 (1)
 	  --nic-option KEY=VALUE  set a property of each adapter; repeatable
 	  --cpus N                number of vCPUs, 1 to 16 (1)
+	  --memory GIB            memory of each guest, 1 to 64 (2)
 	  --count                 make rdtsc count instructions; one vCPU
 	  --iommu                 put the adapters behind a strict IOMMU
 	  --module-option K=V     set a parameter of ucx1.ko; repeatable
@@ -60,6 +62,7 @@ set_option()
 	--module-option) module_options+=("$2") ;;
 	--hosts) hosts=$2 ;;
 	--cpus) cpus=$2 ;;
+	--memory) memory=$2 ;;
 	--timeout) timeout=$2 ;;
 	--logs) logs=$2 ;;
 	*) die "unknown option '$1=$2'; try --help" ;;
@@ -76,6 +79,7 @@ check_options()
 	check_number --nics "$nics" 0 4
 	check_number --hosts "$hosts" 1 16
 	check_number --cpus "$cpus" 1 16
+	check_number --memory "$memory" 1 64
 	check_number --timeout "$timeout" 1 604800
 	for option in "${nic_options[@]}"; do
 		[[ $option =~ ^[[:alnum:]_.-]+= ]] ||
@@ -110,6 +114,7 @@ parse_options()
 		--no-module) load_module=0 ;;
 		--verbose) verbose=1 ;;
 		--kernel | --nic | --nics | --nic-option | --module-option | --hosts | --cpus | \
+			--memory | \
 			--timeout | --logs)
 			[[ $# -ge 2 && $2 != -- ]] || die "$1 needs a value; try --help"
 			set_option "$1" "$2"
