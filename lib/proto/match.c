@@ -27,7 +27,8 @@ void match_destroy(struct match_table *table)
 /* Keeps it at most half full. Without memory the chains just get longer. */
 void match_grow(struct match_table *table)
 {
-	struct match_table grown = { .mask = 2 * table->mask + 1, .spare = bucket_count(table) / 2 };
+	struct match_table grown = { .mask = 2 * table->mask + 1,
+				     .spare = bucket_count(table) / 2 };
 
 	table->spare = grown.spare;
 	grown.buckets = calloc(bucket_count(&grown), sizeof(void *));

@@ -11,6 +11,7 @@
 /* An entry's last byte, with the owner bit clear. */
 #define SENT (MLX5_CQE_REQ << 4)
 #define MESSAGE_IN_BUFFER (MLX5_CQE_RESP_SEND_IMM << 4)
+#define MESSAGE_BEFORE_ENTRY (MESSAGE_IN_BUFFER | MLX5_INLINE_SCATTER_64)
 #define MESSAGE_IN_ENTRY (MESSAGE_IN_BUFFER | MLX5_INLINE_SCATTER_32)
 
 static OUT_OF_LINE int call_back_now(struct ucx1_worker *worker, struct ucx1_request *request)
@@ -124,11 +125,13 @@ EXPORT int ucx1_worker_progress(struct ucx1_worker *worker)
 	barrier_after_owner();
 	if (unlikely(worker->in_progress))
 		return progress_run(worker);
+	if (kind == MESSAGE_BEFORE_ENTRY)
+		return take_any_message(worker, cqe, (const uint8_t *)(cqe - 1));
+	if (kind == MESSAGE_IN_ENTRY)
+		return take_any_message(worker, cqe, (const uint8_t *)cqe);
 	if (kind == MESSAGE_IN_BUFFER)
 		return take_any_message(worker, cqe,
 					srq_buffer(&worker->srq, buffer_index(worker, cqe)));
-	if (kind == MESSAGE_IN_ENTRY)
-		return take_any_message(worker, cqe, (const uint8_t *)cqe);
 	if (kind == SENT)
 		return progress_take_send(worker, cqe);
 	return progress_run(worker);

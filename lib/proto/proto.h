@@ -48,17 +48,19 @@ enum request_flags {
 };
 
 struct ucx1_request {
+	struct match_node match; /* with the tag; first, to be the link of a free request too */
 	int status;
 	uint32_t flags;
 	uint32_t kind;
-	uint32_t protocol;
+	/* These four start as zero. */
+	uint64_t protocol;
 	void (*done)(struct ucx1_request *request, int status, void *user);
-	void *user;
 	size_t offset; /* bytes sent or stored */
 	size_t message_length;
+
+	void *user;
 	struct ucx1_worker *worker;
 	struct data data;
-	struct match_node match; /* with the tag */
 	union {
 		uint64_t mask;
 		uint64_t unit; /* of a stream receive */

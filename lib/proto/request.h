@@ -30,9 +30,8 @@ struct ucx1_request *request_find(const struct ucx1_ep *ep, uint64_t id);
 
 static inline void request_free(struct ucx1_request *request)
 {
-	/* The link goes where the flags and the worker stay readable. */
 	if (!(request->flags & REQUEST_OWN_STORAGE))
-		freelist_put(&request->worker->proto->spare_requests, &request->item);
+		freelist_put(&request->worker->proto->spare_requests, request);
 }
 
 /* What a call that makes a request was given. */
@@ -64,9 +63,7 @@ static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call cal
 		request->worker = worker;
 		request->flags = options->flags | REQUEST_OWN_STORAGE;
 	} else {
-		request = likely(spare->next) ?
-				  container_of(freelist_take(spare), struct ucx1_request, item) :
-				  request_grow_pool(worker);
+		request = likely(spare->next) ? freelist_take(spare) : request_grow_pool(worker);
 		if (unlikely(!request))
 			return fail_memory();
 		request->flags = options->flags;
@@ -91,8 +88,8 @@ static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call cal
 /* Whether a call may take a short cut that needs no request. */
 static HOT_INLINE bool options_are_plain(const struct ucx1_request_options *options)
 {
-	return !options || (options->size == sizeof(*options) &&
-			    !(options->flags | options->datatype | options->unit) && !options->mem);
+	return likely(!options) || (options->size == sizeof(*options) && !options->flags &&
+				    !options->datatype && !options->unit && !options->mem);
 }
 
 /* Whether request_take() can serve a call with these options. */
@@ -103,25 +100,25 @@ static HOT_INLINE bool request_is_at_hand(const struct proto *proto,
 	       (likely(!options) || (options_are_plain(options) && !options->storage));
 }
 
-/* The short way to a request for contiguous data, whose buffer and length the caller sets. */
-static HOT_INLINE struct ucx1_request *request_take(struct proto *proto,
-						    const struct ucx1_request_options *options,
-						    enum request_kind kind, uint32_t flags)
-{
-	struct ucx1_request *request = container_of(freelist_take(&proto->spare_requests),
-						    struct ucx1_request, item);
+#define REQUEST_ZEROED \
+	(offsetof(struct ucx1_request, user) - offsetof(struct ucx1_request, protocol))
 
+/* The short way to a request for contiguous data. */
+static HOT_INLINE struct ucx1_request *request_take(struct proto *proto, struct call call,
+						    uint32_t flags)
+{
+	struct ucx1_request *request = freelist_take(&proto->spare_requests);
+
+	request->data.buffer = (void *)call.buffer;
+	request->data.length = call.length;
+	request->data.type = UCX1_CONTIGUOUS;
 	request->status = UCX1_IN_PROGRESS;
 	request->flags = flags;
-	request->kind = kind;
-	request->protocol = PROTOCOL_NONE;
-	request->done = NULL;
-	request->offset = 0;
-	request->message_length = 0;
-	request->data.type = UCX1_CONTIGUOUS;
-	if (unlikely(options)) {
-		request->done = options->done;
-		request->user = options->user;
+	request->kind = call.kind;
+	memset(&request->protocol, 0, REQUEST_ZEROED);
+	if (unlikely(call.options)) {
+		request->done = call.options->done;
+		request->user = call.options->user;
 	}
 	return request;
 }

@@ -225,16 +225,20 @@ static COLD int grow_expected(struct proto *proto)
 }
 
 /* An exact receive is older than a wildcard just if its sequence is lower. */
+static OUT_OF_LINE int post_wildcard(struct proto *proto, struct ucx1_request *request)
+{
+	request->sequence = ++proto->sequence;
+	list_add_last(&proto->wildcards, &request->entry);
+	return UCX1_IN_PROGRESS;
+}
+
 static HOT_INLINE int post(struct proto *proto, struct ucx1_request *request,
 			   struct ucx1_match match)
 {
 	request->match.tag = match.tag;
 	request->mask = match.mask;
-	if (unlikely(match.mask != EXACT)) {
-		request->sequence = ++proto->sequence;
-		list_add_last(&proto->wildcards, &request->entry);
-		return UCX1_IN_PROGRESS;
-	}
+	if (unlikely(match.mask != EXACT))
+		return post_wildcard(proto, request);
 	request->sequence = proto->sequence;
 	if (unlikely(match_insert(&proto->expected, &request->match, match.tag)))
 		return grow_expected(proto);
@@ -279,9 +283,9 @@ EXPORT int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t len
 		     !request_is_at_hand(proto, options)))
 		return receive_in_full(worker, buffer, length, match, options, request_out);
 
-	request = request_take(proto, options, REQUEST_TAG_RECEIVE, REQUEST_POSTED);
-	request->data.buffer = buffer;
-	request->data.length = length;
+	request = request_take(proto,
+			       (struct call) { buffer, length, options, REQUEST_TAG_RECEIVE, 0 },
+			       REQUEST_POSTED);
 	*request_out = request;
 	return post(proto, request, match);
 }

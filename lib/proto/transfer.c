@@ -182,11 +182,8 @@ static void end_single(struct ucx1_completion *completion)
 /* For one WQE that is posted at once. Nothing but its completion can then reach the request. */
 static HOT_INLINE struct ucx1_request *take_single(struct ucx1_ep *ep, struct call call)
 {
-	struct ucx1_request *request = request_take(ep->worker->proto, call.options, call.kind,
-						    REQUEST_BEGUN);
+	struct ucx1_request *request = request_take(ep->worker->proto, call, REQUEST_BEGUN);
 
-	request->data.buffer = (void *)call.buffer;
-	request->data.length = call.length;
 	request->offset = call.length;
 	request->message_length = call.length;
 	request->ep = ep;
@@ -228,8 +225,9 @@ static int atomic_step(struct ucx1_request *request)
 }
 
 static OUT_OF_LINE int start_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
-			       struct ucx1_remote at, const struct ucx1_request_options *options,
-			       struct ucx1_request **request_out)
+				    struct ucx1_remote at,
+				    const struct ucx1_request_options *options,
+				    struct ucx1_request **request_out)
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct call call = { NULL, 0, options, REQUEST_ATOMIC, UCX1_AT_ONCE };

@@ -90,7 +90,7 @@ bool atomic_can_fetch(const struct ucx1_ep *ep, const struct ucx1_atomic *atomic
 }
 
 void atomic_post_fetch(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, struct ucx1_remote at,
-		  struct ucx1_completion *completion)
+		       struct ucx1_completion *completion)
 {
 	struct ucx1_worker *worker = ep->worker;
 	bool adds = atomic->op == UCX1_ATOMIC_ADD;

@@ -90,8 +90,8 @@ static HOT_INLINE void post_on_held(struct ucx1_ep *ep, const uint8_t *end,
 static HOT_INLINE bool post_takes_word(const struct ucx1_ep *ep, const void *data, size_t length)
 {
 	return WORD_PATH && likely(length == sizeof(uint64_t)) && likely(ep) && likely(data) &&
-	       likely(post_held_channel(ep)) &&
-	       likely(ep->worker->ring_mode == RING_BLUEFLAME) && likely(ep->vector_segments <= 1);
+	       likely(post_held_channel(ep)) && likely(ep->worker->ring_mode == RING_BLUEFLAME) &&
+	       likely(ep->vector_segments <= 1);
 }
 
 static HOT_INLINE void post_word(struct ucx1_ep *ep, struct word_wqe wqe)

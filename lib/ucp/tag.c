@@ -77,7 +77,10 @@ FLATTEN ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *start, size
 					  ucp_tag_t tag, ucp_tag_t mask,
 					  const ucp_request_param_t *param)
 {
-	struct ucx1_request_options options = { .size = sizeof(options) };
+	static const struct ucx1_request_options with_callback = {
+		.size = sizeof(with_callback),
+		.done = finish_tag_receive,
+	};
 	struct ucx1_request *request;
 	size_t length;
 	int result;
@@ -86,9 +89,8 @@ FLATTEN ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *start, size
 		     !contiguous_length(param, count, &length)))
 		return receive_tagged(worker, start, count, tag, mask, param);
 
-	options.done = has_callback(param) ? finish_tag_receive : NULL;
 	result = ucx1_tag_receive(worker->inner, start, length, (struct ucx1_match) { tag, mask },
-				  &options, &request);
+				  has_callback(param) ? &with_callback : NULL, &request);
 	if (unlikely(result < 0))
 		return UCS_STATUS_PTR(checked(result, "posting a receive"));
 	return operation_hand_over(ucx1_request_area(request), request, param);

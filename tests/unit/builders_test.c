@@ -3,7 +3,7 @@
 #include <kselftest_harness.h>
 
 #include "queue/cq.h"
-#include "queue/sq.h"
+#include "queue/word.h"
 
 #define ALIGNED __attribute__((aligned(64)))
 #define ROUNDS 10000
@@ -39,6 +39,64 @@ TEST(simd_and_plain_give_the_same_bytes)
 
 		ASSERT_EQ(0, memcmp(simd, plain, sizeof(simd)));
 		ASSERT_EQ(0, memcmp(simd, source, sizeof(source)));
+	}
+}
+
+/* What word.h would post, by the general builders. Returns its size. */
+static size_t build_generally(struct sq sq, uint8_t *wqe, const uint64_t *values, bool dc, bool put)
+{
+	struct wqe_control control = { MLX5_OPCODE_SEND_IMM, 0, values[2] };
+	uint8_t *at = wqe + WQE_SEGMENT;
+	size_t length = put ? 8 : 16;
+
+	if (dc)
+		at = mempcpy(at, values + 3, WQE_SEGMENT);
+	if (put) {
+		control = (struct wqe_control) { MLX5_OPCODE_RDMA_WRITE };
+		at = wqe_add_remote(at, values[1], values[2]);
+	}
+	copy_short(wqe_inline_data(at), (const uint8_t *)values, length);
+	at = wqe_add_inline(at, length);
+	sq_append(&sq, wqe, at, control);
+	return at - wqe;
+}
+
+TEST(a_word_gets_the_same_wqe_in_the_ring_and_by_blueflame)
+{
+	uint8_t ring[2 * WQE_BLOCK] ALIGNED, registers[2 * WQE_BLOCK] __attribute__((aligned(128)));
+	uint64_t values[5], seed = 1;
+	uint32_t record;
+
+	for (int round = 0; round < ROUNDS; round++) {
+		struct doorbell doorbell = { (uintptr_t)registers, WQE_BLOCK };
+		uint8_t expected[WQE_BLOCK] ALIGNED = {};
+		bool dc = round & 1, put = round & 2;
+		uint32_t head = round < 4 ? UINT16_MAX : next_random(&seed);
+		struct sq sq = { .ring = ring,
+				 .record = &record,
+				 .mask = 1,
+				 .head = head,
+				 .qpn = next_random(&seed) << 8,
+				 .tail = next_random(&seed),
+				 .flags = dc ? MLX5_WQE_CTRL_CQ_UPDATE : 0 };
+		struct word_wqe wqe;
+		size_t size;
+
+		for (size_t i = 0; i < ARRAY_SIZE(values); i++)
+			values[i] = next_random(&seed);
+		size = build_generally(sq, expected, values, dc, put);
+		wqe = put ? word_put(values[0], values[1], values[2]) :
+			    word_message(values[2], values[0], values[1]);
+		if (dc)
+			word_send_to(&sq, &doorbell, values + 3, wqe);
+		else
+			word_send(&sq, &doorbell, wqe);
+
+		ASSERT_EQ(0, memcmp(expected, sq_at(&sq, head), size));
+		ASSERT_EQ(0, memcmp(expected, registers, size));
+		ASSERT_EQ(head + 1, sq.head);
+		ASSERT_EQ((head + 1) & UINT16_MAX, be32toh(record));
+		ASSERT_EQ((uintptr_t)registers + WQE_BLOCK, doorbell.next);
 	}
 }
 

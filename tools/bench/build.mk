@@ -4,8 +4,13 @@ UCX := $(CACHE)/ucx-release
 BENCH_COMMON := $(call objects,native,$(wildcard tools/bench/*.c)) $(LAB_HANDLE)
 
 .PHONY: bench
-bench: lab-base ucp $(O)/bench/ucx1 $(O)/bench/ucx
+bench: lab-base ucp $(O)/bench/ucx1 $(O)/bench/ucx $(O)/bench/native
 	$(Q)tools/bench/run
+
+# The library's own objects, which the program calls as it would the shared library.
+$(O)/bench/native: private LIBS = $(LTO_LINK)
+$(O)/bench/native: $(O)/obj/native/tools/bench/native/main.o $(call objects,lto,$(LIB_SOURCES))
+	$(link)
 
 $(O)/bench/ucx1: private LIBS = $(call use-libucx1,..)
 $(O)/bench/ucx1: $(call objects,native,$(wildcard tools/bench/ucx1/*.c)) $(BENCH_COMMON) $(LIBUCX1)

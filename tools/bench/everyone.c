@@ -17,7 +17,7 @@ static struct {
 		size_t length;
 		char bytes[ADDRESS_MAX];
 	} addresses[RANKS];
-} *job;
+} * job;
 
 static void on_message(uint64_t payload)
 {

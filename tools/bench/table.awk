@@ -1,68 +1,55 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# Lays out lines of "NAME VALUE".  Fails if a figure is missing.
+# The rows of the table, with their targets.
 
-function number(value)
+function call(title, name, rc_limit, dc_limit)
 {
-	return sprintf(value == int(value) || value >= 100 ? "%.0f" : "%.2f", value)
+	row(title ", RC", "rc." name, 1, rc_limit ? "<=" : "", rc_limit)
+	row(title ", DC", "dc." name, 1, dc_limit ? "<=" : "", dc_limit)
 }
 
-function fraction(value)
+# The target is a share of what UCX needs in this run.
+function against(title, name, relation, share)
 {
-	return value && value < 0.1 ? sprintf("1/%.0f", 1 / value) : sprintf("%.2f", value)
+	row(title ", RC", "rc." name, 1, relation, share * known("ucx.rc." name))
+	row(title ", DC", "dc." name, 1, relation, share * known("ucx.dc." name))
 }
 
-function cell(name)
+# One row for each cost of the 8-byte tagged message; for the others, those unlike UCX's.
+function side_costs(title, stream, all,    count, costs, i, name, label)
 {
-	if (name in figure)
-		return number(figure[name])
-	if ((name ".over") in figure)
-		return "> " number(figure[name ".over"])
-	missing++
-	return "no result"
-}
-
-function line(title, ours, theirs, ratio, target, verdict,    text)
-{
-	text = sprintf("%-46s %9s %9s %8s  %-10s %s", title, ours, theirs, ratio, target, verdict)
-	sub(/ +$/, "", text)
-	print text
-}
-
-# @relation is "<", "<=", or empty for a figure without a target.
-function row(title, name, compared, relation, limit,    ours, theirs, ratio, target, verdict)
-{
-	ours = subject "." name
-	theirs = "ucx." name
-	if (compared && ours in figure && theirs in figure && figure[theirs] > 0)
-		ratio = fraction(figure[ours] / figure[theirs])
-	if (relation) {
-		target = relation " " number(limit)
-		verdict = "MISSED"
-		if (ours in figure && (relation == "<" ? figure[ours] < limit : figure[ours] <= limit))
-			verdict = "met"
-		verdicts[verdict]++
+	count = split("fences locked doorbells wqe_bytes dma_reads cqes", costs)
+	split("fences,locked,doorbells,WQE bytes,DMA reads,CQEs", label, ",")
+	for (i = 1; i <= count; i++) {
+		name = stream "_typical_" costs[i]
+		if (all || cell("ucx1.rc." name) != cell("ucx.rc." name) ||
+		    cell("ucx1.dc." name) != cell("ucx.dc." name))
+			against(title ": " label[i], name, "<=", 1)
 	}
-	line("  " title, cell(ours), compared ? cell(theirs) : "", ratio, target, verdict)
 }
 
-function known(name)
+# Two figures that should not differ by more than @slack.
+function flat(title, name, first, last, slack)
 {
-	return name in figure ? figure[name] : 0
+	row(title ", " label_of[first], name "_" first)
+	row(title ", " label_of[last], name "_" last, 0, "<=", known("ucx1." name "_" first) * slack)
 }
 
-# The target is to beat this UCX, and also the best release that has been measured.
-function call(title, name, best,    here)
+function scale(transport, few, many,    prefix)
 {
-	here = known("ucx." name)
-	row(title, name, 1, "<", here && here < best ? here : best)
+	prefix = tolower(transport) "."
+	label_of["few"] = few " " transport
+	label_of["many"] = many " " transport
+	label_of["first"] = "first eighth"
+	label_of["last"] = "last eighth"
+	flat("message", prefix "message", "few", "many", 1)
+	flat("empty progress", prefix "progress", "few", "many", 1)
+	flat("making one, " transport, prefix "create", "first", "last", 1.25)
 }
 
-function drop_in(title, name)
+function native(title, name)
 {
-	subject = "drop_in"
-	row(title ", RC", "rc." name, 1, "<", known("ucx.rc." name))
-	row(title ", DC", "dc." name, 1, "<", known("ucx.dc." name))
-	subject = "ucx1"
+	row(title ", warm", "native." name "_warm")
+	row(title ", cold", "native." name "_cold")
 }
 
 function software(kernel,    name)
@@ -75,57 +62,76 @@ function software(kernel,    name)
 	    known("ucx.rc.software_batch_" name))
 }
 
-BEGIN { subject = "ucx1" }
-
-{ figure[$1] = $1 ~ /\./ ? $2 + 0 : $2 }
-
 END {
-	print "\nEMULATED adapter and processor: counts, and guest time at 1 ns an instruction."
-	print "Linux " figure["kernel"] "; UCX " figure["ucx"] ", release build, RDMA only.\n"
-	line("", "ucx1", "UCX", "ratio", "target")
+	begin_table()
 
-	print "Instructions per call, 8 bytes"
-	call("put, RC", "rc.put", 159)
-	call("put, DC", "dc.put", 212)
-	call("active message, RC", "rc.message", 167)
-	call("active message, DC", "dc.message", 207)
-	row("empty progress, RC", "rc.progress", 1)
-	row("empty progress, DC", "dc.progress", 1)
-	call("active message, DC, 10 endpoints in turn", "dc.message_few", 207)
-	row("active message, DC, 10,000 endpoints in turn", "dc.message_many", 1, "<=",
-	    known("ucx1.dc.message_few"))
-
-	call("tagged send, RC", "rc.tag_send", 211)
-	call("tagged send, DC", "dc.tag_send", 249)
-	call("posting a tagged receive", "rc.tag_receive", 133)
-	call("progress, one expected message, RC", "rc.tag_progress", 264)
-	call("progress, one expected message, DC", "dc.tag_progress", 257)
+	heading("Instructions per call, 8 bytes")
+	call("put", "put", 80, 106)
+	row("floor for a put, RC", "rc.floor")
+	row("floor for a put, DC", "dc.floor")
+	call("active message", "message", 83, 103)
+	call("active message of 24 bytes", "longer_message")
+	call("tagged send", "tag_send", 105, 124)
+	call("posting a tagged receive", "tag_receive", 66, 66)
+	call("progress, one expected message", "tag_progress", 132, 128)
+	call("empty progress", "progress", 25, 25)
 	row("post and match, 10 receives waiting", "rc.match_few")
 	# One more link of a hash chain may be followed, when posting and when matching.
 	row("post and match, 100,000 waiting", "rc.match_many", 0, "<=",
 	    known("ucx1.rc.match_few") + 12)
 
-	print "Instructions per call of one UCP binary, on either libucp.so.0"
-	drop_in("ucp_put_nbx", "put_nbx")
-	drop_in("ucp_tag_send_nbx", "tag_send")
-	drop_in("ucp_tag_recv_nbx", "tag_receive")
-	drop_in("progress, one expected message", "tag_progress")
-	drop_in("empty progress", "progress")
+	heading("Instructions per call of one UCP binary, on either libucp.so.0")
+	subject = "drop_in"
+	against("ucp_put_nbx", "put_nbx", "<=", 0.6)
+	against("ucp_tag_send_nbx", "tag_send", "<=", 0.6)
+	against("ucp_tag_recv_nbx", "tag_receive", "<=", 0.6)
+	against("ucp_worker_progress, one message", "tag_progress", "<=", 0.6)
+	against("ucp_worker_progress, empty", "progress", "<=", 0.6)
+	subject = "ucx1"
 
-	print "Instructions to post a put of 64 KiB"
+	heading("Mean instructions per operation, both ends, of " known("ucx1.rc.messages"))
+	against("tagged, 8 bytes", "tag_8_mean", "<=", 0.5)
+	against("put, 8 bytes", "put_mean", "<=", 0.5)
+	against("get, 8 bytes", "get_mean", "<", 1)
+	against("fetch-and-add", "fetch_add_mean", "<", 1)
+	against("tagged, 256 bytes", "tag_256_mean", "<", 1)
+	against("tagged, 4 KiB", "tag_4k_mean", "<", 1)
+	against("tagged, 64 KiB (a tenth as many)", "tag_64k_mean", "<", 1)
+	against("tagged, 1 MiB (a hundredth)", "tag_1m_mean", "<", 1)
+
+	heading("Other costs of a typical operation; past 8 bytes, where they differ")
+	side_costs("tagged, 8 bytes", "tag_8", 1)
+	side_costs("put", "put")
+	side_costs("get", "get")
+	side_costs("fetch-and-add", "fetch_add")
+	side_costs("256 bytes", "tag_256")
+	side_costs("4 KiB", "tag_4k")
+	side_costs("64 KiB", "tag_64k")
+	side_costs("1 MiB", "tag_1m")
+	against("mean with credits: doorbells", "tag_8_doorbells")
+	against("mean with credits: CQEs", "tag_8_cqes")
+	row("doorbells for a batch of 16 puts, RC", "rc.batch_doorbells", 0, "<=", 1)
+	row("doorbells for a batch of 16 puts, DC", "dc.batch_doorbells", 0, "<=", 1)
+
+	heading("Instructions with few and many endpoints, which send in turn")
+	scale("DC", "10", "100,000")
+	row("message, 100,000 DC, beside UCX", "dc.message_many", 1, "<", known("ucx.dc.message_many"))
+	scale("RC", "1", "256")
+
+	heading("Instructions to post a put of 64 KiB")
 	row("from registered memory", "rc.cache_unused")
 	row("cache hit", "rc.cache_hit")
 	row("cache miss, kernel included", "rc.cache_miss")
 
-	print "Instructions per message on Soft-RoCE, kernel and both ends included"
+	heading("Instructions per message on Soft-RoCE, kernel and both ends included")
 	software("6.1")
 	software("6.12")
 
-	print "KiB pinned by an idle worker with one peer"
+	heading("KiB pinned by an idle worker with one peer")
 	row("RC", "rc.worker_kib", 1, "<=", 2048)
 	row("DC", "dc.worker_kib", 1, "<=", 2048)
 
-	print "Each further endpoint"
+	heading("Each further endpoint")
 	row("firmware commands a side, DC", "dc.endpoint_commands", 1, "<=", 0)
 	row("firmware commands a side, RC", "rc.endpoint_commands", 1, "<=", 4)
 	row("bytes in the library, DC", "dc.endpoint_bytes", 0, "<=", 128)
@@ -133,21 +139,33 @@ END {
 	row("bytes in the library and ring, RC", "rc.endpoint_bytes", 0, "<=", 20480)
 	row("bytes in the kernel, RC, both ends", "rc.kernel_bytes")
 
-	print "Process start to first DC message delivered"
+	heading("Process start to first DC message delivered")
 	row("firmware commands", "dc.start_commands", 1, "<=", 16)
 	row("of them in series", "dc.start_series", 1, "<=", 8)
 	row("ms, at 200 us a command", "dc.start_ms", 1)
 	row("16 at once: firmware commands each", "dc.crowd_commands", 1, "<=", 16)
 	row("16 at once: ms, at 200 us a command", "dc.crowd_ms", 1)
 
-	print "Idle peer killed"
+	heading("64 processes, each sending to all others on DC")
+	row("firmware commands a process", "dc.everyone_commands", 1)
+	row("KiB a process, kernel included", "dc.everyone_kib", 1)
+
+	heading("Idle peer killed")
 	row("ms until noticed, RC", "rc.death_ms", 1, "<=", 10)
 	row("ms until noticed, DC", "dc.death_ms", 1, "<=", 10)
 
 	# Probes are 1.9 to 2.5 s apart at random, so two counts may differ by two exchanges.
-	print "Control packets between two idle hosts in 30 s"
+	heading("Control packets between two idle hosts in 30 s")
 	row("1 endpoint", "dc.idle_one")
 	row("1,000 endpoints", "dc.idle_many", 0, "<=", known("ucx1.dc.idle_one") + 4)
+
+	heading("Nanoseconds on the host, without an adapter")
+	native("put", "put")
+	native("active message", "message")
+	native("active message of 24 bytes", "longer_message")
+	native("tagged send", "tag_send")
+	native("receive, progress and release", "tag_receive")
+	native("empty progress", "progress")
 
 	print "\nInstructions per tagged message on RC, both ends, by protocol"
 	printf "%10s %10s %10s %10s\n", "bytes", "copied", "zero-copy", "rendezvous"
@@ -155,6 +173,5 @@ END {
 		printf "%10d %10s %10s %10s\n", bytes, cell("ucx1.rc.copied_" bytes),
 		    cell("ucx1.rc.zcopy_" bytes), cell("ucx1.rc.rendezvous_" bytes)
 
-	printf "\n%d targets met, %d missed\n", verdicts["met"], verdicts["MISSED"]
-	exit missing > 0
+	end_table()
 }

@@ -15,7 +15,8 @@ static uint32_t receive_ticks, send_ticks, progress_ticks;
 static void exchange(void)
 {
 	uint32_t start = ticks();
-	void *receive = ucp_tag_recv_nbx(pair.receiver, &target, 8, TAG, UINT64_MAX, &no_options), *send;
+	void *receive = ucp_tag_recv_nbx(pair.receiver, &target, 8, TAG, UINT64_MAX, &no_options),
+	     *send;
 
 	receive_ticks = ticks() - start;
 	start = ticks();

@@ -16,33 +16,33 @@ struct floor {
 } __attribute__((aligned(WQE_SEGMENT)));
 
 /* Leaves the segments in xmm0, xmm2 and xmm3, the WQE's address in rax and the head in ecx. */
-#define BUILD                          \
-	"mov %[head], %%ecx\n"         \
-	"mov %%ecx, %%eax\n"           \
-	"movdqa %[control], %%xmm0\n"  \
-	"pinsrb $2, %%ecx, %%xmm0\n"   \
-	"pinsrb $1, 1+%[head], %%xmm0\n" \
-	"bswap %[address]\n"           \
-	"movdqa %[remote], %%xmm2\n"   \
+#define BUILD                             \
+	"mov %[head], %%ecx\n"            \
+	"mov %%ecx, %%eax\n"              \
+	"movdqa %[control], %%xmm0\n"     \
+	"pinsrb $2, %%ecx, %%xmm0\n"      \
+	"pinsrb $1, 1+%[head], %%xmm0\n"  \
+	"bswap %[address]\n"              \
+	"movdqa %[remote], %%xmm2\n"      \
 	"pinsrq $0, %[address], %%xmm2\n" \
-	"movq %[word], %%xmm3\n"       \
-	"pslldq $4, %%xmm3\n"          \
-	"por %[data], %%xmm3\n"        \
-	"and %[mask], %%eax\n"         \
-	"shl $6, %%eax\n"              \
+	"movq %[word], %%xmm3\n"          \
+	"pslldq $4, %%xmm3\n"             \
+	"por %[data], %%xmm3\n"           \
+	"and %[mask], %%eax\n"            \
+	"shl $6, %%eax\n"                 \
 	"add %[ring], %%rax\n"
 
 /* Leaves the register to ring in rax. */
-#define PUBLISH                   \
-	"inc %%ecx\n"             \
-	"mov %%ecx, %[head]\n"    \
-	"movzwl %%cx, %%ecx\n"    \
-	"bswap %%ecx\n"           \
-	"mov %[record], %%rax\n"  \
-	"mov %%ecx, (%%rax)\n"    \
-	"mov %[next], %%rax\n"    \
-	"mov %[stride], %%rcx\n"  \
-	"xor %%rcx, %[next]\n"    \
+#define PUBLISH                  \
+	"inc %%ecx\n"            \
+	"mov %%ecx, %[head]\n"   \
+	"movzwl %%cx, %%ecx\n"   \
+	"bswap %%ecx\n"          \
+	"mov %[record], %%rax\n" \
+	"mov %%ecx, (%%rax)\n"   \
+	"mov %[next], %%rax\n"   \
+	"mov %[stride], %%rcx\n" \
+	"xor %%rcx, %[next]\n"   \
 	"sfence\n"
 
 #define STORE_RC "movaps %%xmm0, (%%rax); movaps %%xmm2, 16(%%rax); movaps %%xmm3, 32(%%rax)\n"

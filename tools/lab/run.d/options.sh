@@ -114,8 +114,7 @@ parse_options()
 		--no-module) load_module=0 ;;
 		--verbose) verbose=1 ;;
 		--kernel | --nic | --nics | --nic-option | --module-option | --hosts | --cpus | \
-			--memory | \
-			--timeout | --logs)
+			--memory | --timeout | --logs)
 			[[ $# -ge 2 && $2 != -- ]] || die "$1 needs a value; try --help"
 			set_option "$1" "$2"
 			shift
