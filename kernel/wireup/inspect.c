@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Showing a port's contexts, endpoints and hosts. A context's rings last as long as its directory. */
+/* Showing a port's contexts, endpoints and hosts. Rings last as long as their directory. */
 #include <linux/cred.h>
 
 #include "core/display.h"

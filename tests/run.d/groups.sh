@@ -7,14 +7,14 @@
 #   iommu  that ConnectX behind an IOMMU
 #   plain  that ConnectX without tag matching and device memory
 # The slowest come first, so that the last two end at about the same time.
-groups=(clients-ib-6.12 selftests-{ib-6.12,plain-6.1,roce-6.12,iommu-6.12,verbs-6.1,rxe-6.12,rxe-6.1}
-	model-ib-{6.12,6.1} runner hosts-{ib-6.12,ib-6.1,roce-6.1,rxe-6.12}
-	fabric-{roce-6.12,ib-6.12,ib-6.1} stock-roce-6.1 doubled-{ib-6.12,roce-6.1,rxe-6.12}
-	offload-ib-6.12 tools-{ib-6.12,rxe-6.1} clients-rxe-6.1 cluster-ib-6.1 unit)
+groups=(selftests-roce-6.12 clients-ib-6.12 selftests-{ib-6.12,plain-6.1,rxe-6.1,verbs-6.1} runner
+	model-ib-6.12 hosts-{ib-6.12,roce-6.1,rxe-6.12} fabric-{roce-6.12,ib-6.12}
+	doubled-{ib-6.12,rxe-6.12} tools-ib-6.12 clients-rxe-6.1 cluster-ib-6.1 offload-ib-6.12 unit)
 # The rest of the matrix, for --all.
-further_groups=(selftests-{ib-6.1,roce-6.1,verbs-6.12} hosts-{roce-6.12,rxe-6.1,verbs-6.12}
-	fabric-roce-6.1 stock-roce-6.12 doubled-{ib-6.1,roce-6.12,rxe-6.1}
-	offload-{roce-6.1,plain-6.12} tools-roce-6.12)
+further_groups=(selftests-{iommu-6.12,ib-6.1,roce-6.1,rxe-6.12,verbs-6.12} model-ib-6.1
+	hosts-{ib-6.1,roce-6.12,rxe-6.1,verbs-6.12} fabric-{ib,roce}-6.1 stock-roce-{6.1,6.12}
+	doubled-{ib-6.1,roce-6.1,roce-6.12,rxe-6.1} offload-{roce-6.1,plain-6.12}
+	tools-{rxe-6.1,roce-6.12})
 special_groups=(mpich_{coll,rma,pt2pt,datatype}-ib-6.12 mpich_offload-ib-6.12
 	install_{packages,clone}-ib-6.1 long-{ib,rxe}-6.12 hardware)
 

@@ -5,7 +5,7 @@ BENCH_COMMON := $(call objects,native,$(wildcard tools/bench/*.c)) $(LAB_HANDLE)
 
 .PHONY: bench
 bench: lab-base ucp $(O)/bench/ucx1 $(O)/bench/ucx $(O)/bench/native
-	$(Q)tools/bench/run
+	$(Q)tools/bench/run $(MESSAGES)
 
 # The library's own objects, which the program calls as it would the shared library.
 $(O)/bench/native: private LIBS = $(LTO_LINK)

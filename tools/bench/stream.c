@@ -9,9 +9,8 @@
 #include "step.h"
 #include "stream.h"
 
-#define MESSAGES 100000
 #define WARM_UP 1000
-#define TYPICAL_OF 21
+#define TYPICAL_OF 7
 #define MAX_ROUNDS 100000
 #define ADAPTER_US 1000
 
@@ -140,10 +139,11 @@ static uint32_t sample_bracket(void)
 
 void measure_streams(void)
 {
-	const char *fewer = getenv("BENCH_MESSAGES");
-	unsigned int count = fewer ? strtoul(fewer, NULL, 10) : MESSAGES;
+	unsigned int count = strtoul(getenv("BENCH_MESSAGES") ?: "0", NULL, 10);
 	uint64_t bracket = count_median(sample_bracket);
 
+	if (!count)
+		errx(2, "BENCH_MESSAGES is not a number of messages");
 	memset(stream_source, 1, sizeof(stream_source));
 	duet_open();
 	report("messages", count);
@@ -156,7 +156,7 @@ static void measure_typical(const struct stream *stream)
 	uint32_t samples[ADAPTER_COSTS][TYPICAL_OF], fences[TYPICAL_OF], locked[TYPICAL_OF];
 	char name[64];
 
-	for (unsigned int i = 0; i < WARM_UP / stream->thinning; i++)
+	for (unsigned int i = 0; i < TYPICAL_OF; i++)
 		operate(stream, count_call);
 	for (int sample = 0; sample < TYPICAL_OF; sample++) {
 		for (size_t i = 0; i < ADAPTER_COSTS; i++)
