@@ -69,7 +69,7 @@ static const struct {
 	[FAILURE_DIAL_PROTOCOL] = { EPROTO,
 		"the listener hung up, or is not of this release of ucx1" },
 	[FAILURE_DIAL_MISMATCH] = { EHOSTUNREACH,
-		"the two workers' fabric, transport, pkey, MTU, segment_size or tag_offload differ" },
+		"the workers' fabric, transport, pkey, MTU, segment_size or tag_offload differ" },
 };
 
 /* clang-format on */

@@ -3,6 +3,7 @@
 #ifndef UCX1_DEVICE_DEVICE_H
 #define UCX1_DEVICE_DEVICE_H
 
+#include <stdatomic.h>
 #include <uapi/ucx1_ioctl.h>
 #include <ucx1.h>
 
@@ -14,7 +15,7 @@ struct device {
 	int fd;
 	struct ucx1_ioc_query_port port;
 	struct ucx1_ioc_open context;
-	_Atomic size_t pinned; /* rings and registered memory, to explain the memlock limit */
+	atomic_size_t pinned; /* rings and registered memory, to explain the memlock limit */
 
 	const struct ucx1_ioc_status *status;
 	uint8_t *records;

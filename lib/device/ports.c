@@ -126,7 +126,7 @@ static int add_equals(struct search *search, const char *name)
 }
 
 /* An empty list has one name, which fits every device. */
-static int for_each_name(struct search *search, int (*add)(struct search *search, const char *name))
+static int add_each_name(struct search *search, int (*add)(struct search *search, const char *name))
 {
 	char list[sizeof(search->options->device)], *name, *rest;
 	int err;
@@ -148,10 +148,10 @@ int ports_choose(struct ports *ports, const struct ucx1_options *options)
 	if (search.fd < 0)
 		return search.fd;
 	ports->count = 0;
-	err = for_each_name(&search, add_best);
+	err = add_each_name(&search, add_best);
 	ports->required = ports->count;
 	if (!err)
-		err = for_each_name(&search, add_equals);
+		err = add_each_name(&search, add_equals);
 	close(search.fd);
 	return err;
 }

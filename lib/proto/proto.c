@@ -31,6 +31,7 @@ static ucx1_am_handler *const handlers[WIRE_END] = {
 	[WIRE_WINDOW]			= fetch_receive_window,
 	[WIRE_DATA]			= fetch_receive_data,
 };
+
 /* clang-format on */
 
 static bool endpoint_has_requests(const struct ucx1_ep *ep)

@@ -15,7 +15,7 @@ enum wire_id {
 	WIRE_FIRST, /* header: tag or id. An envelope, a window, the user's header, data */
 
 	WIRE_HELLO, /* the sender's worker address, so that it can be answered */
-	WIRE_LANE, /* header: the receiver's rail, and a speed above 32 bits. Another rail's address */
+	WIRE_LANE, /* header: the receiver's rail, then 32 bits of speed. Another rail's address */
 	WIRE_MORE, /* header: offset. The next fragment of the last WIRE_FIRST */
 	WIRE_STREAM,
 	WIRE_CANCEL, /* header: the send's id */

@@ -78,7 +78,7 @@ static enum op_kind reply_kind(const struct ucx1_worker *worker, uint32_t width)
 		       OP_ATOMIC_SWAPPED;
 }
 
-/* Whether atomic_post_fetch() may take this one: a plain fetching atomic, with nothing in its way. */
+/* Whether atomic_post_fetch() may take it: a plain fetching atomic with nothing in its way. */
 bool atomic_can_fetch(const struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
 		      struct ucx1_remote at)
 {

@@ -394,8 +394,10 @@ struct ucx1_worker {
 	struct handler handlers[UINT8_MAX + 1];
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare. */
 #define for_each_rail(rail, worker) \
-	for (struct ucx1_worker * (rail) = (worker)->root; (rail); (rail) = (rail)->next_rail)
+	for (struct ucx1_worker *rail = (worker)->root; rail; rail = rail->next_rail)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct ucx1_worker *worker_lock(struct ucx1_worker *worker)
 {

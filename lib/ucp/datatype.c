@@ -18,9 +18,8 @@ struct staging {
 	uint8_t bytes[] __attribute__((aligned(16)));
 };
 
-_Static_assert(sizeof(ucp_dt_iov_t) == sizeof(struct iovec) &&
-		       offsetof(ucp_dt_iov_t, length) == offsetof(struct iovec, iov_len),
-	       "lists of buffers go to libucx1 as they are");
+_Static_assert(sizeof(ucp_dt_iov_t) == sizeof(struct iovec), "lists go to libucx1 as they are");
+_Static_assert(offsetof(ucp_dt_iov_t, length) == offsetof(struct iovec, iov_len), "likewise");
 
 ucs_status_t ucp_dt_create_generic(const ucp_generic_dt_ops_t *ops, void *context,
 				   ucp_datatype_t *datatype)

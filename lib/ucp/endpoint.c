@@ -240,6 +240,7 @@ void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
 {
 	static const char *const states[] = { "unused", "connecting", "ready", "failed" };
 	static const char *const transports[] = { "no transport yet", "RC", "DC" };
+
 	TAKE_TURN(ep->worker);
 	struct ucx1_ep_info info = { .size = sizeof(info), .state = UCX1_EP_FAILED };
 

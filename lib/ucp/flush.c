@@ -73,6 +73,7 @@ static int close_inner(struct ucp_ep *ep, bool force, struct ucx1_completion *co
 ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 {
 	struct ucp_worker *worker = ep->worker;
+
 	TAKE_TURN(worker);
 	bool force = flags_of(param) & UCP_EP_CLOSE_FLAG_FORCE;
 	struct submission wait;

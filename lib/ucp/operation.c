@@ -97,6 +97,7 @@ static struct operation *operation_of(void *handle)
 ucs_status_t ucp_request_check_status(void *handle)
 {
 	const struct operation *operation = operation_of(handle);
+
 	TAKE_TURN(operation->worker);
 	int result = operation->request ? ucx1_request_status(operation->request) : 0;
 
@@ -124,6 +125,7 @@ ucs_status_t ucp_stream_recv_request_test(void *handle, size_t *length)
 ucs_status_t ucp_request_query(void *handle, ucp_request_attr_t *attr)
 {
 	const struct operation *operation = operation_of(handle);
+
 	TAKE_TURN(operation->worker);
 	struct ucx1_request_info info = { .size = sizeof(info) };
 	ucs_status_t status = checked(ucx1_request_query(operation->request, &info),
@@ -154,6 +156,7 @@ void ucp_request_cancel(ucp_worker_h worker, void *handle)
 void ucp_request_release(void *handle)
 {
 	const struct operation *operation = operation_of(handle);
+
 	TAKE_TURN(operation->worker);
 
 	ucx1_request_release(operation->request, 0);
@@ -162,6 +165,7 @@ void ucp_request_release(void *handle)
 void ucp_request_free(void *handle)
 {
 	struct operation *operation = operation_of(handle);
+
 	TAKE_TURN(operation->worker);
 
 	operation->callback.send = NULL;

@@ -16,6 +16,7 @@ struct operation {
 	ucs_status_t error; /* of this layer */
 	struct ucp_worker *worker;
 	struct staging *staging; /* NULL between uses */
+
 	typeof(((ucp_request_param_t *)NULL)->cb) callback;
 	void *user_data;
 	size_t copied; /* by this layer, for a stream or an active message */

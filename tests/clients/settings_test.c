@@ -68,8 +68,10 @@ TEST(values_map_however_they_are_spelt)
 		capture_log();
 		text = printed(NULL, NULL);
 		log = captured_log();
-		right = cases[i].result ? text && strstr(text, cases[i].result) :
-					  !text && strstr(log, cases[i].name);
+		if (cases[i].result)
+			right = text && strstr(text, cases[i].result);
+		else
+			right = !text && strstr(log, cases[i].name);
 		EXPECT_TRUE(right) TH_LOG("%s=%s", cases[i].name, cases[i].value);
 		unsetenv(cases[i].name);
 	}
