@@ -73,7 +73,7 @@ static int find_best(struct search *search, const char *name, struct ucx1_ioc_qu
 	struct ucx1_ioc_query_port port = {}, nearest = {};
 	bool any = false;
 
-	best->size = 0;
+	*best = port;
 	for (; next_port(search, &port); port.index++) {
 		any = true;
 		if (!is_named(&port, name, options))

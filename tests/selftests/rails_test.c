@@ -45,11 +45,11 @@ static struct ucx1_worker_info rail_info(struct node *node, unsigned int rail)
 	return info;
 }
 
-static struct region *aim(struct duo duo, size_t length)
+static struct region *aim(struct duo ends, size_t length)
 {
-	struct region *region = region_open(duo.to->node, length, UCX1_MEM_ALL);
+	struct region *region = region_open(ends.to->node, length, UCX1_MEM_ALL);
 
-	duo.from->remote = (struct ucx1_remote) { region->address, region->rkey };
+	ends.from->remote = (struct ucx1_remote) { region->address, region->rkey };
 	return region;
 }
 
@@ -202,7 +202,7 @@ TEST_F(rails, stripes_keep_their_place_among_other_work)
 	NEED_LAB("pause one adapter");
 	carry(duo, PUT, LARGE);
 	duo.from->remote = (struct ucx1_remote) { region->address, region->rkey };
-	/* The lane carries the start of the buffer. Each time, the earlier put has the slow path. */
+	/* The lane carries the buffer's start. Each time, the earlier put has the slow path. */
 	for (int slow = 0; slow < 2; slow++) {
 		lab_knob_on(slow, "pause", 1);
 		side_send(duo.from, PUT, slow ? large : small, &jobs[0]);

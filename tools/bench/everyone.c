@@ -11,13 +11,15 @@
 #define LOOK_US 100000
 #define PATIENCE_MS (10 * PATIENCE_S * 1000)
 
-static struct {
+struct job {
 	atomic_uint started, opened, greeted, delivered;
 	struct {
 		size_t length;
 		char bytes[ADDRESS_MAX];
 	} addresses[RANKS];
-} * job;
+};
+
+static struct job *job;
 
 static void on_message(uint64_t payload)
 {

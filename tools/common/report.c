@@ -124,7 +124,8 @@ static void print_table(struct json_object *rows, const struct column *columns)
 	for (const struct column *column = columns; column->field; column++)
 		present(scols_table_new_column(table, column->heading, 0,
 					       column->cell == CELL_TEXT ? 0 : SCOLS_FL_RIGHT));
-	for_each_row(row, rows) fill_line(present(scols_table_new_line(table, NULL)), row, columns);
+	for_each_row(row, rows)
+		fill_line(present(scols_table_new_line(table, NULL)), row, columns);
 	scols_print_table(table);
 	scols_unref_table(table);
 }
@@ -136,8 +137,7 @@ static void print_csv(struct json_object *rows, const struct column *columns)
 
 	for (const struct column *column = columns; column->field; column++)
 		printf("%s%c", column->field, column[1].field ? ',' : '\n');
-	for_each_row(row, rows)
-	{
+	for_each_row(row, rows) {
 		for (const struct column *column = columns; column->field; column++)
 			printf("%s%c", text_of(row, column->field) ?: "",
 			       column[1].field ? ',' : '\n');
@@ -149,9 +149,8 @@ void print_json(struct json_object *value, bool one_line)
 	int layout = one_line ? JSON_C_TO_STRING_PLAIN :
 				JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
 
-	puts(present((void *)json_object_to_json_string_ext(value,
-							    layout |
-								    JSON_C_TO_STRING_NOSLASHESCAPE)));
+	layout |= JSON_C_TO_STRING_NOSLASHESCAPE;
+	puts(present((void *)json_object_to_json_string_ext(value, layout)));
 }
 
 void print_rows(struct json_object *rows, const struct column *columns, enum format format)

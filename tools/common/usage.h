@@ -19,7 +19,7 @@ unsigned int parse_interval(const char *what, const char *text);
 /* Returns the index of @text, whatever its case, among @words, which end with NULL. */
 unsigned int parse_word(const char *what, const char *text, const char *const *words);
 /* For a getopt_long() that has returned '?' and printed why. */
-void usage_hint(void) __attribute__((noreturn));
+__attribute__((noreturn)) void usage_hint(void);
 /* Returns @status, unless the output could not be written. */
 int finish_output(int status);
 

@@ -110,6 +110,7 @@ struct run {
 	struct ucx1_rkey *rkey;
 	uint64_t remote; /* where the peer's slots are */
 	struct ucx1_request *requests[MAX_WINDOW];
+
 	STAILQ_HEAD(, kept) kept; /* active messages that wait for their slot */
 	uint64_t arrived, wanted; /* counts of those, and of their receives */
 	uint64_t wrong;

@@ -93,7 +93,7 @@ static bool check_module(struct doctor *doctor)
 		find(doctor, FAULT,
 		     "see ls -l " DEVICE_NODE "; join its group, or change its udev rule", "%s",
 		     ucx1_last_error());
-	else if (!fstat(fd, &node) && (~node.st_mode & (S_IROTH | S_IWOTH)))
+	else if (!fstat(fd, &node) && (~node.st_mode & 0006))
 		find(doctor, WARNING, "if that is not meant, set MODE=\"0666\" in its udev rule",
 		     "not every user may open " DEVICE_NODE);
 	else
@@ -143,8 +143,7 @@ static enum verdict weigh(struct json_object *port, bool any_works, struct json_
 {
 	struct json_object *context;
 
-	for_each_row(context, contexts)
-	{
+	for_each_row(context, contexts) {
 		if (is(context, "port", text_of(port, "port")))
 			return FAULT;
 	}
@@ -164,12 +163,13 @@ static void check_devices(struct doctor *doctor, struct json_object *contexts)
 		     "load its driver (modprobe mlx5_ib), or add Soft-RoCE: rdma link add rxe0 type rxe netdev INTERFACE",
 		     "this network namespace has no %sRDMA device",
 		     doctor->filter->device ? "such " : "");
-	for_each_row(port, ports) any_works |= port_works(port);
-	begin(doctor, "ports");
-	for_each_row(port, ports) check_port(doctor, port, weigh(port, any_works, contexts));
-	begin(doctor, "gids");
 	for_each_row(port, ports)
-	{
+		any_works |= port_works(port);
+	begin(doctor, "ports");
+	for_each_row(port, ports)
+		check_port(doctor, port, weigh(port, any_works, contexts));
+	begin(doctor, "gids");
+	for_each_row(port, ports) {
 		if (is(port, "state", "active"))
 			check_gid(doctor, port, weigh(port, any_works, contexts));
 	}
@@ -212,8 +212,7 @@ static void check_memlock(struct doctor *doctor, struct json_object *contexts,
 
 	begin(doctor, "memlock");
 	check_own_limit(doctor);
-	for_each_row(row, contexts)
-	{
+	for_each_row(row, contexts) {
 		if (count_of(row, "memlock_refusals"))
 			find(doctor, FAULT, RAISE_MEMLOCK,
 			     "the memlock limit of %s has refused %s (pid %s) %s times; it has %s pinned",
@@ -222,8 +221,7 @@ static void check_memlock(struct doctor *doctor, struct json_object *contexts,
 			     text_of(row, "memlock_refusals"),
 			     format_bytes(count_of(row, "process_pinned_bytes"), pinned));
 	}
-	for_each_row(row, journal)
-	{
+	for_each_row(row, journal) {
 		if (!is(row, "event", "memlock_refused") || !is_recent(row) ||
 		    count_of(row, "pid") == last_pid || doctor->said > SAME_KIND_SHOWN)
 			continue;
@@ -242,8 +240,7 @@ static bool is_unchanged(struct json_object *row, struct json_object *earlier)
 					      "remote_operations", "received" };
 	struct json_object *other;
 
-	for_each_row(other, earlier)
-	{
+	for_each_row(other, earlier) {
 		size_t same = 0, count = sizeof(fields) / sizeof(*fields);
 
 		while (same < count && count_of(row, fields[same]) == count_of(other, fields[same]))
@@ -310,8 +307,7 @@ static void check_jobs(struct doctor *doctor, struct json_object *earlier_contex
 	if (json_object_array_length(earlier_contexts))
 		sleep_until(now_ns() + WATCH_NS);
 	rows = survey_contexts(doctor->filter);
-	for_each_row(row, rows)
-	{
+	for_each_row(row, rows) {
 		if (is_unchanged(row, earlier_contexts))
 			judge_context(doctor, row);
 	}
@@ -321,8 +317,7 @@ static void check_jobs(struct doctor *doctor, struct json_object *earlier_contex
 		unsigned int enough = doctor->said + SAME_KIND_SHOWN;
 
 		rows = survey_in_state(doctor, failed ? "failed" : "waiting");
-		for_each_row(row, rows)
-		{
+		for_each_row(row, rows) {
 			if (doctor->said < enough && (failed || is_unchanged(row, earlier)))
 				judge_endpoint(doctor, row);
 		}
@@ -338,8 +333,7 @@ static void print_findings(struct json_object *findings)
 {
 	struct json_object *row;
 
-	for_each_row(row, findings)
-	{
+	for_each_row(row, findings) {
 		printf("%-8s %-12s %s\n", text_of(row, "verdict"), text_of(row, "check"),
 		       text_of(row, "finding"));
 		if (text_of(row, "remedy"))

@@ -36,8 +36,7 @@ static struct json_object *find_host(struct json_object *hosts, const char *name
 
 	if (!by_lid && getaddrinfo(name, NULL, NULL, &candidates))
 		return NULL;
-	for_each_row(row, hosts)
-	{
+	for_each_row(row, hosts) {
 		if (!found && (by_lid ? !strcmp(name, text_of(row, "lid") ?: "") :
 					has_address(candidates, text_of(row, "address"))))
 			found = row;

@@ -105,8 +105,7 @@ static struct json_object *survey_troubles(const struct filter *filter)
 {
 	struct json_object *endpoints = survey_endpoints(filter), *rows = rows_create(), *row;
 
-	for_each_row(row, endpoints)
-	{
+	for_each_row(row, endpoints) {
 		if (strstr("connecting waiting closing failed", text_of(row, "state")))
 			json_object_array_add(rows, json_object_get(row));
 	}

@@ -32,8 +32,7 @@ static struct json_object *find_context(struct json_object *rows, uint64_t id)
 {
 	struct json_object *row;
 
-	for_each_row(row, rows)
-	{
+	for_each_row(row, rows) {
 		if (count_of(row, "context") == id)
 			return row;
 	}
