@@ -120,7 +120,8 @@ static HOT_INLINE void run_op(struct ucx1_worker *worker, struct op *op, int sta
 	/* One that has followed a close has no endpoint left, and holds nothing of its rail's. */
 	struct ucx1_worker *rail = op->ep->worker ?: worker;
 
-	if (unlikely(op->kind == OP_FLUSH || op->kind == OP_CLOSE) && ep_has_stripes(op->ep)) {
+	if (unlikely(op->kind == OP_FLUSH || op->kind == OP_CLOSE) && op->ep->worker &&
+	    ep_has_stripes(op->ep)) {
 		op->error = op->error ?: status;
 		fifo_push(&ep_lanes(op->ep)->followers, &op->node);
 		return;

@@ -109,7 +109,7 @@ ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t 
 	pthread_mutex_lock(&context->lock);
 	if (!context->spare)
 		status = checked(add_spare_worker(context), "making a worker");
-	if (!status)
+	if (context->spare)
 		status = configure(context->spare, params);
 	if (!status) {
 		*result = context->spare;

@@ -4,7 +4,6 @@
  * ordinary memory and this program writes the completions, so the adapter is left out.
  */
 #include <err.h>
-#include <immintrin.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -107,14 +106,14 @@ static int do_nothing(void)
 static void evict(const void *start, size_t size)
 {
 	for (size_t at = 0; at < size; at += CACHE_LINE)
-		_mm_clflush((const uint8_t *)start + at);
+		__asm__ volatile("clflush (%0)" : : "r"((const uint8_t *)start + at) : "memory");
 }
 
 static double now_ns(void)
 {
 	struct timespec now;
 
-	_mm_mfence();
+	__asm__ volatile("mfence" ::: "memory");
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (double)(now.tv_sec % 1000000) * 1e9 + (double)now.tv_nsec;
 }
@@ -126,7 +125,7 @@ static int compare(const void *a, const void *b)
 }
 
 /* The median time of one call: among many in a row, or alone with its data out of the caches. */
-static __attribute__((noipa)) double time_call(int (*call)(void), bool cold)
+static double time_call(int (*volatile call)(void), bool cold)
 {
 	const struct proto *proto = fake.worker.proto;
 	int count = cold ? 1 : CALLS, failed = 0;

@@ -53,6 +53,7 @@ struct floor {
 #define POST_DC BUILD "movdqa %[vector], %%xmm1\n" STORE_DC PUBLISH STORE_DC
 
 /* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): asm takes only a bare string. */
 #define RUN(code) \
 	__asm__ volatile(code \
 		: [head] "+m"(state.head), [next] "+m"(state.doorbell.next), \
@@ -62,6 +63,7 @@ struct floor {
 		  [ring] "m"(state.ring), [record] "m"(state.record), [mask] "m"(state.mask), \
 		  [stride] "m"(state.doorbell.stride) \
 		: "rax", "rcx", "xmm0", "xmm1", "xmm2", "xmm3", "memory")
+/* NOLINTEND(bugprone-macro-parentheses) */
 /* clang-format on */
 
 static struct floor state;
