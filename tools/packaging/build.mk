@@ -14,7 +14,8 @@ MODULEDIR ?= /lib/modules/$(KERNEL_RELEASE)/updates
 
 KERNEL_RELEASE = $(shell sed -n 's/^.define UTS_RELEASE "\(.*\)"/\1/p' \
 	$(KDIR)/include/generated/utsrelease.h 2>/dev/null || uname -r)
-MANUAL := $(wildcard Documentation/*.md) Documentation/ABI/testing/sysfs-class-ucx1
+MANUAL := $(wildcard Documentation/*.md Documentation/*.svg) \
+	Documentation/ABI/testing/sysfs-class-ucx1
 MAN_PAGES := $(wildcard Documentation/man/*.[178])
 
 # SOURCE:DESTINATION
