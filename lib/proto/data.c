@@ -39,7 +39,7 @@ int data_init_other(struct data *data, const struct ucx1_worker *worker,
 		    const struct ucx1_request_options *options)
 {
 	if (data->type > UCX1_PACKED)
-		return fail(-EINVAL, "%u is no enum ucx1_datatype", data->type);
+		return fail(-EINVAL, "%u is no enum ucx1_datatype", options->datatype);
 	if (options->mem && options->mem->is_dmabuf)
 		return init_dmabuf(data, worker, options->mem);
 	if (data->type == UCX1_PACKED) {

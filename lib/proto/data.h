@@ -15,9 +15,9 @@ struct shadow {
 };
 
 struct data {
+	uint64_t type; /* first, to be zeroed with its request */
 	void *buffer;
 	size_t length;
-	uint32_t type;
 	/* The rest is unset if it is contiguous. */
 	const struct ucx1_packer *packer;
 	size_t count;

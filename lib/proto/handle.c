@@ -203,10 +203,10 @@ EXPORT int ucx1_request_cancel(struct ucx1_request *request)
 static HOT_INLINE int release(struct ucx1_request *request, unsigned int flags)
 {
 	request->flags |= REQUEST_RELEASED;
-	if (flags & UCX1_NO_CALLBACK)
-		request->done = NULL;
-	if (request->status != UCX1_IN_PROGRESS)
+	if (likely(request->status != UCX1_IN_PROGRESS))
 		request_free(request);
+	else if (flags & UCX1_NO_CALLBACK)
+		request->done = NULL;
 	return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "queue/word.h"
 #include "transport/endpoint.h"
 #include "transport/progress.h"
+#include "transport/receive.h"
 
 /* An entry's last byte, with the owner bit clear. */
 #define SENT (MLX5_CQE_REQ << 4)
@@ -19,9 +20,7 @@ static OUT_OF_LINE int call_back_now(struct ucx1_worker *worker, struct ucx1_req
 	worker->in_progress = true;
 	worker->refused = NULL;
 	request_call_back(request, 0);
-	worker->in_progress = false;
-	worker->refused = NULL;
-	return worker_is_quiet(worker) ? progress_after_one(worker) : progress_go_on(worker);
+	return progress_after_callback(worker);
 }
 
 static HOT_INLINE bool is_tagged_and_wanted(const struct ucx1_worker *worker,
@@ -35,12 +34,6 @@ static HOT_INLINE bool is_tagged_and_wanted(const struct ucx1_worker *worker,
 	immediate = from_be32(cqe->imm_inval_pkey);
 	ep = (uint8_t)immediate == WIRE_TAG ? ep_find(worker, immediate >> 8) : NULL;
 	return ep && !(ep->flags & EP_CLOSING);
-}
-
-static HOT_INLINE uint16_t buffer_index(const struct ucx1_worker *worker,
-					const struct mlx5_cqe64 *cqe)
-{
-	return from_be16(cqe->wqe_counter) & worker->srq.mask;
 }
 
 /* Gives the next message to a receive with its exact tag, if nothing stands in the way. */
@@ -71,7 +64,7 @@ static HOT_INLINE int take_message(struct ucx1_worker *worker, const struct mlx5
 		memcpy(request->data.buffer, bytes + MESSAGE_HEADER, length);
 
 	worker->shown->received++;
-	srq_give_back(&worker->srq, buffer_index(worker, cqe));
+	srq_give_back(&worker->srq, receive_index(worker, cqe));
 	cq_advance(&worker->cq);
 	cq_publish(&worker->cq);
 	srq_publish(&worker->srq);
@@ -93,8 +86,8 @@ static OUT_OF_LINE int take_long_message(struct ucx1_worker *worker, const struc
 	return take_message(worker, cqe, bytes, length, PROTOCOL_COPIED);
 }
 
-static OUT_OF_LINE int take_any_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
-					const uint8_t *bytes)
+static OUT_OF_LINE int take_bytes(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
+				  const uint8_t *bytes)
 {
 	/* Huge, if the message is shorter than a header. */
 	size_t length = from_be32(cqe->byte_cnt) - MESSAGE_HEADER;
@@ -102,6 +95,14 @@ static OUT_OF_LINE int take_any_message(struct ucx1_worker *worker, const struct
 	if (length > UCX1_SHORT_MAX)
 		return take_long_message(worker, cqe, bytes, length);
 	return take_message(worker, cqe, bytes, length, PROTOCOL_INLINE);
+}
+
+static OUT_OF_LINE int take_any_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
+					const uint8_t *bytes)
+{
+	if (cqe->byte_cnt != to_be32(MESSAGE_HEADER + sizeof(uint64_t)))
+		return take_bytes(worker, cqe, bytes);
+	return take_message(worker, cqe, bytes, sizeof(uint64_t), PROTOCOL_INLINE);
 }
 
 static OUT_OF_LINE int progress_in_full(struct ucx1_worker *worker)
@@ -125,14 +126,14 @@ EXPORT int ucx1_worker_progress(struct ucx1_worker *worker)
 	barrier_after_owner();
 	if (unlikely(worker->in_progress))
 		return progress_run(worker);
-	if (kind == MESSAGE_BEFORE_ENTRY)
+	if (likely(kind == MESSAGE_BEFORE_ENTRY))
 		return take_any_message(worker, cqe, (const uint8_t *)(cqe - 1));
+	if (likely(kind == SENT))
+		return progress_take_send(worker, cqe);
 	if (kind == MESSAGE_IN_ENTRY)
 		return take_any_message(worker, cqe, (const uint8_t *)cqe);
 	if (kind == MESSAGE_IN_BUFFER)
 		return take_any_message(worker, cqe,
-					srq_buffer(&worker->srq, buffer_index(worker, cqe)));
-	if (kind == SENT)
-		return progress_take_send(worker, cqe);
+					srq_buffer(&worker->srq, receive_index(worker, cqe)));
 	return progress_run(worker);
 }

@@ -52,15 +52,15 @@ struct ucx1_request {
 	int status;
 	uint32_t flags;
 	uint32_t kind;
-	/* These four start as zero. */
-	uint64_t protocol;
+	uint32_t protocol;
+	/* These three start as zero, and so does the data's type. */
 	void (*done)(struct ucx1_request *request, int status, void *user);
 	size_t offset; /* bytes sent or stored */
 	size_t message_length;
+	struct data data;
 
 	void *user;
 	struct ucx1_worker *worker;
-	struct data data;
 	union {
 		uint64_t mask;
 		uint64_t unit; /* of a stream receive */

@@ -101,7 +101,9 @@ static HOT_INLINE bool request_is_at_hand(const struct proto *proto,
 }
 
 #define REQUEST_ZEROED \
-	(offsetof(struct ucx1_request, user) - offsetof(struct ucx1_request, protocol))
+	(offsetof(struct ucx1_request, data.buffer) - offsetof(struct ucx1_request, done))
+
+_Static_assert(!UCX1_CONTIGUOUS, "zeroing a request makes its data contiguous");
 
 /* The short way to a request for contiguous data. */
 static HOT_INLINE struct ucx1_request *request_take(struct proto *proto, struct call call,
@@ -111,11 +113,11 @@ static HOT_INLINE struct ucx1_request *request_take(struct proto *proto, struct 
 
 	request->data.buffer = (void *)call.buffer;
 	request->data.length = call.length;
-	request->data.type = UCX1_CONTIGUOUS;
 	request->status = UCX1_IN_PROGRESS;
 	request->flags = flags;
 	request->kind = call.kind;
-	memset(&request->protocol, 0, REQUEST_ZEROED);
+	request->protocol = PROTOCOL_NONE;
+	memset(&request->done, 0, REQUEST_ZEROED);
 	if (unlikely(call.options)) {
 		request->done = call.options->done;
 		request->user = call.options->user;

@@ -25,14 +25,23 @@ static OUT_OF_LINE int send_by_request(struct ucx1_ep *ep, const void *buffer, s
 	return request_start(request, result);
 }
 
-/* A copied message has ended when it is posted, and so needs no request. */
-static OUT_OF_LINE int send_longer(struct ucx1_ep *ep, const void *buffer, size_t length,
-				   uint64_t tag, const struct ucx1_request_options *options,
-				   struct ucx1_request **request)
+static HOT_INLINE bool try_eager(struct ucx1_ep *ep, struct head head, const void *buffer,
+				 size_t length)
+{
+	if (length <= UCX1_SHORT_MAX)
+		return !am_short(ep, head, buffer, length);
+	return length < ep->worker->options.zcopy_threshold &&
+	       am_try_copy(ep, head, buffer, length);
+}
+
+/* An inline or copied message has ended when it is posted, and so needs no request. */
+static OUT_OF_LINE int send_otherwise(struct ucx1_ep *ep, const void *buffer, size_t length,
+				      uint64_t tag, const struct ucx1_request_options *options,
+				      struct ucx1_request **request)
 {
 	if (ep && ep->fast && buffer && options_are_plain(options) &&
-	    length < ep->worker->options.zcopy_threshold && !send_needs_rendezvous(ep, length) &&
-	    am_try_copy(ep, plain_head(WIRE_TAG, tag), buffer, length))
+	    !send_needs_rendezvous(ep, length) &&
+	    try_eager(ep, plain_head(WIRE_TAG, tag), buffer, length))
 		return 0;
 	return send_by_request(ep, buffer, length, tag, options, request);
 }
@@ -41,13 +50,10 @@ static OUT_OF_LINE int send_bytes(struct ucx1_ep *ep, const void *buffer, size_t
 				  uint64_t tag, const struct ucx1_request_options *options,
 				  struct ucx1_request **request)
 {
-	struct channel *channel;
+	struct channel *channel = am_fast_channel(ep, buffer, length);
 
-	if (length > UCX1_SHORT_MAX)
-		return send_longer(ep, buffer, length, tag, options, request);
-	channel = am_fast_channel(ep, buffer, length);
 	if (unlikely(!channel || !options_are_plain(options) || send_needs_rendezvous(ep, length)))
-		return send_by_request(ep, buffer, length, tag, options, request);
+		return send_otherwise(ep, buffer, length, tag, options, request);
 	return am_send_fast(ep, channel, WIRE_TAG, tag, buffer, length);
 }
 

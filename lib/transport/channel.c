@@ -7,7 +7,7 @@
 
 /* One WQE, and the NOP that may have to ask for its completion. */
 #define HEADROOM (WQE_MAX_BLOCKS + 1)
-#define LEASE_BLOCKS 72
+#define SMALLEST_STEP (2 * HEADROOM)
 #define SIGNAL_INTERVAL 64
 /* A channel holds at most this part of the free entries, so stuck ones leave some. */
 #define LEASE_SHARE 8
@@ -73,9 +73,10 @@ void channel_destroy(struct ucx1_worker *worker, struct channel *channel)
 	worker->channels[channel->id] = NULL;
 }
 
+/* Only a completion gives leased entries back, so a short lease needs them more often. */
 static uint32_t signal_interval(const struct channel *channel)
 {
-	return smaller(SIGNAL_INTERVAL, ring_blocks(channel) / 4);
+	return smaller(smaller(SIGNAL_INTERVAL, ring_blocks(channel) / 4), channel->lease_step);
 }
 
 static void update_fast_end(struct channel *channel)
@@ -159,6 +160,7 @@ static void shorten_lease(struct ucx1_worker *worker, struct channel *channel, u
 {
 	worker->cq_free += (int32_t)(channel->lease_end - end);
 	channel->lease_end = end;
+	channel->lease_step = 0;
 	channel->fast_end = channel->sq.head;
 	list_remove(&channel->leased_entry);
 	waitq_wake(worker, &worker->cq_waiters);
@@ -175,7 +177,10 @@ static void reclaim_leases(struct ucx1_worker *worker)
 	}
 }
 
-/* Makes room for one more WQE. If there is none, a completion is on its way. */
+/*
+ * Makes room for one more WQE. If there is none, a completion is on its way.
+ * Leases start short and double, so that hundreds of channels can each hold one.
+ */
 bool channel_lease(struct ucx1_worker *worker, struct channel *channel)
 {
 	uint32_t used, held, spare, wanted;
@@ -189,8 +194,10 @@ bool channel_lease(struct ucx1_worker *worker, struct channel *channel)
 
 	used = channel->sq.head - channel->sq.tail;
 	held = channel->lease_end - channel->sq.tail;
-	wanted = smaller(used + LEASE_BLOCKS, ring_blocks(channel));
 	spare = worker->cq_free > 0 ? worker->cq_free : 0;
+	channel->lease_step = larger(smaller(2 * channel->lease_step, spare / LEASE_SHARE),
+				     SMALLEST_STEP);
+	wanted = smaller(used + channel->lease_step, ring_blocks(channel));
 	wanted = smaller(wanted, larger(spare / LEASE_SHARE, SMALLEST_SHARE));
 	wanted = smaller(wanted, held + spare);
 	if (wanted < used + HEADROOM) {

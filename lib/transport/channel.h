@@ -44,6 +44,8 @@ static HOT_INLINE struct channel *channel_of(const struct ucx1_worker *worker,
 static HOT_INLINE bool channel_has_waiters(const struct ucx1_worker *worker,
 					   const struct channel *channel)
 {
+	if (likely(!worker->backlog_count))
+		return false;
 	return !waitq_empty(&channel->room) || !waitq_empty(&worker->cq_waiters) ||
 	       (channel->pool &&
 		(!waitq_empty(&channel->claimants) || !waitq_empty(&channel->pool->waiters)));

@@ -85,7 +85,11 @@ static struct channel *find_idle(struct dci_pool *pool)
 
 static int refuse(struct ucx1_ep *ep, struct dci_pool *pool, struct waitq *waitq)
 {
-	pool->refused = true;
+	if (!pool->refused) {
+		pool->refused = true;
+		for (uint32_t i = 0; i < pool->count; i++)
+			dci_limit_fast_path(ep->worker, pool->dcis[i]);
+	}
 	ep_refuse(ep, waitq);
 	return -EAGAIN;
 }
@@ -141,10 +145,19 @@ static int share(struct ucx1_ep *ep, struct dci_pool *pool)
 	return 0;
 }
 
-/* Under any policy, or a claimant could starve while other DCIs are idle. */
+/* Only while others want it. Under any policy a claimant does, or it could starve. */
 static bool has_quota(const struct ucx1_worker *worker, const struct channel *dci)
 {
-	return worker->options.dci_policy == UCX1_DCI_DCS_QUOTA || !waitq_empty(&dci->claimants);
+	return !waitq_empty(&dci->claimants) ||
+	       (worker->options.dci_policy == UCX1_DCI_DCS_QUOTA &&
+		(dci->pool->refused || !waitq_empty(&dci->pool->waiters)));
+}
+
+static uint32_t quota_left(const struct ucx1_worker *worker, const struct channel *dci)
+{
+	uint32_t quota = worker->options.dci_quota;
+
+	return quota - smaller(dci->sq.head - dci->borrowed_at, quota);
 }
 
 int dci_acquire(struct ucx1_ep *ep)
@@ -157,13 +170,8 @@ int dci_acquire(struct ucx1_ep *ep)
 		return share(ep, pool);
 	if (!dci)
 		return borrow(ep, pool);
-	if (!has_quota(worker, dci) || dci->sq.head - dci->quota_start < worker->options.dci_quota)
+	if (!has_quota(worker, dci) || quota_left(worker, dci))
 		return 0;
-
-	if (waitq_empty(&pool->waiters) && waitq_empty(&dci->claimants) && !pool->refused) {
-		dci->quota_start = dci->sq.head;
-		return 0;
-	}
 	if (!sq_idle(&dci->sq))
 		return ep_refuse(ep, &dci->room);
 	dci_release(ep);
@@ -177,7 +185,7 @@ int dci_acquire(struct ucx1_ep *ep)
 /* The owner comes back to dci_acquire() when its quota is spent. */
 void dci_limit_fast_path(const struct ucx1_worker *worker, struct channel *dci)
 {
-	uint32_t end = dci->quota_start + worker->options.dci_quota;
+	uint32_t end = dci->sq.head + quota_left(worker, dci);
 
 	if (has_quota(worker, dci) && (int32_t)(end - dci->fast_end) < 0)
 		dci->fast_end = end;

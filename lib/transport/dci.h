@@ -38,7 +38,6 @@ static HOT_INLINE void dci_lend(struct channel *dci, struct ucx1_ep *ep)
 	dci->owner = ep;
 	dci->shown->borrower = ep->handle;
 	dci->borrowed_at = dci->sq.head;
-	dci->quota_start = dci->sq.head;
 	dci->pool->refused = false;
 	ep->channel = dci;
 	ep->dci = dci->id;

@@ -97,7 +97,7 @@ static void attempt(struct grant *grant)
 	grant->attempts++;
 	ep->stage = STAGE_READY;
 	ep->failure = 0;
-	if (op && !ep_join_line(ep, &op->node))
+	if (op && (!grant_post(op) || !ep_join_line(ep, &op->node)))
 		return;
 	if (op)
 		op_destroy(ep->worker, op);

@@ -30,16 +30,6 @@ void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end,
 	      struct wqe_control control);
 int post_replay(struct ucx1_ep *ep);
 
-/* The channel, if a WQE without an operation may go with no further thought. */
-static HOT_INLINE struct channel *post_fast_channel(struct ucx1_ep *ep)
-{
-	struct channel *channel = ep->fast;
-
-	if (unlikely(!channel))
-		return dci_borrow_quickly(ep);
-	return likely((int32_t)(channel->sq.head - channel->fast_end) < 0) ? channel : NULL;
-}
-
 /* The channel, if the endpoint holds one on which a WQE may go with no further thought. */
 static HOT_INLINE struct channel *post_held_channel(const struct ucx1_ep *ep)
 {
@@ -48,6 +38,12 @@ static HOT_INLINE struct channel *post_held_channel(const struct ucx1_ep *ep)
 	if (unlikely(!channel) || unlikely((int32_t)(channel->sq.head - channel->fast_end) >= 0))
 		return NULL;
 	return channel;
+}
+
+/* Likewise, or a DCI that it can borrow for one WQE without an operation. */
+static HOT_INLINE struct channel *post_fast_channel(struct ucx1_ep *ep)
+{
+	return likely(ep->fast) ? post_held_channel(ep) : dci_borrow_quickly(ep);
 }
 
 /* Whether post_take_op() can have a buffer from @pool. */

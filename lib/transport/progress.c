@@ -18,7 +18,12 @@
 /* The index after the WQE that a completion reports. */
 static HOT_INLINE uint32_t end_of(const struct channel *channel, const struct mlx5_cqe64 *cqe)
 {
-	return sq_after(&channel->sq, sq_widen(&channel->sq, from_be16(cqe->wqe_counter)));
+	uint16_t index = from_be16(cqe->wqe_counter);
+
+	/* The last block can only be a whole WQE, whose size need not be read. */
+	if (likely((uint16_t)(index + 1) == (uint16_t)channel->sq.head))
+		return channel->sq.head;
+	return sq_after(&channel->sq, sq_widen(&channel->sq, index));
 }
 
 static OUT_OF_LINE void complete_send(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
@@ -269,9 +274,15 @@ static OUT_OF_LINE int run_only_op(struct ucx1_worker *worker, struct channel *c
 
 	worker->in_progress = true;
 	op_run_now(worker, op);
-	worker->in_progress = false;
+	return progress_after_callback(worker);
+}
+
+static HOT_INLINE void take_entry(struct ucx1_worker *worker, struct channel *channel, uint32_t end)
+{
+	channel_move_tail(worker, channel, end);
+	cq_advance(&worker->cq);
+	cq_publish(&worker->cq);
 	worker->refused = NULL;
-	return worker_is_quiet(worker) ? progress_after_one(worker) : progress_go_on(worker);
 }
 
 /* For a quiet worker outside its callbacks, whose next completion is a plain one of a send. */
@@ -284,16 +295,16 @@ OUT_OF_LINE int progress_take_send(struct ucx1_worker *worker, const struct mlx5
 	if (unlikely(!channel || channel_has_waiters(worker, channel)))
 		return run(worker);
 	end = end_of(channel, cqe);
-	op = item_op(channel->ops.first);
-	if (op && (op->end != end || channel->shared || op->ep->backlog ||
-		   (item_next(&op->node) && item_op(item_next(&op->node))->end == end)))
+	if (!channel->ops.first) {
+		take_entry(worker, channel, end);
+		return progress_after_one(worker);
+	}
+	op = container_of(channel->ops.first, struct op, node);
+	if (op->end != end || channel->shared || op->ep->backlog ||
+	    (item_next(&op->node) && item_op(item_next(&op->node))->end == end))
 		return run(worker);
-
-	channel_move_tail(worker, channel, end);
-	cq_advance(&worker->cq);
-	cq_publish(&worker->cq);
-	worker->refused = NULL;
-	return op ? run_only_op(worker, channel) : progress_after_one(worker);
+	take_entry(worker, channel, end);
+	return run_only_op(worker, channel);
 }
 
 /* A channel that only owes a grant waits for a completion, which ends a sleep. */

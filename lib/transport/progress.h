@@ -24,4 +24,12 @@ static HOT_INLINE int progress_after_one(struct ucx1_worker *worker)
 	return 1;
 }
 
+/* Likewise after a callback, which may have left more to do. */
+static HOT_INLINE int progress_after_callback(struct ucx1_worker *worker)
+{
+	worker->in_progress = false;
+	worker->refused = NULL;
+	return worker_is_quiet(worker) ? progress_after_one(worker) : progress_go_on(worker);
+}
+
 #endif

@@ -111,7 +111,7 @@ uint32_t receive_open_frame(const struct mlx5_cqe64 *cqe, const struct ibv_tmh *
 /* As receive_message(), for a worker that frames. */
 void receive_framed(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
 {
-	uint16_t index = from_be16(cqe->wqe_counter) & worker->srq.mask;
+	uint16_t index = receive_index(worker, cqe);
 	const uint8_t *data = cqe_inline_data(cqe) ?: srq_buffer(&worker->srq, index);
 	bool good = cqe_opcode(cqe) == MLX5_CQE_RESP_SEND ||
 		    cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM;

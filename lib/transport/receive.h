@@ -18,6 +18,13 @@ uint32_t receive_open_frame(const struct mlx5_cqe64 *cqe, const struct ibv_tmh *
 			    struct framed_message *message);
 void receive_framed(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe);
 
+/* Of the buffer that a completion has taken. */
+static HOT_INLINE uint16_t receive_index(const struct ucx1_worker *worker,
+					 const struct mlx5_cqe64 *cqe)
+{
+	return from_be16(cqe->wqe_counter) & worker->srq.mask;
+}
+
 static HOT_INLINE void receive_dispatch(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
 					uint32_t immediate, struct ucx1_message *message)
 {
@@ -50,7 +57,7 @@ static HOT_INLINE void receive_deliver(struct ucx1_worker *worker, const struct 
 /* For every completion that took a receive buffer, good or bad. */
 static HOT_INLINE void receive_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
 {
-	uint16_t index = from_be16(cqe->wqe_counter) & worker->srq.mask;
+	uint16_t index = receive_index(worker, cqe);
 	size_t length = from_be32(cqe->byte_cnt);
 
 	if (likely(cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM && length >= MESSAGE_HEADER))

@@ -52,6 +52,7 @@ struct backlog *ep_backlog(struct ucx1_ep *ep)
 	timer_init(&backlog->credit_timer, credit_repeat);
 	timer_init(&backlog->deadline, ep_deadline_passed);
 	ep->backlog = backlog;
+	ep->worker->backlog_count++;
 	return backlog;
 }
 
@@ -60,6 +61,7 @@ static void free_backlog(struct ucx1_ep *ep)
 	list_remove(&ep->backlog->wait_entry);
 	freelist_put(&ep->worker->spare_backlogs, ep->backlog);
 	ep->backlog = NULL;
+	ep->worker->backlog_count--;
 }
 
 /* Frees the backlog if nothing is left in it. */

@@ -102,9 +102,9 @@ struct channel {
 	struct sq sq;
 	uint32_t fast_end;
 	uint32_t lease_end; /* the CQ has room for the blocks from the tail to here */
+	uint32_t lease_step; /* by which that was last moved past the head */
 	uint32_t signalled; /* index after the last WQE that asked for a completion */
 	uint32_t borrowed_at; /* the head when the DCI came to its owner */
-	uint32_t quota_start;
 	uint32_t id;
 	uint32_t qpn;
 	uint32_t matching_qpn; /* on which an RC queue may receive instead */
@@ -349,6 +349,7 @@ struct ucx1_worker {
 	struct fifo follow_ups; /* ended by the finished item that is being run */
 	bool finishing;
 	struct fifo close_followers; /* worker flushes that wait for an endpoint's close */
+	uint32_t backlog_count;
 	struct list runnable; /* waitqs */
 	struct waitq ready;
 	struct waitq cq_waiters;

@@ -8,6 +8,8 @@
 #include "bench/count.h"
 #include "subject.h"
 
+#define RC_WARM_ROUNDS 16
+
 static struct ucx1_worker *sender, *receiver;
 static struct ucx1_ep *endpoints[MANY], *ep;
 static unsigned int endpoint_count;
@@ -190,6 +192,9 @@ void measure_scaling(void)
 	report("create_first", count_growth(many / 8));
 	grow_endpoints(many - many / 8);
 	report("create_last", count_growth(many));
+	/* An RC queue's first lease of the completion ring is a short one. */
+	for (unsigned int i = 0; !dc && i < RC_WARM_ROUNDS * many; i++)
+		sample_any_endpoint();
 	report("message_many", count_send(sample_any_endpoint));
 	report("progress_many", count_instructions(sample_progress));
 	close_pair();
