@@ -254,6 +254,8 @@ enum {
 	UCX1_EP_PAIRED = 1 << 0,
 	/* Stay out of the count: no endpoint of the peer is this one's other end. */
 	UCX1_EP_ONE_WAY = 1 << 1,
+	/* Do not watch the peer before the first use, even with @on_error. */
+	UCX1_EP_LAZY = 1 << 2,
 };
 
 struct ucx1_ep_options {
@@ -374,7 +376,7 @@ int ucx1_listener_address(struct ucx1_listener *listener, struct sockaddr *addre
 			  socklen_t *length);
 /* Rejects the requests that have had no answer, and frees them. */
 int ucx1_listener_close(struct ucx1_listener *listener);
-/* Either of these frees @request. @worker need not be the listener's. */
+/* Either of these frees @request, and uses the listener's worker. @worker may be another. */
 int ucx1_accept(struct ucx1_conn_request *request, struct ucx1_worker *worker,
 		const struct ucx1_ep_options *options, struct ucx1_ep **ep);
 int ucx1_reject(struct ucx1_conn_request *request);
@@ -611,6 +613,11 @@ int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_info *i
  * ends as it would have.
  */
 int ucx1_request_cancel(struct ucx1_request *request);
+/*
+ * Cancels a tagged receive within the call, and its callback does not run.
+ * -EBUSY: it has matched, the adapter has it, or it is another kind of request.
+ */
+int ucx1_request_withdraw(struct ucx1_request *request);
 
 enum {
 	UCX1_NO_CALLBACK = 1 << 0,

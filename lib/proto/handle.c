@@ -200,6 +200,22 @@ EXPORT int ucx1_request_cancel(struct ucx1_request *request)
 	return 0;
 }
 
+EXPORT int ucx1_request_withdraw(struct ucx1_request *request)
+{
+	const uint32_t looked_at = REQUEST_POSTED | REQUEST_OFFLOADED | REQUEST_RELEASED;
+
+	WORKER_GUARD(worker_of(request));
+	int err = check(request);
+
+	if (err)
+		return err;
+	if (request->kind != REQUEST_TAG_RECEIVE || (request->flags & looked_at) != REQUEST_POSTED)
+		return fail(-EBUSY, "the request is no tagged receive that waits in software");
+	request->done = NULL;
+	tag_cancel(request);
+	return 0;
+}
+
 static HOT_INLINE int release(struct ucx1_request *request, unsigned int flags)
 {
 	request->flags |= REQUEST_RELEASED;

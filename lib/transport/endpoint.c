@@ -9,7 +9,7 @@
 #include "transport/op.h"
 #include "transport/schedule.h"
 
-#define KNOWN_FLAGS (UCX1_EP_PAIRED | UCX1_EP_ONE_WAY)
+#define KNOWN_FLAGS (UCX1_EP_PAIRED | UCX1_EP_ONE_WAY | UCX1_EP_LAZY)
 
 #define SHOWN(field)                                                              \
 	_Static_assert(offsetof(struct ucx1_ep, field) ==                         \
@@ -159,9 +159,11 @@ EXPORT int ucx1_connect(struct ucx1_worker *worker, const void *packed_address, 
 	err = ep->flags & EP_BORROWED ? 0 : ep_set_peer(ep, route.address, route.transport);
 	ep->flags &= ~EP_BORROWED;
 	if (!err) {
+		bool watches = ep->on_error && !(options.flags & UCX1_EP_LAZY);
+
 		lanes_plan(ep, &peer, route.address);
 		ep_update(route.rail, &cmd.out_state, false);
-		if (ep->stage == STAGE_UNUSED && (ep->on_error || (ep->flags & EP_PAIRED)))
+		if (ep->stage == STAGE_UNUSED && (watches || (ep->flags & EP_PAIRED)))
 			err = ep_start(ep);
 	}
 	if (err) {

@@ -177,16 +177,26 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned int id, const void *heade
 						  &am, &send.options, &send.request));
 }
 
+/* The program has given the descriptor up, also if its receive cannot start. */
+static ucs_status_ptr_t refuse_data(struct submission *receive, struct am_data *data,
+				    ucs_status_t status)
+{
+	ucp_am_data_release(receive->worker, data + 1);
+	return submission_refuse(receive, status);
+}
+
 static ucs_status_ptr_t fetch(struct submission *receive, struct am_data *data)
 {
 	int result;
 
 	if (must_end_at_once(receive->param))
-		return submission_refuse(receive, UCS_ERR_NO_RESOURCE);
+		return refuse_data(receive, data, UCS_ERR_NO_RESOURCE);
 	result = ucx1_incoming_receive(data->remote, receive->buffer.start, receive->buffer.length,
 				       &receive->options, &receive->request);
 	if (result >= 0)
 		free_data(receive->worker, data);
+	else
+		ucp_am_data_release(receive->worker, data + 1);
 	return submission_end(receive, result);
 }
 
@@ -222,7 +232,7 @@ ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *handle, void *s
 	submission_begin(&receive, worker, param, finish_data_receive);
 	status = submission_add_target(&receive, start, count);
 	if (status)
-		return submission_refuse(&receive, status);
+		return refuse_data(&receive, data, status);
 	return data->remote ? fetch(&receive, data) : copy(&receive, data);
 }
 

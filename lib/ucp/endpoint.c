@@ -52,6 +52,9 @@ static void failed(struct ucx1_ep *inner, int err, void *user)
 		ucx1_ep_set_handler(inner, NULL, NULL);
 		ucx1_ep_close(inner, UCX1_CANCEL, NULL);
 		ep->inner = NULL;
+	} else if (!expected) {
+		ep->untold = err;
+		ep->worker->untold = err;
 	}
 }
 
@@ -60,7 +63,9 @@ static int watch(struct ucp_ep *ep)
 {
 	bool wanted = ep->on_error.cb || ep->ends || ep->for_replies;
 
-	return ucx1_ep_set_handler(ep->inner, wanted ? failed : NULL, ep);
+	if (!wanted && ucx1_ep_user(ep->inner) == ep)
+		return 0;
+	return ucx1_ep_set_handler(ep->inner, failed, ep);
 }
 
 /* NULL if the program has closed the endpoint. */
@@ -93,8 +98,12 @@ struct ucp_ep *endpoint_for_reply(struct ucp_worker *worker, struct ucx1_ep *inn
 static ucs_status_t connect_to_worker(struct ucp_ep *ep, const struct frame *address)
 {
 	bool pairs = ep->worker->context->features & UCP_FEATURE_STREAM;
-	struct ucx1_ep_options options = { .size = sizeof(options),
-					   .flags = pairs ? 0 : UCX1_EP_ONE_WAY };
+	struct ucx1_ep_options options = {
+		.size = sizeof(options),
+		.flags = UCX1_EP_LAZY | (pairs ? 0 : UCX1_EP_ONE_WAY),
+		.on_error = failed,
+		.user = ep,
+	};
 
 	if (!frame_is(address, FRAME_ADDRESS))
 		return refuse_foreign("worker address");

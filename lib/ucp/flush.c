@@ -49,10 +49,13 @@ ucs_status_ptr_t ucp_worker_flush_nbx(ucp_worker_h worker, const ucp_request_par
 	TAKE_TURN(worker);
 	struct submission wait;
 	struct ucx1_completion *completion = begin(&wait, worker, param);
+	int untold = worker->untold;
 
 	if (!completion)
 		return submission_refuse(&wait, refuse_memory());
-	return end(&wait, ucx1_worker_flush(worker->inner, completion));
+	/* libucx1 passes over an endpoint that has failed, whose puts may never have arrived. */
+	worker->untold = 0;
+	return end(&wait, untold ?: ucx1_worker_flush(worker->inner, completion));
 }
 
 ucs_status_t ucp_worker_fence(ucp_worker_h worker)
@@ -64,10 +67,13 @@ ucs_status_t ucp_worker_fence(ucp_worker_h worker)
 
 static int close_inner(struct ucp_ep *ep, bool force, struct ucx1_completion *completion)
 {
+	int result;
+
 	if (!ep->inner)
 		return 0;
 	ucx1_ep_set_handler(ep->inner, NULL, NULL);
-	return ucx1_ep_close(ep->inner, force ? UCX1_CANCEL : 0, completion);
+	result = ucx1_ep_close(ep->inner, force ? UCX1_CANCEL : 0, completion);
+	return result || force ? result : ep->untold;
 }
 
 ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)

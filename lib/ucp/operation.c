@@ -148,8 +148,13 @@ ucs_status_t ucp_request_query(void *handle, ucp_request_attr_t *attr)
 void ucp_request_cancel(ucp_worker_h worker, void *handle)
 {
 	TAKE_TURN(worker);
+	struct operation *operation = operation_of(handle);
 
-	ucx1_request_cancel(operation_of(handle)->request);
+	/* The program may free a receive as soon as this returns. */
+	if (ucx1_request_withdraw(operation->request))
+		ucx1_request_cancel(operation->request);
+	else
+		finish_tag_receive(operation->request, -ECANCELED, operation);
 }
 
 /* Unlike ucp_request_free(), it lets the callback run. */

@@ -22,7 +22,7 @@ ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *start, size_t coun
 					       &send.options, &send.request));
 }
 
-/* A receive takes whole elements, and generic data is all one element. */
+/* A receive of contiguous data takes whole elements. */
 static void choose_amount(struct submission *receive)
 {
 	ucp_datatype_t datatype = datatype_of(receive->param);
@@ -30,8 +30,7 @@ static void choose_amount(struct submission *receive)
 				   datatype >> UCP_DATATYPE_SHIFT :
 				   1;
 
-	if ((flags_of(receive->param) & UCP_STREAM_RECV_FLAG_WAITALL) || receive->buffer.staging ||
-	    element > UINT32_MAX)
+	if ((flags_of(receive->param) & UCP_STREAM_RECV_FLAG_WAITALL) || element > UINT32_MAX)
 		receive->options.flags = UCX1_WAIT_ALL;
 	else
 		receive->options.unit = element;

@@ -128,6 +128,22 @@ TEST(a_paired_reply_endpoint_becomes_the_programs)
 	EXPECT_EQ(seen.param.reply_ep, ep_open(pair.to, address_of(pair.from), NULL));
 }
 
+TEST(a_refused_receive_gives_up_its_descriptor)
+{
+	uint8_t *data = pattern(LONG_BYTES, 1);
+	struct pair pair = pair_open(0);
+	void *send;
+
+	listen_to(pair.to, 0);
+	seen.verdict = UCS_INPROGRESS;
+	send = ucp_am_send_nbx(pair.ep, ID, NULL, 0, data, LONG_BYTES, PLAIN);
+	WAIT_FOR(seen.count);
+	EXPECT_EQ(UCS_ERR_NO_RESOURCE,
+		  await(ucp_am_recv_data_nbx(pair.to, seen.data, data, LONG_BYTES,
+					     PARAM(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL))));
+	MUST(await(send));
+}
+
 static ucs_status_t compare(void *wanted, void *data, size_t length, ucp_ep_h reply,
 			    unsigned int flags)
 {

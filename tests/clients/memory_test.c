@@ -183,4 +183,23 @@ TEST(an_ordinary_user_sends_more_than_the_memlock_limit)
 	exchange(pair.ep, pair.to, 12 << 20);
 }
 
+TEST(a_lost_put_fails_the_next_flush_of_a_worker_without_handlers)
+{
+	static uint64_t target;
+	struct pair pair = pair_open(0);
+	ucp_mem_h memory = map(pair.context, &target, sizeof(target), 0);
+	ucp_rkey_h rkey = unpack(pair.ep, pack(pair.context, memory));
+
+	exchange(pair.ep, pair.to, 1);
+	MUST(ucp_mem_unmap(pair.context, memory));
+	capture_log();
+	MUST(ucp_put_nbi(pair.ep, "lost put", 8, (uintptr_t)&target, rkey));
+	WAIT_FOR(UCS_PTR_IS_ERR(ucp_tag_send_nbx(pair.ep, NULL, 0, TAG, PLAIN)));
+	progress_all();
+	EXPECT_NE(UCS_OK, ucp_worker_flush(pair.from));
+	EXPECT_EQ(UCS_OK, ucp_worker_flush(pair.from));
+	EXPECT_NE(UCS_OK, await(ucp_ep_close_nbx(pair.ep, PLAIN)));
+	EXPECT_NE(NULL, strstr(captured_log(), "ERROR endpoint"));
+}
+
 TEST_HARNESS_MAIN

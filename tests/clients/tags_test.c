@@ -155,6 +155,22 @@ TEST(sends_and_receives_can_be_cancelled)
 	EXPECT_EQ(NULL, ucp_tag_probe_nb(pair.to, TAG, EXACT, 0, &info));
 }
 
+TEST(a_cancelled_receive_has_called_back_when_the_call_returns)
+{
+	struct pair pair = pair_open(0);
+	struct outcome outcome = {};
+	void *receive = ucp_tag_recv_nbx(pair.to, &(char) { 0 }, 1, 1, EXACT,
+					 PARAM(CALLS, .cb.recv = received, .user_data = &outcome));
+
+	ucp_request_cancel(pair.to, receive);
+	EXPECT_EQ(1, outcome.calls);
+	EXPECT_EQ(UCS_ERR_CANCELED, outcome.status);
+	EXPECT_EQ(UCS_ERR_CANCELED, ucp_request_check_status(receive));
+	ucp_request_free(receive);
+	exchange(pair.ep, pair.to, 1);
+	EXPECT_EQ(1, outcome.calls);
+}
+
 /* Elements of 3 bytes in every 4, which are packed a few at a time and unpacked only whole. */
 static int open_states;
 
@@ -218,6 +234,25 @@ TEST(generic_datatypes_move_whole_elements_and_always_finish)
 	ucp_request_free(receives[2]);
 	worker_close(pair.to);
 	EXPECT_EQ(0, open_states);
+}
+
+TEST(a_generic_stream_receive_ends_with_what_there_is)
+{
+	const ucp_generic_dt_ops_t ops = { start_pack, start_unpack, packed_size,
+					   pack,       unpack,	     finish };
+	struct pair pair = pair_open(UCP_FEATURE_STREAM);
+	ucp_ep_h ep = ep_open(pair.to, address_of(pair.from), NULL);
+	uint8_t *room = pattern(4 * STRIDED_COUNT, 2);
+	ucp_datatype_t strided;
+	size_t length = 0;
+	void *receive;
+
+	MUST(ucp_dt_create_generic(&ops, NULL, &strided));
+	receive = ucp_stream_recv_nb(ep, room, 1, strided, NULL, &length, 0);
+	MUST(await(ucp_stream_send_nb(pair.ep, "abcdef", 6, BYTES, NULL, 0)));
+	WAIT_FOR(ucp_stream_recv_request_test(receive, &length) == UCS_OK);
+	EXPECT_EQ(6, length);
+	EXPECT_EQ(0, memcmp(room + 4, "def", 3));
 }
 
 TEST(what_cannot_work_says_so)

@@ -26,6 +26,26 @@ TEST_F(on, unmatched_tagged_receive)
 	EXPECT_TRUE(payload_holds(target, 0, 0));
 }
 
+TEST_F(on, withdrawn_receive_ends_at_once_and_silently)
+{
+	struct duo duo = duo_open("%s", variant->settings);
+	struct payload *target = payload_open(UCX1_CONTIGUOUS, 100);
+	struct job job = {};
+
+	tag_receive(duo.to->node, target, EXACTLY(DUO_TAG), &job);
+	if (node_info(duo.to->node).tags_offloaded) {
+		EXPECT_EQ(-EBUSY, ucx1_request_withdraw(job.request));
+		EXPECT_EQ(-ECANCELED, cancel(&job));
+		return;
+	}
+	ASSERT_EQ(0, ucx1_request_withdraw(job.request));
+	EXPECT_EQ(-ECANCELED, ucx1_request_status(job.request));
+	EXPECT_EQ(-EBUSY, ucx1_request_withdraw(job.request));
+	duo_exchange(duo, TAGGED, 100);
+	EXPECT_FALSE(job.ended);
+	MUST(ucx1_request_release(job.request, 0));
+}
+
 TEST_F(on, matched_requests_go_on)
 {
 	struct duo duo = duo_open("%s window=2", variant->settings);
