@@ -69,7 +69,7 @@ void row_name(struct json_object *row, const char *field, const char *name, size
 	for (size_t i = 0; i < size && name[i]; i++) {
 		unsigned char byte = name[i];
 
-		if (byte >= ' ' && byte <= '~' && byte != '\\')
+		if (byte > ' ' && byte <= '~' && byte != '\\')
 			*at++ = name[i];
 		else
 			at += snprintf(at, sizeof("\\xNN"), "\\x%02x", byte);

@@ -84,7 +84,8 @@ static void hear_patiently(struct side *side, void *message, size_t length)
 	side->timeout_ms = timeout_ms;
 }
 
-static void serve_order(struct side *side, struct order order)
+/* Returns how many operations brought wrong bytes. */
+static uint64_t serve_order(struct side *side, struct order order)
 {
 	static struct reply reply;
 	static struct run run;
@@ -108,6 +109,7 @@ static void serve_order(struct side *side, struct order order)
 	if (side->error[0])
 		side_close(side);
 	run_close(&run);
+	return le64toh(reply.wrong);
 }
 
 static bool serve(const struct settings *settings, struct caller *caller)
@@ -116,6 +118,7 @@ static bool serve(const struct settings *settings, struct caller *caller)
 	struct ucx1_ep_options ep_options = side_options(&side);
 	struct ucx1_options options = settings->options;
 	struct order order = {};
+	uint64_t wrong = 0;
 
 	options.transport = le32toh(caller->greeting.transport);
 	if (side_ok(&side, ucx1_worker_open(&options, &side.worker), "opening a worker"))
@@ -134,11 +137,13 @@ static bool serve(const struct settings *settings, struct caller *caller)
 		if (side.error[0] || !order.count)
 			break;
 		if (is_sound(&order))
-			serve_order(&side, order);
+			wrong += serve_order(&side, order);
 		else
 			snprintf(side.error, sizeof(side.error), "it asked for an impossible run");
 	}
 	side_close(&side);
+	if (wrong && !side.error[0])
+		snprintf(side.error, sizeof(side.error), "wrong bytes have arrived");
 	if (side.error[0])
 		warnx("client %s: %s", caller->name, side.error);
 	else if (!settings->quiet)

@@ -2,6 +2,7 @@
 /* Rates, from one survey of the contexts to the next. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -79,21 +80,39 @@ static void print_round(struct json_object *rows, enum format format, unsigned i
 		puts("No contexts.");
 }
 
+static struct json_object *rows_in_state(struct json_object *rows, const char *state)
+{
+	struct json_object *chosen = rows_create(), *row;
+
+	for_each_row(row, rows) {
+		if (!state || !strcmp(text_of(row, "state"), state))
+			json_object_array_add(chosen, json_object_get(row));
+	}
+	return chosen;
+}
+
 int run_top(const struct invocation *call)
 {
-	struct json_object *before = survey_contexts(&call->filter), *rows, *row;
-	uint64_t then = now_ns(), now;
+	struct json_object *before, *rows, *row, *shown;
+	struct filter filter = call->filter;
+	uint64_t then, now;
 
+	/* A context that enters the state needs its earlier counts too. */
+	filter.state = NULL;
+	before = survey_contexts(&filter);
+	then = now_ns();
 	for (unsigned int round = 0; (!call->count || round < call->count) && !fflush(stdout);
 	     round++) {
 		sleep_until(then + call->interval_ms * NS_PER_MS);
-		rows = survey_contexts(&call->filter);
+		rows = survey_contexts(&filter);
 		now = now_ns();
 		for_each_row(row, rows)
 			add_rates(row, find_context(before, count_of(row, "context")),
 				  (double)(now - then) / NS_PER_SECOND);
 		json_object_array_sort(rows, busiest_first);
-		print_round(rows, call->format, round);
+		shown = rows_in_state(rows, call->filter.state);
+		print_round(shown, call->format, round);
+		json_object_put(shown);
 		json_object_put(before);
 		before = rows;
 		then = now;
