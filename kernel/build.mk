@@ -24,8 +24,9 @@ ucx1.ko: FORCE
 	+$(Q)$(call kbuild,$(O)/kernel/host,$(KDIR),modules)
 	$(Q)cp $(O)/kernel/host/kernel/ucx1.ko $@
 
-$(LAB_MODULES): $(O)/kernel/%/ucx1.ko: $(MODULE_SOURCES) $(O)/obj/MODULE_SOURCES.list \
-		| setup-kernels
+$(DEBUG_MODULE): | setup-debug-kernel
+$(LAB_MODULES) $(DEBUG_MODULE): $(O)/kernel/%/ucx1.ko: $(MODULE_SOURCES) \
+		$(O)/obj/MODULE_SOURCES.list | setup-kernels
 	$(call announce,KBUILD)
 	+$(Q)$(call kbuild,$(@D),$(CACHE)/kernel-$*/build,$(LAB_KBUILD) modules) && \
 		cp $(@D)/kernel/ucx1.ko $@.new && mv $@.new $@

@@ -144,7 +144,7 @@ err_stop:
 	return NULL;
 }
 
-/* Frees every object on the adapter, and waits for no process. */
+/* Frees every object on the adapter. Waits for commands under way, but for no close. */
 static void remove_port(struct ucx1_port *port)
 {
 	xa_erase(&ports, port->index);

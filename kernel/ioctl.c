@@ -17,6 +17,7 @@ union argument {
 	struct ucx1_ioc_plain plain;
 	struct ucx1_ioc_object object;
 	struct ucx1_ioc_version version;
+	struct ucx1_ioc_query_quota query_quota;
 	struct ucx1_ioc_query_port query_port;
 	struct ucx1_ioc_open open;
 	struct ucx1_ioc_query_address query_address;
@@ -46,6 +47,15 @@ static int version(struct ucx1_context *ctx, union argument *arg)
 	cmd->out_oldest_abi_version = OLDEST_ABI_VERSION;
 	strscpy_pad(cmd->out_release, UCX1_RELEASE, sizeof(cmd->out_release));
 	return 0;
+}
+
+static int query_quota(struct ucx1_context *ctx, union argument *arg)
+{
+	struct ucx1_ioc_query_quota *cmd = &arg->query_quota;
+
+	if (cmd->quota == UCX1_QUOTA_REFUSED)
+		cmd->quota = READ_ONCE(ctx->account.refused_by);
+	return ucx1_user_describe(ctx->account.user, cmd);
 }
 
 static void describe_gid(struct ucx1_port *port, struct ucx1_ioc_query_port *cmd)
@@ -329,50 +339,56 @@ static int read_journal(struct ucx1_context *ctx, union argument *arg)
 
 enum needs {
 	NEEDS_OPEN,
-	NEEDS_OPEN_ONLY, /* charges nothing and has no result; for what comes with every message */
+	NEEDS_OPEN_ONLY, /* charges nothing; for what comes with every message */
 	NEEDS_BLANK,
 	NEEDS_NO_LOCK,
 };
 
-#define COMMAND(name, function, member, state)                \
+#define ENTRY(name, function, member, state, result)          \
 	[UCX1_CMD_##name] = {                                 \
 		.run = function,                              \
 		.size = sizeof_field(union argument, member), \
 		.needs = state,                               \
+		.has_result = result,                         \
 	}
+#define COMMAND(name, function, member, state) ENTRY(name, function, member, state, true)
+/* Its argument is only read. */
+#define ORDER(name, function, member, state) ENTRY(name, function, member, state, false)
 
 static const struct command {
 	int (*run)(struct ucx1_context *ctx, union argument *arg);
 	u32 size;
 	enum needs needs;
+	bool has_result;
 } commands[] = {
 	COMMAND(VERSION, version, version, NEEDS_NO_LOCK),
 	COMMAND(QUERY_PORT, query_port, query_port, NEEDS_NO_LOCK),
 	COMMAND(OPEN, open_context, open, NEEDS_BLANK),
-	COMMAND(CLOSE, close_context, plain, NEEDS_OPEN),
+	ORDER(CLOSE, close_context, plain, NEEDS_OPEN),
 	COMMAND(QUERY_ADDRESS, query_address, query_address, NEEDS_OPEN),
 	COMMAND(REGISTER, register_region, region, NEEDS_OPEN),
-	COMMAND(DEREGISTER, deregister_region, object, NEEDS_OPEN),
+	ORDER(DEREGISTER, deregister_region, object, NEEDS_OPEN),
 	COMMAND(CREATE_DCI, create_dci, create_queue, NEEDS_OPEN),
-	COMMAND(RESET_DCI, reset_dci, object, NEEDS_OPEN),
+	ORDER(RESET_DCI, reset_dci, object, NEEDS_OPEN),
 	COMMAND(RESOLVE, resolve, resolve, NEEDS_OPEN),
 	COMMAND(CREATE_ENDPOINT, create_endpoint, create_endpoint, NEEDS_OPEN),
-	COMMAND(START_ENDPOINT, start_endpoint, start_endpoint, NEEDS_OPEN),
+	ORDER(START_ENDPOINT, start_endpoint, start_endpoint, NEEDS_OPEN),
 	COMMAND(ADOPT_ENDPOINT, adopt_endpoint, adopt_endpoint, NEEDS_OPEN),
-	COMMAND(ABORT_ENDPOINT, abort_endpoint, object, NEEDS_OPEN),
-	COMMAND(DESTROY_ENDPOINT, destroy_endpoint, object, NEEDS_OPEN),
+	ORDER(ABORT_ENDPOINT, abort_endpoint, object, NEEDS_OPEN),
+	ORDER(DESTROY_ENDPOINT, destroy_endpoint, object, NEEDS_OPEN),
 	COMMAND(READ_EVENTS, read_events, read_events, NEEDS_OPEN),
-	COMMAND(ARM, arm, arm, NEEDS_OPEN),
-	COMMAND(WAKE, wake, plain, NEEDS_NO_LOCK),
+	ORDER(ARM, arm, arm, NEEDS_OPEN),
+	ORDER(WAKE, wake, plain, NEEDS_NO_LOCK),
 	COMMAND(READ_STALE, read_stale, read_stale, NEEDS_OPEN),
-	COMMAND(RING, ring, ring, NEEDS_OPEN_ONLY),
+	ORDER(RING, ring, ring, NEEDS_OPEN_ONLY),
 	COMMAND(CREATE_TAG_QUEUE, create_tag_queue, create_queue, NEEDS_OPEN),
 	COMMAND(DEVICE_MEMORY, take_device_memory, device_memory, NEEDS_OPEN),
+	COMMAND(QUERY_QUOTA, query_quota, query_quota, NEEDS_NO_LOCK),
 	COMMAND(LIST_CONTEXTS, list_contexts, list_contexts, NEEDS_NO_LOCK),
 	COMMAND(LIST_ENDPOINTS, list_endpoints, list_endpoints, NEEDS_NO_LOCK),
 	COMMAND(LIST_HOSTS, list_hosts, host, NEEDS_NO_LOCK),
 	COMMAND(PROBE_HOST, probe_host, host, NEEDS_NO_LOCK),
-	COMMAND(EVICT, evict, evict, NEEDS_NO_LOCK),
+	ORDER(EVICT, evict, evict, NEEDS_NO_LOCK),
 	COMMAND(READ_JOURNAL, read_journal, read_journal, NEEDS_NO_LOCK),
 };
 
@@ -425,7 +441,7 @@ long ucx1_ioctl(struct file *file, unsigned int number, unsigned long user_arg)
 	err = copy_struct_from_user(&arg, command->size, user, size);
 	if (!err)
 		err = run_command(ctx, command, &arg);
-	if (!err && command->needs != NEEDS_OPEN_ONLY && copy_to_user(user, &arg, command->size))
+	if (!err && command->has_result && copy_to_user(user, &arg, command->size))
 		err = -EFAULT;
 	return err;
 }

@@ -37,9 +37,12 @@ static void end_locking(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 
 static void end_work(struct work_struct *work)
 {
-	struct ucx1_context *ctx = container_of(work, struct ucx1_context, end_work);
+	struct ucx1_context *ctx = container_of(work, struct ucx1_context, end_work.work);
 
-	end_locking(ctx, READ_ONCE(ctx->end_reason));
+	if (!ucx1_context_lock_or_retry(ctx, &ctx->end_work))
+		return;
+	ucx1_context_end(ctx, READ_ONCE(ctx->end_reason));
+	mutex_unlock(&ctx->lock);
 }
 
 /* A forked child may keep the file open long after its owner has died. */
@@ -64,17 +67,17 @@ struct ucx1_context *ucx1_context_alloc(void)
 	ctx = ucx1_object_alloc(UCX1_OBJECT_CONTEXT, sizeof(*ctx));
 	if (!ctx)
 		return ERR_PTR(-ENOMEM);
+	err = ucx1_account_init(&ctx->account);
+	if (err)
+		goto err_free;
 	err = ucx1_mapping_init(&ctx->mapping);
-	if (err) {
-		ucx1_object_free(UCX1_OBJECT_CONTEXT, ctx);
-		return ERR_PTR(err);
-	}
+	if (err)
+		goto err_account;
 
 	mutex_init(&ctx->lock);
-	ucx1_account_init(&ctx->account);
 	ucx1_context_init_events(ctx);
 	ucx1_context_init_gid(ctx);
-	INIT_WORK(&ctx->end_work, end_work);
+	INIT_DELAYED_WORK(&ctx->end_work, end_work);
 	INIT_LIST_HEAD(&ctx->retired_rings);
 	INIT_LIST_HEAD(&ctx->stale_regions);
 	spin_lock_init(&ctx->stale_lock);
@@ -94,6 +97,12 @@ struct ucx1_context *ucx1_context_alloc(void)
 	/* Jobs open contexts by the thousand, and udev has nothing to do for them. */
 	dev_set_uevent_suppress(&ctx->dev, true);
 	return ctx;
+
+err_account:
+	ucx1_account_destroy(&ctx->account);
+err_free:
+	ucx1_object_free(UCX1_OBJECT_CONTEXT, ctx);
+	return ERR_PTR(err);
 }
 
 void ucx1_context_release(struct ucx1_context *ctx)
@@ -101,8 +110,8 @@ void ucx1_context_release(struct ucx1_context *ctx)
 	end_locking(ctx, UCX1_FAILURE_WORKER_DIED);
 	if (ctx->owner_notifier.mm)
 		mmu_notifier_unregister(&ctx->owner_notifier, ctx->account.mm);
-	cancel_work_sync(&ctx->end_work);
-	cancel_work_sync(&ctx->gid_work);
+	cancel_delayed_work_sync(&ctx->end_work);
+	cancel_delayed_work_sync(&ctx->gid_work);
 	cancel_delayed_work_sync(&ctx->timeout_work);
 
 	ucx1_context_destroy_rings(ctx);
@@ -169,6 +178,9 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 	if (err)
 		return err == -EINTR ? -ERESTARTNOINTR : err;
 
+	err = ucx1_account_take(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
+	if (err)
+		return err;
 	err = ucx1_context_take_gid(ctx);
 	if (err)
 		goto err_gid;
@@ -215,6 +227,7 @@ err_rings:
 	xa_erase(&context_ids, ctx->id);
 err_gid:
 	ucx1_context_drop_gid(ctx);
+	ucx1_account_give_back(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
 	return err;
 }
 
@@ -245,6 +258,7 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 	device_del(&ctx->dev);
 	ucx1_context_drop_gid(ctx);
 	xa_erase(&context_ids, ctx->id);
+	ucx1_account_give_back(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
 
 	/* Last, because removal of the port waits for its list to empty. */
 	spin_lock(&port->lock);
@@ -255,6 +269,12 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 void ucx1_context_end_all(struct ucx1_port *port)
 {
 	struct ucx1_context *ctx;
+
+	/* One that is stalled in a command must not keep the others from hearing. */
+	spin_lock(&port->lock);
+	list_for_each_entry(ctx, &port->contexts, port_entry)
+		ucx1_context_end_later(ctx, UCX1_FAILURE_DEVICE_LOST);
+	spin_unlock(&port->lock);
 
 	for (;;) {
 		spin_lock(&port->lock);

@@ -9,6 +9,7 @@ static int __init ucx1_init(void)
 {
 	int err;
 
+	ucx1_user_init();
 	err = class_register(&ucx1_class);
 	if (err)
 		return err;

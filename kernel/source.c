@@ -45,9 +45,12 @@ static void move(struct ucx1_context *ctx, const struct ib_gid_attr *gid)
 	rdma_put_gid_attr(old);
 
 	ucx1_context_tell(ctx, UCX1_NEWS_ADDRESS);
-	/* If this GID has gone too, the review that follows makes the target. */
+	/*
+	 * If this GID has gone too, the review that follows makes the target. Ending
+	 * the context here would let the device go while our caller holds its GID.
+	 */
 	if (err && ucx1_gid_is_usable(gid, ctx->net))
-		ucx1_context_end(ctx, UCX1_FAILURE_DEVICE_LOST);
+		ucx1_context_end_later(ctx, UCX1_FAILURE_DEVICE_LOST);
 }
 
 /*
@@ -73,9 +76,10 @@ static void review(struct ucx1_context *ctx)
 
 static void gid_work(struct work_struct *work)
 {
-	struct ucx1_context *ctx = container_of(work, struct ucx1_context, gid_work);
+	struct ucx1_context *ctx = container_of(work, struct ucx1_context, gid_work.work);
 
-	mutex_lock(&ctx->lock);
+	if (!ucx1_context_lock_or_retry(ctx, &ctx->gid_work))
+		return;
 	if (ctx->state == UCX1_CONTEXT_OPEN)
 		review(ctx);
 	mutex_unlock(&ctx->lock);
@@ -83,12 +87,12 @@ static void gid_work(struct work_struct *work)
 
 void ucx1_context_init_gid(struct ucx1_context *ctx)
 {
-	INIT_WORK(&ctx->gid_work, gid_work);
+	INIT_DELAYED_WORK(&ctx->gid_work, gid_work);
 }
 
 void ucx1_context_review_gid(struct ucx1_context *ctx)
 {
-	queue_work(system_unbound_wq, &ctx->gid_work);
+	queue_delayed_work(system_unbound_wq, &ctx->gid_work, 0);
 }
 
 void ucx1_context_review_all_gids(struct ucx1_port *port)

@@ -28,6 +28,7 @@
  *   ENOSPC         the context or the adapter has no more objects of this kind
  *   EOPNOTSUPP     the device cannot do this, or a flag is unknown
  *   EPERM          the context belongs to another address space
+ *   EUSERS         a limit for each user is reached; QUERY_QUOTA says which
  */
 #ifndef _UAPI_UCX1_IOCTL_H
 #define _UAPI_UCX1_IOCTL_H
@@ -38,7 +39,7 @@
 #define UCX1_RELEASE "1.0.0"
 /* Grows when commands or fields are added. */
 #define UCX1_ABI_VERSION 1
-#define UCX1_IOC_TYPE 0xcf
+#define UCX1_IOC_TYPE 0xd7
 
 enum {
 	UCX1_CMD_VERSION,
@@ -63,6 +64,7 @@ enum {
 	UCX1_CMD_RING,
 	UCX1_CMD_CREATE_TAG_QUEUE,
 	UCX1_CMD_DEVICE_MEMORY,
+	UCX1_CMD_QUERY_QUOTA,
 	/* These are in ucx1_inspect.h. */
 	UCX1_CMD_LIST_CONTEXTS,
 	UCX1_CMD_LIST_ENDPOINTS,
@@ -86,6 +88,34 @@ struct ucx1_ioc_version {
 	__u32 out_abi_version;
 	__u32 out_oldest_abi_version;
 	char out_release[20];
+};
+
+/* What the module counts for each user, over all ports. */
+enum ucx1_ioc_quota {
+	UCX1_QUOTA_CONTEXTS,
+	UCX1_QUOTA_QUEUES,
+	UCX1_QUOTA_KEYS,
+	UCX1_QUOTA_PINNED, /* in MiB, rounded up */
+	UCX1_QUOTA_COUNT
+};
+
+/* The quota that has last refused this file anything. */
+#define UCX1_QUOTA_REFUSED 0xffffffffU
+
+/**
+ * struct ucx1_ioc_query_quota - UCX1_IOC(QUERY_QUOTA); needs no context
+ * @size: sizeof(struct ucx1_ioc_query_quota)
+ * @quota: enum ucx1_ioc_quota, or UCX1_QUOTA_REFUSED; ENOENT if there is none
+ * @out_used: by the user who opened the file
+ * @out_limit: which does not bind a process with CAP_SYS_RESOURCE
+ * @out_name: of the module parameter that sets it
+ */
+struct ucx1_ioc_query_quota {
+	__u32 size;
+	__u32 quota;
+	__aligned_u64 out_used;
+	__aligned_u64 out_limit;
+	char out_name[32];
 };
 
 /* What a port can do. */
@@ -542,6 +572,7 @@ enum ucx1_ioc_failure {
 	UCX1_FAILURE_LOCAL_MEMLOCK,
 	UCX1_FAILURE_NO_ROUTE,
 	UCX1_FAILURE_EVICTED,
+	UCX1_FAILURE_LOCAL_QUOTA,
 	UCX1_FAILURE_COUNT
 };
 

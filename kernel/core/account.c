@@ -5,12 +5,17 @@
 
 #include "core/account.h"
 
-void ucx1_account_init(struct ucx1_account *account)
+int ucx1_account_init(struct ucx1_account *account)
 {
+	account->user = ucx1_user_get(current_euid());
+	if (!account->user)
+		return -ENOMEM;
+	account->refused_by = UCX1_QUOTA_REFUSED;
 	account->mm = current->mm;
 	mmgrab(account->mm);
 	account->memcg = get_mem_cgroup_from_mm(account->mm);
 	ucx1_account_refresh(account);
+	return 0;
 }
 
 void ucx1_account_destroy(struct ucx1_account *account)
@@ -18,9 +23,10 @@ void ucx1_account_destroy(struct ucx1_account *account)
 	WARN_ON(atomic_long_read(&account->ring_pages));
 	mem_cgroup_put(account->memcg);
 	mmdrop(account->mm);
+	ucx1_user_put(account->user);
 }
 
-/* Called by the owner, whose limit a work item could not look up. */
+/* Called by the owner, whose limit and rights a work item could not look up. */
 void ucx1_account_refresh(struct ucx1_account *account)
 {
 	unsigned long limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
@@ -28,6 +34,21 @@ void ucx1_account_refresh(struct ucx1_account *account)
 	if (has_capability_noaudit(current, CAP_IPC_LOCK))
 		limit = LONG_MAX;
 	WRITE_ONCE(account->page_limit, limit);
+	WRITE_ONCE(account->exempt, has_capability_noaudit(current, CAP_SYS_RESOURCE));
+}
+
+int ucx1_account_take(struct ucx1_account *account, enum ucx1_ioc_quota quota, unsigned long count)
+{
+	if (ucx1_user_take(account->user, quota, count, READ_ONCE(account->exempt)))
+		return 0;
+	WRITE_ONCE(account->refused_by, quota);
+	return -EUSERS;
+}
+
+void ucx1_account_give_back(struct ucx1_account *account, enum ucx1_ioc_quota quota,
+			    unsigned long count)
+{
+	ucx1_user_give_back(account->user, quota, count);
 }
 
 bool ucx1_account_has_room(struct ucx1_account *account, unsigned long pages)
@@ -38,9 +59,13 @@ bool ucx1_account_has_room(struct ucx1_account *account, unsigned long pages)
 /* Rings count as pinned memory, as they would if the process had supplied them. */
 int ucx1_account_charge(struct ucx1_account *account, unsigned long pages)
 {
-	if (atomic64_add_return(pages, &account->mm->pinned_vm) > READ_ONCE(account->page_limit)) {
+	int err = -EDQUOT;
+
+	if (atomic64_add_return(pages, &account->mm->pinned_vm) <= READ_ONCE(account->page_limit))
+		err = ucx1_account_take(account, UCX1_QUOTA_PINNED, pages);
+	if (err) {
 		atomic64_sub(pages, &account->mm->pinned_vm);
-		return -EDQUOT;
+		return err;
 	}
 	atomic_long_add(pages, &account->ring_pages);
 	return 0;
@@ -49,5 +74,6 @@ int ucx1_account_charge(struct ucx1_account *account, unsigned long pages)
 void ucx1_account_uncharge(struct ucx1_account *account, unsigned long pages)
 {
 	atomic_long_sub(pages, &account->ring_pages);
+	ucx1_account_give_back(account, UCX1_QUOTA_PINNED, pages);
 	atomic64_sub(pages, &account->mm->pinned_vm);
 }

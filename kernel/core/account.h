@@ -6,17 +6,25 @@
 #include <linux/atomic.h>
 #include <linux/sched/mm.h>
 
+#include "core/user.h"
+
 struct ucx1_account {
 	struct mm_struct *mm;
 	struct mem_cgroup *memcg;
+	struct ucx1_user *user;
+	u32 refused_by; /* a quota, or UCX1_QUOTA_REFUSED if none has */
+	bool exempt; /* from the quotas, when last refreshed */
 	unsigned long page_limit; /* RLIMIT_MEMLOCK when last refreshed */
 	atomic_long_t ring_pages;
 	atomic_long_t region_pages;
 };
 
-void ucx1_account_init(struct ucx1_account *account);
+int ucx1_account_init(struct ucx1_account *account);
 void ucx1_account_destroy(struct ucx1_account *account);
 void ucx1_account_refresh(struct ucx1_account *account);
+int ucx1_account_take(struct ucx1_account *account, enum ucx1_ioc_quota quota, unsigned long count);
+void ucx1_account_give_back(struct ucx1_account *account, enum ucx1_ioc_quota quota,
+			    unsigned long count);
 bool ucx1_account_has_room(struct ucx1_account *account, unsigned long pages);
 int ucx1_account_charge(struct ucx1_account *account, unsigned long pages);
 void ucx1_account_uncharge(struct ucx1_account *account, unsigned long pages);

@@ -6,6 +6,7 @@
 
 /* Last byte of an entry that was never written: no opcode, and the second lap's owner bit. */
 #define CQE_INVALID 0xf1
+#define LOCK_RETRY_MS 10
 
 /* Safe in any context. */
 void ucx1_context_wake(struct ucx1_context *ctx)
@@ -82,11 +83,23 @@ bool ucx1_may_inspect(kuid_t owner)
 	return uid_eq(owner, current_euid()) || has_capability_noaudit(current, CAP_SYS_ADMIN);
 }
 
+/*
+ * For a work item. A process can hold the lock for as long as a file system takes
+ * to serve its page fault, and the workqueue's threads belong to the whole host.
+ */
+bool ucx1_context_lock_or_retry(struct ucx1_context *ctx, struct delayed_work *work)
+{
+	if (mutex_trylock(&ctx->lock))
+		return true;
+	queue_delayed_work(system_unbound_wq, work, msecs_to_jiffies(LOCK_RETRY_MS));
+	return false;
+}
+
 /* For callers that cannot wait for the firmware. */
 void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 {
 	WRITE_ONCE(ctx->end_reason, reason);
-	queue_work(system_unbound_wq, &ctx->end_work);
+	queue_delayed_work(system_unbound_wq, &ctx->end_work, 0);
 }
 
 static int create_ring(struct ucx1_context *ctx, struct ucx1_ring **slot, size_t size,

@@ -46,7 +46,7 @@ struct ucx1_context {
 	struct ucx1_mapping mapping;
 
 	struct mmu_notifier owner_notifier;
-	struct work_struct end_work;
+	struct delayed_work end_work;
 	enum ucx1_ioc_failure end_reason;
 	struct pid *pid;
 	kuid_t uid;
@@ -56,7 +56,7 @@ struct ucx1_context {
 	const struct ib_gid_attr *gid;
 	struct net *net; /* that it is chosen from */
 	bool wants_routable; /* had such a GID at first, and returns to one if it can */
-	struct work_struct gid_work;
+	struct delayed_work gid_work;
 
 	/* Constant once open. */
 	struct ucx1_port *port;
@@ -103,10 +103,11 @@ struct ucx1_context {
 	struct delayed_work timeout_work;
 };
 
-/* The first two doorbell records are the CQ's and the receive queue's. */
+/* The first doorbell records are the CQ's, the receive queue's, and one that stays zero. */
 #define UCX1_CQ_RECORD 0
 #define UCX1_RECEIVE_RECORD UCX1_RECORD_SIZE
-#define UCX1_QUEUE_RECORD(id) (((id) + 2) * UCX1_RECORD_SIZE)
+#define UCX1_IDLE_RECORD (2 * UCX1_RECORD_SIZE)
+#define UCX1_QUEUE_RECORD(id) (((id) + 3) * UCX1_RECORD_SIZE)
 
 enum ucx1_news {
 	UCX1_NEWS_EVENT,
@@ -121,6 +122,7 @@ void ucx1_context_wake(struct ucx1_context *ctx);
 void ucx1_context_arm(struct ucx1_context *ctx, const struct ucx1_ioc_arm *arm);
 bool ucx1_context_readable(struct ucx1_context *ctx);
 bool ucx1_may_inspect(kuid_t owner);
+bool ucx1_context_lock_or_retry(struct ucx1_context *ctx, struct delayed_work *work);
 void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reason);
 int ucx1_context_create_rings(struct ucx1_context *ctx);
 void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use);

@@ -72,6 +72,9 @@ int ucx1_mapping_publish(struct ucx1_mapping *mapping, struct ucx1_area *area)
 
 	mutex_lock(&mapping->lock);
 	err = xa_alloc(&mapping->areas, &area->index, area, AREA_LIMIT, GFP_KERNEL_ACCOUNT);
+	/* The index is written before the store that can fail. */
+	if (err)
+		area->index = 0;
 	mutex_unlock(&mapping->lock);
 	return err == -EBUSY ? -ENOSPC : err;
 }
@@ -140,8 +143,16 @@ out:
 	return ret;
 }
 
+/* On arm64 a new protection brings its own memory type, which is cacheable. */
+static int adapter_mprotect(struct vm_area_struct *vma, unsigned long start, unsigned long end,
+			    unsigned long flags)
+{
+	return -EACCES;
+}
+
 static const struct vm_operations_struct adapter_vm_ops = {
 	.fault = adapter_fault,
+	.mprotect = adapter_mprotect,
 };
 
 /*

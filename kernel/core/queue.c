@@ -19,9 +19,14 @@ struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, enum ucx1_queue_k
 	struct ucx1_queue *queue;
 	int err;
 
+	err = ucx1_account_take(&ctx->account, UCX1_QUOTA_QUEUES, 1);
+	if (err)
+		return ERR_PTR(err);
 	queue = ucx1_object_alloc(UCX1_OBJECT_QUEUE, sizeof(*queue));
-	if (!queue)
-		return ERR_PTR(-ENOMEM);
+	if (!queue) {
+		err = -ENOMEM;
+		goto err_quota;
+	}
 	queue->ctx = ctx;
 	queue->kind = kind;
 	queue->endpoint = endpoint;
@@ -55,6 +60,8 @@ err_erase:
 	xa_erase(&ctx->queues, queue->id);
 err_free:
 	ucx1_object_free(UCX1_OBJECT_QUEUE, queue);
+err_quota:
+	ucx1_account_give_back(&ctx->account, UCX1_QUOTA_QUEUES, 1);
 	return ERR_PTR(err);
 }
 
@@ -74,6 +81,7 @@ static void release_queue(struct ucx1_queue *queue, bool keep_ring)
 	if (!keep_ring)
 		ucx1_ring_destroy(queue->ring);
 	atomic_dec(&ctx->queue_count);
+	ucx1_account_give_back(&ctx->account, UCX1_QUOTA_QUEUES, 1);
 	ucx1_object_free(UCX1_OBJECT_QUEUE, queue);
 }
 

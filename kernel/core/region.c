@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/uaccess.h>
+
 #include "core/engine.h"
 #include "core/object.h"
 #include "core/region.h"
@@ -90,8 +92,10 @@ static int watch(struct ucx1_context *ctx, struct ucx1_region *region)
 
 	region->watcher = ctx;
 	INIT_LIST_HEAD(&region->stale_entry);
-	err = mmu_interval_notifier_insert(&region->notifier, ctx->account.mm, region->address,
-					   region->length, &watch_ops);
+	/* Pinning ignores a pointer's tag, and no invalidation has one. */
+	err = mmu_interval_notifier_insert(&region->notifier, ctx->account.mm,
+					   untagged_addr(region->address), region->length,
+					   &watch_ops);
 	if (err) {
 		region->watcher = NULL;
 		/* The first insertion gives up at any signal. */
@@ -127,6 +131,24 @@ void ucx1_region_read_stale(struct ucx1_context *ctx, struct ucx1_ioc_read_stale
 	spin_unlock(&ctx->stale_lock);
 }
 
+static int take_quotas(struct ucx1_account *account, const struct ucx1_region *region)
+{
+	int err = ucx1_account_take(account, UCX1_QUOTA_KEYS, 1);
+
+	if (err)
+		return err;
+	err = ucx1_account_take(account, UCX1_QUOTA_PINNED, pages_pinned(region));
+	if (err)
+		ucx1_account_give_back(account, UCX1_QUOTA_KEYS, 1);
+	return err;
+}
+
+static void give_quotas_back(struct ucx1_account *account, const struct ucx1_region *region)
+{
+	ucx1_account_give_back(account, UCX1_QUOTA_PINNED, pages_pinned(region));
+	ucx1_account_give_back(account, UCX1_QUOTA_KEYS, 1);
+}
+
 static int create_region(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
 {
 	struct ucx1_region *region;
@@ -146,10 +168,13 @@ static int create_region(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd
 	region->dmabuf_fd = cmd->dmabuf_fd;
 	region->dmabuf_offset = cmd->dmabuf_offset;
 
+	err = take_quotas(&ctx->account, region);
+	if (err)
+		goto err_free;
 	err = xa_alloc(&ctx->regions, &cmd->out_handle, region, REGION_HANDLES, GFP_KERNEL_ACCOUNT);
 	if (err) {
 		err = err == -EBUSY ? -ENOSPC : err;
-		goto err_free;
+		goto err_quotas;
 	}
 	region->handle = cmd->out_handle;
 	if (cmd->access & UCX1_REGION_WATCH)
@@ -167,6 +192,8 @@ static int create_region(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd
 err_erase:
 	unwatch(region);
 	xa_erase(&ctx->regions, cmd->out_handle);
+err_quotas:
+	give_quotas_back(&ctx->account, region);
 err_free:
 	ucx1_object_free(UCX1_OBJECT_REGION, region);
 	return err;
@@ -187,6 +214,7 @@ static void forget_region(struct ucx1_context *ctx, u32 handle)
 	unwatch(region);
 	atomic_long_sub(pages_pinned(region), &ctx->account.region_pages);
 	atomic_dec(&ctx->region_count);
+	give_quotas_back(&ctx->account, region);
 	trace_ucx1_region_release(ctx->id, handle, region->length, 0);
 	ucx1_object_free(UCX1_OBJECT_REGION, region);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Waiting for the adapter's word that a QP or a DC target has come to rest. */
+/* Waiting for the adapter's word that a queue has come to rest, or has broken. */
 #include "mlx5/private.h"
 
 #define NUMBER_MASK GENMASK(23, 0)
@@ -15,15 +15,18 @@ static int handle_event(struct notifier_block *nb, unsigned long event, void *da
 
 	if (event == MLX5_EVENT_TYPE_DCT_DRAINED)
 		number = be32_to_cpu(eqe->data.dct.dctn);
-	else if (event == MLX5_EVENT_TYPE_SRQ_LAST_WQE)
+	else if (event == MLX5_EVENT_TYPE_SRQ_LAST_WQE || event == MLX5_EVENT_TYPE_SRQ_CATAS_ERROR)
 		number = be32_to_cpu(eqe->data.qp_srq.qp_srq_n);
 	else
 		return NOTIFY_DONE;
 
 	spin_lock_irqsave(&device->lock, flags);
 	list_for_each_entry(waiter, &device->waiters, entry) {
-		if (waiter->event == event && waiter->number == (number & NUMBER_MASK))
-			complete(&waiter->done);
+		if (waiter->event != event || waiter->number != (number & NUMBER_MASK))
+			continue;
+		if (waiter->doomed)
+			ucx1_context_end_later(waiter->doomed, UCX1_FAILURE_DEVICE_LOST);
+		complete(&waiter->done);
 	}
 	spin_unlock_irqrestore(&device->lock, flags);
 	return NOTIFY_OK;
@@ -55,9 +58,10 @@ void ucx1_mlx5_expect(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *
 	spin_unlock_irq(&device->lock);
 }
 
+/* May be repeated. */
 void ucx1_mlx5_forget(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *waiter)
 {
 	spin_lock_irq(&device->lock);
-	list_del(&waiter->entry);
+	list_del_init(&waiter->entry);
 	spin_unlock_irq(&device->lock);
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A path in the two forms that the adapter takes: in a QP context and in a WQE. */
-#include <linux/bitfield.h>
 #include <linux/jhash.h>
 #include <linux/mlx5/qp.h>
 #include <net/inet_ecn.h>
@@ -11,7 +10,7 @@
 #define VECTOR_HAS_GRH BIT(30)
 #define VECTOR_GID_INDEX GENMASK(27, 20)
 #define VECTOR_PRIORITY GENMASK(3, 1)
-#define CLASS_DSCP GENMASK(7, 2)
+#define VECTOR_REVERSE_LEVEL GENMASK(27, 24)
 
 static_assert(sizeof(struct mlx5_av) == UCX1_VECTOR_SIZE);
 
@@ -30,7 +29,7 @@ void ucx1_mlx5_write_path(const struct rdma_ah_attr *path, u32 qpn, u32 remote_q
 
 	if (ucx1_path_is_ethernet(path)) {
 		memcpy(MLX5_ADDR_OF(ads, ads, rmac_47_32), path->roce.dmac, ETH_ALEN);
-		MLX5_SET(ads, ads, dscp, FIELD_GET(CLASS_DSCP, grh->traffic_class));
+		MLX5_SET(ads, ads, dscp, FIELD_GET(UCX1_MLX5_DSCP, grh->traffic_class));
 		MLX5_SET(ads, ads, udp_sport, rdma_get_udp_sport(grh->flow_label, qpn, remote_qpn));
 	} else {
 		MLX5_SET(ads, ads, rlid, rdma_ah_get_dlid(path));
@@ -72,10 +71,11 @@ void ucx1_mlx5_write_vector(struct ucx1_context *ctx, const struct rdma_ah_attr 
 	if (ucx1_path_is_ethernet(path)) {
 		av.stat_rate_sl = FIELD_PREP(VECTOR_PRIORITY, ucx1_mlx5_priority(ctx));
 		av.udp_sport = cpu_to_be16(vector_source_port(ctx, grh));
-		av.tclass = (av.tclass & CLASS_DSCP) | INET_ECN_ECT_0;
+		av.tclass = (av.tclass & UCX1_MLX5_DSCP) | INET_ECN_ECT_0;
 		memcpy(av.rmac, path->roce.dmac, sizeof(av.rmac));
 	} else {
 		av.stat_rate_sl = rdma_ah_get_sl(path);
+		av.dqp_dct |= cpu_to_be32(FIELD_PREP(VECTOR_REVERSE_LEVEL, rdma_ah_get_sl(path)));
 		av.rlid = cpu_to_be16(rdma_ah_get_dlid(path));
 	}
 	memcpy(vector, &av, sizeof(av));

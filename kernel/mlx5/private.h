@@ -7,6 +7,7 @@
 #ifndef UCX1_MLX5_PRIVATE_H
 #define UCX1_MLX5_PRIVATE_H
 
+#include <linux/bitfield.h>
 #include <linux/mlx5/cq.h>
 #include <linux/mlx5/driver.h>
 
@@ -14,6 +15,7 @@
 #include "core/region.h"
 
 #define UCX1_MLX5_MEMIC_PAGES 1024 /* that are looked at */
+#define UCX1_MLX5_DSCP GENMASK(7, 2) /* of a traffic class */
 
 struct ucx1_mlx5_device {
 	struct mlx5_core_dev *mdev;
@@ -25,6 +27,14 @@ struct ucx1_mlx5_device {
 	DECLARE_BITMAP(memic_pages, UCX1_MLX5_MEMIC_PAGES);
 	int eqn;
 	u8 atomic_mode; /* 0 without atomics */
+};
+
+struct ucx1_mlx5_waiter {
+	struct list_head entry;
+	struct completion done;
+	struct ucx1_context *doomed; /* that the event ends, or NULL */
+	u32 number;
+	u8 event;
 };
 
 /* The firmware objects of a context, in an order in which they can be made. */
@@ -48,6 +58,7 @@ struct ucx1_mlx5_context {
 	u32 pdn;
 	u32 uar;
 	u32 receive_queue; /* an RMP, or with tag matching an XRQ */
+	struct ucx1_mlx5_waiter receive_error;
 	void __iomem *uar_page;
 	struct mlx5_core_cq cq;
 	atomic_t cq_events;
@@ -74,13 +85,6 @@ int ucx1_mlx5_command(struct mlx5_core_dev *mdev, void *in, int in_size, void *o
 void *ucx1_mlx5_ring_command(struct ucx1_ring *ring, int *size);
 
 /* event.c */
-struct ucx1_mlx5_waiter {
-	struct list_head entry;
-	struct completion done;
-	u32 number;
-	u8 event;
-};
-
 int ucx1_mlx5_events_start(struct ucx1_mlx5_device *device);
 void ucx1_mlx5_events_stop(struct ucx1_mlx5_device *device);
 void ucx1_mlx5_expect(struct ucx1_mlx5_device *device, struct ucx1_mlx5_waiter *waiter, u8 event,

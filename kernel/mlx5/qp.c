@@ -5,6 +5,10 @@
  *
  * To fetch the data of a rendezvous on RC, the adapter needs a QP's send side to
  * itself. So each end then has two QPs, and sends to the other's matching one.
+ *
+ * Unlike mlx5_ib, and like UCX, this names no XRC domain and destroys a QP without
+ * resetting it. It also sets no counter set and no port affinity: both are mlx5_ib's
+ * own, so a port's hw_counters leave these QPs out, and a bond places them by itself.
  */
 #include <linux/mlx5/qp.h>
 
@@ -167,6 +171,7 @@ static int create_qp(struct ucx1_queue *queue, void *in, int size, u32 *qpn)
 	void *qpc = MLX5_ADDR_OF(create_qp_in, in, qpc);
 	struct ucx1_context *ctx = queue->ctx;
 	struct ucx1_mlx5_context *mctx = to_mlx5(ctx);
+	size_t record = MLX5_GET(qpc, qpc, no_sq) ? UCX1_IDLE_RECORD : UCX1_QUEUE_RECORD(queue->id);
 	u32 out[MLX5_ST_SZ_DW(create_qp_out)] = {};
 	int err;
 
@@ -176,8 +181,7 @@ static int create_qp(struct ucx1_queue *queue, void *in, int size, u32 *qpn)
 	MLX5_SET(qpc, qpc, user_index, queue->id);
 	MLX5_SET(qpc, qpc, ts_format, mlx5_get_qp_default_ts(mctx->mdev));
 	MLX5_SET(qpc, qpc, log_page_size, UCX1_MLX5_LOG_PAGE);
-	MLX5_SET64(qpc, qpc, dbr_addr,
-		   ucx1_ring_dma_at(ctx->records, UCX1_QUEUE_RECORD(queue->id)));
+	MLX5_SET64(qpc, qpc, dbr_addr, ucx1_ring_dma_at(ctx->records, record));
 	/* A DCI never receives, but the firmware wants a receive queue all the same. */
 	MLX5_SET(qpc, qpc, rq_type, MLX5_SRQ_RQ);
 	MLX5_SET(qpc, qpc, srqn_rmpn_xrqn, mctx->receive_queue);
@@ -254,7 +258,7 @@ static bool in_error_state(struct ucx1_queue *queue, u32 qpn)
 static void stop_qp(struct ucx1_queue *queue, u32 qpn)
 {
 	struct ucx1_mlx5_device *device = to_mlx5(queue->ctx)->device;
-	struct ucx1_mlx5_waiter waiter;
+	struct ucx1_mlx5_waiter waiter = {};
 
 	ucx1_mlx5_expect(device, &waiter, MLX5_EVENT_TYPE_SRQ_LAST_WQE, qpn);
 	/* A QP that failed by itself raised the event then, and will not again. */

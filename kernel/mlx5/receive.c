@@ -134,10 +134,18 @@ static int create_xrq(struct ucx1_mlx5_context *mctx)
 
 int ucx1_mlx5_create_receive_queue(struct ucx1_mlx5_context *mctx)
 {
-	return mctx->ctx->params.tag_entries ? create_xrq(mctx) : create_rmp(mctx);
+	int err = mctx->ctx->params.tag_entries ? create_xrq(mctx) : create_rmp(mctx);
+
+	if (err)
+		return err;
+	mctx->receive_error.doomed = mctx->ctx;
+	ucx1_mlx5_expect(mctx->device, &mctx->receive_error, MLX5_EVENT_TYPE_SRQ_CATAS_ERROR,
+			 mctx->receive_queue);
+	return 0;
 }
 
 int ucx1_mlx5_destroy_receive_queue(struct ucx1_mlx5_context *mctx)
 {
+	ucx1_mlx5_forget(mctx->device, &mctx->receive_error);
 	return mctx->ctx->params.tag_entries ? destroy_xrq(mctx) : destroy_rmp(mctx);
 }

@@ -39,8 +39,10 @@ int ucx1_mlx5_create_dct(struct ucx1_mlx5_context *mctx)
 	MLX5_SET(dctc, dctc, my_addr_index, ctx->gid->index);
 	MLX5_SET(dctc, dctc, hop_limit, UCX1_HOP_LIMIT);
 	MLX5_SET(dctc, dctc, tclass, ctx->params.traffic_class);
-	if (ucx1_port_is_ethernet(ctx->port))
+	if (ucx1_port_is_ethernet(ctx->port)) {
 		MLX5_SET(dctc, dctc, eth_prio, ucx1_mlx5_priority(ctx));
+		MLX5_SET(dctc, dctc, dscp, FIELD_GET(UCX1_MLX5_DSCP, ctx->params.traffic_class));
+	}
 	MLX5_SET(dctc, dctc, min_rnr_nak, ctx->params.rnr_timer);
 	/* A DC target scatters to 128-byte CQEs only. */
 	if (ctx->params.cqe_size == 128 && MLX5_CAP_GEN(mctx->mdev, sctr_data_cqe))
@@ -68,7 +70,7 @@ static void drain_dct(struct ucx1_mlx5_context *mctx)
 	u32 out[MLX5_ST_SZ_DW(drain_dct_out)] = {};
 	u32 in[MLX5_ST_SZ_DW(drain_dct_in)] = {};
 	u32 dctn = mctx->ctx->layout.dc_target;
-	struct ucx1_mlx5_waiter waiter;
+	struct ucx1_mlx5_waiter waiter = {};
 	int polls = DRAIN_POLLS;
 
 	MLX5_SET(drain_dct_in, in, opcode, MLX5_CMD_OP_DRAIN_DCT);

@@ -6,6 +6,9 @@
 /*
  * ib_reg_user_mr() passes a driver no udata. These cope with that; irdma and
  * mthca would oops, and hns would register memory other than the process's.
+ *
+ * No driver of rdmavt (qib, hfi1) may be listed: on a kernel PD it takes remote
+ * key 0 for a key to all of the kernel's memory.
  */
 static const struct ucx1_verbs_driver drivers[] = {
 	{ RDMA_DRIVER_BNXT_RE },
@@ -13,8 +16,7 @@ static const struct ucx1_verbs_driver drivers[] = {
 	{ RDMA_DRIVER_MLX5, .refuses_atomics = true },
 	{ RDMA_DRIVER_OCRDMA },
 	{ RDMA_DRIVER_QEDR },
-	{ RDMA_DRIVER_QIB },
-	{ RDMA_DRIVER_RXE, .omits_last_wqe_event = true },
+	{ RDMA_DRIVER_RXE, .omits_last_wqe_event = true, .resets_carelessly = true },
 };
 
 static const struct ucx1_verbs_driver *find_driver(const struct ib_device *ibdev)

@@ -28,6 +28,7 @@ struct ucx1_verbs_driver {
 	enum rdma_driver_id id;
 	bool refuses_atomics; /* from kernel callers, whatever atomic_cap says */
 	bool omits_last_wqe_event;
+	bool resets_carelessly; /* in 6.1, a packet in the network softirq may still complete */
 };
 
 struct ucx1_verbs_request {

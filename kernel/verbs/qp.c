@@ -211,6 +211,8 @@ static void retire_qp(struct ucx1_verbs_queue *vq)
 	spin_unlock_bh(&vctx->lock);
 	cancel_work_sync(&vq->error_work);
 
+	if (vctx->driver->resets_carelessly && !force_state(vq, IB_QPS_ERR))
+		synchronize_rcu_expedited();
 	err = force_state(vq, IB_QPS_RESET);
 	ucx1_verbs_drain(vctx);
 

@@ -12,7 +12,11 @@ static struct ucx1_verbs_slot *oldest(struct ucx1_verbs_queue *vq)
 /* As on a ConnectX, the first error fails the QP, and all after it count as flushed. */
 static void report_error(struct ucx1_verbs_queue *vq, u8 syndrome)
 {
-	ucx1_verbs_report_send(vq, vq->failed ? MLX5_CQE_SYNDROME_WR_FLUSH_ERR : syndrome, NULL);
+	if (vq->failed)
+		syndrome = MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
+	/* Of a QP that is being destroyed, the process is to hear the cause and not the flush. */
+	if (!vq->retired)
+		ucx1_verbs_report_send(vq, syndrome, NULL);
 	if (!vq->failed && !vq->retired)
 		queue_work(system_unbound_wq, &vq->error_work);
 	vq->failed = true;

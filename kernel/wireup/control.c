@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/kref.h>
+#include <linux/sizes.h>
 
 #include "core/object.h"
 #include "wireup/control.h"
@@ -10,9 +11,10 @@
 #define CONTROL_QKEY 0x80756378
 /*
  * A datagram longer than its buffer fails the whole QP. So each receive ends in
- * one shared buffer for the rest of the largest MTU, which nobody reads.
+ * one shared buffer, which nobody reads. Older Soft-RoCE takes any that IP does.
  */
-#define OVERFLOW_SIZE 4096
+#define OVERFLOW_SIZE SZ_64K
+#define RECOVERY_RETRY HZ
 
 struct ucx1_hop {
 	struct kref kref;
@@ -50,6 +52,7 @@ struct ucx1_control {
 	bool failed; /* the QP is being flushed, to start again */
 	bool stopped;
 	struct rw_semaphore delivery; /* held for reading while a completion is handled */
+	struct delayed_work recovery_work;
 	struct slot slots[SEND_SLOTS + RECEIVE_SLOTS];
 };
 
@@ -191,7 +194,40 @@ static int start_qp(struct ucx1_control *control)
 /*
  * One failed send fails the QP, and on Soft-RoCE a route that has gone is enough.
  * Once all has been flushed it starts again, under the number that peers know.
+ * Nothing is posted meanwhile, and @delivery keeps out other callers.
  */
+static void recover(struct ucx1_control *control)
+{
+	bool flushed = !control->posted;
+	int err;
+
+	if (control->stopped || !control->failed || READ_ONCE(control->port->fatal))
+		return;
+
+	if (flushed)
+		err = set_state(control, IB_QPS_RESET, 0) ?: start_qp(control);
+	else
+		err = set_state(control, IB_QPS_ERR, 0);
+	if (err) {
+		dev_warn_ratelimited(&control->ibdev->dev,
+				     "ucx1: cannot restart the control QP: %d\n", err);
+		queue_delayed_work(system_unbound_wq, &control->recovery_work, RECOVERY_RETRY);
+	} else if (flushed) {
+		spin_lock(&control->lock);
+		control->failed = false;
+		spin_unlock(&control->lock);
+	}
+}
+
+static void recovery_work(struct work_struct *work)
+{
+	struct ucx1_control *control = container_of(work, typeof(*control), recovery_work.work);
+
+	down_write(&control->delivery);
+	recover(control);
+	up_write(&control->delivery);
+}
+
 static void count_completion(struct ucx1_control *control, const struct ib_wc *wc)
 {
 	bool first_error, flushed;
@@ -201,16 +237,8 @@ static void count_completion(struct ucx1_control *control, const struct ib_wc *w
 	control->failed |= first_error;
 	flushed = !--control->posted && control->failed;
 	spin_unlock(&control->lock);
-	if (control->stopped || READ_ONCE(control->port->fatal))
-		return;
-
-	if (first_error)
-		set_state(control, IB_QPS_ERR, 0);
-	if (!flushed || set_state(control, IB_QPS_RESET, 0) || start_qp(control))
-		return;
-	spin_lock(&control->lock);
-	control->failed = false;
-	spin_unlock(&control->lock);
+	if (first_error || flushed)
+		recover(control);
 }
 
 static void send_done(struct ib_cq *cq, struct ib_wc *wc)
@@ -380,6 +408,7 @@ struct ucx1_control *ucx1_control_create(struct ucx1_port *port, ucx1_receive_fn
 	control->owner = owner;
 	spin_lock_init(&control->lock);
 	init_rwsem(&control->delivery);
+	INIT_DELAYED_WORK(&control->recovery_work, recovery_work);
 	INIT_LIST_HEAD(&control->idle);
 
 	err = create_qp(control);
@@ -404,6 +433,7 @@ void ucx1_control_stop(struct ucx1_control *control)
 	control->stopped = true;
 	spin_unlock(&control->lock);
 	up_write(&control->delivery);
+	cancel_delayed_work_sync(&control->recovery_work);
 }
 
 /*

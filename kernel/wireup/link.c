@@ -148,6 +148,8 @@ static enum ucx1_ioc_failure failure_of(int err)
 		return UCX1_FAILURE_NO_ROUTE;
 	if (err == -EHOSTUNREACH)
 		return UCX1_FAILURE_NO_ANSWER;
+	if (err == -EUSERS)
+		return UCX1_FAILURE_LOCAL_QUOTA;
 	return err == -EDQUOT ? UCX1_FAILURE_LOCAL_MEMLOCK : UCX1_FAILURE_LOCAL_RESOURCES;
 }
 

@@ -58,6 +58,15 @@ static void set_hop(struct ucx1_route *route, struct ucx1_hop *hop)
 	route->trusted_until = jiffies + TRUST_TIME;
 }
 
+/* Keeps the old one if the device has no address handle left. */
+static void renew_hop(struct ucx1_route *route, struct rdma_ah_attr *path)
+{
+	struct ucx1_hop *hop = ucx1_hop_create(route->router->control, path, route->qpn);
+
+	if (hop)
+		set_hop(route, hop);
+}
+
 void ucx1_route_put(struct ucx1_route *route)
 {
 	lockdep_assert_held(route->router->lock);
@@ -86,8 +95,11 @@ static void end_search(struct work_struct *work)
 	err = ucx1_lookup_finish(&search->lookup, &path) ?: err;
 
 	mutex_lock(router->lock);
-	if (!err)
-		set_hop(route, ucx1_hop_create(router->control, &path, route->qpn));
+	/* Packets for a host that is gone would wait for ARP, and on Soft-RoCE hold up the QP. */
+	if (err)
+		set_hop(route, NULL);
+	else
+		renew_hop(route, &path);
 	for (i = 0; route->hop && i < search->held; i++)
 		ucx1_control_send(router->control, route->hop, &search->packets[i]);
 	route->search = NULL;
@@ -115,7 +127,7 @@ static void find_hop(struct ucx1_route *route)
 	if (route->search || ucx1_path_init(&path, route->from, &route->to, false))
 		return;
 	if (!ucx1_path_lacks_mac(&path)) {
-		set_hop(route, ucx1_hop_create(route->router->control, &path, route->qpn));
+		renew_hop(route, &path);
 		return;
 	}
 

@@ -12,6 +12,8 @@
 #define MIN_MATCHING_BUFFERS 64 /* the adapter's own limit */
 #define OVER_MEMLOCK \
 	"%s: the memlock limit (RLIMIT_MEMLOCK) of %zu KiB is too small: this needs %zu KiB, and the worker holds %zu KiB; raise it with ulimit -l"
+#define OVER_QUOTA \
+	"%s: the module's limit %.*s is %llu, and this user holds %llu; root can raise it under /sys/module/ucx1/parameters"
 
 _Static_assert(UCX1_GID_AUTO == UCX1_ANY_GID, "the setting goes to the kernel as it is");
 
@@ -49,6 +51,15 @@ size_t memlock_limit(void)
 	return getrlimit(RLIMIT_MEMLOCK, &limit) ? 0 : smaller(limit.rlim_cur, SIZE_MAX);
 }
 
+static void name_quota(struct device *device, const char *doing)
+{
+	struct ucx1_ioc_query_quota quota = { .quota = UCX1_QUOTA_REFUSED };
+
+	device_command(device, UCX1_IOC(QUERY_QUOTA), &quota, sizeof(quota));
+	set_reason(OVER_QUOTA, doing, (int)sizeof(quota.out_name), quota.out_name, quota.out_limit,
+		   quota.out_used);
+}
+
 void device_give_reason(struct device *device, int err, const char *doing, size_t need)
 {
 	const char *name = device->port.out_device;
@@ -56,6 +67,8 @@ void device_give_reason(struct device *device, int err, const char *doing, size_
 	if (err == -EDQUOT)
 		set_reason(OVER_MEMLOCK, doing, memlock_limit() / 1024, (need + 1023) / 1024,
 			   device->pinned / 1024);
+	else if (err == -EUSERS)
+		name_quota(device, doing);
 	else if (err == -ENODEV && device->status && device->status->evicted)
 		set_reason("%s: the worker was closed by hand, with ucx1ctl", doing);
 	else if (err == -ENODEV)

@@ -41,6 +41,8 @@ void device_give_reason(struct device *device, int err, const char *doing, size_
 static inline int device_explain(struct device *device, int err, const char *doing, size_t need)
 {
 	device_give_reason(device, err, doing, need);
+	if (err == -EUSERS)
+		return -ENOSPC;
 	return err == -EDQUOT ? -ENOMEM : err;
 }
 

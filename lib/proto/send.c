@@ -150,6 +150,7 @@ static int send_to_adapter(struct ucx1_request *request, const struct wire_windo
 		.window.rkey = to_be32(le32toh(window->keys[0])),
 		.window.len = to_be32(request->data.length),
 		.dc_target = htobe32(ep->worker->address.out_dc_target),
+		.dc_key = htobe64(ep->worker->address.out_dc_key),
 		.handle = htobe32(ep->peer_tag >> 8),
 	};
 	int err;

@@ -63,7 +63,8 @@ struct wire_window {
 struct wire_rendezvous {
 	struct ibv_rvh window;
 	uint32_t dc_target;
-	uint32_t reserved[3];
+	uint32_t reserved;
+	uint64_t dc_key;
 	uint32_t handle; /* of the receiving endpoint */
 	uint32_t later_keys[UCX1_RAILS_MAX - 1];
 };

@@ -76,7 +76,7 @@ static int pin(struct ucx1_worker *rail, struct ucx1_mem wanted, const char *pur
 	mem->access &= UCX1_MEM_ALL;
 
 	err = make_key(rail, mem, watch);
-	if ((err == -EDQUOT || err == -ENOSPC) && worker->hooks &&
+	if ((err == -EDQUOT || err == -EUSERS || err == -ENOSPC) && worker->hooks &&
 	    !(wanted.access & UCX1_MEM_ANY_THREAD) && worker->hooks->give_back_memory(worker))
 		err = make_key(rail, mem, watch);
 	if (err) {

@@ -21,9 +21,11 @@ enum operation {
 };
 
 enum event {
+	NOT_MATCHING = 0,
 	CONSUMED = 1,
 	PLACED = 2,
 	UNEXPECTED = 3,
+	UNTAGGED = 4,
 	APPENDED = 5,
 	REMOVED = 6,
 	SYNCED = 7,
@@ -262,7 +264,7 @@ void taglist_complete(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
 	bool matching = list && cqe->app == CQE_APP_TAG_MATCHING &&
 			cqe_opcode(cqe) != MLX5_CQE_RESP_ERR;
 
-	switch (matching ? cqe->app_op : 0) {
+	switch (matching ? cqe->app_op : NOT_MATCHING) {
 	case APPENDED:
 	case REMOVED:
 	case SYNCED:
@@ -281,8 +283,13 @@ void taglist_complete(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
 		if ((uint16_t)(++list->unexpected - list->told) >= MAX_UNTOLD)
 			tell_count(worker);
 		break;
-	default:
+	case NOT_MATCHING:
+	case UNTAGGED:
 		receive_framed(worker, cqe);
+		break;
+	default:
+		/* The others are for longer requests than ours, and take no receive buffer. */
+		worker->shown->dropped++;
 	}
 }
 

@@ -1,51 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Losing the adapter under live mappings gives errors, and the process can open it again. */
-#include <libgen.h>
-#include <limits.h>
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 
+#include "common/plug.h"
 #include "common/puppet.h"
 #include "common/raw.h"
 #include "kselftest_harness.h"
 
 #define ID 3
-#define RETURN_MS 60000
-
-static char pci_name[64];
-
-static void find_pci_name(void)
-{
-	char path[PATH_MAX], target[PATH_MAX] = "";
-	const char *port = port_name();
-
-	snprintf(path, sizeof(path), "/sys/class/infiniband/%.*s/device", (int)strcspn(port, ":"),
-		 port);
-	if (readlink(path, target, sizeof(target) - 1) < 0)
-		FAIL("%s: %m", path);
-	snprintf(pci_name, sizeof(pci_name), "%s", basename(target));
-}
-
-static void detach_driver(void)
-{
-	write_file("/sys/bus/pci/drivers/mlx5_core/unbind", pci_name);
-}
-
-static void attach_driver(void)
-{
-	write_file("/sys/bus/pci/drivers/mlx5_core/bind", pci_name);
-}
-
-static void unplug(void)
-{
-	char path[128];
-
-	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/remove", pci_name);
-	write_file(path, "1");
-}
-
-static void plug_in(void)
-{
-	write_file("/sys/bus/pci/rescan", "1");
-}
 
 static void break_firmware(void)
 {
@@ -54,16 +20,6 @@ static void break_firmware(void)
 
 static void leave_to_mlx5_core(void)
 {
-}
-
-static void delete_link(void)
-{
-	shell("rdma link delete rxe0");
-}
-
-static void add_link(void)
-{
-	shell("rdma link add rxe0 type rxe netdev rdma0");
 }
 
 FIXTURE(loss)
@@ -92,8 +48,7 @@ FIXTURE_SETUP(loss)
 	else
 		NEED_LAB("take the adapter away");
 	scene_begin();
-	if (in_lab())
-		find_pci_name();
+	find_adapter();
 }
 
 FIXTURE_TEARDOWN(loss)
@@ -172,14 +127,6 @@ static void check_victim(struct victim *victim)
 	MUST(ucx1_ep_close(ep, 0, NULL));
 }
 
-static bool can_open(void)
-{
-	struct ucx1_worker *worker;
-
-	usleep(10000);
-	return !ucx1_worker_open(NULL, &worker) && !ucx1_worker_close(worker);
-}
-
 TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
 {
 	struct puppet *stopped = puppet_start("", 0);
@@ -214,7 +161,7 @@ TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
 	lab_restore();
 	variant->restore();
 	self->lost = false;
-	WAIT_WITHIN(RETURN_MS, can_open());
+	await_device();
 	start_victim(&fresh, "");
 	/* The old workers stay lost, and their addresses lead nowhere. */
 	EXPECT_EQ(-ENODEV, ucx1_worker_progress(victims[0].node->worker));
@@ -222,6 +169,59 @@ TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
 	stale = link_open(fresh.node, &victims[0].node->address, 0);
 	link_await_error(stale);
 	EXPECT_TRUE(stale->error == -ENETRESET || stale->error == -ETIMEDOUT);
+}
+
+static int faults;
+
+/* Registers a page that nobody ever supplies. */
+static void *stall(void *raw)
+{
+	size_t page = getpagesize();
+	void *memory = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct uffdio_register range = { { (uintptr_t)memory, page },
+					 UFFDIO_REGISTER_MODE_MISSING };
+	struct ucx1_ioc_register region = { .address = (uintptr_t)memory, .length = 1 };
+
+	if (ioctl(faults, UFFDIO_REGISTER, &range))
+		FAIL("cannot hold a page back: %m");
+	CALL((struct raw *)raw, REGISTER, &region);
+	return NULL;
+}
+
+static void *take_device(void *lose)
+{
+	((void (*)(void))lose)();
+	return NULL;
+}
+
+TEST_F_TIMEOUT(loss, reaches_others_while_one_context_is_stalled, 180)
+{
+	struct uffdio_api api = { .api = UFFD_API };
+	struct raw *stalled, *other;
+	pthread_t threads[2];
+	struct uffd_msg fault;
+
+	if (variant->lose != detach_driver && variant->lose != delete_link)
+		SKIP(return, "one way to lose the device is enough");
+	stalled = raw_open();
+	other = raw_open();
+	faults = syscall(SYS_userfaultfd, O_NONBLOCK);
+	ASSERT_EQ(0, ioctl(faults, UFFDIO_API, &api));
+	ASSERT_EQ(0, pthread_create(&threads[0], NULL, stall, stalled));
+	SLEEP_UNTIL(read(faults, &fault, sizeof(fault)) > 0);
+
+	self->lost = true;
+	ASSERT_EQ(0, pthread_create(&threads[1], NULL, take_device, variant->lose));
+	SLEEP_UNTIL(other->status->lost);
+	EXPECT_FALSE(stalled->status->lost);
+	close(faults);
+	pthread_join(threads[0], NULL);
+	pthread_join(threads[1], NULL);
+	EXPECT_TRUE(stalled->status->lost);
+
+	variant->restore();
+	self->lost = false;
+	await_device();
 }
 
 TEST_HARNESS_MAIN

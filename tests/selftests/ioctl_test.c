@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 
+#include "common/commands.h"
 #include "common/raw.h"
 #include "kselftest_harness.h"
 
@@ -21,50 +22,6 @@ FIXTURE_TEARDOWN(commands)
 {
 	raw_end();
 }
-
-#define COMMAND(id, type)                                                                   \
-	{                                                                                   \
-		.name = #id, .number = UCX1_IOC(id), .size = sizeof(struct ucx1_ioc_##type) \
-	}
-
-#define WITHOUT_CONTEXT 9
-
-static const struct command {
-	const char *name;
-	unsigned long number;
-	uint32_t size;
-} commands[] = {
-	/* These need no context. */
-	COMMAND(VERSION, version),
-	COMMAND(QUERY_PORT, query_port),
-	COMMAND(LIST_CONTEXTS, list_contexts),
-	COMMAND(LIST_ENDPOINTS, list_endpoints),
-	COMMAND(LIST_HOSTS, host),
-	COMMAND(PROBE_HOST, host),
-	COMMAND(EVICT, evict),
-	COMMAND(READ_JOURNAL, read_journal),
-	COMMAND(OPEN, open),
-	/* The rest do. */
-	COMMAND(CLOSE, plain),
-	COMMAND(QUERY_ADDRESS, query_address),
-	COMMAND(REGISTER, register),
-	COMMAND(DEREGISTER, object),
-	COMMAND(CREATE_DCI, create_queue),
-	COMMAND(CREATE_TAG_QUEUE, create_queue),
-	COMMAND(DEVICE_MEMORY, device_memory),
-	COMMAND(RESET_DCI, object),
-	COMMAND(RESOLVE, resolve),
-	COMMAND(CREATE_ENDPOINT, create_endpoint),
-	COMMAND(START_ENDPOINT, start_endpoint),
-	COMMAND(ADOPT_ENDPOINT, adopt_endpoint),
-	COMMAND(ABORT_ENDPOINT, object),
-	COMMAND(DESTROY_ENDPOINT, object),
-	COMMAND(READ_EVENTS, read_events),
-	COMMAND(ARM, arm),
-	COMMAND(WAKE, plain),
-	COMMAND(READ_STALE, read_stale),
-	COMMAND(RING, ring),
-};
 
 static int call_with_zeros(const struct raw *raw, const struct command *command, uint32_t size,
 			   bool dirty_tail)
@@ -127,6 +84,15 @@ TEST_F(commands, a_bad_pointer_is_a_fault)
 	port->size = sizeof(*port);
 	ASSERT_EQ(0, mprotect(pages, PAGE, PROT_READ));
 	EXPECT_EQ(-EFAULT, CALL(raw, QUERY_PORT, port));
+}
+
+TEST_F(commands, one_without_a_result_only_reads_its_argument)
+{
+	static const struct ucx1_ioc_plain constant = { .size = sizeof(constant) };
+	struct raw *raw = raw_open();
+
+	EXPECT_EQ(0, ioctl(raw->fd, UCX1_IOC(WAKE), &constant));
+	EXPECT_EQ(0, ioctl(raw->fd, UCX1_IOC(CLOSE), &constant));
 }
 
 TEST_F(commands, each_needs_its_state)

@@ -129,6 +129,12 @@ TEST_F(mapping, the_adapter_cannot_be_made_to_write_the_status_page)
 	EXPECT_EQ(-EFAULT, CALL(self->raw, REGISTER, &cmd));
 }
 
+TEST_F(mapping, the_doorbell_page_keeps_its_protection)
+{
+	EXPECT_EQ(-1, mprotect(self->memory[DOORBELL], PAGE, PROT_READ));
+	EXPECT_EQ(EACCES, errno);
+}
+
 TEST_F(mapping, rings_start_clean)
 {
 	size_t events = sizeof(self->raw->status->events);

@@ -47,6 +47,7 @@ struct bare *bare_open(void)
 	bare->records = map_ring(bare, &bare->raw->open.out_records);
 	bare->cq = map_ring(bare, &bare->raw->open.out_cq);
 	bare->receive = map_ring(bare, &bare->raw->open.out_receive);
+	bare->doorbell = map_ring(bare, &bare->raw->open.out_doorbell);
 	bare->memory = zalloc(BARE_BYTES);
 	bare->key = bare_register(bare, bare->memory, BARE_BYTES, EVERY_RIGHT, NULL);
 	return bare;
@@ -121,16 +122,37 @@ uint32_t *bare_write(struct bare_queue *queue, const struct bare_wqe *wqe)
 	for (size_t i = SEGMENT_WORDS; i < blocks * UCX1_SEND_BLOCK / sizeof(*words); i++)
 		words[i] = htobe32(wqe->words[i - SEGMENT_WORDS]);
 	queue->head += blocks;
+	queue->last = words;
 	return words;
+}
+
+void bare_publish(struct bare_queue *queue)
+{
+	uint32_t *record = (void *)(queue->bare->records + queue->queue.record);
+
+	__atomic_store_n(record + MLX5_SND_DBR, htobe32(queue->head), __ATOMIC_SEQ_CST);
+}
+
+void bare_knock(struct bare *bare, const uint32_t *wqe)
+{
+	const struct ucx1_ioc_open *open = &bare->raw->open;
+	size_t offset = open->out_doorbell_offset + bare->knocks++ % 2 * open->out_doorbell_stride;
+	uint64_t start;
+
+	memcpy(&start, wqe, sizeof(start));
+	*(volatile uint64_t *)(bare->doorbell + offset) = start;
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
 void bare_ring(struct bare_queue *queue)
 {
 	struct ucx1_ioc_ring cmd = { .count = 1, .queues = (uintptr_t)&queue->queue.id };
-	uint32_t *record = (void *)(queue->bare->records + queue->queue.record);
 
-	__atomic_store_n(record + MLX5_SND_DBR, htobe32(queue->head), __ATOMIC_RELEASE);
-	MUST(CALL(queue->bare->raw, RING, &cmd));
+	bare_publish(queue);
+	if (queue->bare->raw->open.out_doorbell_stride)
+		bare_knock(queue->bare, queue->last);
+	else
+		MUST(CALL(queue->bare->raw, RING, &cmd));
 }
 
 static const struct mlx5_cqe64 *next_entry(const struct bare *bare)

@@ -15,9 +15,10 @@ struct bare {
 	uint8_t *records;
 	struct mlx5_cqe64 *cq;
 	uint8_t *receive;
+	uint8_t *doorbell;
 	uint8_t *memory;
 	uint32_t key, flush_key;
-	uint32_t consumed;
+	uint32_t consumed, knocks;
 	uint16_t posted;
 };
 
@@ -26,6 +27,7 @@ struct bare_queue {
 	struct ucx1_ioc_queue queue;
 	uint8_t *ring;
 	uint16_t head;
+	const uint32_t *last; /* WQE that was written */
 };
 
 /* The longest WQE, in words that are filled in host order. */
@@ -48,7 +50,11 @@ void bare_add_inline(struct bare_wqe *wqe, const void *data, uint32_t length);
 
 /* Writes it at the head, asking for a completion, and returns where it went. */
 uint32_t *bare_write(struct bare_queue *queue, const struct bare_wqe *wqe);
-/* Puts the head in the doorbell record, and gives UCX1_IOC(RING). */
+/* Puts the head in the doorbell record. */
+void bare_publish(struct bare_queue *queue);
+/* Writes the start of any queue's WQE to this context's doorbell. */
+void bare_knock(struct bare *bare, const uint32_t *wqe);
+/* Both, or under the verbs engine the first and UCX1_IOC(RING). */
 void bare_ring(struct bare_queue *queue);
 /* Waits for the next completion, and returns its syndrome; 0 for success. */
 int bare_await(struct bare *bare);

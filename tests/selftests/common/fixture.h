@@ -200,6 +200,7 @@ void child_signal(struct child *child, int signal);
 
 /* Becomes "nobody", with this many bytes of RLIMIT_MEMLOCK. */
 void drop_privileges(size_t memlock);
+void become_user(uid_t uid, size_t memlock);
 
 /* A file under /sys/class/ucx1, less its newline; NULL if absent. Valid until the next call. */
 const char *sysfs_text(const char *path, ...) __attribute__((format(printf, 1, 2)));

@@ -91,16 +91,21 @@ void child_signal(struct child *child, int signal)
 		WAIT_FOR(changed_state(child->pid, &status, WUNTRACED));
 }
 
-void drop_privileges(size_t memlock)
+void become_user(uid_t uid, size_t memlock)
 {
 	int death_signal;
 
 	prctl(PR_GET_PDEATHSIG, &death_signal);
 	if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit) { memlock, memlock }) ||
-	    setgroups(0, NULL) || setgid(NOBODY) || setuid(NOBODY))
+	    setgroups(0, NULL) || setgid(uid) || setuid(uid))
 		FAIL("cannot become an ordinary user: %m");
 	/* A change of user clears it. */
 	prctl(PR_SET_PDEATHSIG, death_signal);
+}
+
+void drop_privileges(size_t memlock)
+{
+	become_user(NOBODY, memlock);
 }
 
 const char *sysfs_text(const char *path, ...)

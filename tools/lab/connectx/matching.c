@@ -12,6 +12,7 @@
 /* After the tag header come the buffer's address and, on DC, the target's. */
 #define BUFFER_OFFSET CX_TAG_HEADER
 #define TARGET_OFFSET (2 * CX_TAG_HEADER)
+#define TARGET_KEY_OFFSET (TARGET_OFFSET + 8)
 #define MAX_RENDEZVOUS_REQUEST 64
 #define MAX_RETRIES 7
 
@@ -126,7 +127,6 @@ static CxQp *take_reader(CxXrq *xrq, const CxResponder *target)
     return qp;
 }
 
-/* The key is the queue's own, whatever the request says. */
 static CxRoute route_back(const CxResponder *responder, const CxPacket *packet)
 {
     const CxDcParams *params = &responder->rq->xrq->dc_params;
@@ -202,6 +202,12 @@ static const char *rendezvous_flaw(const CxResponder *responder,
     }
     if (dc && responder->rendezvous && !responder->rq->xrq->dc_params.valid) {
         return "has come before the queue's DC parameters";
+    }
+    /* UCX has one key for both, so nothing says which of two would count. */
+    if (dc && responder->rendezvous &&
+        ldq_be_p(packet->payload + TARGET_KEY_OFFSET) !=
+        responder->rq->xrq->dc_params.key) {
+        return "names another DC key than the queue has";
     }
     return NULL;
 }

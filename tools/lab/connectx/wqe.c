@@ -9,7 +9,8 @@
 #define RESERVED_FLAGS 0x11
 
 #define AV_EXTENDED BIT(31)
-#define AV_RESERVED 0x7f000000
+#define AV_RESERVED 0x70000000
+#define AV_REVERSE_LEVEL 0x0f000000
 #define AV_EXTENSION_SIZE 32
 #define AV_GLOBAL BIT(30)
 
@@ -130,6 +131,9 @@ static const char *parse_address_vector(CxParser *parser, CxService service,
     destination = ldl_be_p(av + 8);
     if (destination & AV_RESERVED || av[13]) {
         return "its address vector has reserved or LID path bits set";
+    }
+    if (destination & AV_REVERSE_LEVEL && service != CX_SERVICE_DC) {
+        return "only a DC address vector has a reverse service level";
     }
     route->key = service == CX_SERVICE_DC ? ldq_be_p(av) :
                                             (uint32_t)ldl_be_p(av);

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Every command of /dev/ucx1. */
+#ifndef SELFTESTS_COMMANDS_H
+#define SELFTESTS_COMMANDS_H
+
+#include <stdint.h>
+#include <uapi/ucx1_inspect.h>
+
+#define COMMAND(id, type)                                                                   \
+	{                                                                                   \
+		.name = #id, .number = UCX1_IOC(id), .size = sizeof(struct ucx1_ioc_##type) \
+	}
+
+#define WITHOUT_CONTEXT 10
+
+static const struct command {
+	const char *name;
+	unsigned long number;
+	uint32_t size;
+} commands[] = {
+	/* These need no context. */
+	COMMAND(VERSION, version),
+	COMMAND(QUERY_QUOTA, query_quota),
+	COMMAND(QUERY_PORT, query_port),
+	COMMAND(LIST_CONTEXTS, list_contexts),
+	COMMAND(LIST_ENDPOINTS, list_endpoints),
+	COMMAND(LIST_HOSTS, host),
+	COMMAND(PROBE_HOST, host),
+	COMMAND(EVICT, evict),
+	COMMAND(READ_JOURNAL, read_journal),
+	COMMAND(OPEN, open),
+	/* The rest do. */
+	COMMAND(CLOSE, plain),
+	COMMAND(QUERY_ADDRESS, query_address),
+	COMMAND(REGISTER, register),
+	COMMAND(DEREGISTER, object),
+	COMMAND(CREATE_DCI, create_queue),
+	COMMAND(CREATE_TAG_QUEUE, create_queue),
+	COMMAND(DEVICE_MEMORY, device_memory),
+	COMMAND(RESET_DCI, object),
+	COMMAND(RESOLVE, resolve),
+	COMMAND(CREATE_ENDPOINT, create_endpoint),
+	COMMAND(START_ENDPOINT, start_endpoint),
+	COMMAND(ADOPT_ENDPOINT, adopt_endpoint),
+	COMMAND(ABORT_ENDPOINT, object),
+	COMMAND(DESTROY_ENDPOINT, object),
+	COMMAND(READ_EVENTS, read_events),
+	COMMAND(ARM, arm),
+	COMMAND(WAKE, plain),
+	COMMAND(READ_STALE, read_stale),
+	COMMAND(RING, ring),
+};
+
+#endif

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* On the mlx5 engine, an ordinary user who writes WQEs and doorbells reaches nothing of others. */
+#include "common/bare.h"
+#include "kselftest_harness.h"
+
+#define BAD_KEY MLX5_CQE_SYNDROME_LOCAL_PROT_ERR
+#define BAD_REMOTE_KEY MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR
+#define OWN 0x11
+#define SECRET 0x22
+#define MEMLOCK (8 << 20)
+#define QUIET_US 50000
+
+/* Words of a UMR, after its control segment. */
+#define UMR_CHANGES 3
+#define UMR_LENGTH 19
+#define UMR_SEGMENTS 8
+
+/* The first two are one user's, who does not have the victim's address. */
+static struct bare *intruder, *accomplice, *victim;
+
+FIXTURE(isolation) {};
+
+FIXTURE_SETUP(isolation)
+{
+	NEED_DOORBELL();
+	fixture_begin();
+	victim = bare_open();
+	memset(victim->memory, SECRET, BARE_BYTES);
+	drop_privileges(MEMLOCK);
+	intruder = bare_open();
+	accomplice = bare_open();
+	memset(intruder->memory, OWN, BARE_BYTES);
+}
+
+FIXTURE_TEARDOWN(isolation)
+{
+	EXPECT_TRUE(all_bytes_are(victim->memory, BARE_BYTES, SECRET));
+	EXPECT_TRUE(all_bytes_are(intruder->memory, BARE_BYTES, OWN));
+	EXPECT_TRUE(all_bytes_are(accomplice->memory, BARE_BYTES, 0));
+	EXPECT_FALSE(victim->raw->status->lost);
+	fixture_end();
+}
+
+struct place {
+	const void *address;
+	uint32_t key;
+};
+
+static struct place memory_of(const struct bare *bare)
+{
+	return (struct place) { bare->memory, bare->key };
+}
+
+static struct bare_wqe transfer(uint8_t opcode, struct place remote, struct place local)
+{
+	struct bare_wqe wqe = { opcode };
+
+	bare_add_remote(&wqe, remote.address, remote.key);
+	bare_add_buffer(&wqe, local.address, 8, local.key);
+	return wqe;
+}
+
+/* On a new queue. */
+static int outcome(struct bare *from, struct bare *to, struct bare_wqe wqe)
+{
+	struct bare_queue queue = bare_connect(from, to);
+
+	return bare_run(&queue, &wqe);
+}
+
+static int copy_within(struct bare *bare)
+{
+	struct place own = memory_of(bare);
+
+	return outcome(bare, bare, transfer(MLX5_OPCODE_RDMA_WRITE, own, own));
+}
+
+static void expect_out_of_reach(struct place place)
+{
+	static const uint8_t opcodes[] = { MLX5_OPCODE_RDMA_WRITE, MLX5_OPCODE_RDMA_READ };
+	/* Endpoints pair, so the way back would find the queue that has just failed. */
+	struct bare *requester = bare_open();
+	struct place own = memory_of(accomplice);
+
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		int local = outcome(intruder, accomplice, transfer(opcodes[i], own, place));
+		int remote = outcome(requester, intruder,
+				     transfer(opcodes[i], place, memory_of(requester)));
+
+		if (local != BAD_KEY || remote != BAD_REMOTE_KEY)
+			FAIL("key %#x, opcode %#x: syndromes %#x and %#x", place.key, opcodes[i],
+			     local, remote);
+	}
+}
+
+TEST_F(isolation, keys_of_another_context)
+{
+	ASSERT_EQ(0, copy_within(intruder));
+	expect_out_of_reach(memory_of(victim));
+	expect_out_of_reach((struct place) { NULL, victim->flush_key });
+}
+
+TEST_F(isolation, the_reserved_lkey)
+{
+	/* Adapters differ in which of these means "no translation". */
+	static const uint32_t reserved[] = { 0, 0x100, 0x200, 0x700 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
+		expect_out_of_reach((struct place) { (void *)0x100000, reserved[i] });
+}
+
+static int change_key(uint8_t opcode, uint32_t key)
+{
+	struct bare_queue queue = bare_connect(intruder, intruder);
+	struct bare_wqe wqe = { opcode, .segments = UMR_SEGMENTS };
+
+	wqe.words[UMR_CHANGES] = MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN;
+	wqe.words[UMR_LENGTH] = 2 * BARE_BYTES;
+	bare_write(&queue, &wqe)[3] = htobe32(key);
+	bare_ring(&queue);
+	return bare_await(intruder);
+}
+
+TEST_F(isolation, opcodes_that_change_keys)
+{
+	static const uint8_t opcodes[] = { MLX5_OPCODE_UMR, MLX5_OPCODE_FMR,
+					   MLX5_OPCODE_LOCAL_INVAL, MLX5_OPCODE_SEND_INVAL };
+	struct place beyond = { intruder->memory + BARE_BYTES, intruder->key };
+
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		EXPECT_NE(0, change_key(opcodes[i], intruder->key));
+		EXPECT_NE(0, change_key(opcodes[i], victim->key));
+	}
+	expect_out_of_reach(beyond);
+	EXPECT_EQ(0, copy_within(intruder));
+	EXPECT_EQ(0, copy_within(victim));
+}
+
+/* Has a queue with work that only lacks its doorbell. */
+static void load_victim(struct child *parent, void *arg)
+{
+	struct bare_queue loaded;
+	struct bare_wqe nop = { MLX5_OPCODE_NOP, .segments = 1 };
+	char word;
+
+	victim = bare_open();
+	loaded = bare_connect(victim, victim);
+	bare_write(&loaded, &nop);
+	bare_publish(&loaded);
+	child_send(parent, loaded.last, sizeof(uint64_t));
+	child_receive(parent, &word, 1);
+	if (bare_has_completion(victim))
+		FAIL("another context's doorbell has started the queue");
+	bare_ring(&loaded);
+	MUST(-bare_await(victim));
+}
+
+TEST_F(isolation, the_doorbell_and_queue_of_another_context)
+{
+	struct bare_wqe nop = { MLX5_OPCODE_NOP, .segments = 1 };
+	struct bare_queue own = bare_connect(intruder, intruder);
+	struct child child;
+	uint32_t start[2];
+
+	NEED_LAB("be sure that a queue waits for its doorbell");
+	child = child_start(load_victim, NULL);
+	child_receive(&child, start, sizeof(start));
+	bare_knock(intruder, start);
+	/* And from inside a queue of its own. */
+	bare_write(&own, &nop)[1] = start[1];
+	bare_ring(&own);
+	usleep(QUIET_US);
+	child_send(&child, "", 1);
+	EXPECT_EQ(0, child_wait(&child));
+}
+
+TEST_F(isolation, a_broken_receive_queue_ends_its_own_context_alone)
+{
+	struct bare_queue queue = bare_connect(victim, intruder);
+	struct bare_wqe wqe = { MLX5_OPCODE_SEND };
+
+	NEED_LAB("be sure that an overrun is noticed");
+	intruder->posted = 30000;
+	bare_post_receive(intruder, intruder->memory, 8, intruder->key);
+	bare_add_inline(&wqe, "overflow", 8);
+	EXPECT_NE(0, bare_run(&queue, &wqe));
+	SLEEP_UNTIL(intruder->raw->status->lost);
+	EXPECT_EQ(0, copy_within(victim));
+}
+
+TEST_HARNESS_MAIN

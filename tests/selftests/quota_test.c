@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* No user can take all that an adapter has, and each pays for the kernel memory that it causes. */
+#include <sys/stat.h>
+
+#include "common/puppet.h"
+#include "common/raw.h"
+#include "kselftest_harness.h"
+
+#define GREEDY 60001
+#define MODEST 60002
+#define MEMLOCK (64 << 20)
+#define MOST_TRIES 100
+#define CGROUP "/sys/fs/cgroup/ucx1-test"
+#define ENDPOINTS 10000
+#define ENDPOINT_BYTES 64 /* in the kernel, at least */
+
+static char reason[256];
+
+static int note(int result)
+{
+	snprintf(reason, sizeof(reason), "%s", ucx1_last_error());
+	return result;
+}
+
+static int take_context(struct node *node)
+{
+	struct ucx1_options options;
+	struct ucx1_worker *worker;
+
+	options_parse(&options, LIGHT);
+	return note(ucx1_worker_open(&options, &worker));
+}
+
+static int take_queue(struct node *node)
+{
+	struct link *link = link_open(node, &node->address, 0);
+
+	WAIT_FOR(link->errors || ep_info(link->ep).state == UCX1_EP_READY);
+	memcpy(reason, link->reason, sizeof(reason));
+	return link->error;
+}
+
+static int take_memory(struct node *node)
+{
+	static char memory[1 << 18];
+	struct ucx1_mem *mem;
+
+	return note(ucx1_mem_register(node->worker, memory, sizeof(memory), 0, &mem));
+}
+
+FIXTURE(quota)
+{
+	char path[80], usual[16];
+};
+
+FIXTURE_VARIANT(quota)
+{
+	const char *name, *limit;
+	enum ucx1_ioc_quota quota;
+	int (*take)(struct node * node);
+};
+
+FIXTURE_VARIANT_ADD(quota, contexts) { "user_contexts", "3", UCX1_QUOTA_CONTEXTS, take_context };
+FIXTURE_VARIANT_ADD(quota, queues) { "user_queues", "4", UCX1_QUOTA_QUEUES, take_queue };
+FIXTURE_VARIANT_ADD(quota, keys) { "user_keys", "5", UCX1_QUOTA_KEYS, take_memory };
+FIXTURE_VARIANT_ADD(quota, pinned) { "user_pinned_mb", "2", UCX1_QUOTA_PINNED, take_memory };
+
+static struct ucx1_ioc_query_quota query(enum ucx1_ioc_quota quota)
+{
+	struct ucx1_ioc_query_quota cmd = { .quota = quota };
+	struct raw *raw = raw_blank();
+
+	MUST(CALL(raw, QUERY_QUOTA, &cmd));
+	raw_drop(raw);
+	return cmd;
+}
+
+FIXTURE_SETUP(quota)
+{
+	struct ucx1_ioc_query_quota usual;
+
+	NEED_GUEST("change a module parameter");
+	scene_begin();
+	usual = query(variant->quota);
+	ASSERT_STREQ(variant->name, usual.out_name);
+	snprintf(self->usual, sizeof(self->usual), "%llu", usual.out_limit);
+	snprintf(self->path, sizeof(self->path), "/sys/module/ucx1/parameters/%s", variant->name);
+	write_file(self->path, variant->limit);
+}
+
+FIXTURE_TEARDOWN(quota)
+{
+	write_file(self->path, self->usual);
+	scene_end();
+}
+
+static void take_all(struct child *parent, void *arg)
+{
+	const FIXTURE_VARIANT(quota) *variant = arg;
+	struct ucx1_ioc_query_quota quota;
+	struct node *node;
+	int err = 0, tries;
+
+	become_user(GREEDY, MEMLOCK);
+	node = node_open(LIGHT " transport=rc");
+	for (tries = 0; !err && tries < MOST_TRIES; tries++)
+		err = variant->take(node);
+	quota = query(variant->quota);
+	if (err != -ENOSPC || tries < 2 || !MENTIONS(reason, variant->name))
+		FAIL("try %d gives %d", tries, err);
+	if (quota.out_used != quota.out_limit)
+		FAIL("it is refused at %llu of %llu", quota.out_used, quota.out_limit);
+	if (in_lab()) {
+		uint64_t commands = quiet_commands();
+
+		if (variant->take(node) != -ENOSPC || lab_count("commands") != commands)
+			FAIL("a refusal waits for the firmware");
+	}
+	child_send(parent, "", 1);
+	pause();
+}
+
+static void take_one(struct child *parent, void *arg)
+{
+	const FIXTURE_VARIANT(quota) *variant = arg;
+
+	become_user(MODEST, MEMLOCK);
+	MUST(variant->take(node_open(LIGHT " transport=rc")));
+}
+
+TEST_F(quota, refuses_one_user_by_name_and_leaves_others_alone)
+{
+	for (int round = 0; round < 2; round++) {
+		struct census before = census_take();
+		struct child greedy = child_start(take_all, (void *)variant), modest;
+
+		child_receive(&greedy, &(char) { 0 }, 1);
+		modest = child_start(take_one, (void *)variant);
+		EXPECT_EQ(0, child_wait(&modest));
+		child_signal(&greedy, SIGKILL);
+		census_await(&before);
+	}
+}
+
+static void take_many(struct child *parent, void *arg)
+{
+	const FIXTURE_VARIANT(quota) *variant = arg;
+	struct node *node = node_open(LIGHT " transport=rc");
+	struct ucx1_ioc_query_quota quota;
+
+	do {
+		MUST(variant->take(node));
+		quota = query(variant->quota);
+	} while (quota.out_used <= quota.out_limit);
+}
+
+TEST_F(quota, does_not_bind_root)
+{
+	struct child child = child_start(take_many, (void *)variant);
+
+	EXPECT_EQ(0, child_wait(&child));
+}
+
+static uint64_t charged_kernel_memory(void)
+{
+	FILE *file = fopen(CGROUP "/memory.stat", "r");
+	char line[128];
+
+	while (file && fgets(line, sizeof(line), file)) {
+		if (!strncmp(line, "kernel ", strlen("kernel "))) {
+			fclose(file);
+			return strtoull(line + strlen("kernel "), NULL, 10);
+		}
+	}
+	FAIL("the cgroup does not say what the kernel holds for it");
+}
+
+static void fill_cgroup(struct child *parent, void *arg)
+{
+	uint64_t before;
+	struct raw *raw;
+
+	write_file(CGROUP "/cgroup.procs", "0");
+	raw = raw_blank();
+	raw->open.max_endpoints = ENDPOINTS;
+	raw_finish(raw);
+	before = charged_kernel_memory();
+	for (int i = 0; i < ENDPOINTS; i++)
+		raw_endpoint(raw, &raw->identity);
+	SLEEP_UNTIL(charged_kernel_memory() >= before + ENDPOINTS * ENDPOINT_BYTES);
+}
+
+TEST(kernel_memory_is_charged_to_the_cgroup)
+{
+	struct child child;
+
+	NEED_GUEST("make a cgroup");
+	write_file("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
+	child = child_start(fill_cgroup, NULL);
+	EXPECT_EQ(0, child_wait(&child));
+	SLEEP_UNTIL(!rmdir(CGROUP));
+}
+
+TEST_HARNESS_MAIN
