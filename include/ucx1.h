@@ -332,6 +332,8 @@ struct ucx1_ep_info {
 	uint32_t rail, peer_rail; /* that carry its messages */
 	uint32_t lanes; /* further pairs of rails, for large transfers */
 	uint32_t failed_lanes; /* of those, the ones that are out of use for now */
+	uint32_t unconfirmed; /* 1 if it has put since its last flush began */
+	uint32_t reserved;
 };
 
 int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info);

@@ -319,7 +319,7 @@ unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet 
 
 	if (actions & UCX1_DO_FAIL) {
 		fail_link(link,
-			  packet->type == UCX1_PACKET_CLOSE ? packet->reason :
+			  packet->type == UCX1_PACKET_CLOSE ? ucx1_packet_reason(packet) :
 							      UCX1_FAILURE_ENDPOINT_REMOVED,
 			  UCX1_FAILURE_NONE);
 		return actions;

@@ -65,7 +65,7 @@ static bool fields_are_valid(const struct ucx1_packet *packet)
 		return packet->from.serial && packet->to.serial && offer_is_valid(packet);
 	case UCX1_PACKET_CLOSE:
 	case UCX1_PACKET_GONE:
-		return packet->reason && packet->reason < UCX1_FAILURE_COUNT;
+		return packet->reason;
 	default:
 		return true;
 	}
@@ -84,6 +84,12 @@ enum ucx1_packet_verdict ucx1_packet_check(const struct ucx1_packet *packet, u32
 	    packet->checksum != checksum(packet) || !fields_are_valid(packet))
 		return UCX1_PACKET_GARBLED;
 	return UCX1_PACKET_VALID;
+}
+
+/* Of a CLOSE or a GONE, which a later release may send for a reason that this one lacks. */
+enum ucx1_ioc_failure ucx1_packet_reason(const struct ucx1_packet *packet)
+{
+	return packet->reason < UCX1_FAILURE_COUNT ? packet->reason : UCX1_FAILURE_ENDPOINT_ABORTED;
 }
 
 /* What the other end calls the same match. */

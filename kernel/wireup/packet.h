@@ -84,6 +84,7 @@ enum ucx1_packet_verdict {
 
 void ucx1_packet_seal(struct ucx1_packet *packet);
 enum ucx1_packet_verdict ucx1_packet_check(const struct ucx1_packet *packet, u32 length);
+enum ucx1_ioc_failure ucx1_packet_reason(const struct ucx1_packet *packet);
 enum ucx1_ioc_match ucx1_match_reverse(enum ucx1_ioc_match match);
 
 #endif

@@ -240,7 +240,7 @@ static void receive_gone(struct arrival *arrival)
 	struct ucx1_peer *peer = find_peer(arrival);
 
 	if (peer)
-		ucx1_peer_fail(peer, arrival->packet->reason, UCX1_FAILURE_NONE);
+		ucx1_peer_fail(peer, ucx1_packet_reason(arrival->packet), UCX1_FAILURE_NONE);
 	else
 		count(arrival, UCX1_COUNT_STALE);
 }

@@ -430,6 +430,7 @@ EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info_out)
 	info.max_copy = ep->worker->options.segment_size;
 	info.credits = credit_available(ep);
 	info.queued = ep->waiting;
+	info.unconfirmed = ep->unconfirmed;
 	info.operations = ep_operations(ep);
 	info.bytes = ep->bytes;
 	info.rail = ep->worker->rail;

@@ -53,7 +53,8 @@ EXPORT int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey 
 	if (err)
 		return err;
 	if (be64toh(packed.length) > UINT64_MAX - be64toh(packed.address))
-		return fail(-EINVAL, "the remote key is garbled; pass what %s wrote", rkey_type.maker);
+		return fail(-EINVAL, "the remote key is garbled; pass what %s wrote",
+			    rkey_type.maker);
 
 	rkey = malloc(sizeof(*rkey));
 	if (!rkey)

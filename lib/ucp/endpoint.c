@@ -37,6 +37,17 @@ void endpoints_free_all(struct ucp_worker *worker)
 	free_list(&worker->reply_endpoints);
 }
 
+/* The error of an endpoint that has no handler to tell that its puts may never have arrived. */
+int endpoint_loss(const struct ucp_ep *ep)
+{
+	struct ucx1_ep_info info = { .size = sizeof(info) };
+
+	if (ep->on_error.cb || ucx1_ep_query(ep->inner, &info) || !info.unconfirmed)
+		return 0;
+	/* A peer that has closed in good order wants no more. */
+	return info.error == -ESHUTDOWN ? 0 : info.error;
+}
+
 static void failed(struct ucx1_ep *inner, int err, void *user)
 {
 	struct ucp_ep *ep = user;
@@ -52,9 +63,8 @@ static void failed(struct ucx1_ep *inner, int err, void *user)
 		ucx1_ep_set_handler(inner, NULL, NULL);
 		ucx1_ep_close(inner, UCX1_CANCEL, NULL);
 		ep->inner = NULL;
-	} else if (!expected) {
-		ep->untold = err;
-		ep->worker->untold = err;
+	} else {
+		ep->worker->untold = endpoint_loss(ep) ?: ep->worker->untold;
 	}
 }
 

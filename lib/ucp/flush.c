@@ -33,6 +33,14 @@ static ucs_status_ptr_t end(struct submission *wait, int result)
 	return submission_end(wait, result);
 }
 
+/* Makes work that may still be under way end with @loss, if that is an error. */
+static int add_loss(int result, struct ucx1_completion *completion, int loss)
+{
+	if (result == UCX1_IN_PROGRESS && !completion->status)
+		completion->status = loss;
+	return result ?: loss;
+}
+
 ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 {
 	TAKE_TURN(ep->worker);
@@ -53,9 +61,10 @@ ucs_status_ptr_t ucp_worker_flush_nbx(ucp_worker_h worker, const ucp_request_par
 
 	if (!completion)
 		return submission_refuse(&wait, refuse_memory());
-	/* libucx1 passes over an endpoint that has failed, whose puts may never have arrived. */
+	/* libucx1 passes over an endpoint that has failed. */
 	worker->untold = 0;
-	return end(&wait, untold ?: ucx1_worker_flush(worker->inner, completion));
+	return end(&wait,
+		   add_loss(ucx1_worker_flush(worker->inner, completion), completion, untold));
 }
 
 ucs_status_t ucp_worker_fence(ucp_worker_h worker)
@@ -67,13 +76,10 @@ ucs_status_t ucp_worker_fence(ucp_worker_h worker)
 
 static int close_inner(struct ucp_ep *ep, bool force, struct ucx1_completion *completion)
 {
-	int result;
-
 	if (!ep->inner)
 		return 0;
 	ucx1_ep_set_handler(ep->inner, NULL, NULL);
-	result = ucx1_ep_close(ep->inner, force ? UCX1_CANCEL : 0, completion);
-	return result || force ? result : ep->untold;
+	return ucx1_ep_close(ep->inner, force ? UCX1_CANCEL : 0, completion);
 }
 
 ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
@@ -84,7 +90,7 @@ ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 	bool force = flags_of(param) & UCP_EP_CLOSE_FLAG_FORCE;
 	struct submission wait;
 	struct ucx1_completion *completion = begin(&wait, worker, param);
-	int result;
+	int result, loss = force ? 0 : endpoint_loss(ep);
 
 	if (!completion)
 		return submission_refuse(&wait, refuse_memory());
@@ -95,5 +101,5 @@ ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 	if (result >= 0 && !force && list_empty(&worker->endpoints) &&
 	    ucx1_worker_flush(worker->inner, completion) == UCX1_IN_PROGRESS)
 		result = UCX1_IN_PROGRESS;
-	return end(&wait, result);
+	return end(&wait, add_loss(result, completion, loss));
 }

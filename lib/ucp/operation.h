@@ -67,6 +67,8 @@ static HOT_INLINE void *operation_hand_over(struct operation *operation,
 		operation->user_data = param->op_attr_mask & UCP_OP_ATTR_FIELD_USER_DATA ?
 					       param->user_data :
 					       NULL;
+	} else {
+		operation->callback.send = NULL;
 	}
 	return operation + 1;
 }

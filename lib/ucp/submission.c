@@ -102,7 +102,6 @@ ucs_status_ptr_t submission_end(struct submission *submission, int result)
 
 	operation = submission->own ?: ucx1_request_area(submission->request);
 	operation->staging = submission->buffer.staging;
-	operation->callback.send = NULL;
 	operation->copied = 0;
 	return operation_hand_over(operation, submission->request, param);
 }

@@ -48,7 +48,7 @@ struct ucp_worker {
 	bool shared; /* by threads, which take @lock */
 	bool closing;
 	bool signalled;
-	int untold; /* an endpoint's error that had no handler, for the next flush */
+	int untold; /* the last endpoint_loss(), for the next flush */
 	struct ucp_context *context;
 	struct list entry;
 	pthread_mutex_t lock; /* recursive, because callbacks hold it */
@@ -80,7 +80,6 @@ struct ucp_ep {
 	ucp_err_handler_t on_error;
 	void *user_data;
 	struct socket_ends *ends; /* if it was made by socket address */
-	int untold; /* its error if it had no handler, for its close */
 	bool for_replies; /* the program did not make it, and need not close it */
 	char name[NAME_SIZE];
 };

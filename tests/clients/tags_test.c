@@ -169,6 +169,16 @@ TEST(a_cancelled_receive_has_called_back_when_the_call_returns)
 	ucp_request_free(receive);
 	exchange(pair.ep, pair.to, 1);
 	EXPECT_EQ(1, outcome.calls);
+
+	/* A request that comes back from the pool has no callback of its last use. */
+	for (int i = 0; i < 2; i++) {
+		receive = ucp_tag_recv_nbx(pair.to, &(char) { 0 }, 1, 1, EXACT,
+					   PARAM(i ? 0 : CALLS, .cb.recv = received,
+						 .user_data = &outcome));
+		ucp_request_cancel(pair.to, receive);
+		ucp_request_release(receive);
+	}
+	EXPECT_EQ(2, outcome.calls);
 }
 
 /* Elements of 3 bytes in every 4, which are packed a few at a time and unpacked only whole. */

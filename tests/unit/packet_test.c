@@ -99,6 +99,15 @@ TEST(any_one_or_two_flipped_bits_are_noticed)
 	}
 }
 
+TEST(an_unknown_reason_counts_as_an_abort)
+{
+	struct ucx1_packet packet = { .reason = UCX1_FAILURE_COUNT - 1 };
+
+	EXPECT_EQ(UCX1_FAILURE_COUNT - 1, ucx1_packet_reason(&packet));
+	packet.reason++;
+	EXPECT_EQ(UCX1_FAILURE_ENDPOINT_ABORTED, ucx1_packet_reason(&packet));
+}
+
 static struct ucx1_packet layout;
 
 #define EDGE(type, kind, field, good, bad)                                                       \
@@ -125,7 +134,7 @@ static const struct edge {
 	EDGE(CLOSE, PAIR, layout.match, UCX1_MATCH_PEER_NUMBER, 3),
 	EDGE(CLOSE, PAIR, layout.number, UCX1_NUMBER_MAX, UCX1_NUMBER_MAX + 1),
 	EDGE(CLOSE, PAIR, layout.reason, 1, 0),
-	EDGE(GONE, PAIR, layout.reason, UCX1_FAILURE_COUNT - 1, UCX1_FAILURE_COUNT),
+	EDGE(GONE, PAIR, layout.reason, 0xff, 0),
 	EDGE(REQUEST, SESSION, layout.from.serial, 1, 0),
 	EDGE(REPLY, SESSION, layout.from.serial, 1, 0),
 	EDGE(ACK, SESSION, layout.to.serial, 1, 0),
