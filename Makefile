@@ -44,11 +44,15 @@ make check-all       the same on every fabric with both kernels
 make check-long      the selftests that are too slow for make check
 make check-clients   Debian's MPIs and UCX's tools on libucp.so.0, with all of MPICH's tests
 make check-install   the packages and make install, each in a guest
+make check-debug     the selftests, failing allocations and chaos, under KASAN and lockdep
+make fuzz            each fuzzer for SECONDS= (900)
+make soak            two guests under random failures for SECONDS= (1200)
 make check-hardware  the selftests, on the loaded module and a real adapter
 make bench           figures beside UCX, from a guest
 make lint            static checks; or lint-{format,shell,checkpatch,sparse,tidy}
 make format
 make reference       Documentation/api.md, from the header's comments
+make abi             record the interfaces in Documentation/ABI/
 make clean
 
 O=DIRECTORY builds elsewhere, though tools/lab/run looks in build/.  V=1 shows commands.

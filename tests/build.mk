@@ -28,17 +28,19 @@ $(MODEL_TESTS): $(O)/%: $(O)/obj/native/%.o $(LAB_HANDLE) \
 SELFTESTS := $(call programs,tests/selftests)
 HOSTS_TESTS := $(call programs,tests/selftests/hosts)
 LONG_TESTS := $(call programs,tests/selftests/long)
+STRESS_TESTS := $(call programs,tests/selftests/stress)
 SELFTEST_FLAGS := -Iinclude -Itests/selftests -Ilib -Itools/lab/labctl $(HARNESS_FLAGS)
 
 $(O)/obj/native/tests/selftests/%.o: FLAGS = $(SELFTEST_FLAGS)
 $(SELFTESTS): private LIBS = $(call use-libucx1,../..) -libverbs
-$(HOSTS_TESTS) $(LONG_TESTS): private LIBS = $(call use-libucx1,../../..) -libverbs
+$(HOSTS_TESTS) $(LONG_TESTS) $(STRESS_TESTS): private LIBS = \
+	$(call use-libucx1,../../..) -libverbs
 $(HOSTS_TESTS): $(call objects,native,$(call helpers,tests/selftests/hosts))
-$(SELFTESTS) $(HOSTS_TESTS) $(LONG_TESTS): $(O)/%: $(O)/obj/native/%.o $(LAB_HANDLE) \
-		$(LIBUCX1) $(call objects,native,$(call helpers,tests/selftests/common))
+$(SELFTESTS) $(HOSTS_TESTS) $(LONG_TESTS) $(STRESS_TESTS): $(O)/%: $(O)/obj/native/%.o \
+		$(LAB_HANDLE) $(LIBUCX1) $(call objects,native,$(call helpers,tests/selftests/common))
 	$(link)
 
-lab: $(MODEL_TESTS) $(SELFTESTS) $(HOSTS_TESTS) $(LONG_TESTS)
+lab: $(MODEL_TESTS) $(SELFTESTS) $(HOSTS_TESTS) $(LONG_TESTS) $(STRESS_TESTS)
 
 # Logic on its own, on the host
 
@@ -94,11 +96,11 @@ $(ARM64_LIBRARY): $(call objects,arm64,$(LIB_SOURCES)) $(LIB_LIST) lib/libucx1.m
 
 # Running them
 
-.PHONY: check check-all check-long check-hardware unit-tests
+.PHONY: check check-all check-long check-debug check-hardware unit-tests
 
 unit-tests: $(UNIT_TESTS) $(BUILDER_TESTS) $(ARM64_LIBRARY)
 
-check: $(if $(filter-out unit,$(or $(TESTS),all)),lab)
+check: $(if $(filter-out unit fuzz,$(or $(TESTS),all)),lab)
 check: $(if $(filter unit,$(or $(TESTS),unit)),unit-tests)
 	$(if $(filter build,$(O)),,$(error The tests run from build/, so O= cannot be used))
 	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') $(TESTS)
@@ -108,6 +110,9 @@ check-all: lab unit-tests
 
 check-long: lab-base $(LONG_TESTS)
 	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') long
+
+check-debug: lab-debug
+	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') $(or $(TESTS),debug_)
 
 # Look first, so that a machine without an adapter installs and builds nothing.
 check-hardware:

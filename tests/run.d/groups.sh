@@ -9,14 +9,16 @@
 # The slowest come first, so that the last two end at about the same time.
 groups=(selftests-roce-6.12 clients-ib-6.12 selftests-{ib-6.12,plain-6.1,rxe-6.1,verbs-6.1} runner
 	model-ib-6.12 hosts-{ib-6.12,roce-6.1,rxe-6.12} fabric-{roce-6.12,ib-6.12}
-	doubled-{ib-6.12,rxe-6.12} tools-ib-6.12 clients-rxe-6.1 cluster-ib-6.1 offload-ib-6.12 unit)
+	doubled-{ib-6.12,rxe-6.12} tools-ib-6.12 clients-rxe-6.1 cluster-ib-6.1 offload-ib-6.12
+	fuzz chaos-{ib-6.12,rxe-6.1} unit)
 # The rest of the matrix, for --all.
 further_groups=(selftests-{iommu-6.12,ib-6.1,roce-6.1,rxe-6.12,verbs-6.12} model-ib-6.1
 	hosts-{ib-6.1,roce-6.12,rxe-6.1,verbs-6.12} fabric-{ib,roce}-6.1 stock-roce-{6.1,6.12}
 	doubled-{ib-6.1,roce-6.1,roce-6.12,rxe-6.1} offload-{roce-6.1,plain-6.12}
 	tools-{rxe-6.1,roce-6.12})
 special_groups=(mpich_{coll,rma,pt2pt,datatype}-ib-6.12 mpich_offload-ib-6.12
-	install_{packages,clone}-ib-6.1 long-{ib,rxe}-6.12 hardware)
+	install_{packages,clone}-ib-6.1 long-{ib,rxe}-6.12
+	debug_{selftests,unwind,chaos,doubled}-{ib,rxe}-debug debug_hosts-roce-debug soak-ib-6.12 hardware)
 
 readonly GUEST_TIMEOUT=1200 LONG_TIMEOUT=5400
 
@@ -41,6 +43,12 @@ in_guest()
 	wrapper=(tools/lab/run --timeout "$GUEST_TIMEOUT" --logs "$logs/$group.guest" "$@" --)
 }
 
+in_guest_for_long()
+{
+	in_guest "$@" --timeout "$LONG_TIMEOUT"
+	wrapper+=(env "PROGRAM_TIMEOUT=$LONG_TIMEOUT")
+}
+
 # describe_group GROUP: sets programs and wrapper.
 describe_group()
 {
@@ -54,14 +62,28 @@ describe_group()
 	*) machine=(--nic "$device") ;;
 	esac
 	machine+=(--kernel "$kernel")
+	[[ $kernel != debug ]] || machine+=(--memory 4 --timeout "$LONG_TIMEOUT")
 	programs=()
 	wrapper=()
 
-	case $1 in
+	case ${1#debug_} in
 	unit)
 		add_suite tests/unit
 		programs+=(build/tests/{avx2,arm64}/builders_test tests/tally tests/clients/exports)
-		programs+=(tests/tools/staging)
+		programs+=(tests/tools/staging tests/abi/compare)
+		;;
+	fuzz)
+		programs=(tests/fuzz/run)
+		wrapper=(env "PROGRAM_TIMEOUT=$LONG_TIMEOUT")
+		;;
+	chaos-* | unwind-*)
+		programs=("build/tests/selftests/stress/${suite#debug_}_test")
+		[[ $suite == *unwind ]] || machine+=(--cpus 2)
+		in_guest_for_long "${machine[@]}"
+		;;
+	soak-*)
+		programs=(tests/soak/run)
+		in_guest_for_long "${machine[@]}" --hosts 2
 		;;
 	runner)
 		programs=(tests/lab/runner)
@@ -103,8 +125,8 @@ describe_group()
 		;;
 	install_*)
 		programs=(tests/tools/install)
-		in_guest "${machine[@]}" --no-module --timeout "$LONG_TIMEOUT"
-		wrapper+=(env "UCX1_TEST_ONLY=${suite#*_}" "PROGRAM_TIMEOUT=$LONG_TIMEOUT")
+		in_guest_for_long "${machine[@]}" --no-module
+		wrapper+=("UCX1_TEST_ONLY=${suite#*_}")
 		;;
 	clients-*)
 		add_suite tests/clients
@@ -118,8 +140,8 @@ describe_group()
 		;;
 	mpich_*)
 		programs=(tests/clients/mpich)
-		in_guest "${machine[@]}" --timeout "$LONG_TIMEOUT"
-		wrapper+=(env "UCX1_TEST_SUITE=${suite#*_}" "PROGRAM_TIMEOUT=$LONG_TIMEOUT")
+		in_guest_for_long "${machine[@]}"
+		wrapper+=("UCX1_TEST_SUITE=${suite#*_}")
 		[[ $suite != *_offload ]] || wrapper+=(UCX1_TEST_SUITE=pt2pt UCX1_TAG_OFFLOAD=on)
 		;;
 	long-*)

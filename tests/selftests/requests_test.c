@@ -219,8 +219,12 @@ TEST_F(requests, released_early_they_finish_and_return_to_the_pool)
 	MUST(ucx1_worker_set_request_area(to->worker, AREA, make_area, free_area, &areas_made));
 	duo = duo_between(from, to, 0);
 	for (int round = 0; round < 30; round++) {
-		for (int i = 0; i < LENGTHS * RELEASES; i++)
+		for (int i = 0; i < LENGTHS * RELEASES; i++) {
 			release_early(duo, each_length[i % LENGTHS], i % RELEASES);
+			/* Nothing else says when a send without a callback has heard its answer. */
+			MUST(ep_flush(duo.to->ep) ?: ep_flush(duo.from->ep));
+			progress_all();
+		}
 		made = made ?: areas_made;
 	}
 	EXPECT_EQ(made, areas_made);

@@ -3,13 +3,15 @@
 CACHE := $(shell tools/lab/setup --cache-dir)
 LAB_KERNELS := 6.1 6.12
 LAB_MODULES := $(LAB_KERNELS:%=$(O)/kernel/%/ucx1.ko)
+DEBUG_MODULE := $(O)/kernel/debug/ucx1.ko
 LAB_HANDLE := $(call objects,native,tools/lab/labctl/lab.c)
-SETUPS := $(addprefix setup-,kernels kernel-tools qemu ucx clients)
+SETUPS := $(addprefix setup-,kernels kernel-tools qemu ucx clients debug-kernel)
 
-.PHONY: lab lab-base setup-packages $(SETUPS)
+.PHONY: lab lab-base lab-debug setup-packages $(SETUPS)
 
 lab-base: setup-qemu $(O)/bin/labctl $(LAB_MODULES)
 lab: lab-base lib tools
+lab-debug: lab $(DEBUG_MODULE)
 
 $(SETUPS): setup-packages
 setup-packages $(SETUPS):

@@ -57,11 +57,11 @@ lint-tidy: $(call stamps,tidy,$(USER_SOURCES))
 
 lint-flags = -std=gnu11 -D_GNU_SOURCE $(strip \
 	$(if $(filter lib/%,$<),-Ilib -Iinclude) \
-	$(if $(filter tools/% tests/tools/%,$<),$(TOOL_FLAGS)) \
+	$(if $(filter tools/% tests/tools/% tests/soak/% tests/abi/%,$<),$(TOOL_FLAGS)) \
 	$(if $(filter tests/lab/%,$<),$(MODEL_TEST_FLAGS)) \
 	$(if $(filter tests/selftests/%,$<),$(SELFTEST_FLAGS)) \
 	$(if $(filter tests/clients/%,$<),$(HARNESS_FLAGS) $(MPI_FLAGS)) \
-	$(if $(filter tests/unit/%,$<),$(UNIT_FLAGS)))
+	$(if $(filter tests/unit/% tests/fuzz/%,$<),$(UNIT_FLAGS)))
 
 # In the lab's farm, so that the module is compiled only once.
 $(O)/lint/sparse/module.ok: $(O)/kernel/6.12/ucx1.ko

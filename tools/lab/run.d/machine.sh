@@ -18,7 +18,7 @@ kernel_command_line()
 		norandmaps
 	)
 
-	((count)) || words+=(slub_debug=FZP)
+	((count)) || [[ $kernel == debug ]] || words+=(slub_debug=FZP)
 	((!iommu)) || words+=(intel_iommu=on iommu.strict=1 iommu.passthrough=0)
 	echo "${words[*]}"
 }
