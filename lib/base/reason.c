@@ -31,7 +31,7 @@ static const struct {
 	[UCX1_FAILURE_DEVICE_LOST] = { ENODEV,
 		"an RDMA device was removed or has failed, here or at the peer" },
 	[UCX1_FAILURE_PEER_RESOURCES] = { ECONNREFUSED,
-		"the peer has no room; check its memlock and user limits, max_endpoints, max_queues" },
+		"the peer has no room; check its memlock, user_*, max_endpoints and max_queues" },
 	[UCX1_FAILURE_LOCAL_RESOURCES] = { ENOSPC,
 		"no send queue could be made; check max_queues and the kernel log" },
 	[UCX1_FAILURE_LOCAL_MEMLOCK] = { ENOMEM,

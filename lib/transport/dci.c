@@ -83,13 +83,17 @@ static struct channel *find_idle(struct dci_pool *pool)
 	return NULL;
 }
 
+static void start_quotas(const struct ucx1_worker *worker, struct dci_pool *pool)
+{
+	pool->refused = true;
+	for (uint32_t i = 0; i < pool->count; i++)
+		dci_limit_fast_path(worker, pool->dcis[i]);
+}
+
 static int refuse(struct ucx1_ep *ep, struct dci_pool *pool, struct waitq *waitq)
 {
-	if (!pool->refused) {
-		pool->refused = true;
-		for (uint32_t i = 0; i < pool->count; i++)
-			dci_limit_fast_path(ep->worker, pool->dcis[i]);
-	}
+	if (!pool->refused)
+		start_quotas(ep->worker, pool);
 	ep_refuse(ep, waitq);
 	return -EAGAIN;
 }

@@ -53,17 +53,24 @@ FIXTURE(quota)
 	char path[80], usual[16];
 };
 
-FIXTURE_VARIANT(quota)
-{
+struct cap {
 	const char *name, *limit;
 	enum ucx1_ioc_quota quota;
-	int (*take)(struct node * node);
+	int (*take)(struct node *node);
 };
 
-FIXTURE_VARIANT_ADD(quota, contexts) { "user_contexts", "3", UCX1_QUOTA_CONTEXTS, take_context };
-FIXTURE_VARIANT_ADD(quota, queues) { "user_queues", "4", UCX1_QUOTA_QUEUES, take_queue };
-FIXTURE_VARIANT_ADD(quota, keys) { "user_keys", "5", UCX1_QUOTA_KEYS, take_memory };
-FIXTURE_VARIANT_ADD(quota, pinned) { "user_pinned_mb", "2", UCX1_QUOTA_PINNED, take_memory };
+/* Of the test that runs, also for its children. */
+static struct cap cap;
+
+FIXTURE_VARIANT(quota)
+{
+	struct cap cap;
+};
+
+FIXTURE_VARIANT_ADD(quota, workers) { { "user_contexts", "3", UCX1_QUOTA_CONTEXTS, take_context } };
+FIXTURE_VARIANT_ADD(quota, queues) { { "user_queues", "4", UCX1_QUOTA_QUEUES, take_queue } };
+FIXTURE_VARIANT_ADD(quota, keys) { { "user_keys", "5", UCX1_QUOTA_KEYS, take_memory } };
+FIXTURE_VARIANT_ADD(quota, pinned) { { "user_pinned_mb", "2", UCX1_QUOTA_PINNED, take_memory } };
 
 static struct ucx1_ioc_query_quota query(enum ucx1_ioc_quota quota)
 {
@@ -81,11 +88,12 @@ FIXTURE_SETUP(quota)
 
 	NEED_GUEST("change a module parameter");
 	scene_begin();
-	usual = query(variant->quota);
-	ASSERT_STREQ(variant->name, usual.out_name);
+	cap = variant->cap;
+	usual = query(cap.quota);
+	ASSERT_STREQ(cap.name, usual.out_name);
 	snprintf(self->usual, sizeof(self->usual), "%llu", usual.out_limit);
-	snprintf(self->path, sizeof(self->path), "/sys/module/ucx1/parameters/%s", variant->name);
-	write_file(self->path, variant->limit);
+	snprintf(self->path, sizeof(self->path), "/sys/module/ucx1/parameters/%s", cap.name);
+	write_file(self->path, cap.limit);
 }
 
 FIXTURE_TEARDOWN(quota)
@@ -96,7 +104,6 @@ FIXTURE_TEARDOWN(quota)
 
 static void take_all(struct child *parent, void *arg)
 {
-	const FIXTURE_VARIANT(quota) *variant = arg;
 	struct ucx1_ioc_query_quota quota;
 	struct node *node;
 	int err = 0, tries;
@@ -104,16 +111,16 @@ static void take_all(struct child *parent, void *arg)
 	become_user(GREEDY, MEMLOCK);
 	node = node_open(LIGHT " transport=rc");
 	for (tries = 0; !err && tries < MOST_TRIES; tries++)
-		err = variant->take(node);
-	quota = query(variant->quota);
-	if (err != -ENOSPC || tries < 2 || !MENTIONS(reason, variant->name))
+		err = cap.take(node);
+	quota = query(cap.quota);
+	if (err != -ENOSPC || tries < 2 || !MENTIONS(reason, cap.name))
 		FAIL("try %d gives %d", tries, err);
 	if (quota.out_used != quota.out_limit)
 		FAIL("it is refused at %llu of %llu", quota.out_used, quota.out_limit);
 	if (in_lab()) {
 		uint64_t commands = quiet_commands();
 
-		if (variant->take(node) != -ENOSPC || lab_count("commands") != commands)
+		if (cap.take(node) != -ENOSPC || lab_count("commands") != commands)
 			FAIL("a refusal waits for the firmware");
 	}
 	child_send(parent, "", 1);
@@ -122,20 +129,18 @@ static void take_all(struct child *parent, void *arg)
 
 static void take_one(struct child *parent, void *arg)
 {
-	const FIXTURE_VARIANT(quota) *variant = arg;
-
 	become_user(MODEST, MEMLOCK);
-	MUST(variant->take(node_open(LIGHT " transport=rc")));
+	MUST(cap.take(node_open(LIGHT " transport=rc")));
 }
 
 TEST_F(quota, refuses_one_user_by_name_and_leaves_others_alone)
 {
 	for (int round = 0; round < 2; round++) {
 		struct census before = census_take();
-		struct child greedy = child_start(take_all, (void *)variant), modest;
+		struct child greedy = child_start(take_all, NULL), modest;
 
 		child_receive(&greedy, &(char) { 0 }, 1);
-		modest = child_start(take_one, (void *)variant);
+		modest = child_start(take_one, NULL);
 		EXPECT_EQ(0, child_wait(&modest));
 		child_signal(&greedy, SIGKILL);
 		census_await(&before);
@@ -144,19 +149,18 @@ TEST_F(quota, refuses_one_user_by_name_and_leaves_others_alone)
 
 static void take_many(struct child *parent, void *arg)
 {
-	const FIXTURE_VARIANT(quota) *variant = arg;
 	struct node *node = node_open(LIGHT " transport=rc");
 	struct ucx1_ioc_query_quota quota;
 
 	do {
-		MUST(variant->take(node));
-		quota = query(variant->quota);
+		MUST(cap.take(node));
+		quota = query(cap.quota);
 	} while (quota.out_used <= quota.out_limit);
 }
 
 TEST_F(quota, does_not_bind_root)
 {
-	struct child child = child_start(take_many, (void *)variant);
+	struct child child = child_start(take_many, NULL);
 
 	EXPECT_EQ(0, child_wait(&child));
 }
