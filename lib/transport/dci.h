@@ -67,8 +67,12 @@ static HOT_INLINE struct channel *dci_borrow_quickly(struct ucx1_ep *ep)
 	dci = ep->unconfirmed ? worker->channels[ep->dci] : dci_next(pool);
 	if (!dci || dci->pool != pool || !dci_is_idle(dci) || !waitq_empty(&dci->claimants) ||
 	    dci->lease_end - dci->sq.head <= WQE_MAX_BLOCKS ||
-	    !(ep->unconfirmed || dci_is_spare(pool, dci)))
+	    !(ep->unconfirmed || dci_is_spare(pool, dci))) {
+		/* It keeps its turn, or tied endpoints would crowd the others. */
+		if (!ep->unconfirmed)
+			pool->cursor = (pool->cursor ?: pool->count) - 1;
 		return NULL;
+	}
 
 	dci_lend(dci, ep);
 	dci->fast_end = dci->sq.head + 1;
