@@ -172,6 +172,7 @@ TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
 }
 
 static int faults;
+static volatile bool returned;
 
 /* Registers a page that nobody ever supplies. */
 static void *stall(void *raw)
@@ -185,6 +186,7 @@ static void *stall(void *raw)
 	if (ioctl(faults, UFFDIO_REGISTER, &range))
 		FAIL("cannot hold a page back: %m");
 	CALL((struct raw *)raw, REGISTER, &region);
+	returned = true;
 	return NULL;
 }
 
@@ -208,7 +210,9 @@ TEST_F_TIMEOUT(loss, reaches_others_while_one_context_is_stalled, 180)
 	faults = syscall(SYS_userfaultfd, O_NONBLOCK);
 	ASSERT_EQ(0, ioctl(faults, UFFDIO_API, &api));
 	ASSERT_EQ(0, pthread_create(&threads[0], NULL, stall, stalled));
-	SLEEP_UNTIL(read(faults, &fault, sizeof(fault)) > 0);
+	SLEEP_UNTIL(returned || read(faults, &fault, sizeof(fault)) > 0);
+	if (returned)
+		SKIP(return, "this kernel does not let userfaultfd hold a long-term pin");
 
 	self->lost = true;
 	ASSERT_EQ(0, pthread_create(&threads[1], NULL, take_device, variant->lose));
