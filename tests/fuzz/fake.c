@@ -35,6 +35,7 @@ static struct {
 	uint16_t tails[QUEUES], buffers_taken, next_buffer;
 	struct ucx1_ioc_endpoint news[FAKE_ENDPOINTS + 1];
 	bool destroyed[FAKE_ENDPOINTS + 1];
+	bool closed;
 } fake;
 
 int module_open(void)
@@ -109,10 +110,13 @@ static int create_dci(struct ucx1_ioc_create_queue *cmd)
 	return 0;
 }
 
-static void reset_dci(const struct ucx1_ioc_object *cmd)
+static int reset_dci(const struct ucx1_ioc_object *cmd)
 {
+	if (fake.closed)
+		return -ENODEV;
 	fake.tails[cmd->handle] = 0;
 	((uint32_t *)areas[RECORDS])[SEND_RECORD(cmd->handle)] = 0;
+	return 0;
 }
 
 static int create_endpoint(struct ucx1_ioc_create_endpoint *cmd)
@@ -157,6 +161,8 @@ int module_command(int fd, unsigned long number, void *argument, size_t size)
 		return query_port(argument);
 	case UCX1_IOC(CREATE_DCI):
 		return create_dci(argument);
+	case UCX1_IOC(RESET_DCI):
+		return reset_dci(argument);
 	case UCX1_IOC(CREATE_ENDPOINT):
 		return create_endpoint(argument);
 	case UCX1_IOC(OPEN):
@@ -168,8 +174,8 @@ int module_command(int fd, unsigned long number, void *argument, size_t size)
 	case UCX1_IOC(REGISTER):
 		make_key(argument);
 		break;
-	case UCX1_IOC(RESET_DCI):
-		reset_dci(argument);
+	case UCX1_IOC(CLOSE):
+		fake.closed = true;
 		break;
 	case UCX1_IOC(DESTROY_ENDPOINT):
 		destroy_endpoint(argument);
