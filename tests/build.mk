@@ -36,6 +36,7 @@ $(SELFTESTS): private LIBS = $(call use-libucx1,../..) -libverbs
 $(HOSTS_TESTS) $(LONG_TESTS) $(STRESS_TESTS): private LIBS = \
 	$(call use-libucx1,../../..) -libverbs
 $(HOSTS_TESTS): $(call objects,native,$(call helpers,tests/selftests/hosts))
+$(STRESS_TESTS): $(call objects,native,$(call helpers,tests/selftests/stress))
 $(SELFTESTS) $(HOSTS_TESTS) $(LONG_TESTS) $(STRESS_TESTS): $(O)/%: $(O)/obj/native/%.o \
 		$(LAB_HANDLE) $(LIBUCX1) $(call objects,native,$(call helpers,tests/selftests/common))
 	$(link)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Firmware commands that a process can make fail, and that so must not fill the log. */
+/* Running firmware commands. Those that a process can make fail must not fill the log. */
 #include "core/trace.h"
 #include "mlx5/private.h"
 
@@ -29,12 +29,49 @@ int ucx1_mlx5_command(struct mlx5_core_dev *mdev, void *in, int in_size, void *o
 	return ucx1_mlx5_status(mdev, mlx5_cmd_do(mdev, in, in_size, out, out_size), in, out);
 }
 
-/* For the result of a command that mlx5_core has checked, and logged if it failed. */
-int ucx1_mlx5_traced(u16 opcode, int err)
+/*
+ * For a command that gives something back, and whose failure would leak it. A passing
+ * lack of memory is enough for that, so there is a second try, unless the first may yet
+ * take effect: the object's number could by then be another's.
+ * On a dead adapter mlx5_cmd_exec() reports success.
+ */
+int ucx1_mlx5_insist(struct mlx5_core_dev *mdev, void *in, int size)
 {
-	trace_ucx1_firmware_command(opcode, 0, 0, err);
+	u32 out[MLX5_ST_SZ_DW(nop_out)];
+	int err, tries = 2;
+
+	do {
+		memset(out, 0, sizeof(out));
+		err = mlx5_cmd_exec(mdev, in, size, out, sizeof(out));
+		trace_ucx1_firmware_command(MLX5_GET(nop_in, in, opcode),
+					    MLX5_GET(nop_out, out, status),
+					    MLX5_GET(nop_out, out, syndrome), err);
+	} while (err && err != -ETIMEDOUT && --tries);
 	return err;
 }
+
+/* The commands that take only an object's number all have the layout of DESTROY_QP. */
+int ucx1_mlx5_give_back(struct mlx5_core_dev *mdev, u16 opcode, u32 number)
+{
+	u32 in[MLX5_ST_SZ_DW(destroy_qp_in)] = {};
+
+	MLX5_SET(destroy_qp_in, in, opcode, opcode);
+	MLX5_SET(destroy_qp_in, in, qpn, number);
+	return ucx1_mlx5_insist(mdev, in, sizeof(in));
+}
+
+#define ASSERT_LAYOUT(command, field)                                                 \
+	static_assert(MLX5_ST_SZ_BYTES(command) == MLX5_ST_SZ_BYTES(destroy_qp_in) && \
+		      __mlx5_bit_off(command, field) == __mlx5_bit_off(destroy_qp_in, qpn))
+
+ASSERT_LAYOUT(dealloc_pd_in, pd);
+ASSERT_LAYOUT(dealloc_uar_in, uar);
+ASSERT_LAYOUT(destroy_cq_in, cqn);
+ASSERT_LAYOUT(destroy_dct_in, dctn);
+ASSERT_LAYOUT(destroy_mkey_in, mkey_index);
+ASSERT_LAYOUT(destroy_rmp_in, rmpn);
+ASSERT_LAYOUT(destroy_xrq_in, xrqn);
+ASSERT_LAYOUT(drain_dct_in, dctn);
 
 /* Allocates a command of *@size bytes followed by the ring's pages; updates *@size. */
 void *ucx1_mlx5_ring_command(struct ucx1_ring *ring, int *size)

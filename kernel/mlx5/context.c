@@ -17,20 +17,14 @@ static int create_pd(struct ucx1_mlx5_context *mctx)
 
 static int destroy_pd(struct ucx1_mlx5_context *mctx)
 {
-	return ucx1_mlx5_traced(MLX5_CMD_OP_DEALLOC_PD,
-				mlx5_core_dealloc_pd(mctx->mdev, mctx->pdn));
+	return ucx1_mlx5_give_back(mctx->mdev, MLX5_CMD_OP_DEALLOC_PD, mctx->pdn);
 }
 
 static int destroy_uar(struct ucx1_mlx5_context *mctx)
 {
-	u32 in[MLX5_ST_SZ_DW(dealloc_uar_in)] = {};
-
 	if (mctx->uar_page)
 		iounmap(mctx->uar_page);
-	MLX5_SET(dealloc_uar_in, in, opcode, MLX5_CMD_OP_DEALLOC_UAR);
-	MLX5_SET(dealloc_uar_in, in, uar, mctx->uar);
-	return ucx1_mlx5_traced(MLX5_CMD_OP_DEALLOC_UAR,
-				mlx5_cmd_exec_in(mctx->mdev, dealloc_uar, in));
+	return ucx1_mlx5_give_back(mctx->mdev, MLX5_CMD_OP_DEALLOC_UAR, mctx->uar);
 }
 
 /* A whole page of our own: mlx5_core's UAR helpers share pages among their callers. */

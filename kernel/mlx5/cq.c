@@ -2,6 +2,7 @@
 /* The completion queue. The process polls it; the kernel only arms it. */
 #include <linux/interrupt.h>
 
+#include "core/trace.h"
 #include "mlx5/private.h"
 
 /* Hard interrupt context. */
@@ -51,16 +52,19 @@ int ucx1_mlx5_create_cq(struct ucx1_mlx5_context *mctx)
 
 int ucx1_mlx5_destroy_cq(struct ucx1_mlx5_context *mctx)
 {
-	int err = ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_CQ,
-				   mlx5_core_destroy_cq(mctx->mdev, &mctx->cq));
+	int err = mlx5_core_destroy_cq(mctx->mdev, &mctx->cq);
 
-	/* On failure mlx5_core unhooks the CQ, but does not wait for its handlers. */
-	if (err) {
-		synchronize_irq(mctx->cq.irqn);
-		mlx5_cq_put(&mctx->cq);
-		wait_for_completion(&mctx->cq.free);
-	}
-	return err;
+	trace_ucx1_firmware_command(MLX5_CMD_OP_DESTROY_CQ, 0, 0, err);
+	if (!err)
+		return 0;
+
+	/* mlx5_core has unhooked the CQ, but has not waited for its handlers. */
+	synchronize_irq(mctx->cq.irqn);
+	mlx5_cq_put(&mctx->cq);
+	wait_for_completion(&mctx->cq.free);
+	if (err == -ETIMEDOUT)
+		return err;
+	return ucx1_mlx5_give_back(mctx->mdev, MLX5_CMD_OP_DESTROY_CQ, mctx->cq.cqn);
 }
 
 void ucx1_mlx5_arm(struct ucx1_context *ctx, u32 consumed)

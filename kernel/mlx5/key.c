@@ -137,10 +137,14 @@ int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region)
 	return 0;
 }
 
+static int destroy_mkey(struct ucx1_mlx5_context *mctx, u32 key)
+{
+	return ucx1_mlx5_give_back(mctx->mdev, MLX5_CMD_OP_DESTROY_MKEY, mlx5_mkey_to_idx(key));
+}
+
 int ucx1_mlx5_destroy_key(struct ucx1_context *ctx, struct ucx1_region *region)
 {
-	if (ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_MKEY,
-			     mlx5_core_destroy_mkey(to_mlx5(ctx)->mdev, region->key)))
+	if (destroy_mkey(to_mlx5(ctx), region->key))
 		return -EIO;
 	ib_umem_release(region->engine_state);
 	return 0;
@@ -167,8 +171,7 @@ int ucx1_mlx5_create_flush_key(struct ucx1_mlx5_context *mctx)
 
 int ucx1_mlx5_destroy_flush_key(struct ucx1_mlx5_context *mctx)
 {
-	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_MKEY,
-				mlx5_core_destroy_mkey(mctx->mdev, mctx->ctx->layout.flush_key));
+	return destroy_mkey(mctx, mctx->ctx->layout.flush_key);
 }
 
 /* WQEs address such a key from 0, whatever its start. */
@@ -192,6 +195,5 @@ int ucx1_mlx5_create_memic_key(struct ucx1_mlx5_context *mctx)
 
 int ucx1_mlx5_destroy_memic_key(struct ucx1_mlx5_context *mctx)
 {
-	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_MKEY,
-				mlx5_core_destroy_mkey(mctx->mdev, mctx->memic_key));
+	return destroy_mkey(mctx, mctx->memic_key);
 }

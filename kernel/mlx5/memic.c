@@ -90,8 +90,7 @@ int ucx1_mlx5_destroy_memic(struct ucx1_mlx5_context *mctx)
 	MLX5_SET(dealloc_memic_in, in, opcode, MLX5_CMD_OP_DEALLOC_MEMIC);
 	MLX5_SET64(dealloc_memic_in, in, memic_start_addr, mctx->memic_start);
 	MLX5_SET(dealloc_memic_in, in, memic_size, mctx->memic_size);
-	err = ucx1_mlx5_traced(MLX5_CMD_OP_DEALLOC_MEMIC,
-			       mlx5_cmd_exec_in(mctx->mdev, dealloc_memic, in));
+	err = ucx1_mlx5_insist(mctx->mdev, in, sizeof(in));
 	if (err)
 		return err;
 

@@ -79,7 +79,8 @@ static inline struct ucx1_mlx5_context *to_mlx5(const struct ucx1_context *ctx)
 #define UCX1_MLX5_LOG_PAGE (PAGE_SHIFT - MLX5_ADAPTER_PAGE_SHIFT)
 
 /* command.c */
-int ucx1_mlx5_traced(u16 opcode, int err);
+int ucx1_mlx5_insist(struct mlx5_core_dev *mdev, void *in, int size);
+int ucx1_mlx5_give_back(struct mlx5_core_dev *mdev, u16 opcode, u32 number);
 int ucx1_mlx5_status(struct mlx5_core_dev *mdev, int err, void *in, void *out);
 int ucx1_mlx5_command(struct mlx5_core_dev *mdev, void *in, int in_size, void *out, int out_size);
 void *ucx1_mlx5_ring_command(struct ucx1_ring *ring, int *size);

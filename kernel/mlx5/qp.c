@@ -286,12 +286,7 @@ int ucx1_mlx5_reset_dci(struct ucx1_queue *queue)
 
 static int destroy_qp(struct ucx1_queue *queue, u32 qpn)
 {
-	u32 in[MLX5_ST_SZ_DW(destroy_qp_in)] = {};
-
-	MLX5_SET(destroy_qp_in, in, opcode, MLX5_CMD_OP_DESTROY_QP);
-	MLX5_SET(destroy_qp_in, in, qpn, qpn);
-	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_QP,
-				mlx5_cmd_exec_in(to_mlx5(queue->ctx)->mdev, destroy_qp, in));
+	return ucx1_mlx5_give_back(to_mlx5(queue->ctx)->mdev, MLX5_CMD_OP_DESTROY_QP, qpn);
 }
 
 int ucx1_mlx5_destroy_queue(struct ucx1_queue *queue)

@@ -58,24 +58,12 @@ static int create_rmp(struct ucx1_mlx5_context *mctx)
 	return err;
 }
 
-static int destroy_rmp(struct ucx1_mlx5_context *mctx)
+static int destroy_queue(struct ucx1_mlx5_context *mctx)
 {
-	u32 in[MLX5_ST_SZ_DW(destroy_rmp_in)] = {};
+	u16 opcode = mctx->ctx->params.tag_entries ? MLX5_CMD_OP_DESTROY_XRQ :
+						     MLX5_CMD_OP_DESTROY_RMP;
 
-	MLX5_SET(destroy_rmp_in, in, opcode, MLX5_CMD_OP_DESTROY_RMP);
-	MLX5_SET(destroy_rmp_in, in, rmpn, mctx->receive_queue);
-	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_RMP,
-				mlx5_cmd_exec_in(mctx->mdev, destroy_rmp, in));
-}
-
-static int destroy_xrq(struct ucx1_mlx5_context *mctx)
-{
-	u32 in[MLX5_ST_SZ_DW(destroy_xrq_in)] = {};
-
-	MLX5_SET(destroy_xrq_in, in, opcode, MLX5_CMD_OP_DESTROY_XRQ);
-	MLX5_SET(destroy_xrq_in, in, xrqn, mctx->receive_queue);
-	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_XRQ,
-				mlx5_cmd_exec_in(mctx->mdev, destroy_xrq, in));
+	return ucx1_mlx5_give_back(mctx->mdev, opcode, mctx->receive_queue);
 }
 
 /* For the DCIs with which the adapter itself fetches the data of a rendezvous. */
@@ -128,7 +116,7 @@ static int create_xrq(struct ucx1_mlx5_context *mctx)
 
 	err = set_dc_params(mctx);
 	if (err)
-		destroy_xrq(mctx);
+		destroy_queue(mctx);
 	return err;
 }
 
@@ -147,5 +135,5 @@ int ucx1_mlx5_create_receive_queue(struct ucx1_mlx5_context *mctx)
 int ucx1_mlx5_destroy_receive_queue(struct ucx1_mlx5_context *mctx)
 {
 	ucx1_mlx5_forget(mctx->device, &mctx->receive_error);
-	return mctx->ctx->params.tag_entries ? destroy_xrq(mctx) : destroy_rmp(mctx);
+	return destroy_queue(mctx);
 }

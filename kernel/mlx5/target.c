@@ -67,17 +67,12 @@ static bool still_draining(struct ucx1_mlx5_context *mctx)
 
 static void drain_dct(struct ucx1_mlx5_context *mctx)
 {
-	u32 out[MLX5_ST_SZ_DW(drain_dct_out)] = {};
-	u32 in[MLX5_ST_SZ_DW(drain_dct_in)] = {};
 	u32 dctn = mctx->ctx->layout.dc_target;
 	struct ucx1_mlx5_waiter waiter = {};
 	int polls = DRAIN_POLLS;
 
-	MLX5_SET(drain_dct_in, in, opcode, MLX5_CMD_OP_DRAIN_DCT);
-	MLX5_SET(drain_dct_in, in, dctn, dctn);
-
 	ucx1_mlx5_expect(mctx->device, &waiter, MLX5_EVENT_TYPE_DCT_DRAINED, dctn);
-	if (!ucx1_mlx5_command(mctx->mdev, in, sizeof(in), out, sizeof(out))) {
+	if (!ucx1_mlx5_give_back(mctx->mdev, MLX5_CMD_OP_DRAIN_DCT, dctn)) {
 		while (!wait_for_completion_timeout(&waiter.done, DRAIN_POLL_INTERVAL) && --polls &&
 		       still_draining(mctx))
 			;
@@ -87,11 +82,7 @@ static void drain_dct(struct ucx1_mlx5_context *mctx)
 
 int ucx1_mlx5_destroy_dct(struct ucx1_mlx5_context *mctx)
 {
-	u32 in[MLX5_ST_SZ_DW(destroy_dct_in)] = {};
-
 	drain_dct(mctx);
-	MLX5_SET(destroy_dct_in, in, opcode, MLX5_CMD_OP_DESTROY_DCT);
-	MLX5_SET(destroy_dct_in, in, dctn, mctx->ctx->layout.dc_target);
-	return ucx1_mlx5_traced(MLX5_CMD_OP_DESTROY_DCT,
-				mlx5_cmd_exec_in(mctx->mdev, destroy_dct, in));
+	return ucx1_mlx5_give_back(mctx->mdev, MLX5_CMD_OP_DESTROY_DCT,
+				   mctx->ctx->layout.dc_target);
 }

@@ -209,6 +209,21 @@ TEST_F(control, failed_command_and_object_counts)
 	EXPECT_EQ(commands + 3, pair_count(pair, "commands"));
 }
 
+TEST_F(control, several_failed_commands_in_a_row)
+{
+	struct pair *pair = &self->pair;
+	struct ibv_pd *pd;
+
+	wait_for_idle_firmware(pair);
+	ASSERT_EQ(0, lab_set(pair->lab, "fail_further", 2));
+	ASSERT_EQ(0, lab_set(pair->lab, "fail_command", 1));
+	for (int i = 0; i < 3; i++)
+		EXPECT_EQ(NULL, ibv_alloc_pd(pair->context));
+	pd = ibv_alloc_pd(pair->context);
+	ASSERT_NE(NULL, pd);
+	EXPECT_EQ(0, ibv_dealloc_pd(pd));
+}
+
 TEST_F(control, cost_of_a_write)
 {
 	/* BlueFlame spares the reads of the doorbell record and of the WQE. */

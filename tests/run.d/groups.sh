@@ -10,12 +10,12 @@
 groups=(selftests-roce-6.12 clients-ib-6.12 selftests-{ib-6.12,plain-6.1,rxe-6.1,verbs-6.1} runner
 	model-ib-6.12 hosts-{ib-6.12,roce-6.1,rxe-6.12} fabric-{roce-6.12,ib-6.12}
 	doubled-{ib-6.12,rxe-6.12} tools-ib-6.12 clients-rxe-6.1 cluster-ib-6.1 offload-ib-6.12
-	fuzz chaos-{ib-6.12,rxe-6.1} unit)
+	unwind-ib-6.1 fuzz chaos-{ib-6.12,rxe-6.1} unit)
 # The rest of the matrix, for --all.
 further_groups=(selftests-{iommu-6.12,ib-6.1,roce-6.1,rxe-6.12,verbs-6.12} model-ib-6.1
 	hosts-{ib-6.1,roce-6.12,rxe-6.1,verbs-6.12} fabric-{ib,roce}-6.1 stock-roce-{6.1,6.12}
 	doubled-{ib-6.1,roce-6.1,roce-6.12,rxe-6.1} offload-{roce-6.1,plain-6.12}
-	tools-{rxe-6.1,roce-6.12})
+	tools-{rxe-6.1,roce-6.12} unwind-roce-6.12)
 special_groups=(mpich_{coll,rma,pt2pt,datatype}-ib-6.12 mpich_offload-ib-6.12
 	install_{packages,clone}-ib-6.1 long-{ib,rxe}-6.12
 	debug_{selftests,unwind,chaos,doubled}-{ib,rxe}-debug debug_hosts-roce-debug soak-ib-6.12 hardware)

@@ -154,4 +154,30 @@ TEST_F(closing, a_worker_with_work_outstanding_closes_at_once)
 	EXPECT_EQ(-ECANCELED, flush.completion.status);
 }
 
+static unsigned int mappings_of_the_module(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	unsigned int count = 0;
+	char line[512];
+
+	if (!maps)
+		FAIL("/proc/self/maps: %m");
+	while (fgets(line, sizeof(line), maps))
+		count += strstr(line, " /dev/ucx1") || strstr(line, " /ucx1 ");
+	fclose(maps);
+	return count;
+}
+
+TEST_F(closing, a_closed_worker_leaves_no_mapping)
+{
+	struct node *node = node_open(LIGHT " %s", variant->settings);
+	struct puppet *peer = puppet_start("", 0);
+
+	send_some(puppet_reach(node, peer, 0)->ep, MESSAGES);
+	WAIT_FOR(ASK(peer, ORDER_REPORT).received == MESSAGES);
+	ASSERT_LT(0, mappings_of_the_module());
+	node_close(node);
+	EXPECT_EQ(0, mappings_of_the_module());
+}
+
 TEST_HARNESS_MAIN

@@ -274,6 +274,7 @@ TEST_F(links, a_failed_command_at_any_step_of_a_dci_or_a_key_unwinds)
 
 	/* Memory stays pinned for as long as the adapter has a key to it. */
 	ASSERT_EQ(0, CALL(self->a, REGISTER, &region));
+	lab_knob("fail_further", 1);
 	lab_knob("fail_command", 1);
 	ASSERT_EQ(-EIO, CALL_ON(self->a, DEREGISTER, region.out_handle));
 	EXPECT_EQ(1, raw_attribute(self->a, "regions"));

@@ -1,125 +1,58 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Fails in turn each allocation that has the module on its stack, in whatever thread
- * and however deep in the kernel. Every object must come back.
- */
+/* Fails each allocation and each firmware command in turn. Every object must come back. */
 #include <fcntl.h>
 #include <sys/syscall.h>
 
+#include "common/duo.h"
 #include "common/raw.h"
+#include "injector.h"
 #include "kselftest_harness.h"
 
-#define INJECTORS "/sys/kernel/debug/"
 #define MOST_STEPS 5000
 /* Probing makes 1536 buffers in one loop, of which only some are failed. */
 #define PROBE_EDGE 150
 #define PROBE_STRIDE 64
 
-static const char *injector;
-
-static void set(const char *name, uint64_t value)
-{
-	char path[128], text[32];
-
-	snprintf(path, sizeof(path), INJECTORS "%s/%s", injector, name);
-	snprintf(text, sizeof(text), "%ju", (uintmax_t)value);
-	write_file(path, text);
-}
-
-static uint64_t read_number(const char *path)
-{
-	char text[32] = "";
-	int fd = open(path, O_RDONLY);
-
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
-		FAIL("cannot read %s: %m", path);
-	close(fd);
-	return strtoull(text, NULL, 0);
-}
-
-static uint64_t get(const char *name)
-{
-	char path[128];
-
-	snprintf(path, sizeof(path), INJECTORS "%s/%s", injector, name);
-	return read_number(path);
-}
-
-/* The kernel fails an allocation when its count of them reaches the interval. */
-static void arm(unsigned int step)
-{
-	set("interval", get("interval") + step);
-	set("times", 1);
-}
-
-/* Returns whether the failure had come. If not, it is used up, so that the count stays known. */
-static bool disarm(void)
-{
-	bool came = !get("times");
-
-	while (get("times")) {
-		struct raw *raw;
-		int fd = open("/dev/ucx1", O_RDWR);
-
-		if (fd < 0)
-			continue;
-		close(fd);
-		if (strcmp(injector, "fail_page_alloc"))
-			continue;
-		raw = raw_blank();
-		CALL(raw, OPEN, &raw->open);
-		raw_drop(raw);
-	}
-	return came;
-}
-
-static uint64_t module_start(void)
-{
-	return read_number("/sys/module/ucx1/sections/.text");
-}
+static const struct injector *injector;
 
 FIXTURE(unwind) {};
 
 FIXTURE_VARIANT(unwind)
 {
-	const char *injector;
+	const struct injector *injector;
 };
 
-FIXTURE_VARIANT_ADD(unwind, slab) { "failslab" };
-FIXTURE_VARIANT_ADD(unwind, pages) { "fail_page_alloc" };
+FIXTURE_VARIANT_ADD(unwind, slab) { &slab_injector };
+FIXTURE_VARIANT_ADD(unwind, pages) { &page_injector };
+FIXTURE_VARIANT_ADD(unwind, commands) { &command_injector };
 
 FIXTURE_SETUP(unwind)
 {
-	NEED(!access(INJECTORS "failslab/require-start", W_OK), "the debug kernel");
 	injector = variant->injector;
+	if (injector == &command_injector)
+		NEED(injector->is_present(), "the emulated adapter to fail a command");
+	NEED(injector->is_present(), "the debug kernel");
 	scene_begin();
 	set_liveness(4 * SHORT_LIVENESS_MS);
-	set("times", 0);
-	set("verbose", 0);
-	set("ignore-gfp-wait", 0);
-	if (!strcmp(injector, "fail_page_alloc")) {
-		set("ignore-gfp-highmem", 0);
-		set("min-order", 0);
-	}
-	set("require-start", module_start());
-	set("require-end", module_start() + read_number("/sys/module/ucx1/coresize"));
-	set("probability", 100);
-	arm(1);
-	disarm();
+	injector->start();
 }
 
 FIXTURE_TEARDOWN(unwind)
 {
-	set("probability", 0);
+	injector->stop();
 	raw_end();
 }
 
-/* Some allocations can be done without, so it may succeed all the same. */
 struct trial {
 	struct raw *a, *b;
+	void (*prepare)(struct trial *trial);
+	/* Some steps can be done without, so it may succeed all the same. */
 	int (*run)(struct trial *trial);
-	bool blank; /* the first has no context yet */
+	bool blank; /* there is one file, without a context */
 	bool tags;
+	bool without_dc;
+	bool never_refuses;
+	uint32_t endpoint;
 };
 
 static struct raw *blank_for(const struct trial *trial)
@@ -127,7 +60,36 @@ static struct raw *blank_for(const struct trial *trial)
 	struct raw *raw = raw_blank();
 
 	raw->open.tag_entries = trial->tags ? 4 : 0;
+	if (trial->without_dc)
+		raw->open.flags &= ~UCX1_OPEN_DC;
 	return raw;
+}
+
+/* Returns whether the work had that many steps. */
+static bool try_step(const char *what, struct trial trial, unsigned int step,
+		     unsigned int *refusals)
+{
+	bool came;
+	int result;
+
+	trial.a = trial.blank ? blank_for(&trial) : raw_finish(blank_for(&trial));
+	trial.b = trial.blank ? NULL : raw_finish(blank_for(&trial));
+	if (trial.prepare)
+		trial.prepare(&trial);
+	injector->arm(step);
+	result = trial.run(&trial);
+	came = injector->has_fired();
+	injector->disarm();
+	if (result && (!came || trial.never_refuses))
+		FAIL("%s gives %d at step %u", what, result, step);
+	*refusals += !!result;
+	/* The file is still good for a second try. */
+	if (result && trial.run(&trial))
+		FAIL("%s fails again after step %u gave %d", what, step, result);
+	raw_drop(trial.a);
+	if (trial.b)
+		raw_drop(trial.b);
+	return came;
 }
 
 static void try_each_step(const char *what, struct trial trial)
@@ -137,27 +99,14 @@ static void try_each_step(const char *what, struct trial trial)
 	bool came;
 
 	do {
-		int result;
-
-		trial.a = trial.blank ? blank_for(&trial) : raw_finish(blank_for(&trial));
-		trial.b = trial.blank ? NULL : raw_finish(blank_for(&trial));
-		arm(++step);
-		result = trial.run(&trial);
-		came = disarm();
-		if (result && !came)
-			FAIL("%s gives %d without a failure", what, result);
-		refusals += !!result;
-		/* The file is still good for a second try. */
-		if (result && trial.run(&trial))
-			FAIL("%s fails again after step %u gave %d", what, step, result);
-		raw_drop(trial.a);
-		if (trial.b)
-			raw_drop(trial.b);
+		in_case("%s, step %u", what, ++step);
+		came = try_step(what, trial, step, &refusals);
 		census_await(&before);
 	} while (came && step < MOST_STEPS);
 
-	printf("# %s: %u allocations failed, %u refusals\n", what, step - 1, refusals);
-	if (came || (!refusals && !strcmp(injector, "failslab")))
+	printf("# %s: %u %s failed, %u refusals\n", what, step - 1, injector->steps, refusals);
+	/* Most pages that the module asks for are the slab allocator's, which has some in store. */
+	if (came || (injector != &page_injector && (trial.never_refuses ? step == 1 : !refusals)))
 		FAIL("%s has not been put to the test", what);
 }
 
@@ -175,7 +124,8 @@ static int open_context(struct trial *trial)
 
 TEST_F_TIMEOUT(unwind, opening, 1200)
 {
-	try_each_step("open()", (struct trial) { .run = open_file, .blank = true });
+	if (injector != &command_injector)
+		try_each_step("open()", (struct trial) { .run = open_file, .blank = true });
 	try_each_step("OPEN", (struct trial) { .run = open_context, .blank = true });
 	if (device_has(UCX1_CAP_TAG_DC))
 		try_each_step("OPEN with tags",
@@ -197,6 +147,13 @@ static int create_dci(struct trial *trial)
 	return CALL(trial->a, CREATE_DCI, &(struct ucx1_ioc_create_queue) {});
 }
 
+static int create_and_reset_dci(struct trial *trial)
+{
+	struct ucx1_ioc_create_queue cmd = {};
+
+	return CALL(trial->a, CREATE_DCI, &cmd) ?: CALL_ON(trial->a, RESET_DCI, cmd.out_queue.id);
+}
+
 static int create_tag_queue(struct trial *trial)
 {
 	return CALL(trial->a, CREATE_TAG_QUEUE, &(struct ucx1_ioc_create_queue) {});
@@ -211,7 +168,8 @@ TEST_F_TIMEOUT(unwind, making_objects, 1200)
 {
 	try_each_step("REGISTER", (struct trial) { .run = register_memory });
 	if (device_has(UCX1_CAP_DC))
-		try_each_step("CREATE_DCI", (struct trial) { .run = create_dci });
+		try_each_step("CREATE_DCI and RESET_DCI",
+			      (struct trial) { .run = create_and_reset_dci });
 	if (device_has(UCX1_CAP_TAG_DC))
 		try_each_step("CREATE_TAG_QUEUE",
 			      (struct trial) { .run = create_tag_queue, .tags = true });
@@ -224,18 +182,63 @@ static int connect_contexts(struct trial *trial)
 	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_OWN_NUMBER,
 						.peer = trial->b->identity };
 	int err = CALL(trial->a, CREATE_ENDPOINT, &cmd);
-	uint32_t handle = cmd.out_state.handle;
 
+	trial->endpoint = cmd.out_state.handle;
 	if (!err)
-		err = raw_start(trial->a, handle, UCX1_START_PAIR | UCX1_START_RC);
+		err = raw_start(trial->a, trial->endpoint, UCX1_START_PAIR | UCX1_START_RC);
 	if (err)
 		return err;
-	return (int)raw_await(trial->a, handle, UCX1_ENDPOINT_PAIRED | UCX1_ENDPOINT_RC).failure;
+	return (int)raw_await(trial->a, trial->endpoint, UCX1_ENDPOINT_PAIRED | UCX1_ENDPOINT_RC)
+		.failure;
 }
 
 TEST_F_TIMEOUT(unwind, wireup, 1200)
 {
 	try_each_step("connecting", (struct trial) { .run = connect_contexts });
+	if (device_has(UCX1_CAP_TAG_RC))
+		try_each_step("connecting with tags", (struct trial) { .run = connect_contexts,
+								       .tags = true,
+								       .without_dc = true });
+}
+
+static void make_everything(struct trial *trial)
+{
+	MUST(register_memory(trial));
+	if (trial->a->open.flags & UCX1_OPEN_DC)
+		MUST(create_dci(trial));
+	if (trial->tags)
+		MUST(create_tag_queue(trial));
+	if (device_has(UCX1_CAP_DEVICE_MEMORY))
+		MUST(take_device_memory(trial));
+	if (connect_contexts(trial))
+		FAIL("cannot connect");
+}
+
+static int destroy_endpoint(struct trial *trial)
+{
+	int err = CALL_ON(trial->a, DESTROY_ENDPOINT, trial->endpoint);
+
+	SLEEP_UNTIL(raw_attribute(trial->a, "queues") == device_has(UCX1_CAP_DC));
+	return err;
+}
+
+static int close_context(struct trial *trial)
+{
+	return CALL(trial->a, CLOSE, &(struct ucx1_ioc_plain) {});
+}
+
+TEST_F_TIMEOUT(unwind, giving_back, 1200)
+{
+	struct trial trial = { .prepare = make_everything, .never_refuses = true };
+
+	trial.run = destroy_endpoint;
+	try_each_step("DESTROY_ENDPOINT", trial);
+	trial.run = close_context;
+	try_each_step("CLOSE", trial);
+	trial.tags = true;
+	trial.without_dc = true;
+	if (device_has(UCX1_CAP_TAG_RC))
+		try_each_step("CLOSE with tags", trial);
 }
 
 static int load_module(void)
@@ -255,22 +258,20 @@ static void unload_module(void)
 /* Unloading warns of any object that is left, which fails the guest's run. */
 TEST_F_TIMEOUT(unwind, probing, 2400)
 {
-	uint64_t start = module_start();
 	struct census before = census_take();
 	unsigned int step = 0, tried = 0, stride = 1;
 	bool came;
 
 	for (;; tried++) {
 		unload_module();
-		arm(step += stride);
+		injector->arm(step += stride);
 		load_module();
-		came = !get("times");
+		came = injector->has_fired();
 		if (came) {
 			unload_module();
 			ASSERT_EQ(0, load_module());
 		}
-		ASSERT_EQ(start, module_start());
-		disarm();
+		injector->disarm();
 		census_await(&before);
 		if (!came && stride == 1)
 			break;
@@ -282,7 +283,7 @@ TEST_F_TIMEOUT(unwind, probing, 2400)
 			stride = PROBE_STRIDE;
 		}
 	}
-	TH_LOG("loading: %u of %u allocations failed", tried, step - 1);
+	TH_LOG("loading: %u of %u %s failed", tried, step - 1, injector->steps);
 	EXPECT_GT(tried, 0);
 }
 

@@ -115,6 +115,7 @@ typedef struct CxKnobs {
     uint64_t placement_delay_us;
     uint64_t pause;
     uint64_t fail_command;
+    uint64_t fail_further;
     uint64_t fatal;
     uint64_t power_off;
 } CxKnobs;

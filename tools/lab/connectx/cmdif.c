@@ -144,6 +144,10 @@ static void execute(CxCommand *cmd)
     if (cx->knobs.fail_command && !--cx->knobs.fail_command) {
         cmd->status = CX_STATUS_INTERNAL_ERROR;
         CX_SET(any_out, cmd->out, syndrome, INJECTED_SYNDROME);
+        if (cx->knobs.fail_further) {
+            cx->knobs.fail_further--;
+            cx->knobs.fail_command = 1;
+        }
     } else if (!cmd->handler) {
         cmd->status = CX_STATUS_BAD_OPCODE;
         cx_refuse(cx, "command 0x%x is not modelled", opcode);

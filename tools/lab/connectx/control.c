@@ -122,6 +122,7 @@ static void add_all(CxControl *control, CxAdapter *cx)
         KNOB(power_off, 1, 0, power_off),
         KNOB(fatal, 1, 0, cx_health_knob_changed),
         KNOB(fail_command, UINT64_MAX),
+        KNOB(fail_further, UINT64_MAX),
         FABRIC(drop_next, UINT64_MAX),
         FABRIC(drop_acks, UINT64_MAX),
         FABRIC(drop_ud, UINT64_MAX),
