@@ -24,7 +24,7 @@ ucx1.ko: FORCE
 	+$(Q)$(call kbuild,$(O)/kernel/host,$(KDIR),modules)
 	$(Q)cp $(O)/kernel/host/kernel/ucx1.ko $@
 
-$(DEBUG_MODULE): | setup-debug-kernel
+$(DEBUG_MODULE): tools/lab/debug.config | setup-debug-kernel
 $(LAB_MODULES) $(DEBUG_MODULE): $(O)/kernel/%/ucx1.ko: $(MODULE_SOURCES) \
 		$(O)/obj/MODULE_SOURCES.list | setup-kernels
 	$(call announce,KBUILD)

@@ -84,6 +84,7 @@ describe_group()
 	soak-*)
 		programs=(tests/soak/run)
 		in_guest_for_long "${machine[@]}" --hosts 2
+		wrapper+=("UCX1_TEST_SEED=${UCX1_TEST_SEED:-$RANDOM}")
 		;;
 	runner)
 		programs=(tests/lab/runner)

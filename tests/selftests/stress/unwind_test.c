@@ -52,7 +52,8 @@ struct trial {
 	bool tags;
 	bool without_dc;
 	bool never_refuses;
-	uint32_t endpoint;
+	bool may_take_no_step;
+	uint32_t endpoint, queue, region;
 };
 
 static struct raw *blank_for(const struct trial *trial)
@@ -105,8 +106,12 @@ static void try_each_step(const char *what, struct trial trial)
 	} while (came && step < MOST_STEPS);
 
 	printf("# %s: %u %s failed, %u refusals\n", what, step - 1, injector->steps, refusals);
+	if (came)
+		FAIL("%s takes over %d steps", what, MOST_STEPS);
 	/* Most pages that the module asks for are the slab allocator's, which has some in store. */
-	if (came || (injector != &page_injector && (trial.never_refuses ? step == 1 : !refusals)))
+	if (injector == &page_injector || trial.may_take_no_step)
+		return;
+	if (trial.never_refuses ? step == 1 : !refusals)
 		FAIL("%s has not been put to the test", what);
 }
 
@@ -138,8 +143,10 @@ static int register_memory(struct trial *trial)
 	struct ucx1_ioc_register cmd = { .access = UCX1_REGION_LOCAL_WRITE | UCX1_REGION_WATCH,
 					 .address = (uintptr_t)memory,
 					 .length = sizeof(memory) };
+	int err = CALL(trial->a, REGISTER, &cmd);
 
-	return CALL(trial->a, REGISTER, &cmd);
+	trial->region = cmd.out_handle;
+	return err;
 }
 
 static int create_dci(struct trial *trial)
@@ -182,14 +189,16 @@ static int connect_contexts(struct trial *trial)
 	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_OWN_NUMBER,
 						.peer = trial->b->identity };
 	int err = CALL(trial->a, CREATE_ENDPOINT, &cmd);
+	struct ucx1_ioc_endpoint state;
 
 	trial->endpoint = cmd.out_state.handle;
 	if (!err)
 		err = raw_start(trial->a, trial->endpoint, UCX1_START_PAIR | UCX1_START_RC);
 	if (err)
 		return err;
-	return (int)raw_await(trial->a, trial->endpoint, UCX1_ENDPOINT_PAIRED | UCX1_ENDPOINT_RC)
-		.failure;
+	state = raw_await(trial->a, trial->endpoint, UCX1_ENDPOINT_PAIRED | UCX1_ENDPOINT_RC);
+	trial->queue = state.queue.id;
+	return (int)state.failure;
 }
 
 TEST_F_TIMEOUT(unwind, wireup, 1200)
@@ -222,6 +231,24 @@ static int destroy_endpoint(struct trial *trial)
 	return err;
 }
 
+static int deregister_memory(struct trial *trial)
+{
+	return CALL_ON(trial->a, DEREGISTER, trial->region);
+}
+
+static int abort_endpoint(struct trial *trial)
+{
+	return CALL_ON(trial->a, ABORT_ENDPOINT, trial->endpoint);
+}
+
+static int evict_context(struct trial *trial)
+{
+	struct ucx1_ioc_evict cmd = { .port_index = trial->a->open.port_index,
+				      .context = trial->a->open.out_id };
+
+	return CALL(trial->a, EVICT, &cmd);
+}
+
 static int close_context(struct trial *trial)
 {
 	return CALL(trial->a, CLOSE, &(struct ucx1_ioc_plain) {});
@@ -233,12 +260,72 @@ TEST_F_TIMEOUT(unwind, giving_back, 1200)
 
 	trial.run = destroy_endpoint;
 	try_each_step("DESTROY_ENDPOINT", trial);
+	trial.run = deregister_memory;
+	trial.may_take_no_step = true;
+	try_each_step("DEREGISTER", trial);
+	trial.may_take_no_step = false;
+	trial.run = abort_endpoint;
+	try_each_step("ABORT_ENDPOINT", trial);
+	trial.run = evict_context;
+	try_each_step("EVICT", trial);
 	trial.run = close_context;
 	try_each_step("CLOSE", trial);
 	trial.tags = true;
 	trial.without_dc = true;
 	if (device_has(UCX1_CAP_TAG_RC))
 		try_each_step("CLOSE with tags", trial);
+}
+
+static int resolve(struct trial *trial)
+{
+	struct ucx1_ioc_resolve cmd = { .location = trial->b->identity.location };
+
+	return CALL(trial->a, RESOLVE, &cmd);
+}
+
+static int inspect(struct trial *trial)
+{
+	struct raw *raw = trial->a;
+	uint32_t port = raw->open.port_index;
+	struct ucx1_ioc_list_endpoints endpoints = { 0, port, raw->open.out_id };
+	struct ucx1_ioc_host host = { 0, port };
+	int err;
+
+	MUST(CALL(raw, VERSION, &(struct ucx1_ioc_version) {}));
+	MUST(CALL(raw, QUERY_QUOTA, &(struct ucx1_ioc_query_quota) {}));
+	MUST(CALL(raw, QUERY_PORT, &(struct ucx1_ioc_query_port) {}));
+	MUST(CALL(raw, LIST_CONTEXTS, (&(struct ucx1_ioc_list_contexts) { 0, port })));
+	MUST(CALL(raw, LIST_ENDPOINTS, &endpoints));
+	MUST(CALL(raw, READ_JOURNAL, &(struct ucx1_ioc_read_journal) {}));
+	MUST(CALL(raw, LIST_HOSTS, &host));
+	err = CALL(raw, PROBE_HOST, &host);
+	return err == -EAGAIN ? 0 : err;
+}
+
+static int poll_context(struct trial *trial)
+{
+	struct raw *raw = trial->a;
+	struct ucx1_ioc_adopt_endpoint adopt = { .queue_id = trial->queue };
+
+	MUST(CALL(raw, QUERY_ADDRESS, &(struct ucx1_ioc_query_address) {}));
+	MUST(CALL(raw, ADOPT_ENDPOINT, &adopt));
+	MUST(CALL(raw, READ_EVENTS, &(struct ucx1_ioc_read_events) {}));
+	MUST(CALL(raw, READ_STALE, &(struct ucx1_ioc_read_stale) {}));
+	return CALL(raw, WAKE, &(struct ucx1_ioc_plain) {});
+}
+
+TEST_F_TIMEOUT(unwind, asking, 1200)
+{
+	struct trial trial = { .run = resolve, .may_take_no_step = true };
+
+	if (device_has(UCX1_CAP_DC))
+		try_each_step("RESOLVE", trial);
+	trial.prepare = make_everything;
+	trial.never_refuses = true;
+	trial.run = inspect;
+	try_each_step("inspecting", trial);
+	trial.run = poll_context;
+	try_each_step("polling", trial);
 }
 
 static int load_module(void)
@@ -283,7 +370,7 @@ TEST_F_TIMEOUT(unwind, probing, 2400)
 			stride = PROBE_STRIDE;
 		}
 	}
-	TH_LOG("loading: %u of %u %s failed", tried, step - 1, injector->steps);
+	TH_LOG("loading: %u failures among %u %s", tried, step - 1, injector->steps);
 	EXPECT_GT(tried, 0);
 }
 
