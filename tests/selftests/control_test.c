@@ -335,6 +335,8 @@ TEST_F(control, half_open_state_is_bounded_and_expires)
 	set_liveness(200);
 	SLEEP_UNTIL(census_of("links") <= links);
 	SLEEP_UNTIL(!census_of("notices"));
+	/* The short limit was to hasten the expiry, not to time a handshake. */
+	set_liveness(PATIENCE_MS);
 	handle = raw_connect(honest, &self->raw->identity, UCX1_START_PAIR);
 	EXPECT_EQ(0, raw_await(honest, handle, UCX1_ENDPOINT_PAIRED).failure);
 }

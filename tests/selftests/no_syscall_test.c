@@ -114,6 +114,19 @@ static void run_traffic(const struct rig *rigs)
 	REQUIRE(!completion.status && rig_word(rigs, 1000) == adds);
 }
 
+/* How much run_traffic() has in flight depends on the device's pace. This has the most. */
+static void fill_rings(const struct rig *rigs)
+{
+	struct transfer transfer = { PUT_ZCOPY, 0, 100, 1 };
+	struct ucx1_completion completion = {};
+
+	for (int i = 0; i < 2; i++) {
+		while (rig_transfer(&rigs[i], &transfer, &completion) >= 0)
+			;
+	}
+	REQUIRE(!ep_flush(rigs[0].ep) && !ep_flush(rigs[1].ep));
+}
+
 static void run_sealed(struct child *parent, void *settings)
 {
 	struct rig rigs[2];
@@ -124,6 +137,7 @@ static void run_sealed(struct child *parent, void *settings)
 	rigs[1] = rig_sibling(&rigs[0]);
 	MUST(ucx1_am_set_handler(rigs[0].receiver->worker, RIG_ID, count_message, NULL));
 	run_traffic(rigs);
+	fill_rings(rigs);
 	run_traffic(rigs);
 	/* The kernel may still have news of the connections. */
 	progress_for(20);

@@ -296,6 +296,16 @@ TEST_F(queues, receive_buffers_grow_under_bursts)
 	uint64_t sent = 0;
 
 	ASSERT_LE(node_info(rig.receiver).receive_buffers, 128);
+	/* A receiver that keeps pace with a slow device sees no burst. */
+	POST(rig_send(&rig, sent));
+	sent++;
+	WAIT_FOR(rig.inbox->count == sent);
+	rig.receiver->stopped = true;
+	for (; sent < node_info(rig.receiver).receive_buffers; sent++)
+		POST(rig_send(&rig, sent));
+	ASSERT_EQ(0, ep_flush(rig.ep));
+	rig.receiver->stopped = false;
+
 	for (int burst = 0; burst < 4; burst++) {
 		for (int i = 0; i < 200; i++, sent++)
 			POST(rig_send(&rig, sent));

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/raw.h"
@@ -47,6 +48,36 @@ static uint64_t module_start(void)
 static bool kernel_injects(void)
 {
 	return !access(DEBUGFS "failslab/require-start", W_OK);
+}
+
+/* The lowest above @floor, of those called @name if that is given; or UINT64_MAX. */
+static uint64_t module_symbol(const char *name, uint64_t floor)
+{
+	FILE *symbols = fopen("/proc/kallsyms", "re");
+	uint64_t lowest = UINT64_MAX;
+	char line[512], wanted[128];
+
+	if (!symbols)
+		FAIL("/proc/kallsyms: %m");
+	snprintf(wanted, sizeof(wanted), "%s%s\t[ucx1]", name ? " " : "", name ?: "");
+	while (fgets(line, sizeof(line), symbols)) {
+		uint64_t address = strtoull(line, NULL, 16);
+
+		if (address > floor && address < lowest && strstr(line, wanted))
+			lowest = address;
+	}
+	fclose(symbols);
+	return lowest;
+}
+
+static void spare_in_kernel(const char *function)
+{
+	uint64_t start = module_symbol(function, 0);
+
+	if (start == UINT64_MAX)
+		FAIL("the module has no function %s", function);
+	set("reject-start", start);
+	set("reject-end", module_symbol(NULL, start));
 }
 
 /* The kernel fails an allocation when its count of them reaches the interval. */
@@ -130,12 +161,15 @@ static void start_pages(void)
 static void stop_kernel(void)
 {
 	set("probability", 0);
+	set("reject-start", 0);
+	set("reject-end", 0);
 }
 
 const struct injector slab_injector = {
 	.steps = "slab allocations",
 	.is_present = kernel_injects,
 	.start = start_slabs,
+	.spare = spare_in_kernel,
 	.arm = arm_kernel,
 	.has_fired = kernel_has_fired,
 	.disarm = disarm_slabs,
@@ -146,6 +180,7 @@ const struct injector page_injector = {
 	.steps = "page allocations",
 	.is_present = kernel_injects,
 	.start = start_pages,
+	.spare = spare_in_kernel,
 	.arm = arm_kernel,
 	.has_fired = kernel_has_fired,
 	.disarm = disarm_pages,

@@ -9,6 +9,8 @@ struct injector {
 	const char *steps; /* what it fails, in the plural */
 	bool (*is_present)(void);
 	void (*start)(void);
+	/* Optional: steps under that function of the module neither count nor fail. */
+	void (*spare)(const char *function);
 	void (*arm)(unsigned int step);
 	bool (*has_fired)(void);
 	/* The module must be loaded. */

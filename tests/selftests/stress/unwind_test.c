@@ -9,9 +9,7 @@
 #include "kselftest_harness.h"
 
 #define MOST_STEPS 5000
-/* Probing makes 1536 buffers in one loop, of which only some are failed. */
-#define PROBE_EDGE 150
-#define PROBE_STRIDE 64
+#define SAMPLE_STRIDE 149
 
 static const struct injector *injector;
 
@@ -343,35 +341,40 @@ static void unload_module(void)
 }
 
 /* Unloading warns of any object that is left, which fails the guest's run. */
-TEST_F_TIMEOUT(unwind, probing, 2400)
+static unsigned int fail_loading(unsigned int stride)
 {
 	struct census before = census_take();
-	unsigned int step = 0, tried = 0, stride = 1;
-	bool came;
 
-	for (;; tried++) {
+	for (unsigned int failures = 0;; failures++) {
+		bool came;
+
 		unload_module();
-		injector->arm(step += stride);
+		injector->arm((failures + 1) * stride);
 		load_module();
 		came = injector->has_fired();
 		if (came) {
 			unload_module();
-			ASSERT_EQ(0, load_module());
+			MUST(load_module());
 		}
 		injector->disarm();
 		census_await(&before);
-		if (!came && stride == 1)
-			break;
-		if (!came) {
-			/* Back to the last one that came, and on from there one by one. */
-			step -= PROBE_STRIDE;
-			stride = 1;
-		} else if (step == PROBE_EDGE && tried < PROBE_EDGE) {
-			stride = PROBE_STRIDE;
-		}
+		if (!came)
+			return failures;
 	}
-	TH_LOG("loading: %u failures among %u %s", tried, step - 1, injector->steps);
-	EXPECT_GT(tried, 0);
+}
+
+TEST_F_TIMEOUT(unwind, probing, 2400)
+{
+	unsigned int failures;
+
+	/* One loop makes the control QP's 1536 buffers, so only some of those are failed. */
+	if (injector->spare) {
+		printf("# loading: a sample of %u failed\n", fail_loading(SAMPLE_STRIDE));
+		injector->spare("alloc_buffer");
+	}
+	failures = fail_loading(1);
+	printf("# loading: %u %s failed\n", failures, injector->steps);
+	EXPECT_GT(failures, 0);
 }
 
 TEST_HARNESS_MAIN
