@@ -207,7 +207,8 @@ TEST_F_TIMEOUT(loss, reaches_others_while_one_context_is_stalled, 180)
 		SKIP(return, "one way to lose the device is enough");
 	stalled = raw_open();
 	other = raw_open();
-	faults = syscall(SYS_userfaultfd, O_NONBLOCK);
+	/* The program that takes the device must not keep the page held back. */
+	faults = syscall(SYS_userfaultfd, O_NONBLOCK | O_CLOEXEC);
 	ASSERT_EQ(0, ioctl(faults, UFFDIO_API, &api));
 	ASSERT_EQ(0, pthread_create(&threads[0], NULL, stall, stalled));
 	SLEEP_UNTIL(returned || read(faults, &fault, sizeof(fault)) > 0);
