@@ -60,18 +60,18 @@ int ucx1_mlx5_give_back(struct mlx5_core_dev *mdev, u16 opcode, u32 number)
 	return ucx1_mlx5_insist(mdev, in, sizeof(in));
 }
 
-#define ASSERT_LAYOUT(command, field)                                                 \
-	static_assert(MLX5_ST_SZ_BYTES(command) == MLX5_ST_SZ_BYTES(destroy_qp_in) && \
-		      __mlx5_bit_off(command, field) == __mlx5_bit_off(destroy_qp_in, qpn))
+#define ASSERT_LAYOUT(command, field)                                                      \
+	static_assert(MLX5_ST_SZ_BYTES(command##_in) == MLX5_ST_SZ_BYTES(destroy_qp_in) && \
+		      __mlx5_bit_off(command##_in, field) == __mlx5_bit_off(destroy_qp_in, qpn))
 
-ASSERT_LAYOUT(dealloc_pd_in, pd);
-ASSERT_LAYOUT(dealloc_uar_in, uar);
-ASSERT_LAYOUT(destroy_cq_in, cqn);
-ASSERT_LAYOUT(destroy_dct_in, dctn);
-ASSERT_LAYOUT(destroy_mkey_in, mkey_index);
-ASSERT_LAYOUT(destroy_rmp_in, rmpn);
-ASSERT_LAYOUT(destroy_xrq_in, xrqn);
-ASSERT_LAYOUT(drain_dct_in, dctn);
+ASSERT_LAYOUT(dealloc_pd, pd);
+ASSERT_LAYOUT(dealloc_uar, uar);
+ASSERT_LAYOUT(destroy_cq, cqn);
+ASSERT_LAYOUT(destroy_dct, dctn);
+ASSERT_LAYOUT(destroy_mkey, mkey_index);
+ASSERT_LAYOUT(destroy_rmp, rmpn);
+ASSERT_LAYOUT(destroy_xrq, xrqn);
+ASSERT_LAYOUT(drain_dct, dctn);
 
 /* Allocates a command of *@size bytes followed by the ring's pages; updates *@size. */
 void *ucx1_mlx5_ring_command(struct ucx1_ring *ring, int *size)

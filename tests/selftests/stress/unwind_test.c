@@ -201,11 +201,13 @@ static int connect_contexts(struct trial *trial)
 
 TEST_F_TIMEOUT(unwind, wireup, 1200)
 {
-	try_each_step("connecting", (struct trial) { .run = connect_contexts });
+	struct trial trial = { .run = connect_contexts };
+
+	try_each_step("connecting", trial);
+	trial.tags = true;
+	trial.without_dc = true;
 	if (device_has(UCX1_CAP_TAG_RC))
-		try_each_step("connecting with tags", (struct trial) { .run = connect_contexts,
-								       .tags = true,
-								       .without_dc = true });
+		try_each_step("connecting with tags", trial);
 }
 
 static void make_everything(struct trial *trial)
