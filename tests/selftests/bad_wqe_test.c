@@ -242,6 +242,7 @@ static void *rewrite(void *unused)
 
 TEST_F_TIMEOUT(bad, wqe_rewritten_while_it_is_read, 120)
 {
+	uint64_t end = now_ms() + 6UL * PATIENCE_MS;
 	struct bare_wqe wqe = good_write(0);
 	struct bare_queue queue;
 	unsigned int refused = 0;
@@ -251,7 +252,8 @@ TEST_F_TIMEOUT(bad, wqe_rewritten_while_it_is_read, 120)
 	queue = bare_connect(sender, target);
 	racing = true;
 	ASSERT_EQ(0, pthread_create(&thread, NULL, rewrite, NULL));
-	for (int race = 0; race < RACES && refused < 20; race++) {
+	/* No race is lost until the two threads run at once, and that can take seconds. */
+	for (int race = 0; refused ? race < RACES && refused < 20 : now_ms() < end; race++) {
 		uint32_t *words = bare_write(&queue, &wqe);
 		int syndrome;
 
