@@ -7,6 +7,7 @@
 
 #define SEND_SLOTS 1024
 #define RECEIVE_SLOTS 512
+#define BACKLOG_SENDS 32
 /* With the top bit set, only a privileged process can give a QP this Q_Key. */
 #define CONTROL_QKEY 0x80756378
 /*
@@ -142,6 +143,17 @@ int ucx1_control_send(struct ucx1_control *control, struct ucx1_hop *hop,
 out:
 	spin_unlock(&control->lock);
 	return err;
+}
+
+/* Whether many sends have yet to leave, or their completions and what follows to be read. */
+bool ucx1_control_is_behind(struct ucx1_control *control)
+{
+	bool behind;
+
+	spin_lock(&control->lock);
+	behind = control->posted > RECEIVE_SLOTS + BACKLOG_SENDS;
+	spin_unlock(&control->lock);
+	return behind;
 }
 
 static int post_receive(struct ucx1_control *control, struct slot *slot)

@@ -29,6 +29,7 @@ void ucx1_control_destroy(struct ucx1_control *control);
 u32 ucx1_control_qpn(const struct ucx1_control *control);
 int ucx1_control_send(struct ucx1_control *control, struct ucx1_hop *hop,
 		      const struct ucx1_packet *packet);
+bool ucx1_control_is_behind(struct ucx1_control *control);
 
 struct ucx1_hop *ucx1_hop_create(struct ucx1_control *control, struct rdma_ah_attr *path, u32 qpn);
 void ucx1_hop_put(struct ucx1_hop *hop);

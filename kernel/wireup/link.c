@@ -7,6 +7,11 @@
 
 #define FIRST_INTERVAL_MS 50
 #define LAST_INTERVAL_MS 500
+/*
+ * Handshakes that a context starts with one peer at a time. More would only queue
+ * at the peer, where their repeats crowd out the rest until their deadlines pass.
+ */
+#define MAX_TURNS 32
 
 static void act(struct ucx1_link *link, unsigned int actions);
 
@@ -63,8 +68,28 @@ static void send_state(struct ucx1_link *link)
 		schedule_link(link, link->interval_ms);
 }
 
+/* The next link starts from its own work, as the caller may be about to close it too. */
+static void pass_turn(struct ucx1_peer *peer)
+{
+	struct ucx1_link *next = list_first_entry_or_null(&peer->waiting_links, typeof(*next),
+							  entry);
+
+	if (!next) {
+		peer->turns--;
+		return;
+	}
+	list_del_init(&next->entry);
+	next->has_turn = true;
+	schedule_link(next, 0);
+}
+
+/* The handshake is over, one way or the other. */
 static void settle(struct ucx1_link *link)
 {
+	list_del_init(&link->entry);
+	if (link->has_turn)
+		pass_turn(link->peer);
+	link->has_turn = false;
 	if (link->half_open)
 		link->directory->half_open--;
 	link->half_open = false;
@@ -100,7 +125,7 @@ void ucx1_link_bury(struct ucx1_link *link)
 	link->endpoint = NULL;
 	if (link->kind == UCX1_LINK_RC)
 		directory->rc_count--;
-	list_add_tail(&link->dead_entry, &directory->dead_links);
+	list_add_tail(&link->entry, &directory->dead_links);
 	queue_work(system_unbound_wq, &directory->reap_work);
 }
 
@@ -115,7 +140,7 @@ void ucx1_link_reap(struct work_struct *work)
 	list_splice_init(&directory->dead_links, &dead);
 	mutex_unlock(&directory->wireup->lock);
 
-	list_for_each_entry_safe(link, next, &dead, dead_entry) {
+	list_for_each_entry_safe(link, next, &dead, entry) {
 		cancel_delayed_work_sync(&link->work);
 		if (link->queue)
 			ucx1_queue_destroy(link->queue);
@@ -203,14 +228,21 @@ static void connect_queue(struct ucx1_link *link)
 static void repeat(struct ucx1_link *link)
 {
 	unsigned int longest = min_t(unsigned int, LAST_INTERVAL_MS, ucx1_liveness_limit_ms() / 12);
+	struct ucx1_wireup *wireup = link->directory->wireup;
+	bool late = time_after(jiffies, link->deadline);
 
-	if (time_after(jiffies, link->deadline) && link->repeats >= UCX1_LIVENESS_MIN_PROBES) {
+	if (late && link->repeats >= UCX1_LIVENESS_MIN_PROBES) {
 		fail_link(link, UCX1_FAILURE_NO_ANSWER, UCX1_FAILURE_NO_ANSWER);
 		return;
 	}
-	link->repeats++;
 	link->interval_ms = min(2 * link->interval_ms, longest);
-	link->directory->wireup->counters[UCX1_COUNT_REPEATED]++;
+	/* The packet or its answer may be in our own queues, which a repeat would lengthen. */
+	if (!late && ucx1_control_is_behind(wireup->control)) {
+		schedule_link(link, link->interval_ms);
+		return;
+	}
+	link->repeats++;
+	wireup->counters[UCX1_COUNT_REPEATED]++;
 	ucx1_route_doubt(link->peer->key.host->route);
 	send_state(link);
 }
@@ -225,6 +257,8 @@ static void link_work(struct work_struct *work)
 	mutex_lock(&directory->wireup->lock);
 	if (link->shake.state == UCX1_SHAKE_CLOSED)
 		stop = link->exposed && !directory->stopped;
+	else if (link->shake.state == UCX1_SHAKE_IDLE)
+		act(link, ucx1_shake_start(&link->shake));
 	else if (link->shake.state == UCX1_SHAKE_PREPARING)
 		create_queue(link);
 	else if (link->shake.state == UCX1_SHAKE_CONFIGURING)
@@ -256,6 +290,11 @@ static void note_connected(struct ucx1_link *link)
 
 static void act(struct ucx1_link *link, unsigned int actions)
 {
+	if (actions & UCX1_DO_PREPARE) {
+		/* A link that the peer asks for needs no turn. */
+		list_del_init(&link->entry);
+		start_clock(link);
+	}
 	if (link->kind != UCX1_LINK_RC) {
 		/* Without a QP there is nothing to wait for. */
 		if (actions & UCX1_DO_PREPARE)
@@ -291,7 +330,7 @@ struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint 
 	link->peer = peer;
 	link->endpoint = endpoint;
 	link->kind = kind;
-	start_clock(link);
+	INIT_LIST_HEAD(&link->entry);
 	INIT_DELAYED_WORK(&link->work, link_work);
 
 	if (!++directory->serial)
@@ -305,8 +344,19 @@ struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint 
 	return link;
 }
 
+/* An endpoint's link is started only once, and may have to wait for its turn. */
 void ucx1_link_start(struct ucx1_link *link)
 {
+	struct ucx1_peer *peer = link->peer;
+
+	if (link->endpoint) {
+		if (peer->turns == MAX_TURNS) {
+			list_add_tail(&link->entry, &peer->waiting_links);
+			return;
+		}
+		peer->turns++;
+		link->has_turn = true;
+	}
 	act(link, ucx1_shake_start(&link->shake));
 }
 

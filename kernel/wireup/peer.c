@@ -43,6 +43,7 @@ static struct ucx1_peer *create_peer(const struct ucx1_peer_key *key)
 	if (!peer)
 		return ERR_PTR(-ENOMEM);
 	peer->key = *key;
+	INIT_LIST_HEAD(&peer->waiting_links);
 	xa_init_flags(&peer->endpoints, XA_FLAGS_ACCOUNT);
 	if (rhashtable_insert_fast(&directory->wireup->peers, &peer->node, ucx1_peer_params)) {
 		ucx1_object_free(UCX1_OBJECT_PEER, peer);

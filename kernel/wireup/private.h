@@ -97,8 +97,10 @@ struct ucx1_peer {
 	struct list_head directory_entry;
 	struct list_head host_entry; /* while it has a session */
 	struct xarray endpoints; /* by ucx1_endpoint.key */
+	struct list_head waiting_links; /* for a turn */
 	struct ucx1_link *session;
 	u32 next_number;
+	u32 turns; /* that its links hold */
 };
 
 struct ucx1_endpoint {
@@ -121,7 +123,7 @@ struct ucx1_link {
 	struct ucx1_endpoint *endpoint; /* NULL for a session, and once dead */
 	struct ucx1_queue *queue;
 	struct delayed_work work;
-	struct list_head dead_entry;
+	struct list_head entry; /* while it waits for a turn, and once dead */
 	struct ucx1_shake shake;
 	struct ucx1_rc_params remote;
 	u32 remote_handle;
@@ -131,6 +133,7 @@ struct ucx1_link {
 	unsigned int repeats;
 	u8 kind;
 	bool optional;
+	bool has_turn; /* started by this side, and not yet connected */
 	bool half_open; /* made for the peer, and not yet connected */
 	bool exposed; /* the process may have mapped @queue */
 };

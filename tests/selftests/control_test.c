@@ -4,6 +4,7 @@
 #include "kselftest_harness.h"
 
 #define MAX_HALF_OPEN 1024
+#define MAX_TURNS 32
 #define BURST 100
 
 FIXTURE(control)
@@ -260,6 +261,67 @@ TEST_F(control, a_handshake_has_a_deadline_even_if_its_host_is_alive)
 	EXPECT_EQ(UCX1_FAILURE_NO_ANSWER, raw_await_failure(self->raw, handle));
 	EXPECT_GT(requests, 4);
 	SLEEP_UNTIL(!raw_attribute(self->raw, "queues"));
+}
+
+static bool has_requested(struct wire *wire, uint32_t number, uint32_t highest,
+			  struct wire_packet *request)
+{
+	while (wire_poll(wire, request)) {
+		if (request->type != WIRE_REQUEST || request->kind != WIRE_PAIR)
+			continue;
+		if (be32toh(request->number) > highest)
+			FAIL("endpoint %u is out of turn", be32toh(request->number));
+		if (be32toh(request->number) == number)
+			return true;
+	}
+	return false;
+}
+
+/* Waits for endpoint @number to ask and to repeat itself. None above @highest may ask. */
+static struct wire_packet await_turn(struct wire *wire, uint32_t number, uint32_t highest)
+{
+	struct wire_packet request;
+
+	for (int i = 0; i < 2; i++)
+		SLEEP_UNTIL(has_requested(wire, number, highest, &request));
+	return request;
+}
+
+TEST_F(control, handshakes_with_one_peer_take_turns)
+{
+	uint32_t handles[MAX_TURNS + 6], last = ARRAY_SIZE(handles) - 1;
+	struct raw *raw = self->raw, *other = raw_open();
+	struct wire *wire = self->wire;
+	struct wire_packet packet;
+
+	set_liveness(2 * PATIENCE_MS);
+	handles[0] = pair_up(raw, wire);
+	for (uint32_t i = 1; i <= last; i++)
+		handles[i] = raw_connect(raw, &wire->identity, UCX1_START_PAIR);
+	packet = await_turn(wire, MAX_TURNS, MAX_TURNS);
+
+	/* A turn is passed on by a link that connects, and by one that is closed. */
+	wire_send(wire, answer(wire, &packet, WIRE_REPLY, 3));
+	await_turn(wire, MAX_TURNS + 1, MAX_TURNS + 1);
+	ASSERT_EQ(0, CALL_ON(raw, DESTROY_ENDPOINT, handles[1]));
+	await_turn(wire, MAX_TURNS + 2, MAX_TURNS + 2);
+
+	/* One that is closed while it waits has none to pass on. */
+	ASSERT_EQ(0, CALL_ON(raw, DESTROY_ENDPOINT, handles[MAX_TURNS + 3]));
+	await_turn(wire, 2, MAX_TURNS + 2);
+
+	/* Nothing waits that the peer asks for, or that leads to another peer. */
+	packet = wire_packet(wire, WIRE_REQUEST, WIRE_PAIR, 4);
+	packet.number = htobe32(last);
+	wire_send(wire, packet);
+	EXPECT_EQ(packet.number, wire_expect(wire, WIRE_REPLY, WIRE_PAIR).number);
+	handles[0] = raw_connect(raw, &other->identity, UCX1_START_PAIR);
+	EXPECT_EQ(0, raw_await(raw, handles[0], UCX1_ENDPOINT_PAIRED).failure);
+
+	packet = wire_packet(wire, WIRE_GONE, 0, 0);
+	packet.reason = UCX1_FAILURE_WORKER_DIED;
+	wire_send(wire, packet);
+	EXPECT_EQ(UCX1_FAILURE_WORKER_DIED, raw_await_failure(raw, handles[last - 1]));
 }
 
 TEST_F(control, an_idle_host_is_probed_and_then_given_up)

@@ -178,9 +178,10 @@ static void set_both_limits(struct puppet *peer, unsigned int ms)
 	ASK(peer, ORDER_LIVENESS, .number = ms);
 }
 
-TEST_F(liveness, probes_are_per_host_and_not_per_endpoint)
+TEST_F_TIMEOUT(liveness, probes_are_per_host_and_not_per_endpoint, 90)
 {
 	struct puppet *second = puppet_start("", 1);
+	struct link *links[IDLE_ENDPOINTS];
 
 	puppet_reach(self->node, self->peer, 0);
 	usleep(20000);
@@ -189,9 +190,15 @@ TEST_F(liveness, probes_are_per_host_and_not_per_endpoint)
 	/* So much connecting can keep a busy guest from answering within the short limit. */
 	set_both_limits(self->peer, DEFAULT_LIVENESS_MS);
 	for (int i = 0; i < IDLE_ENDPOINTS; i++)
-		link_open(self->node, i % 2 ? &second->address : &self->peer->address, 0);
+		links[i] = link_open(self->node, i % 2 ? &second->address : &self->peer->address,
+				     0);
 	for (int i = 0; i < 8; i++)
 		puppet_reach(node_open(LIGHT), second, 0);
+	/* Without DC most find no queue left, but none may take a busy host for a silent one. */
+	for (int i = 0; i < IDLE_ENDPOINTS; i++) {
+		WAIT_FOR(ep_info(links[i]->ep).state != UCX1_EP_CONNECTING);
+		ASSERT_NE(-ETIMEDOUT, links[i]->error);
+	}
 	set_both_limits(self->peer, SHORT_LIVENESS_MS);
 	usleep(20000);
 	EXPECT_TRUE(few_packets_while_idle());
