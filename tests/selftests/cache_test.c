@@ -464,13 +464,10 @@ static void hit_sealed(struct child *parent, void *settings)
 	CHECK(is_woven(target.bytes, BYTES, 1));
 }
 
-TEST_F(cache, hit_makes_no_system_call)
+TEST_F_TIMEOUT(cache, hit_makes_no_system_call, BULK_TIMEOUT_S)
 {
-	struct child rc = child_start(hit_sealed, "transport=rc"), dc;
-
-	EXPECT_EQ(0, child_wait(&rc));
-	dc = child_start(hit_sealed, (void *)dc_if_any());
-	EXPECT_EQ(0, child_wait(&dc));
+	EXPECT_EQ(0, child_run(hit_sealed, "transport=rc"));
+	EXPECT_EQ(0, child_run(hit_sealed, dc_if_any()));
 }
 
 TEST_HARNESS_MAIN

@@ -181,7 +181,7 @@ TEST_F(on, synchronous_send_waits_for_the_match)
 	}
 }
 
-TEST_F(on, last_of_many_unexpected_sends)
+TEST_F_TIMEOUT(on, last_of_many_unexpected_sends, BULK_TIMEOUT_S)
 {
 	receive_last_first(variant->settings, 3000);
 }

@@ -14,14 +14,6 @@ static size_t pinned(void)
 	return KIB(proc_number("/proc/self/status", "VmPin:"));
 }
 
-static void run_child(void (*body)(struct child *parent, void *arg), const char *settings)
-{
-	struct child child = child_start(body, (void *)settings);
-
-	WAIT_WITHIN(6 * PATIENCE_MS, usleep(10000) || child_has_sent(&child));
-	CHECK_EQ(0, child_wait(&child));
-}
-
 static void send_far_more(struct child *parent, void *settings)
 {
 	uint8_t *source = map_pages(LARGE), *target = map_pages(LARGE);
@@ -39,9 +31,9 @@ static void send_far_more(struct child *parent, void *settings)
 	CHECK_EQ(0, pinned());
 }
 
-TEST_F_TIMEOUT(on, message_far_larger_than_the_limit, 90)
+TEST_F_TIMEOUT(on, message_far_larger_than_the_limit, BULK_TIMEOUT_S)
 {
-	run_child(send_far_more, variant->settings);
+	EXPECT_EQ(0, child_run(send_far_more, variant->settings));
 }
 
 static void work_with_nothing_to_spare(struct child *parent, void *settings)
@@ -74,7 +66,7 @@ static void work_with_nothing_to_spare(struct child *parent, void *settings)
 
 TEST_F(on, requests_are_copied_when_nothing_can_be_pinned)
 {
-	run_child(work_with_nothing_to_spare, variant->settings);
+	EXPECT_EQ(0, child_run(work_with_nothing_to_spare, variant->settings));
 }
 
 static void live_in_64_kib(struct child *parent, void *settings)
@@ -103,7 +95,7 @@ static void live_in_64_kib(struct child *parent, void *settings)
 
 TEST_F(on, tiny_limit_is_named_and_a_tiny_worker_fits)
 {
-	run_child(live_in_64_kib, variant->settings);
+	EXPECT_EQ(0, child_run(live_in_64_kib, variant->settings));
 }
 
 static void echo(struct child *parent, void *settings)

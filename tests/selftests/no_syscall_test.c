@@ -153,11 +153,9 @@ static void run_sealed(struct child *parent, void *settings)
 	syscall(SYS_getppid);
 }
 
-TEST_F(sealed, message_path_makes_no_system_call)
+TEST_F_TIMEOUT(sealed, message_path_makes_no_system_call, BULK_TIMEOUT_S)
 {
-	struct child child = child_start(run_sealed, (void *)variant->settings);
-
-	child_wait(&child);
+	child_run(run_sealed, variant->settings);
 	EXPECT_EQ(0, report->line);
 	EXPECT_EQ(SYS_getppid, report->syscall);
 	EXPECT_EQ(3 * ROUNDS * PUT_SHORT, report->messages);

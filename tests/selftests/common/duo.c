@@ -229,6 +229,8 @@ void duo_carry(struct duo duo, const void *from, void *to, size_t length)
 
 	side_receive(duo.to, TAGGED, &target, &receive);
 	side_send(duo.from, TAGGED, &source, &send);
+	if (length > MIB(4))
+		WAIT_WITHIN(BULK_PATIENCE_MS, send.ended);
 	CHECK_EQ(0, JOB_AWAIT(&send));
 	CHECK_EQ(0, JOB_AWAIT(&receive));
 }

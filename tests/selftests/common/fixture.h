@@ -15,6 +15,9 @@
 #include "needs.h"
 
 #define PATIENCE_MS 10000
+/* For thousands of packets. Soft-RoCE on the debug kernel takes milliseconds for each. */
+#define BULK_PATIENCE_MS 120000
+#define BULK_TIMEOUT_S 300
 
 /* check.c */
 
@@ -191,10 +194,12 @@ struct child {
 struct child child_start(void (*body)(struct child *parent, void *arg), void *arg);
 void child_send(struct child *child, const void *data, size_t length);
 bool child_has_sent(struct child *child);
-/* These three progress this process's nodes while they wait. */
+/* These four progress this process's nodes while they wait. */
 void child_receive(struct child *child, void *data, size_t length);
 /* Returns the status that waitpid() gives. */
 int child_wait(struct child *child);
+/* Runs @body to its end in such a process, for up to BULK_PATIENCE_MS. Returns as child_wait(). */
+int child_run(void (*body)(struct child *parent, void *arg), const void *arg);
 /* For SIGSTOP and SIGKILL, returns once the signal has taken effect. */
 void child_signal(struct child *child, int signal);
 

@@ -79,6 +79,15 @@ int child_wait(struct child *child)
 	return status;
 }
 
+int child_run(void (*body)(struct child *parent, void *arg), const void *arg)
+{
+	struct child child = child_start(body, (void *)arg);
+
+	/* Its end closes the socket. */
+	WAIT_WITHIN(BULK_PATIENCE_MS, readable(child.socket, 10));
+	return child_wait(&child);
+}
+
 void child_signal(struct child *child, int signal)
 {
 	int status;
