@@ -188,6 +188,63 @@ TEST_F(control, bad_news_needs_the_right_names)
 	EXPECT_EQ(gone.notice, wire_expect(self->wire, WIRE_NOTED, 0).notice);
 }
 
+/* What every packet of the context's to the made-up host has, and zero elsewhere. */
+static struct wire_packet bare_packet(struct wire *wire, enum wire_type type, uint64_t token)
+{
+	struct wire_packet inward = wire_packet(wire, type, 0, 0), packet = inward;
+
+	packet.from = inward.to;
+	packet.to = inward.from;
+	packet.token = token;
+	packet.mtu = 0;
+	packet.qpn = 0;
+	packet.session = 0;
+	return packet;
+}
+
+static bool are_same(struct wire_packet due, struct wire_packet seen)
+{
+	wire_seal(&due);
+	return !memcmp(&due, &seen, sizeof(due));
+}
+
+/* So they carry no kernel memory. */
+TEST_F(control, packets_hold_their_fields_and_nothing_else)
+{
+	struct wire *wire = self->wire;
+	struct wire_packet seen, due;
+	uint32_t handle;
+
+	set_liveness(2 * PATIENCE_MS);
+	handle = raw_connect(self->raw, &wire->identity, UCX1_START_RC);
+	seen = wire_expect(wire, WIRE_REQUEST, WIRE_SESSION);
+	due = bare_packet(wire, WIRE_REQUEST, seen.token);
+	due.kind = WIRE_SESSION;
+	due.session = htobe32(1);
+	due.from.serial = htobe32(1);
+	EXPECT_TRUE(are_same(due, seen));
+
+	seen = wire_expect(wire, WIRE_REQUEST, WIRE_RC);
+	due.kind = WIRE_RC;
+	due.from.serial = htobe32(2);
+	due.endpoint = htobe32(handle);
+	due.qpn = seen.qpn & htobe32(0xffffff);
+	due.psn = seen.psn & htobe32(0xffffff);
+	due.mtu = seen.mtu & 7;
+	due.log_read_depth = seen.log_read_depth & 7;
+	EXPECT_TRUE(are_same(due, seen));
+
+	wire_send(wire, wire_packet(wire, WIRE_PROBE, 0, 0));
+	EXPECT_TRUE(are_same(bare_packet(wire, WIRE_ALIVE, 0), wire_expect(wire, WIRE_ALIVE, 0)));
+
+	ASSERT_EQ(0, CALL(self->raw, CLOSE, &(struct ucx1_ioc_plain) {}));
+	seen = wire_expect(wire, WIRE_GONE, 0);
+	due = bare_packet(wire, WIRE_GONE, due.token);
+	due.reason = UCX1_FAILURE_WORKER_CLOSED;
+	due.notice = seen.notice & htobe32(0x1fffff);
+	EXPECT_TRUE(are_same(due, seen));
+}
+
 TEST_F(control, a_repeated_request_makes_one_link)
 {
 	struct wire_packet first, again;
