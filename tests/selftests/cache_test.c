@@ -13,6 +13,7 @@
 #define BYTES KIB(64)
 #define PAGE KIB(4)
 #define HUGE_PAGE MIB(2)
+#define PAGEMAP_FRAME ((1ULL << 55) - 1)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
@@ -426,6 +427,66 @@ TEST_F(cache, takes_hugetlb_pages)
 	pages = mmap(NULL, 2 * HUGE_PAGE, READ_WRITE, ANONYMOUS | MAP_HUGETLB, -1, 0);
 	if (pages == MAP_FAILED)
 		SKIP(return, "no huge pages are reserved");
+	use_huge_pages(pages);
+}
+
+static uint64_t physical_address(int pagemap, uint8_t *byte)
+{
+	uint64_t entry;
+
+	*byte = 1;
+	CHECK_EQ(sizeof(entry),
+		 pread(pagemap, &entry, sizeof(entry), (uintptr_t)byte / PAGE * sizeof(entry)));
+	return (entry & PAGEMAP_FRAME) * PAGE;
+}
+
+/* Finds the huge pages on either side of a physical address that is a power of two, or gives 0. */
+static uint64_t find_neighbours(uint8_t *pages, size_t length, uint8_t *pair[2])
+{
+	int pagemap = open("/proc/self/pagemap", O_RDONLY);
+	uint8_t *seen[64][2] = {};
+
+	for (size_t i = 0; i < 2 * (length / HUGE_PAGE); i++) {
+		uint8_t *page = pages + i / 2 * HUGE_PAGE;
+		bool above = i % 2;
+		uint64_t edge = above ? physical_address(pagemap, page) :
+					physical_address(pagemap, page + HUGE_PAGE - PAGE) + PAGE;
+		uint8_t **sides;
+
+		if (__builtin_popcountll(edge) != 1)
+			continue;
+		sides = seen[__builtin_ctzll(edge)];
+		sides[above] = page;
+		if (sides[!above]) {
+			memcpy(pair, sides, sizeof(seen[0]));
+			return edge;
+		}
+	}
+	return 0;
+}
+
+/* The kernel describes such a buffer to the adapter as one vast page, at address 0. */
+TEST_F(cache, takes_pages_that_straddle_a_power_of_two)
+{
+	size_t length = KIB(proc_number("/proc/meminfo", "MemAvailable:")) / 4 * 3;
+	uint8_t *pool, *pair[2], *pages;
+	uint64_t edge;
+
+	NEED_GUEST("search its memory");
+	pool = map_pages(length + HUGE_PAGE);
+	pool += -(uintptr_t)pool & (HUGE_PAGE - 1);
+	madvise(pool, length, MADV_HUGEPAGE);
+	edge = find_neighbours(pool, length, pair);
+	if (!edge)
+		SKIP(return, "no such pages are free");
+
+	pages = mmap(NULL, 4 * edge, PROT_NONE, ANONYMOUS, -1, 0);
+	ASSERT_NE(MAP_FAILED, pages);
+	pages += (-(uintptr_t)pages & (2 * edge - 1)) + edge - HUGE_PAGE;
+	for (int i = 0; i < 2; i++)
+		ASSERT_NE(MAP_FAILED, mremap(pair[i], HUGE_PAGE, HUGE_PAGE,
+					     MREMAP_MAYMOVE | MREMAP_FIXED, pages + i * HUGE_PAGE));
+	munmap(pool, length);
 	use_huge_pages(pages);
 }
 

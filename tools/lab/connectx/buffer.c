@@ -25,6 +25,16 @@ static CxBuffer *allocate(const CxBuffer *shape)
     return buffer;
 }
 
+/*
+ * Nobody is given the first 4 KiB, so an entry that uses them was never filled
+ * in. But the kernel may round the start of a buffer down to a vast page at 0.
+ */
+bool cx_page_is_valid(uint64_t page, unsigned shift, uint64_t used_from)
+{
+    return QEMU_IS_ALIGNED(page, BIT_ULL(shift)) &&
+           (page + used_from) >> CX_PAGE_SHIFT;
+}
+
 static CxBuffer *from_page_list(CxCommand *cmd, const CxBuffer *shape,
                                 uint64_t flag_bits)
 {
@@ -41,8 +51,9 @@ static CxBuffer *from_page_list(CxCommand *cmd, const CxBuffer *shape,
     buffer = allocate(shape);
     for (size_t i = 0; i < needed; i++) {
         uint64_t page = ldq_be_p(list + i * sizeof(uint64_t)) & ~flag_bits;
+        uint64_t used_from = i ? 0 : shape->offset;
 
-        cx_require(cmd, page && !extract64(page, 0, shape->page_shift),
+        cx_require(cmd, cx_page_is_valid(page, shape->page_shift, used_from),
                    "page %zu, at 0x%" PRIx64 ", is null or not aligned to 2^%u",
                    i, page, shape->page_shift);
         buffer->pages[i] = page;

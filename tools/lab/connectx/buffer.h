@@ -30,6 +30,9 @@ typedef struct CxRecordSpec {
     uint32_t umem;
 } CxRecordSpec;
 
+/* @used_from is the offset of the first byte of the page that is in use. */
+bool cx_page_is_valid(uint64_t page, unsigned shift, uint64_t used_from);
+
 /* Both fail the command if the memory is not properly described. */
 CxBuffer *cx_buffer_new(CxCommand *cmd, const CxBufferSpec *spec);
 uint64_t cx_record_address(CxCommand *cmd, const CxRecordSpec *spec);

@@ -2,6 +2,7 @@
 /* Memory keys: every access to a message's data is checked here. */
 #include "qemu/osdep.h"
 #include "qemu/units.h"
+#include "buffer.h"
 #include "command.h"
 #include "memic.h"
 #include "mkey.h"
@@ -289,7 +290,8 @@ static const char *page_table_flaw(const CxMkey *mkey)
         return "its page list is shorter than its length";
     }
     for (uint64_t i = 0; i < pages; i++) {
-        if (!page_at(mkey, i) || page_at(mkey, i) % page_size) {
+        if (!cx_page_is_valid(page_at(mkey, i), mkey->page_shift,
+                              i ? 0 : mkey->start % page_size)) {
             return "one of its pages is null or not aligned to the page size";
         }
     }
