@@ -245,6 +245,13 @@ static void receive_gone(struct arrival *arrival)
 		count(arrival, UCX1_COUNT_STALE);
 }
 
+/* While its queues are being stopped a context still takes subscribers, to tell them why. */
+static bool is_listening(const struct ucx1_directory *directory, const struct ucx1_packet *packet)
+{
+	return !directory->stopped ||
+	       (packet->type == UCX1_PACKET_REQUEST && packet->kind == UCX1_LINK_SESSION);
+}
+
 static void receive_for_context(struct arrival *arrival)
 {
 	const struct ucx1_packet *packet = arrival->packet;
@@ -259,7 +266,7 @@ static void receive_for_context(struct arrival *arrival)
 	}
 	if (is_notice && packet->notice)
 		answer(arrival, UCX1_PACKET_NOTED, UCX1_FAILURE_NONE);
-	if (!directory || directory->stopped) {
+	if (!directory || !is_listening(directory, packet)) {
 		if (!directory && !is_notice)
 			answer(arrival, UCX1_PACKET_GONE, UCX1_FAILURE_NO_WORKER);
 		count(arrival, UCX1_COUNT_STALE);

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The control QP against a scripted host: bad, late, repeated and unanswered packets. */
+#include <pthread.h>
+
 #include "common/wire.h"
 #include "kselftest_harness.h"
 
 #define MAX_HALF_OPEN 1024
 #define MAX_TURNS 32
 #define BURST 100
+#define SLOW_COMMAND_US 10000000
 
 FIXTURE(control)
 {
@@ -428,6 +431,43 @@ TEST_F(control, a_death_is_announced_until_it_is_noted)
 	wire_send(self->wire, noted);
 	usleep(50000);
 	EXPECT_EQ(0, census_of("notices"));
+}
+
+static void *close_context(void *context)
+{
+	MUST(CALL((struct raw *)context, CLOSE, &(struct ucx1_ioc_plain) {}));
+	return NULL;
+}
+
+/* A context leaves the list as it starts to end. */
+static bool is_listed(struct raw *asker, uint32_t id)
+{
+	struct ucx1_ioc_list_contexts list = { .port_index = asker->open.port_index, .id = id };
+
+	return !CALL(asker, LIST_CONTEXTS, &list) && list.id == id;
+}
+
+TEST_F(control, a_context_that_is_ending_tells_a_late_subscriber_why)
+{
+	struct raw *ending;
+	pthread_t thread;
+
+	NEED_DC();
+	NEED_LAB("slow down firmware commands");
+	set_liveness(2 * PATIENCE_MS);
+	ending = raw_open();
+	self->wire->target = ending->identity;
+	ASSERT_TRUE(is_listed(self->raw, ending->open.out_id));
+	lab_knob("command_delay_us", SLOW_COMMAND_US);
+	ASSERT_EQ(0, pthread_create(&thread, NULL, close_context, ending));
+	SLEEP_UNTIL(!is_listed(self->raw, ending->open.out_id));
+
+	wire_send(self->wire, wire_packet(self->wire, WIRE_REQUEST, WIRE_SESSION, 1));
+	wire_send(self->wire, wire_packet(self->wire, WIRE_REQUEST, WIRE_RC, 2));
+	EXPECT_EQ(0, raw_attribute(ending, "endpoints"));
+	lab_knob("command_delay_us", 0);
+	pthread_join(thread, NULL);
+	EXPECT_EQ(UCX1_FAILURE_WORKER_CLOSED, wire_expect(self->wire, WIRE_GONE, 0).reason);
 }
 
 TEST_F(control, half_open_state_is_bounded_and_expires)
