@@ -266,7 +266,8 @@ struct ucx1_ep_options {
 	 * ucx1_last_error(). With it the peer is watched even while unused.
 	 *
 	 *   -ESHUTDOWN     the other end or its worker was closed
-	 *   -ECONNRESET    the peer's process died, or it aborted the endpoint
+	 *   -ECONNRESET    the peer's process died, or it aborted the endpoint; or work
+	 *                  was sent to a worker that has ended, cause unknown
 	 *   -ECONNREFUSED  no such worker or listener, or the peer said no
 	 *   -ETIMEDOUT     the peer's host or adapter does not answer
 	 *   -ENETRESET     a host restarted, or a port's address changed

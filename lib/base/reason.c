@@ -60,6 +60,8 @@ static const struct {
 		"the work could not be delivered within close_timeout" },
 	[FAILURE_PROTOCOL] = { EPROTO,
 		"the peer sent a malformed message" },
+	[FAILURE_WORKER_ENDED] = { ECONNRESET,
+		"the peer's process died or closed its worker; get a new address" },
 	[FAILURE_DIAL_REFUSED] = { ECONNREFUSED,
 		"nothing listens on that address and port" },
 	[FAILURE_DIAL_REJECTED] = { ECONNREFUSED,

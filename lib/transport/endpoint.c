@@ -351,6 +351,20 @@ static void update_pair(struct ucx1_ep *ep, uint32_t peer_handle)
 		ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
 }
 
+/*
+ * DC does not wait for the subscription, and an announcement can be lost. So "no such
+ * worker" may be all that is heard of one that this endpoint has reached.
+ */
+static int interpret_failure(const struct ucx1_ep *ep, uint32_t failure)
+{
+	bool may_have_reached = ep->rc_id || ep->peer_tag ||
+				(ep->stage == STAGE_READY && ep_operations(ep));
+
+	if (failure == UCX1_FAILURE_NO_WORKER && may_have_reached)
+		return FAILURE_WORKER_ENDED;
+	return (int)failure;
+}
+
 /* Takes in what the kernel says of an endpoint. A failure waits for the CQ to be drained. */
 struct ucx1_ep *ep_update(struct ucx1_worker *worker, const struct ucx1_ioc_endpoint *state,
 			  bool map_queue)
@@ -360,7 +374,7 @@ struct ucx1_ep *ep_update(struct ucx1_worker *worker, const struct ucx1_ioc_endp
 	if (ep->stage == STAGE_FAILED)
 		return ep;
 	if (state->failure) {
-		ep_doom(ep, state->failure);
+		ep_doom(ep, interpret_failure(ep, state->failure));
 		return ep;
 	}
 

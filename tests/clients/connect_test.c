@@ -184,7 +184,7 @@ TEST(a_sleeper_hears_of_a_death)
 		if (!ucp_worker_progress(worker))
 			MUST(ucp_worker_wait(worker));
 	}
-	EXPECT_TRUE(loss.status == UCS_ERR_CONNECTION_RESET || loss.status == UCS_ERR_REJECTED);
+	EXPECT_EQ(UCS_ERR_CONNECTION_RESET, loss.status);
 }
 
 static void arm(ucp_worker_h worker)

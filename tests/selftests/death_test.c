@@ -8,6 +8,7 @@
 #define READS 16
 #define READ_SIZE 256
 #define RESTARTS 100
+#define UNTIL_REPEATS_ARE_RARE_MS 700
 
 FIXTURE(death)
 {
@@ -88,6 +89,44 @@ TEST_F(death, a_lost_announcement_is_repeated)
 	ASK(self->peer, ORDER_KNOB, .text = "drop_ud", .number = 3);
 	puppet_signal(self->peer, SIGKILL);
 	EXPECT_EQ(-ECONNRESET, link_await_error(link));
+}
+
+TEST_F(death, an_answer_that_overtakes_the_announcement_is_no_refusal)
+{
+	struct link *used, *paired;
+
+	NEED_LAB("lose packets");
+	set_liveness(3 * PATIENCE_MS);
+	used = puppet_reach(self->node, self->peer, 0);
+	paired = link_open(self->node, &self->peer->address, UCX1_EP_PAIRED);
+	WAIT_FOR(ep_info(paired->ep).state == UCX1_EP_READY);
+	ASK(self->peer, ORDER_KNOB, .text = "drop_ud", .number = UINT32_MAX);
+	puppet_signal(self->peer, SIGKILL);
+	progress_for(UNTIL_REPEATS_ARE_RARE_MS);
+	ASK(self->peer, ORDER_KNOB, .text = "drop_ud", .number = 0);
+
+	link_open(self->node, &self->peer->address, UCX1_EP_PAIRED);
+	EXPECT_EQ(-ECONNRESET, link_await_error(used));
+	EXPECT_EQ(-ECONNRESET, link_await_error(paired));
+}
+
+TEST(a_death_before_the_subscription_arrives_is_no_refusal)
+{
+	struct puppet *peer;
+	struct link *link;
+
+	NEED_DC();
+	NEED_LAB("lose packets");
+	scene_begin();
+	set_liveness(3 * PATIENCE_MS);
+	peer = puppet_start("transport=dc", 1);
+	lab_knob("drop_ud", UINT32_MAX);
+	link = puppet_reach(node_open(LIGHT " transport=dc"), peer, 0);
+	puppet_signal(peer, SIGKILL);
+	lab_knob("drop_ud", 0);
+	EXPECT_EQ(-ECONNRESET, link_await_error(link));
+	EXPECT_TRUE(MENTIONS(link->reason, "process died", "new address"));
+	scene_end();
 }
 
 TEST_F(death, a_dead_address_is_refused)
