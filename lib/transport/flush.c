@@ -30,14 +30,14 @@ static void follow_work(struct ucx1_ep *ep, struct op *op)
 }
 
 /*
- * Ends an item of a failed endpoint. A marker waits for the work that the
- * adapter still holds: it promises that buffers are free, or frees the endpoint.
+ * Ends an item of a failed endpoint. An operation waits for the work that the adapter
+ * still holds: they end in order, and a marker promises that buffers are free.
  */
 void ep_finish_after_work(struct ucx1_ep *ep, struct ucx1_pending *item, int status)
 {
 	struct op *op = item_op(item);
 
-	if (op && op->kind >= OP_FLUSH && ep_busy(ep)) {
+	if (op && ep_busy(ep)) {
 		op->error = status;
 		follow_work(ep, op);
 	} else {

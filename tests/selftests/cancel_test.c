@@ -165,6 +165,40 @@ TEST_F(ending, cancel_before_the_connection_is_ready)
 	expect_recovery(&rig);
 }
 
+static struct ucx1_completion in_turn[SEND_DEPTH];
+static unsigned int turns_ended;
+
+static void end_in_turn(struct ucx1_completion *completion)
+{
+	if (completion != &in_turn[turns_ended])
+		FAIL("operation %td ends before operation %u", completion - in_turn, turns_ended);
+	turns_ended++;
+}
+
+/* More work has waited for the connection than the ring takes at once. */
+TEST_F(ending, cancel_ends_waiting_work_after_posted_work)
+{
+	struct rig rig = rig_open("%s", variant->settings), fresh = rig;
+	struct request cancel;
+
+	fresh.ep = ep_open(rig.sender, &rig.receiver->address, UCX1_EP_PAIRED);
+	for (size_t i = 0; i < SEND_DEPTH; i++) {
+		in_turn[i].done = end_in_turn;
+		ASSERT_EQ(UCX1_IN_PROGRESS,
+			  rig_transfer(&fresh, &(struct transfer) { PUT_ZCOPY, 0, 8 },
+				       &in_turn[i]));
+	}
+	WAIT_FOR(ep_info(fresh.ep).queued < SEND_DEPTH);
+	ASSERT_GT(ep_info(fresh.ep).queued, 0);
+	ASSERT_EQ(0, turns_ended);
+
+	MUST(ucx1_ep_flush(fresh.ep, UCX1_CANCEL, request_init(&cancel)));
+	WAIT_FOR(cancel.calls);
+	EXPECT_EQ(SEND_DEPTH, turns_ended);
+	EXPECT_EQ(-ECANCELED, in_turn[SEND_DEPTH - 1].status);
+	expect_recovery(&rig);
+}
+
 TEST_F(ending, cancel_of_work_that_a_full_receiver_refuses)
 {
 	struct rig rig = rig_open("%s receive_buffers=4 rnr_delay=10us", variant->settings);

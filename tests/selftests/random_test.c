@@ -124,7 +124,7 @@ static void end_job(struct job *job, int status)
 	default:
 		break;
 	}
-	VERIFY(life, status || life->ended == job->turn);
+	VERIFY(life, life->ended == job->turn);
 	life->ended++;
 }
 
