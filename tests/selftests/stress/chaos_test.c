@@ -56,6 +56,7 @@ static __thread volatile bool may_fault;
 
 struct totals {
 	uint64_t steps, successes[ARRAY_SIZE(commands)];
+	uint64_t secrets, secrets_like_pointers;
 };
 
 /* In memory that the test's children share. */
@@ -144,11 +145,51 @@ static void learn(struct file *file, unsigned long number, const union argument 
 		learn_area(file, arg->events.out_events[i].queue.ring);
 }
 
-/* x86-64's direct map, vmalloc area and text. A random cookie is this one time in a million. */
+/* x86-64's direct map, vmalloc area and text. */
 static bool is_kernel_pointer(uint64_t word)
 {
 	return word >> 36 == 0xffff888 || word >> 36 == 0xffffc90 || word >> 44 == 0xffffe ||
 	       (word >> 31 == 0x1ffffffff && (uint32_t)word < 0xe0000000);
+}
+
+/* The kernel gives some of it back, as a key or a GID, and may align it differently. */
+static bool holds_kernel_pointer(const union argument *arg, size_t size)
+{
+	for (size_t i = 1; i < size / sizeof(uint32_t); i++) {
+		if (is_kernel_pointer((uint64_t)arg->words[i] << 32 | arg->words[i - 1]))
+			return true;
+	}
+	return false;
+}
+
+static bool is_secret(unsigned long number, size_t offset)
+{
+	return number == UCX1_IOC(QUERY_ADDRESS) &&
+	       (offset == offsetof(struct ucx1_ioc_query_address, out_identity.cookie) ||
+		offset == offsetof(struct ucx1_ioc_query_address, out_dc_key));
+}
+
+static void look_for_pointers(const struct command *command, const union argument *given,
+			      const union argument *arg)
+{
+	/* These show what the process has scribbled on its display. */
+	if (command->number == UCX1_IOC(LIST_CONTEXTS) ||
+	    command->number == UCX1_IOC(LIST_ENDPOINTS))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(arg->wide); i++) {
+		bool is_pointer = is_kernel_pointer(arg->wide[i]);
+
+		if (arg->wide[i] == given->wide[i])
+			continue;
+		/* One random word in a million looks like a pointer, and we see thousands. */
+		if (is_secret(command->number, 8 * i)) {
+			totals->secrets++;
+			totals->secrets_like_pointers += is_pointer;
+		} else if (is_pointer) {
+			FAIL("%s gives %#jx at offset %zu", command->name, (uintmax_t)arg->wide[i],
+			     8 * i);
+		}
+	}
 }
 
 static void give_command(struct file *file, size_t index)
@@ -163,20 +204,12 @@ static void give_command(struct file *file, size_t index)
 	if (command->number == UCX1_IOC(READ_JOURNAL))
 		arg.journal.timeout_ms %= SMALL;
 	given = arg;
-	if (ioctl(file->fd, command->number, &arg))
+	if (holds_kernel_pointer(&arg, command->size) || ioctl(file->fd, command->number, &arg))
 		return;
 
 	totals->successes[index]++;
 	learn(file, command->number, &arg);
-	/* The others show what the process has scribbled on its display. */
-	if (command->number == UCX1_IOC(LIST_CONTEXTS) ||
-	    command->number == UCX1_IOC(LIST_ENDPOINTS))
-		return;
-	for (size_t i = 0; i < ARRAY_SIZE(arg.wide); i++) {
-		if (arg.wide[i] != given.wide[i] && is_kernel_pointer(arg.wide[i]))
-			FAIL("%s gives %#jx at offset %zu", command->name, (uintmax_t)arg.wide[i],
-			     8 * i);
-	}
+	look_for_pointers(command, &given, &arg);
 }
 
 static size_t index_of(unsigned long number)
@@ -342,6 +375,9 @@ TEST_F_TIMEOUT(chaos, leaves_nothing_behind, 86400)
 		succeeded += !!totals->successes[i];
 	TH_LOG("%ju steps in %u rounds; %u of %zu commands have succeeded",
 	       (uintmax_t)totals->steps, round, succeeded, ARRAY_SIZE(commands));
+	TH_LOG("%ju of %ju random secrets looked like pointers",
+	       (uintmax_t)totals->secrets_like_pointers, (uintmax_t)totals->secrets);
+	EXPECT_LT(totals->secrets_like_pointers * 10, totals->secrets);
 	EXPECT_GT(succeeded, ARRAY_SIZE(commands) / 2);
 }
 
