@@ -149,6 +149,7 @@ static void end_session(struct ucx1_peer *peer, enum ucx1_ioc_failure tell)
 	/* Unlike a close, this holds for every incarnation of the session. */
 	if (is_final(tell)) {
 		ucx1_peer_address(peer, &packet);
+		packet.to.serial = cpu_to_be32(peer->session->shake.peer_serial);
 		ucx1_notice_post(peer->key.host, &packet);
 		tell = UCX1_FAILURE_NONE;
 	}

@@ -235,12 +235,23 @@ static void receive_for_link(struct arrival *arrival)
 		count(arrival, UCX1_COUNT_STALE);
 }
 
+/* An announcement may be repeated after the process has made new endpoints to that address. */
+static enum ucx1_ioc_failure reason_for(const struct ucx1_peer *peer,
+					const struct ucx1_packet *gone)
+{
+	const struct ucx1_link *session = peer->session;
+	bool was_known = session && (session->shake.peer_serial ||
+				     session->shake.serial == be32_to_cpu(gone->to.serial));
+
+	return gone->notice && !was_known ? UCX1_FAILURE_NO_WORKER : ucx1_packet_reason(gone);
+}
+
 static void receive_gone(struct arrival *arrival)
 {
 	struct ucx1_peer *peer = find_peer(arrival);
 
 	if (peer)
-		ucx1_peer_fail(peer, ucx1_packet_reason(arrival->packet), UCX1_FAILURE_NONE);
+		ucx1_peer_fail(peer, reason_for(peer, arrival->packet), UCX1_FAILURE_NONE);
 	else
 		count(arrival, UCX1_COUNT_STALE);
 }

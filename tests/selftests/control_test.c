@@ -420,6 +420,7 @@ TEST_F(control, a_death_is_announced_until_it_is_noted)
 	for (int i = 0; i < 3; i++) {
 		gone = wire_expect(self->wire, WIRE_GONE, 0);
 		EXPECT_EQ(UCX1_FAILURE_WORKER_DIED, gone.reason);
+		EXPECT_EQ(1, be32toh(gone.to.serial));
 	}
 
 	noted = answer(self->wire, &gone, WIRE_NOTED, 0);
@@ -431,6 +432,31 @@ TEST_F(control, a_death_is_announced_until_it_is_noted)
 	wire_send(self->wire, noted);
 	usleep(50000);
 	EXPECT_EQ(0, census_of("notices"));
+}
+
+TEST_F(control, a_repeated_announcement_is_a_refusal_to_later_endpoints)
+{
+	struct wire *wire = self->wire;
+	struct wire_packet request, gone;
+	uint32_t handle;
+
+	set_liveness(2 * PATIENCE_MS);
+	handle = raw_connect(self->raw, &wire->identity, 0);
+	request = wire_expect(wire, WIRE_REQUEST, WIRE_SESSION);
+	gone = answer(wire, &request, WIRE_GONE, 0);
+	gone.reason = UCX1_FAILURE_WORKER_DIED;
+	gone.notice = htobe32(1);
+	/* The session's reply has been lost, but the worker knew of it. */
+	wire_send(wire, gone);
+	EXPECT_EQ(UCX1_FAILURE_WORKER_DIED, raw_await_failure(self->raw, handle));
+
+	handle = raw_connect(self->raw, &wire->identity, 0);
+	wire_send(wire, gone);
+	EXPECT_EQ(UCX1_FAILURE_NO_WORKER, raw_await_failure(self->raw, handle));
+
+	handle = raw_endpoint(self->raw, &wire->identity).out_state.handle;
+	wire_send(wire, gone);
+	EXPECT_EQ(UCX1_FAILURE_NO_WORKER, raw_await_failure(self->raw, handle));
 }
 
 static void *close_context(void *context)
