@@ -4,6 +4,7 @@
 
 #include "core/journal.h"
 #include "core/object.h"
+#include "core/work.h"
 #include "mlx5/mlx5.h"
 #include "ucx1.h"
 #include "verbs/verbs.h"
@@ -86,7 +87,7 @@ static void handle_event(struct ib_event_handler *handler, struct ib_event *even
 
 		if (event->event == IB_EVENT_DEVICE_FATAL)
 			WRITE_ONCE(port->fatal, true);
-		queue_work(system_unbound_wq, &port->event_work);
+		queue_work(ucx1_context_wq, &port->event_work);
 	}
 }
 
@@ -207,7 +208,7 @@ static int add_device(struct ib_device *ibdev)
 	ib_register_event_handler(&device->event_handler);
 	/* A port may have changed before the handler was there. */
 	for (i = 0; i < count; i++) {
-		queue_work(system_unbound_wq, &device->ports[i]->event_work);
+		queue_work(ucx1_context_wq, &device->ports[i]->event_work);
 		flush_work(&device->ports[i]->event_work);
 	}
 	ib_set_client_data(ibdev, &client, device);

@@ -3,6 +3,7 @@
 
 #include "core/journal.h"
 #include "core/object.h"
+#include "core/work.h"
 #include "ucx1.h"
 
 static int __init ucx1_init(void)
@@ -10,9 +11,12 @@ static int __init ucx1_init(void)
 	int err;
 
 	ucx1_user_init();
-	err = class_register(&ucx1_class);
+	err = ucx1_work_init();
 	if (err)
 		return err;
+	err = class_register(&ucx1_class);
+	if (err)
+		goto err_work;
 	err = ucx1_client_init();
 	if (err)
 		goto err_class;
@@ -26,6 +30,8 @@ err_client:
 	ucx1_client_exit();
 err_class:
 	class_unregister(&ucx1_class);
+err_work:
+	ucx1_work_exit();
 	return err;
 }
 
@@ -34,6 +40,7 @@ static void __exit ucx1_exit(void)
 	ucx1_file_exit();
 	ucx1_client_exit();
 	class_unregister(&ucx1_class);
+	ucx1_work_exit();
 	ucx1_journal_exit();
 	ucx1_object_exit();
 }

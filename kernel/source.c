@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The GID that a context sends from, and what becomes of the context when that changes. */
 #include "core/engine.h"
+#include "core/work.h"
 #include "ucx1.h"
 #include "wireup/wireup.h"
 
@@ -92,7 +93,7 @@ void ucx1_context_init_gid(struct ucx1_context *ctx)
 
 void ucx1_context_review_gid(struct ucx1_context *ctx)
 {
-	queue_delayed_work(system_unbound_wq, &ctx->gid_work, 0);
+	queue_delayed_work(ucx1_context_wq, &ctx->gid_work, 0);
 }
 
 void ucx1_context_review_all_gids(struct ucx1_port *port)

@@ -3,6 +3,7 @@
 #include "core/display.h"
 #include "core/engine.h"
 #include "core/path.h"
+#include "core/work.h"
 
 /* Last byte of an entry that was never written: no opcode, and the second lap's owner bit. */
 #define CQE_INVALID 0xf1
@@ -64,7 +65,8 @@ void ucx1_context_arm(struct ucx1_context *ctx, const struct ucx1_ioc_arm *arm)
 
 	ctx->engine->arm(ctx, arm->consumed);
 	if (arm->timeout_ms)
-		schedule_delayed_work(&ctx->timeout_work, msecs_to_jiffies(arm->timeout_ms));
+		queue_delayed_work(ucx1_quick_wq, &ctx->timeout_work,
+				   msecs_to_jiffies(arm->timeout_ms));
 }
 
 bool ucx1_context_readable(struct ucx1_context *ctx)
@@ -85,13 +87,13 @@ bool ucx1_may_inspect(kuid_t owner)
 
 /*
  * For a work item. A process can hold the lock for as long as a file system takes
- * to serve its page fault, and the workqueue's threads belong to the whole host.
+ * to serve its page fault, and other contexts need the workqueue's threads.
  */
 bool ucx1_context_lock_or_retry(struct ucx1_context *ctx, struct delayed_work *work)
 {
 	if (mutex_trylock(&ctx->lock))
 		return true;
-	queue_delayed_work(system_unbound_wq, work, msecs_to_jiffies(LOCK_RETRY_MS));
+	queue_delayed_work(ucx1_context_wq, work, msecs_to_jiffies(LOCK_RETRY_MS));
 	return false;
 }
 
@@ -99,7 +101,7 @@ bool ucx1_context_lock_or_retry(struct ucx1_context *ctx, struct delayed_work *w
 void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 {
 	WRITE_ONCE(ctx->end_reason, reason);
-	queue_delayed_work(system_unbound_wq, &ctx->end_work, 0);
+	queue_delayed_work(ucx1_context_wq, &ctx->end_work, 0);
 }
 
 static int create_ring(struct ucx1_context *ctx, struct ucx1_ring **slot, size_t size,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Making and destroying a context's firmware objects, as many at once as can be. */
 #include "core/object.h"
+#include "core/work.h"
 #include "mlx5/private.h"
 
 static int create_pd(struct ucx1_mlx5_context *mctx)
@@ -104,7 +105,7 @@ static int create_together(struct ucx1_mlx5_context *mctx, enum ucx1_mlx5_part f
 		jobs[part].part = part;
 		INIT_WORK_ONSTACK(&jobs[part].work, run_job);
 		if (part < last)
-			queue_work(system_unbound_wq, &jobs[part].work);
+			queue_work(ucx1_firmware_wq, &jobs[part].work);
 		else
 			run_job(&jobs[part].work);
 	}

@@ -2,6 +2,7 @@
 /* Ending a send queue's WQEs, in the order in which they were taken. */
 #include <linux/mlx5/cq.h>
 
+#include "core/work.h"
 #include "verbs/private.h"
 
 static struct ucx1_verbs_slot *oldest(struct ucx1_verbs_queue *vq)
@@ -18,7 +19,7 @@ static void report_error(struct ucx1_verbs_queue *vq, u8 syndrome)
 	if (!vq->retired)
 		ucx1_verbs_report_send(vq, syndrome, NULL);
 	if (!vq->failed && !vq->retired)
-		queue_work(system_unbound_wq, &vq->error_work);
+		queue_work(ucx1_quick_wq, &vq->error_work);
 	vq->failed = true;
 	vq->refusal = 0;
 	vq->state = UCX1_VERBS_STOPPED;

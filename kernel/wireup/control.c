@@ -3,6 +3,7 @@
 #include <linux/sizes.h>
 
 #include "core/object.h"
+#include "core/work.h"
 #include "wireup/control.h"
 
 #define SEND_SLOTS 1024
@@ -223,7 +224,7 @@ static void recover(struct ucx1_control *control)
 	if (err) {
 		dev_warn_ratelimited(&control->ibdev->dev,
 				     "ucx1: cannot restart the control QP: %d\n", err);
-		queue_delayed_work(system_unbound_wq, &control->recovery_work, RECOVERY_RETRY);
+		queue_delayed_work(ucx1_quick_wq, &control->recovery_work, RECOVERY_RETRY);
 	} else if (flushed) {
 		spin_lock(&control->lock);
 		control->failed = false;

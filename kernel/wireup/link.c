@@ -3,6 +3,7 @@
 #include "core/journal.h"
 #include "core/object.h"
 #include "core/trace.h"
+#include "core/work.h"
 #include "wireup/private.h"
 
 #define FIRST_INTERVAL_MS 50
@@ -126,7 +127,7 @@ void ucx1_link_bury(struct ucx1_link *link)
 	if (link->kind == UCX1_LINK_RC)
 		directory->rc_count--;
 	list_add_tail(&link->entry, &directory->dead_links);
-	queue_work(system_unbound_wq, &directory->reap_work);
+	queue_work(ucx1_firmware_wq, &directory->reap_work);
 }
 
 /* Takes the lock. */

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The module's workqueues. A queue runs only so many items at a time, so an item that
+ * waits for another on the same queue can fill it for good. An item may therefore flush
+ * only those of a queue further down. Cancelling is safe anywhere, as it waits only for
+ * an item that is running already.
+ *
+ *   ucx1_context_wq   ends of contexts, changes of GID, port events
+ *   ucx1_firmware_wq  making a context's parts, destroying closed links
+ *   ucx1_quick_wq     timeouts and QP errors, which must not queue behind those
+ *
+ * Each port has one more, for handshakes, notices and probes. Its items flush nothing.
+ */
+#ifndef UCX1_CORE_WORK_H
+#define UCX1_CORE_WORK_H
+
+#include <linux/workqueue.h>
+
+extern struct workqueue_struct *ucx1_context_wq;
+extern struct workqueue_struct *ucx1_firmware_wq;
+extern struct workqueue_struct *ucx1_quick_wq;
+
+int ucx1_work_init(void);
+void ucx1_work_exit(void);
+
+#endif
