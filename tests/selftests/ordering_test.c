@@ -103,7 +103,8 @@ static void look_at_word(void *arg, const struct ucx1_message *message)
 	witness->seen = rig_word(witness->rig, 0);
 }
 
-TEST_F(ordering, message_after_fence_sees_the_put)
+/* This needs no fence: a queue keeps that order, and the put ties the endpoint to its DCI. */
+TEST_F(ordering, message_sees_the_put_before_it)
 {
 	struct rig rig, others[2];
 	struct witness witness = { &rig };
@@ -113,14 +114,52 @@ TEST_F(ordering, message_after_fence_sees_the_put)
 	others[0] = rig_sibling(&rig);
 	others[1] = rig_sibling(&rig);
 	MUST(ucx1_am_set_handler(rig.receiver->worker, RIG_ID, look_at_word, &witness));
-	for (uint64_t round = 1; round <= 12; round++) {
+	for (uint64_t round = 1; round <= 32; round++) {
 		put_unplaced(&rig, 0, round);
-		for (size_t i = 0; i < round % 3; i++)
-			POST(rig_put(&others[i], 1, round));
-		MUST(ucx1_ep_fence(rig.ep));
+		for (size_t i = 0; i < round % 4; i++)
+			POST(rig_put(&others[i % 2], 1, round));
+		if (round / 4 % 2)
+			progress_for(1);
+		/* A fence makes the message borrow its DCI by the slow path. */
+		if (round / 8 % 2)
+			MUST(ucx1_ep_fence(rig.ep));
 		POST(rig_send(&rig, 0));
 		WAIT_FOR(node_info(rig.receiver).received == round);
 		ASSERT_EQ(round, witness.seen);
+	}
+}
+
+static void reuse_word(void *word, const struct ucx1_message *message)
+{
+	__atomic_store_n((uint64_t *)word, 2, __ATOMIC_RELEASE);
+}
+
+/* The message lets the peer reuse its memory, which the adapter reads again for a lost reply. */
+TEST_F(ordering, message_after_fence_waits_for_a_get)
+{
+	struct rig rig;
+
+	NEED_LAB("lose a reply");
+	rig = rig_open("%s ack_timeout=200ms", variant->settings);
+	MUST(ucx1_am_set_handler(rig.receiver->worker, RIG_ID, reuse_word, rig.remote->bytes));
+	for (int fenced = 0; fenced <= 1; fenced++) {
+		struct ucx1_completion completion = {};
+		uint64_t value;
+
+		MUST(rig_put(&rig, 0, 1));
+		MUST(ep_flush(rig.ep));
+		lab_knob("drop_acks", UINT64_MAX);
+		MUST(ucx1_get_copy(rig.ep, &value, sizeof(value), rig.remote->address,
+				   rig.remote->rkey, &completion));
+		if (fenced)
+			MUST(ucx1_ep_fence(rig.ep));
+		MUST(rig_send(&rig, 0));
+		progress_for(20);
+		WAIT_FOR(fenced || rig_word(&rig, 0) == 2);
+		lab_knob("drop_acks", 0);
+		MUST(await(&completion));
+		EXPECT_EQ(fenced ? 1 : 2, value);
+		WAIT_FOR(rig_word(&rig, 0) == 2);
 	}
 }
 
@@ -304,6 +343,9 @@ TEST_F(ordering, gets_wait_in_line_for_the_budget)
 			(struct stream) { .rig = rig_sibling(&rig), .step = get_step, .total = 30 };
 	for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
 		stream_start(&streams[i]);
+	WAIT_FOR(streams[0].taken > 1 && streams[1].taken > 1 && streams[2].taken > 1);
+	/* This would fit, but a flow of such gets could keep the long ones out for ever. */
+	EXPECT_EQ(-EAGAIN, get(&rig, GET_ZCOPY, 8, NULL));
 	WAIT_FOR(streams[0].ends || streams[1].ends || streams[2].ends);
 	for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
 		EXPECT_GE(streams[i].taken, 10);
