@@ -3,6 +3,7 @@
  * Once warm, sending, receiving and polling need neither the kernel nor the
  * allocator, but for the verbs engine's one command to start sends.
  */
+#include <dlfcn.h>
 #include <malloc.h>
 #include <sys/syscall.h>
 
@@ -37,6 +38,43 @@ static struct report *report;
 		for (unsigned int spins = 0; !(condition); spins++)        \
 			REQUIRE(progress_all() >= 0 && spins < MAX_SPINS); \
 	} while (0)
+
+/* The heap's size would not show a block that is freed again, so calls are counted. */
+static volatile unsigned long allocations;
+
+#define COUNTED(function)                                   \
+	({                                                  \
+		static typeof(function) *next_;             \
+		allocations++;                              \
+		if (!next_)                                 \
+			next_ = dlsym(RTLD_NEXT, __func__); \
+		next_;                                      \
+	})
+
+void *malloc(size_t size)
+{
+	return COUNTED(malloc)(size);
+}
+
+void *calloc(size_t nmemb, size_t size)
+{
+	return COUNTED(calloc)(nmemb, size);
+}
+
+void *realloc(void *ptr, size_t size)
+{
+	return COUNTED(realloc)(ptr, size);
+}
+
+void *aligned_alloc(size_t alignment, size_t size)
+{
+	return COUNTED(aligned_alloc)(alignment, size);
+}
+
+int posix_memalign(void **memptr, size_t alignment, size_t size)
+{
+	return COUNTED(posix_memalign)(memptr, alignment, size);
+}
 
 /* clang-format off */
 FIXTURE(sealed) {};
@@ -141,13 +179,18 @@ static void run_sealed(struct child *parent, void *settings)
 	run_traffic(rigs);
 	/* The kernel may still have news of the connections. */
 	progress_for(20);
+	/* Shows that the library's calls are counted. */
+	allocations = 0;
+	key_unpack(&rigs[0].remote->packed);
+	REQUIRE(allocations);
+	allocations = 0;
 	allocated = mallinfo2().uordblks;
 
 	seal_with_a_note();
 	run_traffic(rigs);
 	for (int i = 0; i < 10000; i++)
 		progress_all();
-	REQUIRE(mallinfo2().uordblks == allocated);
+	REQUIRE(!allocations && mallinfo2().uordblks == allocated);
 	report->finished = true;
 	/* Shows that the filter was in force. */
 	syscall(SYS_getppid);
