@@ -5,6 +5,7 @@
 
 #define BAD_KEY MLX5_CQE_SYNDROME_LOCAL_PROT_ERR
 #define BAD_REMOTE_KEY MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR
+#define UMR_DENIED MLX5_CQE_SYNDROME_MW_BIND_ERR
 #define OWN 0x11
 #define SECRET 0x22
 #define MEMLOCK (8 << 20)
@@ -12,6 +13,7 @@
 
 /* Words of a UMR, after its control segment. */
 #define UMR_CHANGES 3
+#define UMR_STATE 12
 #define UMR_LENGTH 19
 #define UMR_SEGMENTS 8
 
@@ -109,29 +111,47 @@ TEST_F(isolation, the_reserved_lkey)
 		expect_out_of_reach((struct place) { (void *)0x100000, reserved[i] });
 }
 
-static int change_key(uint8_t opcode, uint32_t key)
+static int change_key(uint8_t opcode, uint32_t changes, uint32_t key)
 {
 	struct bare_queue queue = bare_connect(intruder, intruder);
 	struct bare_wqe wqe = { opcode, .segments = UMR_SEGMENTS };
 
-	wqe.words[UMR_CHANGES] = MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN;
-	wqe.words[UMR_LENGTH] = 2 * BARE_BYTES;
+	wqe.words[UMR_CHANGES] = changes;
+	wqe.words[UMR_STATE] = MLX5_WQE_MKEY_CONTEXT_FREE << 24;
+	wqe.words[UMR_LENGTH] = 1;
 	bare_write(&queue, &wqe)[3] = htobe32(key);
 	bare_ring(&queue);
 	return bare_await(intruder);
 }
 
-TEST_F(isolation, opcodes_that_change_keys)
+/* Each change is a valid one, so that only the rights of the QP and the key stand in its way. */
+TEST_F(isolation, a_umr_changes_no_key)
 {
-	static const uint8_t opcodes[] = { MLX5_OPCODE_UMR, MLX5_OPCODE_FMR,
-					   MLX5_OPCODE_LOCAL_INVAL, MLX5_OPCODE_SEND_INVAL };
-	struct place beyond = { intruder->memory + BARE_BYTES, intruder->key };
+	/* The last is how these adapters invalidate a local key. */
+	static const uint32_t changes[] = { MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN,
+					    MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_WRITE,
+					    MLX5_WQE_UMR_CTRL_MKEY_MASK_FREE };
 
-	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
-		EXPECT_NE(0, change_key(opcodes[i], intruder->key));
-		EXPECT_NE(0, change_key(opcodes[i], victim->key));
+	for (size_t i = 0; i < ARRAY_SIZE(changes); i++) {
+		EXPECT_EQ(UMR_DENIED, change_key(MLX5_OPCODE_UMR, changes[i], intruder->key));
+		EXPECT_EQ(UMR_DENIED, change_key(MLX5_OPCODE_UMR, changes[i], victim->key));
 	}
-	expect_out_of_reach(beyond);
+	expect_out_of_reach((struct place) { intruder->memory + BARE_BYTES, intruder->key });
+	EXPECT_EQ(0, copy_within(intruder));
+	EXPECT_EQ(0, copy_within(victim));
+}
+
+TEST_F(isolation, other_opcodes_that_change_keys)
+{
+	static const uint8_t opcodes[] = { MLX5_OPCODE_FMR, MLX5_OPCODE_LOCAL_INVAL,
+					   MLX5_OPCODE_SEND_INVAL };
+
+	/* The model refuses them whatever the module has allowed, which would prove nothing. */
+	NEED(!in_lab(), "an adapter that has these opcodes");
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		EXPECT_NE(0, change_key(opcodes[i], 0, intruder->key));
+		EXPECT_NE(0, change_key(opcodes[i], 0, victim->key));
+	}
 	EXPECT_EQ(0, copy_within(intruder));
 	EXPECT_EQ(0, copy_within(victim));
 }
