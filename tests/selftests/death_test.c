@@ -9,6 +9,7 @@
 #define READ_SIZE 256
 #define RESTARTS 100
 #define UNTIL_REPEATS_ARE_RARE_MS 700
+#define LATE_US 200000
 
 FIXTURE(death)
 {
@@ -37,14 +38,23 @@ FIXTURE_TEARDOWN(death)
 	scene_end();
 }
 
+static void delay_packets_of(struct puppet *peer, unsigned int us)
+{
+	if (in_lab())
+		ASK(peer, ORDER_KNOB, .text = "delay_us", .number = us);
+}
+
 TEST_F(death, a_kill_wakes_a_survivor_that_sleeps)
 {
 	struct link *link = puppet_reach(self->node, self->peer, 0);
 
+	/* Or the news may be there before this process sleeps. */
+	delay_packets_of(self->peer, LATE_US);
 	node_arm(self->node);
 	ASSERT_FALSE(node_wakes(self->node, 20));
 	TELL(self->peer, ORDER_SIGNAL, .number = SIGKILL);
 	ASSERT_TRUE(node_wakes(self->node, PATIENCE_MS));
+	delay_packets_of(self->peer, 0);
 	EXPECT_EQ(-ECONNRESET, link_await_error(link));
 	EXPECT_TRUE(MENTIONS(link->reason, "process died"));
 	EXPECT_EQ(-ECONNRESET, ucx1_am_short(link->ep, PUPPET_ID, 0, NULL, 0));
@@ -133,11 +143,14 @@ TEST_F(death, a_dead_address_is_refused)
 {
 	struct link *link = puppet_reach(self->node, self->peer, 0);
 
+	/* Repeats of the announcement then reach the new endpoint before its own answer does. */
+	delay_packets_of(self->peer, LATE_US);
 	puppet_signal(self->peer, SIGKILL);
 	link_await_error(link);
 	link = link_open(self->node, &self->peer->address, 0);
 	EXPECT_EQ(-ECONNREFUSED, link_await_error(link));
 	EXPECT_TRUE(MENTIONS(link->reason, "no longer exists", "new address"));
+	delay_packets_of(self->peer, 0);
 }
 
 struct witness {

@@ -240,8 +240,13 @@ void node_arm(struct node *node)
 bool node_wakes(struct node *node, int timeout_ms)
 {
 	struct pollfd descriptor = { .fd = MUST(ucx1_worker_fd(node->worker)), .events = POLLIN };
+	uint64_t start = now_ms();
+	bool ready = poll(&descriptor, 1, timeout_ms) > 0;
 
-	return poll(&descriptor, 1, timeout_ms) > 0;
+	/* poll() looks once more when its time is up, which would hide a lost wake-up. */
+	if (ready && now_ms() - start >= PATIENCE_MS)
+		FAIL("the descriptor is ready, but nothing woke the sleeper");
+	return ready;
 }
 
 int link_await_error(struct link *link)
