@@ -107,6 +107,13 @@ TEST_F(bad, key_that_is_not_the_contexts_own)
 		EXPECT_EQ(BAD_KEY, refusal(write_from((void *)0x100000, 8, reserved[i])));
 }
 
+/* For 7 bytes. Atomics make the device's key cover the 8th, so only the module refuses that. */
+static uint32_t short_key(struct bare *bare)
+{
+	return bare_register(bare, bare->memory, 7,
+			     UCX1_REGION_LOCAL_WRITE | UCX1_REGION_REMOTE_ATOMIC, NULL);
+}
+
 TEST_F(bad, buffer_beyond_its_key)
 {
 	uint32_t read_only = bare_register(sender, sender->memory, 8, 0, NULL);
@@ -115,6 +122,8 @@ TEST_F(bad, buffer_beyond_its_key)
 	EXPECT_EQ(BAD_KEY, refusal(write_from(sender->memory - 1, 8, sender->key)));
 	EXPECT_EQ(BAD_KEY, refusal(write_from(sender->memory + BARE_BYTES - 7, 8, sender->key)));
 	EXPECT_EQ(BAD_KEY, refusal(write_from((void *)-4L, 8, sender->key)));
+	EXPECT_EQ(BAD_KEY, refusal(write_from(sender->memory, 8, short_key(sender))));
+	EXPECT_EQ(BAD_KEY, refusal(write_from(sender->memory + 1, 7, short_key(sender))));
 	bare_add_buffer(&read, sender->memory, 8, read_only);
 	EXPECT_EQ(BAD_KEY, refusal(read));
 	EXPECT_TRUE(all_bytes_are(sender->memory, BARE_BYTES, OWN));
@@ -150,6 +159,10 @@ TEST_F(bad, lengths_that_overflow)
 	bare_add_buffer(&wqe, sender->memory, INT32_MAX, sender->key);
 	bare_add_buffer(&wqe, sender->memory, 8, sender->key);
 	EXPECT_EQ(BAD_LENGTH, refusal(wqe));
+	/* And these to 4, with no sum on the way that is too long. */
+	wqe = good_write(0);
+	bare_add_buffer(&wqe, sender->memory, UINT32_MAX - 3, sender->key);
+	EXPECT_EQ(BAD_LENGTH, refusal(wqe));
 	EXPECT_EQ(BAD_LENGTH, refusal(write_from(sender->memory, 0, sender->key)));
 	EXPECT_EQ(MALFORMED, refusal(write_from(NULL, MLX5_INLINE_SEG | 13, 0)));
 	EXPECT_EQ(MALFORMED, refusal(write_from(NULL, UINT32_MAX, 0)));
@@ -180,6 +193,20 @@ TEST_F(bad, wild_producer_index)
 		queue.head -= jumps[i];
 		expect_failed_alone(&queue);
 	}
+}
+
+/* A blank block would be refused by itself, so here only the index is wrong. */
+TEST_F(bad, producer_index_past_the_ring_runs_no_wqe)
+{
+	struct bare_queue queue = bare_connect(sender, target);
+	struct bare_wqe wqe = good_write(0);
+
+	bare_write(&queue, &wqe);
+	queue.head += queue.queue.blocks;
+	bare_ring(&queue);
+	EXPECT_EQ(MALFORMED, bare_await(sender));
+	queue.head -= queue.queue.blocks;
+	expect_failed_alone(&queue);
 }
 
 TEST_F(bad, producer_index_that_would_run_an_old_wqe_again)
@@ -283,6 +310,7 @@ TEST_F(bad, receive_buffer_that_is_not_the_contexts_own)
 		{ sender->memory, sender->key },
 		{ target->memory, read_only },
 		{ target->memory + BARE_BYTES - 7, target->key },
+		{ target->memory, short_key(target) },
 		{ (void *)0x100000, 0x200 },
 	};
 	struct bare_wqe wqe = { MLX5_OPCODE_SEND };
