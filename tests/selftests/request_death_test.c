@@ -276,12 +276,14 @@ TEST_F(on, only_whole_messages_outlast_their_sender)
 {
 	struct duo duo = duo_open("%s window=8", variant->settings);
 	struct payload *target = payload_open(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES);
-	struct job sends[6] = {}, receive = {};
+	struct job sends[7] = {}, receive = {};
 	struct ucx1_incoming *claimed;
 
 	tag_send(duo.from->ep, payload_woven(UCX1_CONTIGUOUS, COPIED_BYTES, 1), 0, &sends[0]);
 	tag_send(duo.from->ep, payload_woven(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES, 2), 1, &sends[1]);
 	tag_send(duo.from->ep, payload_woven(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES, 3), 2, &sends[2]);
+	/* Unlike a short one, this stays tied to its endpoint. */
+	tag_send(duo.from->ep, payload_woven(UCX1_PACKED, FRAGMENTED_BYTES, 6), 6, &sends[6]);
 	side_send(duo.from, ACTIVE, payload_woven(UCX1_IOVEC, RENDEZVOUS_BYTES, 4), &sends[3]);
 	WAIT_FOR(duo.to->arrived);
 	MUST(ucx1_tag_probe(duo.to->node->worker, EXACTLY(2), 1, &claimed));
@@ -300,6 +302,10 @@ TEST_F(on, only_whole_messages_outlast_their_sender)
 	tag_receive(duo.to->node, target, EXACTLY(0), &receive);
 	EXPECT_EQ(0, JOB_AWAIT(&receive));
 	EXPECT_TRUE(payload_holds(target, COPIED_BYTES, 1));
+	/* With tag offload, a message of that length waits at its sender. */
+	tag_receive(duo.to->node, target, EXACTLY(6), &receive);
+	EXPECT_EQ(offloads_tags() ? -ESHUTDOWN : 0, JOB_AWAIT(&receive));
+	EXPECT_TRUE(offloads_tags() || payload_holds(target, FRAGMENTED_BYTES, 6));
 
 	/* Whatever else is still on offer either came whole or fails. */
 	while (!ucx1_tag_probe(duo.to->node->worker, ANY_TAG, 1, &claimed)) {
@@ -359,6 +365,9 @@ TEST_F(on, key_of_a_failed_send_serves_its_other_users_first)
 	EXPECT_EQ(1, node_info(lasting.from->node).cache_entries);
 	node_close(doomed.to->node);
 	WAIT_FOR(ep_info(doomed.from->ep).state == UCX1_EP_FAILED);
+	settle();
+	/* The key that its peer was shown still works. */
+	EXPECT_FALSE(bad.ended);
 
 	side_receive(lasting.to, TAGGED, target, &receive);
 	EXPECT_EQ(0, JOB_AWAIT(&receive));
