@@ -7,6 +7,7 @@
 #define THRESHOLD 16
 #define AUTO LIGHT " transport=auto rc_threshold=16"
 #define AFTER_THE_MOVE 40
+#define MOVES 12 /* only some would show a wrong order */
 
 /* Each step puts its number, adds 1 to a counter, and sends its number. */
 struct flow {
@@ -119,14 +120,17 @@ FIXTURE_TEARDOWN(moving)
 
 TEST_F(moving, nothing_is_lost_repeated_or_reordered)
 {
-	for (int round = 0; round < 4; round++) {
+	/* Long enough for work to be still on its way over DC when RC is ready. */
+	if (variant->awkward)
+		lab_knob("reorder_us", 20000);
+	for (int round = 0; round < MOVES; round++) {
 		struct flow *flow = flow_open(self->a, self->b, round % 2 ? UCX1_EP_PAIRED : 0);
 
 		EXPECT_FALSE(step(flow));
 		WAIT_FOR(step(flow));
 		EXPECT_TRUE(ends_intact(flow));
 	}
-	EXPECT_EQ(4, node_info(self->a).rc_queues);
+	EXPECT_EQ(MOVES, node_info(self->a).rc_queues);
 	EXPECT_EQ(0, node_info(self->a).busy_dcis);
 }
 
@@ -284,8 +288,11 @@ TEST_F(choosing, an_endpoint_may_close_at_any_point_of_its_move)
 		take_steps(flow, THRESHOLD / 3 + 1);
 		usleep(wait_ms * wait_ms * 100);
 		progress_all();
+		/* Or the adapter would have done the last step before the close. */
+		MUST(ucx1_worker_begin_batch(a->worker));
 		step(flow);
 		MUST(ucx1_ep_close(flow->link->ep, 0, request_init(&close)));
+		MUST(ucx1_worker_end_batch(a->worker));
 		ASSERT_EQ(0, await(&close.completion));
 		WAIT_FOR(flow->arrived == flow->steps);
 		EXPECT_FALSE(flow->spoiled);
