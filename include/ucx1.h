@@ -17,9 +17,10 @@
  *                     again, or wait in line with ucx1_ep_queue()
  *
  * An endpoint's operations start in the order of their calls, and its messages
- * arrive in that order. Callbacks run only inside ucx1_worker_progress() and
- * ucx1_worker_close(), and may call anything but those two and the functions
- * that wait. A child of fork() gets -EBADF from every handle it inherits.
+ * arrive in that order; the manual's delivery.md has the whole contract.
+ * Callbacks run only inside ucx1_worker_progress() and ucx1_worker_close(), and
+ * may call anything but those two and the functions that wait. A child of fork()
+ * gets -EBADF from every handle it inherits.
  *
  * A struct that starts with a size may grow: set that field to sizeof.
  */
@@ -57,7 +58,10 @@ struct ucx1_listener;
 struct ucx1_conn_request;
 struct ucx1_request;
 
-/* Why this thread's last call failed, and what to do about it. -EAGAIN leaves it alone. */
+/*
+ * Why this thread's last call failed, and what to do about it; in a callback that is
+ * given an error, the reason for that one. -EAGAIN leaves it alone.
+ */
 const char *ucx1_last_error(void);
 
 /* Settings */
@@ -137,6 +141,7 @@ struct ucx1_options {
 	uint32_t tag_key;
 	uint32_t device_segment_size;
 	uint32_t device_segments;
+	uint32_t peer_timeout;
 };
 
 /* Fills in the defaults, then what UCX1_* variables say. @size is sizeof(*options). */
@@ -168,30 +173,47 @@ int ucx1_worker_set_threads(struct ucx1_worker *worker, unsigned int threads);
 /* Writes what a peer needs to connect, and returns its length. */
 int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t size);
 
-/* Runs what is due, and returns how many things that was. -ENODEV: the device is gone. */
+/*
+ * Runs what is due, and returns how many things that was. -ENODEV: the device is gone.
+ * -ENOMEM: a message cannot be stored, and it and those after it wait for a later call.
+ */
 int ucx1_worker_progress(struct ucx1_worker *worker);
 /*
  * Calls progress, sleeping in between, until @completion's count is 0, and
  * returns its status. Without one, until progress has run anything. A negative
- * @timeout_ms waits for ever; otherwise the result may be -ETIME.
+ * @timeout_ms waits for ever; otherwise the result may be -ETIME. After
+ * ucx1_worker_wake() it is -EINTR with a @completion, and 0 without.
  */
 int ucx1_worker_wait(struct ucx1_worker *worker, struct ucx1_completion *completion,
 		     int timeout_ms);
 /* A descriptor for poll(). Sleep on it only after ucx1_worker_arm() has returned 0. */
 int ucx1_worker_fd(struct ucx1_worker *worker);
-/* -EBUSY: call progress and try again. Peers' messages wake it; their puts and gets do not. */
+/*
+ * -EBUSY: call progress and try again. Whatever gives progress work wakes the
+ * descriptor, the program's own calls included. Peers' puts and gets do not.
+ */
 int ucx1_worker_arm(struct ucx1_worker *worker);
-/* Ends a sleep. Any thread may call this at any time. */
+/* Ends every sleep and wait. Any thread or signal handler may call this at any time. */
 int ucx1_worker_wake(struct ucx1_worker *worker);
 
 /* What is sent between these two rings one doorbell for each queue. Progress rings them too. */
 int ucx1_worker_begin_batch(struct ucx1_worker *worker);
 int ucx1_worker_end_batch(struct ucx1_worker *worker);
 
-/* ucx1_ep_flush() on every endpoint that has not failed. Only the program's own give errors. */
+/*
+ * ucx1_ep_flush() on every endpoint that has not failed. Errors are reported only for
+ * endpoints that the program created. One without @on_error that has lost work since
+ * the last such flush gives its error too.
+ */
 int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion *completion);
 /* ucx1_ep_fence() likewise. It orders nothing between two endpoints. */
 int ucx1_worker_fence(struct ucx1_worker *worker);
+
+/* Runs in the call that finds the loss, with the reason set. It must not call the library. */
+typedef void ucx1_loss_handler(void *arg, int error);
+
+/* For a program that cannot go on once work of a vital endpoint has failed. */
+int ucx1_worker_set_loss_handler(struct ucx1_worker *worker, ucx1_loss_handler *handler, void *arg);
 
 struct ucx1_worker_info {
 	uint32_t size;
@@ -247,7 +269,8 @@ int ucx1_worker_query_rail(struct ucx1_worker *worker, unsigned int rail,
 
 /*
  * The n-th endpoints that two workers make to each other are a pair. Once one
- * is closed or has failed, the other fails as soon as it has any way to know.
+ * is closed or has failed, the other fails as soon as it has any way to know,
+ * though not while its long messages wait for a receive after a graceful close.
  */
 enum {
 	/* Each end knows the other from the start, and messages say which they came to. */
@@ -256,6 +279,11 @@ enum {
 	UCX1_EP_ONE_WAY = 1 << 1,
 	/* Do not watch the peer before the first use, even with @on_error. */
 	UCX1_EP_LAZY = 1 << 2,
+	/*
+	 * If both ends have this, closing one leaves the other working. The peer's
+	 * reply endpoint has it too.
+	 */
+	UCX1_EP_HALF_CLOSE = 1 << 3,
 };
 
 struct ucx1_ep_options {
@@ -274,6 +302,7 @@ struct ucx1_ep_options {
 	 *   -EACCES        the peer's adapter refused a remote key
 	 *   -ECONNABORTED  another endpoint's error failed a DCI that they shared
 	 *   -ENODEV        the device is gone
+	 *   -EPROTONOSUPPORT  the peer's release has another wire format
 	 */
 	void (*on_error)(struct ucx1_ep *ep, int error, void *user);
 	void *user;
@@ -288,6 +317,12 @@ int ucx1_connect(struct ucx1_worker *worker, const void *address, size_t length,
 int ucx1_ep_set_handler(struct ucx1_ep *ep,
 			void (*on_error)(struct ucx1_ep *ep, int error, void *user), void *user);
 void *ucx1_ep_user(const struct ucx1_ep *ep);
+/*
+ * The worker's loss handler runs, maybe more than once, if the endpoint's failure costs
+ * any work. Puts and eager sends that race with the peer's orderly close do not count.
+ * Set before the first send, this also holds for a peer that has no end of its own.
+ */
+int ucx1_ep_set_vital(struct ucx1_ep *ep, int vital);
 
 enum {
 	/*
@@ -295,6 +330,11 @@ enum {
 	 * effect all the same. The endpoint takes no more work afterwards.
 	 */
 	UCX1_CANCEL = 1 << 0,
+	/*
+	 * A close does not wait for the peer's receives, unless a contiguous send cannot
+	 * be pinned at once. Sends go on while the worker is open, and their requests tell.
+	 */
+	UCX1_DETACH = 1 << 1,
 };
 
 /*
@@ -305,8 +345,9 @@ int ucx1_ep_flush(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion
 /* What follows does not overtake earlier puts, gets or atomics on this endpoint. */
 int ucx1_ep_fence(struct ucx1_ep *ep);
 /*
- * Flushes, for at most the close timeout, and frees the endpoint, which must
- * not be used again. It needs nothing of the peer's process. @completion may be NULL.
+ * Flushes, waits for sends that wait for a receive, and frees the endpoint, which must
+ * not be used again. It ends with an error if any of the endpoint's work was lost. With
+ * nothing to deliver it needs nothing of the peer's process. @completion may be NULL.
  */
 int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion *completion);
 
@@ -428,9 +469,9 @@ void *ucx1_mem_address(const struct ucx1_mem *mem);
 int ucx1_mem_deregister(struct ucx1_mem *mem);
 /* Writes what a peer needs to reach the memory, and returns its length. */
 int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size);
-/* The key works on every endpoint to the worker that packed it. */
+/* The key works on every endpoint to the worker that packed it, and gives -ESTALE on others. */
 int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey **rkey);
-/* 1 if @ep leads to that worker, 0 if to another on its device; -ENOTCONN while it dials. */
+/* 1 if @ep leads to that worker, 0 if to another; -ENOTCONN while it dials. */
 int ucx1_rkey_fits(const struct ucx1_rkey *rkey, struct ucx1_ep *ep);
 /* The first byte, and the number of bytes, that the key reaches. */
 uint64_t ucx1_rkey_address(const struct ucx1_rkey *rkey);
@@ -517,7 +558,7 @@ int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t a
  * and its callback still runs. @options may be NULL. Receives never return 0.
  *
  * A flush covers what requests have to send, but not a wait for the receiver.
- * Closing an endpoint ends the requests that still wait on it.
+ * Closing an endpoint ends its stream receives.
  */
 
 enum ucx1_datatype {
@@ -651,12 +692,17 @@ int ucx1_tag_receive(struct ucx1_worker *worker, void *buffer, size_t length,
 struct ucx1_incoming {
 	uint64_t tag; /* or the id of an active message */
 	size_t length;
-	const void *data; /* of an active message, if it is all here; else NULL */
+	/* Of an active message, unless it is a rendezvous, as short ones are only if asked. */
+	const void *data;
 	const void *header; /* of an active message */
 	size_t header_length;
-	/* With UCX1_REPLY. If the program did not make it, it is still the program's to close. */
+	/*
+	 * With UCX1_REPLY, unless the program has closed that endpoint. If the program
+	 * did not make it, it is still the program's to close.
+	 */
 	struct ucx1_ep *reply;
 	int whole; /* from a probe: it is all here, so its receive ends within the call */
+	int wants_reply; /* it was sent with UCX1_REPLY */
 };
 
 /*
@@ -693,7 +739,7 @@ int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length, const st
 
 /*
  * A byte stream each way between the two ends of a pair. What has arrived
- * outlasts a failure, provided that the program has made its end by then.
+ * outlasts a failure, also for an end that the program makes afterwards.
  */
 
 int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t length,

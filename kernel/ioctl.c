@@ -9,7 +9,7 @@
 #include "ucx1.h"
 #include "wireup/wireup.h"
 
-#define OLDEST_ABI_VERSION 1
+#define OLDEST_ABI_VERSION 2
 #define MAX_CQ_ENTRIES BIT(20)
 #define MAX_RING_ENTRIES BIT(15) /* half the range of a 16-bit WQE index */
 
@@ -28,6 +28,7 @@ union argument {
 	struct ucx1_ioc_create_endpoint create_endpoint;
 	struct ucx1_ioc_start_endpoint start_endpoint;
 	struct ucx1_ioc_adopt_endpoint adopt_endpoint;
+	struct ucx1_ioc_end_endpoint end_endpoint;
 	struct ucx1_ioc_read_events read_events;
 	struct ucx1_ioc_arm arm;
 	struct ucx1_ioc_read_stale read_stale;
@@ -115,11 +116,13 @@ static int check_open(const struct ucx1_ioc_open *cmd)
 	    cmd->max_queues > UCX1_MAX_QUEUES || !cmd->max_endpoints ||
 	    cmd->max_endpoints >> UCX1_ENDPOINT_INDEX_BITS)
 		return -EINVAL;
-	if (cmd->service_level > 15 || !cmd->ack_timeout || cmd->ack_timeout > 31 ||
-	    cmd->retries > 7 || cmd->rnr_timer > 31 || cmd->dc_rnr_retries > 6)
+	if (cmd->service_level > 15 || cmd->ack_timeout > 31 || cmd->retries > 7 ||
+	    cmd->rnr_timer > 31 || cmd->dc_rnr_retries > 6)
 		return -EINVAL;
 	if ((cmd->udp_source_port && cmd->udp_source_port < IB_ROCE_UDP_ENCAP_VALID_PORT_MIN) ||
-	    offset_in_page(cmd->flush_page) || cmd->reserved || cmd->reserved2)
+	    offset_in_page(cmd->flush_page) || cmd->reserved)
+		return -EINVAL;
+	if (cmd->peer_timeout_ms && cmd->peer_timeout_ms < UCX1_MIN_PEER_TIMEOUT_MS)
 		return -EINVAL;
 	if (cmd->tag_entries && !is_ring_size(cmd->tag_entries, MAX_RING_ENTRIES))
 		return -EINVAL;
@@ -148,7 +151,7 @@ static int open_context(struct ucx1_context *ctx, union argument *arg)
 	cmd->out_receive_record = UCX1_RECEIVE_RECORD;
 	cmd->out_doorbell_offset = ctx->layout.doorbell_offset;
 	cmd->out_doorbell_stride = ctx->layout.doorbell_stride;
-	cmd->out_reserved = 0;
+	cmd->out_peer_timeout_ms = ucx1_peer_timeout_ms(ctx);
 	cmd->out_status = ucx1_area_describe(&ctx->status->area);
 	cmd->out_records = ucx1_area_describe(&ctx->records->area);
 	cmd->out_doorbell = ucx1_area_describe(&ctx->doorbell);
@@ -253,14 +256,14 @@ static int adopt_endpoint(struct ucx1_context *ctx, union argument *arg)
 	return ucx1_endpoint_adopt(ctx, &arg->adopt_endpoint);
 }
 
-static int abort_endpoint(struct ucx1_context *ctx, union argument *arg)
+static int end_endpoint(struct ucx1_context *ctx, union argument *arg)
 {
-	return ucx1_endpoint_end(ctx, arg->object.handle, false);
+	return ucx1_endpoint_end(ctx, &arg->end_endpoint);
 }
 
 static int destroy_endpoint(struct ucx1_context *ctx, union argument *arg)
 {
-	return ucx1_endpoint_end(ctx, arg->object.handle, true);
+	return ucx1_endpoint_destroy(ctx, arg->object.handle);
 }
 
 static int read_events(struct ucx1_context *ctx, union argument *arg)
@@ -344,52 +347,55 @@ enum needs {
 	NEEDS_NO_LOCK,
 };
 
-#define ENTRY(name, function, member, state, result)          \
-	[UCX1_CMD_##name] = {                                 \
-		.run = function,                              \
-		.size = sizeof_field(union argument, member), \
-		.needs = state,                               \
-		.has_result = result,                         \
+/* @last is the last field that the argument had when the command was added. */
+#define ENTRY(name, function, type, last, state, result)               \
+	[UCX1_CMD_##name] = {                                          \
+		.run = function,                                       \
+		.size = sizeof(struct ucx1_ioc_##type),                \
+		.min_size = offsetofend(struct ucx1_ioc_##type, last), \
+		.needs = state,                                        \
+		.has_result = result,                                  \
 	}
-#define COMMAND(name, function, member, state) ENTRY(name, function, member, state, true)
+#define COMMAND(name, function, type, last, state) ENTRY(name, function, type, last, state, true)
 /* Its argument is only read. */
-#define ORDER(name, function, member, state) ENTRY(name, function, member, state, false)
+#define ORDER(name, function, type, last, state) ENTRY(name, function, type, last, state, false)
 
 static const struct command {
 	int (*run)(struct ucx1_context *ctx, union argument *arg);
 	u32 size;
+	u32 min_size;
 	enum needs needs;
 	bool has_result;
 } commands[] = {
-	COMMAND(VERSION, version, version, NEEDS_NO_LOCK),
-	COMMAND(QUERY_PORT, query_port, query_port, NEEDS_NO_LOCK),
-	COMMAND(OPEN, open_context, open, NEEDS_BLANK),
-	ORDER(CLOSE, close_context, plain, NEEDS_OPEN),
-	COMMAND(QUERY_ADDRESS, query_address, query_address, NEEDS_OPEN),
-	COMMAND(REGISTER, register_region, region, NEEDS_OPEN),
-	ORDER(DEREGISTER, deregister_region, object, NEEDS_OPEN),
-	COMMAND(CREATE_DCI, create_dci, create_queue, NEEDS_OPEN),
-	ORDER(RESET_DCI, reset_dci, object, NEEDS_OPEN),
-	COMMAND(RESOLVE, resolve, resolve, NEEDS_OPEN),
-	COMMAND(CREATE_ENDPOINT, create_endpoint, create_endpoint, NEEDS_OPEN),
-	ORDER(START_ENDPOINT, start_endpoint, start_endpoint, NEEDS_OPEN),
-	COMMAND(ADOPT_ENDPOINT, adopt_endpoint, adopt_endpoint, NEEDS_OPEN),
-	ORDER(ABORT_ENDPOINT, abort_endpoint, object, NEEDS_OPEN),
-	ORDER(DESTROY_ENDPOINT, destroy_endpoint, object, NEEDS_OPEN),
-	COMMAND(READ_EVENTS, read_events, read_events, NEEDS_OPEN),
-	ORDER(ARM, arm, arm, NEEDS_OPEN),
-	ORDER(WAKE, wake, plain, NEEDS_NO_LOCK),
-	COMMAND(READ_STALE, read_stale, read_stale, NEEDS_OPEN),
-	ORDER(RING, ring, ring, NEEDS_OPEN_ONLY),
-	COMMAND(CREATE_TAG_QUEUE, create_tag_queue, create_queue, NEEDS_OPEN),
-	COMMAND(DEVICE_MEMORY, take_device_memory, device_memory, NEEDS_OPEN),
-	COMMAND(QUERY_QUOTA, query_quota, query_quota, NEEDS_NO_LOCK),
-	COMMAND(LIST_CONTEXTS, list_contexts, list_contexts, NEEDS_NO_LOCK),
-	COMMAND(LIST_ENDPOINTS, list_endpoints, list_endpoints, NEEDS_NO_LOCK),
-	COMMAND(LIST_HOSTS, list_hosts, host, NEEDS_NO_LOCK),
-	COMMAND(PROBE_HOST, probe_host, host, NEEDS_NO_LOCK),
-	ORDER(EVICT, evict, evict, NEEDS_NO_LOCK),
-	COMMAND(READ_JOURNAL, read_journal, read_journal, NEEDS_NO_LOCK),
+	COMMAND(VERSION, version, version, out_release, NEEDS_NO_LOCK),
+	COMMAND(QUERY_PORT, query_port, query_port, out_unsupported, NEEDS_NO_LOCK),
+	COMMAND(OPEN, open_context, open, out_display, NEEDS_BLANK),
+	ORDER(CLOSE, close_context, plain, reserved, NEEDS_OPEN),
+	COMMAND(QUERY_ADDRESS, query_address, query_address, out_reserved, NEEDS_OPEN),
+	COMMAND(REGISTER, register_region, register, out_key, NEEDS_OPEN),
+	ORDER(DEREGISTER, deregister_region, object, handle, NEEDS_OPEN),
+	COMMAND(CREATE_DCI, create_dci, create_queue, out_queue, NEEDS_OPEN),
+	ORDER(RESET_DCI, reset_dci, object, handle, NEEDS_OPEN),
+	COMMAND(RESOLVE, resolve, resolve, out_vector, NEEDS_OPEN),
+	COMMAND(CREATE_ENDPOINT, create_endpoint, create_endpoint, out_reserved, NEEDS_OPEN),
+	ORDER(START_ENDPOINT, start_endpoint, start_endpoint, reserved, NEEDS_OPEN),
+	COMMAND(ADOPT_ENDPOINT, adopt_endpoint, adopt_endpoint, out_state, NEEDS_OPEN),
+	COMMAND(END_ENDPOINT, end_endpoint, end_endpoint, handle, NEEDS_OPEN),
+	ORDER(DESTROY_ENDPOINT, destroy_endpoint, object, handle, NEEDS_OPEN),
+	COMMAND(READ_EVENTS, read_events, read_events, out_events, NEEDS_OPEN),
+	ORDER(ARM, arm, arm, timeout_ms, NEEDS_OPEN),
+	ORDER(WAKE, wake, plain, reserved, NEEDS_NO_LOCK),
+	COMMAND(READ_STALE, read_stale, read_stale, out_handles, NEEDS_OPEN),
+	ORDER(RING, ring, ring, queues, NEEDS_OPEN_ONLY),
+	COMMAND(CREATE_TAG_QUEUE, create_tag_queue, create_queue, out_queue, NEEDS_OPEN),
+	COMMAND(DEVICE_MEMORY, take_device_memory, device_memory, out_area, NEEDS_OPEN),
+	COMMAND(QUERY_QUOTA, query_quota, query_quota, out_name, NEEDS_NO_LOCK),
+	COMMAND(LIST_CONTEXTS, list_contexts, list_contexts, out_display.reserved, NEEDS_NO_LOCK),
+	COMMAND(LIST_ENDPOINTS, list_endpoints, list_endpoints, out_display, NEEDS_NO_LOCK),
+	COMMAND(LIST_HOSTS, list_hosts, host, out_overdue, NEEDS_NO_LOCK),
+	COMMAND(PROBE_HOST, probe_host, host, out_overdue, NEEDS_NO_LOCK),
+	ORDER(EVICT, evict, evict, handle, NEEDS_NO_LOCK),
+	COMMAND(READ_JOURNAL, read_journal, read_journal, out_entry, NEEDS_NO_LOCK),
 };
 
 static int run_command(struct ucx1_context *ctx, const struct command *command, union argument *arg)
@@ -434,14 +440,14 @@ long ucx1_ioctl(struct file *file, unsigned int number, unsigned long user_arg)
 
 	if (get_user(size, (u32 __user *)user))
 		return -EFAULT;
-	if (size < command->size)
+	if (size < command->min_size)
 		return -EINVAL;
 	if (size > PAGE_SIZE)
 		return -E2BIG;
 	err = copy_struct_from_user(&arg, command->size, user, size);
 	if (!err)
 		err = run_command(ctx, command, &arg);
-	if (!err && command->has_result && copy_to_user(user, &arg, command->size))
+	if (!err && command->has_result && copy_to_user(user, &arg, min(size, command->size)))
 		err = -EFAULT;
 	return err;
 }

@@ -11,6 +11,7 @@
 #include "core/region.h"
 #include "core/trace.h"
 #include "ucx1.h"
+#include "wireup/liveness.h"
 #include "wireup/wireup.h"
 
 #define DCI_RESET_PERIOD (HZ / 10)
@@ -171,6 +172,8 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 	int err;
 
 	ctx->params = *params;
+	if (!params->ack_timeout)
+		ctx->params.ack_timeout = ucx1_liveness_ack_timeout(ucx1_peer_timeout_ms(ctx));
 	err = bind_port(ctx, port);
 	if (!err && !ctx->owner_notifier.mm)
 		err = mmu_notifier_register(&ctx->owner_notifier, ctx->account.mm);

@@ -15,13 +15,34 @@
 /*
  * The display is sparse shared memory that the process writes as it works, so it
  * can be read while the process is stopped. Nothing in it is to be trusted. It
- * has a slot for the context, one for each endpoint index from 0 on, and then a
+ * has a head for the context, a slot for each endpoint index from 0 on, and then a
  * struct ucx1_ioc_queue_display for each queue id. The rest of a slot is private.
  */
+#define UCX1_DISPLAY_HEAD 512
 #define UCX1_DISPLAY_SLOT 128
 
+#define UCX1_DISPLAY_DROPS 32
+
+enum ucx1_ioc_id_space {
+	UCX1_IDS_RECEIVER, /* of ucx1_am_send() */
+	UCX1_IDS_HANDLER, /* of ucx1_am_short() and the like */
+	UCX1_IDS_OTHERS, /* all ids that have found no entry of their own */
+};
+
 /**
- * struct ucx1_ioc_context_display - the display's first slot
+ * struct ucx1_ioc_drops - active messages that nobody has received
+ * @id: theirs
+ * @space: enum ucx1_ioc_id_space
+ * @count: 0 if the entry is free; stays at its greatest value
+ */
+struct ucx1_ioc_drops {
+	__u16 id;
+	__u16 space;
+	__u32 count;
+};
+
+/**
+ * struct ucx1_ioc_context_display - the display's head
  * @messages: sent on endpoints that have since been closed
  * @remote_operations: likewise, puts, gets and atomics
  * @bytes: in all of those
@@ -31,6 +52,7 @@
  * @unexpected_bytes: of payload held for the program
  * @last_failure: of any endpoint, as in struct ucx1_ioc_endpoint_display
  * @reserved: zero
+ * @drops: those of @dropped that were active messages, by id
  */
 struct ucx1_ioc_context_display {
 	__aligned_u64 messages;
@@ -42,6 +64,7 @@ struct ucx1_ioc_context_display {
 	__aligned_u64 unexpected_bytes;
 	__u32 last_failure;
 	__u32 reserved;
+	struct ucx1_ioc_drops drops[UCX1_DISPLAY_DROPS];
 };
 
 enum ucx1_ioc_stage {
@@ -127,7 +150,7 @@ struct ucx1_ioc_queue_display {
  * @out_pinned: bytes that the context counts against that limit
  * @out_process_pinned: bytes that its whole process does
  * @out_command: name of the thread that opened it; may hold any bytes
- * @out_display: its first slot
+ * @out_display: its head
  */
 struct ucx1_ioc_list_contexts {
 	__u32 size;
@@ -160,6 +183,8 @@ struct ucx1_ioc_list_contexts {
  * @out_peer_context: id of the other context; 0 while unknown
  * @out_peer: the port of that
  * @out_display: its slot
+ * @out_silent_ms: since the peer's host was heard, if probes of it go unanswered; else 0
+ * @out_reserved: zero
  */
 struct ucx1_ioc_list_endpoints {
 	__u32 size;
@@ -173,6 +198,8 @@ struct ucx1_ioc_list_endpoints {
 	__u32 out_peer_context;
 	struct ucx1_ioc_location out_peer;
 	struct ucx1_ioc_endpoint_display out_display;
+	__u32 out_silent_ms;
+	__u32 out_reserved;
 };
 
 /**
@@ -186,7 +213,7 @@ struct ucx1_ioc_list_endpoints {
  * @out_round_trip_us: of the last probe or handshake that it answered; 0 if none
  * @out_probe: number of the last probe that was sent
  * @out_answered: number of the last probe that was answered
- * @out_reserved: zero
+ * @out_overdue: 1 if more than one probe in a row has gone unanswered
  *
  * Only hosts with such peers are seen. PROBE_HOST sends a probe at once, or gives
  * EAGAIN within 10 ms of the last.
@@ -201,7 +228,7 @@ struct ucx1_ioc_host {
 	__u32 out_round_trip_us;
 	__u32 out_probe;
 	__u32 out_answered;
-	__u32 out_reserved;
+	__u32 out_overdue;
 };
 
 /**

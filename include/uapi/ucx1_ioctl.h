@@ -4,8 +4,9 @@
  *
  * One open file holds one context: the queues and keys of one worker on one
  * port. Every argument starts with its own size and may grow at the end, so
- * the command numbers carry no size. Fields named out_* are written by the
- * kernel; reserved fields, unknown flags and an unknown tail must be zero.
+ * the command numbers carry no size; fields that a caller lacks count as zero.
+ * Fields named out_* are written by the kernel; reserved fields, unknown flags
+ * and an unknown tail must be zero.
  *
  * An errno means the same for every command:
  *
@@ -36,9 +37,9 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define UCX1_RELEASE "1.0.0"
-/* Grows when commands or fields are added. */
-#define UCX1_ABI_VERSION 1
+#define UCX1_RELEASE "1.1.0"
+/* Grows when commands or fields are added or changed. */
+#define UCX1_ABI_VERSION 2
 #define UCX1_IOC_TYPE 0xd7
 
 enum {
@@ -55,7 +56,7 @@ enum {
 	UCX1_CMD_CREATE_ENDPOINT,
 	UCX1_CMD_START_ENDPOINT,
 	UCX1_CMD_ADOPT_ENDPOINT,
-	UCX1_CMD_ABORT_ENDPOINT,
+	UCX1_CMD_END_ENDPOINT,
 	UCX1_CMD_DESTROY_ENDPOINT,
 	UCX1_CMD_READ_EVENTS,
 	UCX1_CMD_ARM,
@@ -247,6 +248,9 @@ enum {
 /* An endpoint's handle is its index, never 0, and a count of the index's uses. */
 #define UCX1_ENDPOINT_INDEX_BITS 20
 #define UCX1_ENDPOINT_HANDLE_BITS 24
+/* Handles come round again. A context gives no token twice, and none is 0. */
+#define UCX1_ENDPOINT_TOKEN_BITS 48
+#define UCX1_MIN_PEER_TIMEOUT_MS 200
 
 /**
  * struct ucx1_ioc_open - UCX1_IOC(OPEN): give the file its context
@@ -262,7 +266,7 @@ enum {
  * @max_optional_rc: most RC QPs before UCX1_START_OPTIONAL is declined
  * @pkey: partition, or 0 for the first in the port's table
  * @service_level: 0 to 15
- * @ack_timeout: 4.096 us times two to this power, 1 to 31
+ * @ack_timeout: 4.096 us times two to this power, 1 to 31; 0 to suit the peer timeout
  * @retries: after a timeout, 0 to 7
  * @rnr_timer: InfiniBand's code for the receiver-not-ready delay
  * @dc_rnr_retries: 0 to 6; RC retries without limit
@@ -275,13 +279,13 @@ enum {
  * @dc_key: access key of the DC target, or 0 for a random one. A tag-matching
  *	queue can fetch only from targets that have the same key as its own.
  * @tag_entries: size of the adapter's list of tagged buffers, a power of two; or 0
- * @reserved2: zero
+ * @peer_timeout_ms: give up a silent host sooner than liveness_ms says; or 0
  * @out_id: names the context under /sys/class/ucx1
  * @out_cq_record: offset of the CQ's doorbell record in @out_records
  * @out_receive_record: likewise, for the receive queue
  * @out_doorbell_offset: the first doorbell register in @out_doorbell
  * @out_doorbell_stride: distance to the second one
- * @out_reserved: zero
+ * @out_peer_timeout_ms: the limit that applies now
  * @out_status: struct ucx1_ioc_status
  * @out_records: doorbell records, written by the process
  * @out_doorbell: the adapter's doorbell page, write-only
@@ -313,13 +317,13 @@ struct ucx1_ioc_open {
 	__aligned_u64 flush_page;
 	__aligned_u64 dc_key;
 	__u32 tag_entries;
-	__u32 reserved2;
+	__u32 peer_timeout_ms;
 	__u32 out_id;
 	__u32 out_cq_record;
 	__u32 out_receive_record;
 	__u32 out_doorbell_offset;
 	__u32 out_doorbell_stride;
-	__u32 out_reserved;
+	__u32 out_peer_timeout_ms;
 	struct ucx1_ioc_area out_status;
 	struct ucx1_ioc_area out_records;
 	struct ucx1_ioc_area out_doorbell;
@@ -352,8 +356,8 @@ struct ucx1_ioc_plain {
  * it again at index 0. If it fails with anything but EAGAIN, the DCI is gone,
  * though its ring stays mapped and charged until the file is released.
  *
- * UCX1_IOC(ABORT_ENDPOINT) tells the other end and destroys the endpoint's RC
- * queue. UCX1_IOC(DESTROY_ENDPOINT) also frees the handle.
+ * UCX1_IOC(DESTROY_ENDPOINT) closes the endpoint as END_ENDPOINT does, if that
+ * has not been done, and frees the handle.
  */
 struct ucx1_ioc_object {
 	__u32 size;
@@ -577,10 +581,22 @@ enum ucx1_ioc_failure {
 };
 
 enum {
-	/* @peer_handle is valid. */
+	/* @peer_handle and @peer_token are valid. */
 	UCX1_ENDPOINT_PAIRED = 1 << 0,
 	/* @queue is valid and connected. */
 	UCX1_ENDPOINT_RC = 1 << 1,
+	/* The peer may know the handle and the token, and so name them in messages. */
+	UCX1_ENDPOINT_NAMED = 1 << 2,
+	/* The peer made it, and a later UCX1_MATCH_IN_ORDER endpoint is its claim. */
+	UCX1_ENDPOINT_CLAIMABLE = 1 << 3,
+	/* The other end was given UCX1_END_HALF. */
+	UCX1_ENDPOINT_PEER_DONE = 1 << 4,
+	/* It failed with its session, though the other context may live on. */
+	UCX1_ENDPOINT_CUT_OFF = 1 << 5,
+	/* It has failed, and all that the other end can take as delivered has arrived. */
+	UCX1_ENDPOINT_DRAINED = 1 << 6,
+	/* The peer has made it in place of one that the process has closed. */
+	UCX1_ENDPOINT_REMADE = 1 << 7,
 };
 
 /**
@@ -589,6 +605,8 @@ enum {
  * @flags: UCX1_ENDPOINT_*
  * @failure: enum ucx1_ioc_failure
  * @peer_handle: the other end's handle
+ * @token: the endpoint's
+ * @peer_token: the other end's
  * @queue: the RC queue
  */
 struct ucx1_ioc_endpoint {
@@ -596,6 +614,8 @@ struct ucx1_ioc_endpoint {
 	__u32 flags;
 	__u32 failure;
 	__u32 peer_handle;
+	__aligned_u64 token;
+	__aligned_u64 peer_token;
 	struct ucx1_ioc_queue queue;
 };
 
@@ -619,6 +639,9 @@ enum ucx1_ioc_match {
  * @number: given for UCX1_MATCH_PEER_NUMBER, otherwise 0 and returned
  * @blank: 0, or a UCX1_MATCH_LATER endpoint to use instead of a new one
  * @out_state: has flags if the peer connected first
+ * @out_predecessor: a UCX1_ENDPOINT_CLAIMABLE endpoint that has failed, and that
+ *	would otherwise have been this one; or 0
+ * @out_reserved: zero
  */
 struct ucx1_ioc_create_endpoint {
 	__u32 size;
@@ -627,6 +650,8 @@ struct ucx1_ioc_create_endpoint {
 	__u32 number;
 	__u32 blank;
 	struct ucx1_ioc_endpoint out_state;
+	__u32 out_predecessor;
+	__u32 out_reserved;
 };
 
 enum {
@@ -636,6 +661,8 @@ enum {
 	UCX1_START_RC = 1 << 1,
 	/* With UCX1_START_RC: carry on without it if either side declines. */
 	UCX1_START_OPTIONAL = 1 << 2,
+	/* If the other end has been closed, have the peer's kernel make a new one. */
+	UCX1_START_ANYWAY = 1 << 3,
 };
 
 /**
@@ -667,6 +694,36 @@ struct ucx1_ioc_start_endpoint {
 struct ucx1_ioc_adopt_endpoint {
 	__u32 size;
 	__u32 queue_id;
+	struct ucx1_ioc_endpoint out_state;
+};
+
+enum ucx1_ioc_ending {
+	/* Tell the other end that this one has failed, and destroy the RC queue. */
+	UCX1_END_ABORT,
+	/* Likewise, and if it is claimable, leave it to be a predecessor whatever failed. */
+	UCX1_END_KEEP,
+	/* Tell the other end that this one was closed, and destroy the RC queue. */
+	UCX1_END_CLOSE,
+	/* Only say that this end will start no more work. Without links it is UCX1_END_CLOSE. */
+	UCX1_END_HALF,
+};
+
+/**
+ * struct ucx1_ioc_end_endpoint - UCX1_IOC(END_ENDPOINT)
+ * @size: sizeof(struct ucx1_ioc_end_endpoint)
+ * @handle: the endpoint, which stays until DESTROY_ENDPOINT
+ * @how: enum ucx1_ioc_ending
+ * @reserved: zero
+ * @out_state: afterwards
+ *
+ * Except with UCX1_END_HALF, the process promises to take nothing more as
+ * delivered on this endpoint, so its other end becomes UCX1_ENDPOINT_DRAINED.
+ */
+struct ucx1_ioc_end_endpoint {
+	__u32 size;
+	__u32 handle;
+	__u32 how;
+	__u32 reserved;
 	struct ucx1_ioc_endpoint out_state;
 };
 

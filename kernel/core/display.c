@@ -7,9 +7,11 @@
 
 #define CQE_OWNER_BIT 1
 
+static_assert(sizeof(struct ucx1_ioc_context_display) <= UCX1_DISPLAY_HEAD);
+
 static loff_t endpoint_offset(u32 index)
 {
-	return (1 + (loff_t)index) * UCX1_DISPLAY_SLOT;
+	return UCX1_DISPLAY_HEAD + (loff_t)index * UCX1_DISPLAY_SLOT;
 }
 
 static loff_t queue_offset(struct ucx1_context *ctx, u32 id)

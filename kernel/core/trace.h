@@ -11,8 +11,9 @@
 
 /* clang-format off */
 #define show_packet_type(type) __print_symbolic(type, \
-	{ 0, "request" }, { 1, "reply" }, { 2, "ack" }, { 3, "close" }, { 4, "gone" }, \
-	{ 5, "noted" }, { 6, "probe" }, { 7, "alive" }, { 8, "restarted" })
+	{ 0, "request" }, { 1, "reply" }, { 2, "ack" }, { 3, "close" }, { 4, "done" }, \
+	{ 5, "gone" }, { 6, "busy" }, { 7, "noted" }, { 8, "probe" }, { 9, "alive" }, \
+	{ 10, "restarted" })
 #define show_link_kind(kind) __print_symbolic(kind, { 0, "pair" }, { 1, "rc" }, { 2, "session" })
 
 DECLARE_EVENT_CLASS(ucx1_packet,

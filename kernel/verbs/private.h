@@ -22,6 +22,7 @@
 #define UCX1_VERBS_MAX_SGE (UCX1_WQE_MAX_BUFFERS + 1)
 /* In a wr_id, above the index in the ring. */
 #define UCX1_VERBS_RECEIVE BIT_ULL(32)
+#define UCX1_VERBS_PROBE BIT_ULL(33)
 
 /* What has been read in a driver's source, because ib_core does not say. */
 struct ucx1_verbs_driver {

@@ -165,13 +165,28 @@ static void stop_taking(struct ucx1_verbs_queue *vq)
 	spin_unlock_bh(&vq->vctx->lock);
 }
 
+static bool has_flushed_all(struct ucx1_verbs_queue *vq)
+{
+	bool done;
+
+	spin_lock_bh(&vq->vctx->lock);
+	ucx1_verbs_ask_for_completion(vq);
+	done = vq->tail == vq->head;
+	spin_unlock_bh(&vq->vctx->lock);
+	return done;
+}
+
 void ucx1_verbs_stop_queue(struct ucx1_queue *queue)
 {
 	struct ucx1_verbs_queue *vq = queue->engine_state;
 
 	stop_taking(vq);
-	if (!force_state(vq, IB_QPS_ERR) && !vq->vctx->driver->omits_last_wqe_event)
-		wait_for_completion_timeout(&vq->last_wqe, LAST_WQE_TIMEOUT);
+	if (!force_state(vq, IB_QPS_ERR)) {
+		if (!vq->vctx->driver->omits_last_wqe_event)
+			wait_for_completion_timeout(&vq->last_wqe, LAST_WQE_TIMEOUT);
+		/* The process learns from the first error which of its sends have arrived. */
+		wait_event_timeout(vq->vctx->sends_done, has_flushed_all(vq), LINGER_TIME);
+	}
 	ucx1_verbs_drain(vq->vctx);
 }
 

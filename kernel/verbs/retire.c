@@ -51,7 +51,7 @@ void ucx1_verbs_retire_unposted(struct ucx1_verbs_queue *vq)
 		retire_oldest(vq, 0, NULL);
 	if (vq->refusal && vq->tail == vq->head)
 		report_error(vq, vq->refusal);
-	if (READ_ONCE(vq->vctx->ctx->ending))
+	if (READ_ONCE(vq->vctx->ctx->ending) || vq->state == UCX1_VERBS_STOPPED)
 		wake_up(&vq->vctx->sends_done);
 }
 
@@ -82,9 +82,15 @@ void ucx1_verbs_send_completed(struct ucx1_verbs_queue *vq, const struct ib_wc *
 	/* What failed would have said so. */
 	while (vq->tail != index)
 		retire_oldest(vq, 0, NULL);
-	if (!syndrome && ucx1_wqe_is_masked(oldest(vq)->opcode))
+	if (wc->wr_id & UCX1_VERBS_PROBE) {
+		/* The WQE before a probe has succeeded, whatever has become of the probe. */
+		retire_oldest(vq, 0, NULL);
+		if (syndrome && !vq->failed)
+			report_error(vq, syndrome);
+	} else if (!syndrome && ucx1_wqe_is_masked(oldest(vq)->opcode)) {
 		atomic_completed(vq);
-	else
+	} else {
 		retire_oldest(vq, syndrome, NULL);
+	}
 	ucx1_verbs_retire_unposted(vq);
 }

@@ -153,7 +153,7 @@ static bool has_wqes(const struct ucx1_verbs_queue *vq)
 void ucx1_verbs_ask_for_completion(struct ucx1_verbs_queue *vq)
 {
 	struct ib_rdma_wr probe = {
-		.wr = { .wr_id = vq->last_posted,
+		.wr = { .wr_id = vq->last_posted | UCX1_VERBS_PROBE,
 			.opcode = IB_WR_RDMA_WRITE,
 			.send_flags = IB_SEND_SIGNALED },
 	};

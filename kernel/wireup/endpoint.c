@@ -7,13 +7,17 @@
 
 #define INDEX_MASK GENMASK(UCX1_ENDPOINT_INDEX_BITS - 1, 0)
 #define HANDLE_MASK GENMASK(UCX1_ENDPOINT_HANDLE_BITS - 1, 0)
-#define START_FLAGS (UCX1_START_PAIR | UCX1_START_RC | UCX1_START_OPTIONAL)
+#define START_FLAGS (UCX1_START_PAIR | UCX1_START_RC | UCX1_START_OPTIONAL | UCX1_START_ANYWAY)
 
 static int assign_handle(struct ucx1_endpoint *endpoint)
 {
 	struct ucx1_directory *directory = endpoint->directory;
 	u32 index, generation;
 	int err;
+
+	if ((directory->token + 1) >> UCX1_ENDPOINT_TOKEN_BITS)
+		return -ENOSPC;
+	endpoint->token = ++directory->token;
 
 	err = xa_alloc(&directory->endpoints, &index, endpoint,
 		       XA_LIMIT(1, directory->ctx->params.max_endpoints), GFP_KERNEL_ACCOUNT);
@@ -40,6 +44,8 @@ static struct ucx1_endpoint *create_blank(struct ucx1_directory *directory)
 		return ERR_PTR(-ENOMEM);
 	endpoint->directory = directory;
 	INIT_LIST_HEAD(&endpoint->event_entry);
+	INIT_LIST_HEAD(&endpoint->leftover_entry);
+	INIT_LIST_HEAD(&endpoint->cut_off_entry);
 
 	err = assign_handle(endpoint);
 	if (err) {
@@ -98,6 +104,7 @@ static void bury_links(struct ucx1_endpoint *endpoint, bool exposed_too)
 /* The endpoint has no peer. */
 void ucx1_endpoint_free(struct ucx1_endpoint *endpoint)
 {
+	ucx1_endpoint_forget(endpoint);
 	bury_links(endpoint, true);
 	list_del(&endpoint->event_entry);
 	xa_erase(&endpoint->directory->endpoints, endpoint->handle & INDEX_MASK);
@@ -116,20 +123,6 @@ void ucx1_endpoint_report(struct ucx1_endpoint *endpoint)
 	ucx1_context_tell(directory->ctx, UCX1_NEWS_EVENT);
 }
 
-static void disconnect(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure reason,
-		       enum ucx1_ioc_failure tell)
-{
-	enum ucx1_link_kind kind;
-
-	for (kind = 0; kind < UCX1_ENDPOINT_LINKS; kind++) {
-		if (endpoint->links[kind])
-			ucx1_link_close(endpoint->links[kind], tell);
-	}
-	xa_erase(&endpoint->peer->endpoints, endpoint->key);
-	endpoint->peer = NULL;
-	endpoint->failure = reason;
-}
-
 static void note_failure(struct ucx1_endpoint *endpoint, u32 reason)
 {
 	trace_ucx1_endpoint_fail(endpoint->directory->ctx->id, endpoint->handle, reason);
@@ -145,7 +138,7 @@ void ucx1_endpoint_fail(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure re
 
 	if (endpoint->claimed && !endpoint->directory->stopped)
 		note_failure(endpoint, reason);
-	disconnect(endpoint, reason, tell);
+	ucx1_endpoint_disconnect(endpoint, reason, tell);
 	if (endpoint->attached) {
 		bury_links(endpoint, false);
 		ucx1_endpoint_report(endpoint);
@@ -154,13 +147,28 @@ void ucx1_endpoint_fail(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure re
 	}
 }
 
+static bool has_links(const struct ucx1_endpoint *endpoint)
+{
+	return endpoint->links[UCX1_LINK_PAIR] || endpoint->links[UCX1_LINK_RC];
+}
+
 void ucx1_endpoint_drop_if_unused(struct ucx1_endpoint *endpoint)
 {
-	if (!endpoint->attached && !endpoint->links[UCX1_LINK_PAIR] &&
-	    !endpoint->links[UCX1_LINK_RC])
+	if (!endpoint->attached && !has_links(endpoint))
 		ucx1_endpoint_fail(endpoint, UCX1_FAILURE_ENDPOINT_CLOSED, UCX1_FAILURE_NONE);
 }
 
+static u32 state_flags(const struct ucx1_endpoint *endpoint)
+{
+	return (endpoint->named ? UCX1_ENDPOINT_NAMED : 0) |
+	       (ucx1_endpoint_is_claimable(endpoint) ? UCX1_ENDPOINT_CLAIMABLE : 0) |
+	       (ucx1_endpoint_is_remade(endpoint) ? UCX1_ENDPOINT_REMADE : 0) |
+	       (endpoint->peer_done ? UCX1_ENDPOINT_PEER_DONE : 0) |
+	       (endpoint->cut_off ? UCX1_ENDPOINT_CUT_OFF : 0) |
+	       (endpoint->failure && !endpoint->may_receive ? UCX1_ENDPOINT_DRAINED : 0);
+}
+
+/* Leaves the tokens out. */
 void ucx1_endpoint_describe(struct ucx1_endpoint *endpoint, struct ucx1_ioc_endpoint *out)
 {
 	struct ucx1_link *pair = endpoint->links[UCX1_LINK_PAIR];
@@ -168,6 +176,7 @@ void ucx1_endpoint_describe(struct ucx1_endpoint *endpoint, struct ucx1_ioc_endp
 
 	*out = (struct ucx1_ioc_endpoint) {
 		.handle = endpoint->handle,
+		.flags = state_flags(endpoint),
 		.failure = endpoint->failure,
 	};
 	if (pair && pair->shake.state == UCX1_SHAKE_CONNECTED) {
@@ -177,6 +186,16 @@ void ucx1_endpoint_describe(struct ucx1_endpoint *endpoint, struct ucx1_ioc_endp
 	if (rc && rc->exposed) {
 		out->flags |= UCX1_ENDPOINT_RC;
 		ucx1_queue_describe(rc->queue, &out->queue);
+	}
+}
+
+static void describe_to_owner(struct ucx1_endpoint *endpoint, struct ucx1_ioc_endpoint *out)
+{
+	ucx1_endpoint_describe(endpoint, out);
+	out->token = endpoint->token;
+	if (out->flags & UCX1_ENDPOINT_PAIRED) {
+		out->peer_token = endpoint->links[UCX1_LINK_PAIR]->remote_token;
+		endpoint->may_send = true;
 	}
 }
 
@@ -198,12 +217,34 @@ static struct ucx1_endpoint *fill_blank(struct ucx1_peer *peer, u32 handle, u32 
 	return err ? ERR_PTR(err) : endpoint;
 }
 
+/* The claim is for an endpoint of a session that has ended, so it fails from the start. */
+static int claim_leftover(struct ucx1_peer *peer, struct ucx1_ioc_create_endpoint *cmd)
+{
+	struct ucx1_endpoint *endpoint = create_blank(peer->key.directory), *leftover;
+
+	if (IS_ERR(endpoint))
+		return PTR_ERR(endpoint);
+	endpoint->failure =
+		list_first_entry(&peer->leftovers, typeof(*leftover), leftover_entry)->failure;
+	endpoint->peer_context = peer->key.context;
+	endpoint->peer_location = peer->key.host->key.location;
+	endpoint->claimed = true;
+	endpoint->attached = true;
+	describe_to_owner(endpoint, &cmd->out_state);
+
+	leftover = ucx1_leftover_take(peer);
+	cmd->out_predecessor = leftover ? leftover->handle : 0;
+	return 0;
+}
+
 static int claim(struct ucx1_peer *peer, struct ucx1_ioc_create_endpoint *cmd)
 {
-	struct ucx1_endpoint *endpoint;
+	struct ucx1_endpoint *endpoint, *leftover = NULL;
 	u32 *counter = NULL;
 	u32 key;
 
+	if (cmd->match == UCX1_MATCH_IN_ORDER && !cmd->blank && !list_empty(&peer->leftovers))
+		return claim_leftover(peer, cmd);
 	if (cmd->match == UCX1_MATCH_IN_ORDER)
 		counter = &peer->next_number;
 	else if (cmd->match == UCX1_MATCH_OWN_NUMBER)
@@ -215,6 +256,9 @@ static int claim(struct ucx1_peer *peer, struct ucx1_ioc_create_endpoint *cmd)
 	endpoint = cmd->blank ? fill_blank(peer, cmd->blank, key) : ucx1_endpoint_get(peer, key);
 	if (IS_ERR(endpoint))
 		return PTR_ERR(endpoint);
+	if (cmd->match == UCX1_MATCH_IN_ORDER)
+		leftover = ucx1_leftover_take(peer);
+	cmd->out_predecessor = leftover ? leftover->handle : 0;
 	if (counter)
 		++*counter;
 	if (endpoint->claimed)
@@ -222,7 +266,7 @@ static int claim(struct ucx1_peer *peer, struct ucx1_ioc_create_endpoint *cmd)
 
 	endpoint->claimed = true;
 	endpoint->attached = true;
-	ucx1_endpoint_describe(endpoint, &cmd->out_state);
+	describe_to_owner(endpoint, &cmd->out_state);
 	return 0;
 }
 
@@ -233,7 +277,7 @@ static int create_for_later(struct ucx1_directory *directory, struct ucx1_ioc_cr
 	if (IS_ERR(endpoint))
 		return PTR_ERR(endpoint);
 	endpoint->attached = true;
-	ucx1_endpoint_describe(endpoint, &cmd->out_state);
+	describe_to_owner(endpoint, &cmd->out_state);
 	return 0;
 }
 
@@ -259,6 +303,8 @@ int ucx1_endpoint_create(struct ucx1_context *ctx, struct ucx1_ioc_create_endpoi
 	    cmd->number > (cmd->match == UCX1_MATCH_PEER_NUMBER ? UCX1_NUMBER_MAX : 0))
 		return -EINVAL;
 
+	cmd->out_predecessor = 0;
+	cmd->out_reserved = 0;
 	mutex_lock(&wireup->lock);
 	err = later ? create_for_later(ctx->directory, cmd) : create_for_peer(ctx->directory, cmd);
 	mutex_unlock(&wireup->lock);
@@ -297,6 +343,7 @@ static int start(struct ucx1_endpoint *endpoint, u32 flags)
 	if (!endpoint->peer)
 		return 0;
 
+	endpoint->anyway |= !!(flags & UCX1_START_ANYWAY);
 	session = ucx1_peer_session(endpoint->peer);
 	if (!session)
 		return -ENOMEM;
@@ -343,21 +390,54 @@ int ucx1_endpoint_adopt(struct ucx1_context *ctx, struct ucx1_ioc_adopt_endpoint
 	    (link->exposed || link->shake.state == UCX1_SHAKE_REPLIED)) {
 		link->exposed = true;
 		endpoint->attached = true;
-		ucx1_endpoint_describe(endpoint, &cmd->out_state);
+		describe_to_owner(endpoint, &cmd->out_state);
 		err = 0;
 	}
 	mutex_unlock(&wireup->lock);
 	return err;
 }
 
-/* On return the adapter has let go of the endpoint's queue and of every buffer in it. */
-int ucx1_endpoint_end(struct ucx1_context *ctx, u32 handle, bool destroy)
+static void end(struct ucx1_endpoint *endpoint, enum ucx1_ioc_ending how)
 {
-	enum ucx1_ioc_failure reason = destroy ? UCX1_FAILURE_ENDPOINT_CLOSED :
-						 UCX1_FAILURE_ENDPOINT_ABORTED;
+	enum ucx1_ioc_failure reason = how < UCX1_END_CLOSE ? UCX1_FAILURE_ENDPOINT_ABORTED :
+							      UCX1_FAILURE_ENDPOINT_CLOSED;
+	struct ucx1_context *ctx = endpoint->directory->ctx;
+	struct ucx1_peer *peer = endpoint->peer;
+
+	if (how == UCX1_END_HALF && peer && has_links(endpoint)) {
+		endpoint->done = true;
+		ucx1_endpoint_tell_done(endpoint);
+		return;
+	}
+
+	ucx1_endpoint_release(endpoint);
+	/* Only the process knows why it aborts. */
+	if (peer && how < UCX1_END_CLOSE)
+		note_failure(endpoint,
+			     ucx1_display_endpoint(ctx, endpoint->handle & INDEX_MASK).failure);
+	if (peer) {
+		ucx1_endpoint_disconnect(endpoint, reason, reason);
+		ucx1_peer_drop_if_unused(peer);
+	} else if (!endpoint->failure) {
+		endpoint->failure = reason;
+	}
+	bury_links(endpoint, true);
+
+	/* It would cost a claim its chance of a new session, for nothing. */
+	endpoint->unwanted = how != UCX1_END_KEEP;
+	if (endpoint->unwanted && !list_empty(&endpoint->leftover_entry))
+		ucx1_leftover_drop(endpoint);
+	/* Without a DC target, the RC queue was the only way in. */
+	if (!(ctx->params.flags & UCX1_OPEN_DC))
+		endpoint->may_receive = false;
+}
+
+/* On return the adapter has let go of the endpoint's queue and of every buffer in it. */
+static int end_and_wait(struct ucx1_context *ctx, u32 handle, enum ucx1_ioc_ending how,
+			struct ucx1_ioc_endpoint *state)
+{
 	struct ucx1_directory *directory = ctx->directory;
 	struct ucx1_endpoint *endpoint;
-	struct ucx1_peer *peer;
 	bool had_queue;
 
 	mutex_lock(&directory->wireup->lock);
@@ -366,27 +446,29 @@ int ucx1_endpoint_end(struct ucx1_context *ctx, u32 handle, bool destroy)
 		mutex_unlock(&directory->wireup->lock);
 		return -ENOENT;
 	}
-
 	had_queue = endpoint->links[UCX1_LINK_RC];
-	peer = endpoint->peer;
-	/* Only the process knows why it aborts. */
-	if (peer && !destroy)
-		note_failure(endpoint, ucx1_display_endpoint(ctx, handle & INDEX_MASK).failure);
-	if (peer) {
-		disconnect(endpoint, reason, reason);
-		ucx1_peer_drop_if_unused(peer);
-	} else if (!endpoint->failure) {
-		endpoint->failure = reason;
-	}
-	if (destroy)
-		ucx1_endpoint_free(endpoint);
+	end(endpoint, how);
+	if (state)
+		describe_to_owner(endpoint, state);
 	else
-		bury_links(endpoint, true);
+		ucx1_endpoint_free(endpoint);
 	mutex_unlock(&directory->wireup->lock);
 
 	if (had_queue)
 		flush_work(&directory->reap_work);
 	return 0;
+}
+
+int ucx1_endpoint_end(struct ucx1_context *ctx, struct ucx1_ioc_end_endpoint *cmd)
+{
+	if (cmd->how > UCX1_END_HALF || cmd->reserved)
+		return -EINVAL;
+	return end_and_wait(ctx, cmd->handle, cmd->how, &cmd->out_state);
+}
+
+int ucx1_endpoint_destroy(struct ucx1_context *ctx, u32 handle)
+{
+	return end_and_wait(ctx, handle, UCX1_END_CLOSE, NULL);
 }
 
 void ucx1_endpoint_read_events(struct ucx1_context *ctx, struct ucx1_ioc_read_events *cmd)
@@ -398,7 +480,7 @@ void ucx1_endpoint_read_events(struct ucx1_context *ctx, struct ucx1_ioc_read_ev
 	mutex_lock(&directory->wireup->lock);
 	list_for_each_entry_safe(endpoint, next, &directory->events, event_entry) {
 		list_del_init(&endpoint->event_entry);
-		ucx1_endpoint_describe(endpoint, &cmd->out_events[cmd->out_count]);
+		describe_to_owner(endpoint, &cmd->out_events[cmd->out_count]);
 		if (++cmd->out_count == UCX1_EVENT_BATCH)
 			break;
 	}

@@ -7,14 +7,13 @@
 #include "core/trace.h"
 #include "wireup/private.h"
 
-#define MIN_LIMIT_MS 200
 #define MAX_LIMIT_MS 3600000
 
-static unsigned int liveness_ms = 5000;
+static unsigned int liveness_ms = 60000;
 
 static int set_limit(const char *text, const struct kernel_param *param)
 {
-	return param_set_uint_minmax(text, param, MIN_LIMIT_MS, MAX_LIMIT_MS);
+	return param_set_uint_minmax(text, param, UCX1_MIN_PEER_TIMEOUT_MS, MAX_LIMIT_MS);
 }
 
 static const struct kernel_param_ops limit_ops = {
@@ -36,6 +35,13 @@ unsigned int ucx1_liveness_limit_ms(void)
 {
 	return READ_ONCE(liveness_ms);
 }
+
+u32 ucx1_peer_timeout_ms(const struct ucx1_context *ctx)
+{
+	return min_not_zero(ctx->params.peer_timeout_ms, ucx1_liveness_limit_ms());
+}
+
+static void check_host(struct work_struct *work);
 
 static u32 now_ms(void)
 {
@@ -84,6 +90,7 @@ struct ucx1_host *ucx1_host_get(struct ucx1_wireup *wireup, const struct ib_gid_
 	host->users = 1;
 	host->token = get_random_u64();
 	INIT_LIST_HEAD(&host->sessions);
+	INIT_DELAYED_WORK(&host->check_work, check_host);
 
 	host->route = ucx1_route_create(&wireup->router, own, &host->key.location, host->key.qpn);
 	if (IS_ERR(host->route)) {
@@ -116,44 +123,80 @@ void ucx1_host_heard(struct ucx1_host *host)
 	ucx1_liveness_heard(&host->liveness, now_ms(), get_random_u8());
 }
 
-static void schedule_check(struct ucx1_wireup *wireup)
+u32 ucx1_host_silence_ms(const struct ucx1_host *host)
 {
-	queue_delayed_work(wireup->workqueue, &wireup->liveness_work,
-			   msecs_to_jiffies(ucx1_liveness_limit_ms() / UCX1_LIVENESS_TICKS));
+	return now_ms() - host->liveness.heard;
+}
+
+/* One probe without an answer may only just have been sent. */
+bool ucx1_host_is_overdue(const struct ucx1_host *host)
+{
+	return host->liveness.probes > 1;
+}
+
+static u32 own_timeout(const struct ucx1_peer *peer)
+{
+	return peer->key.directory->ctx->params.peer_timeout_ms ?: U32_MAX;
+}
+
+/* The least patient session sets the pace of the probes. */
+static u32 shortest_limit(struct ucx1_host *host)
+{
+	struct ucx1_peer *peer;
+
+	if (!host->shortest_ms) {
+		host->shortest_ms = U32_MAX;
+		list_for_each_entry(peer, &host->sessions, host_entry)
+			host->shortest_ms = min(host->shortest_ms, own_timeout(peer));
+	}
+	return min(host->shortest_ms, ucx1_liveness_limit_ms());
+}
+
+static void schedule_check(struct ucx1_host *host)
+{
+	mod_delayed_work(host->wireup->workqueue, &host->check_work,
+			 msecs_to_jiffies(shortest_limit(host) / UCX1_LIVENESS_TICKS));
 }
 
 void ucx1_host_watch(struct ucx1_host *host, struct ucx1_peer *peer)
 {
-	if (list_empty(&host->sessions)) {
+	bool first = list_empty(&host->sessions);
+	bool hastens = first || own_timeout(peer) < shortest_limit(host);
+
+	peer->watched_at = now_ms();
+	list_add_tail(&peer->host_entry, &host->sessions);
+	if (first) {
 		ucx1_host_heard(host);
 		host->id = ++host->wireup->last_host_id;
 		list_add_tail(&host->watched_entry, &host->wireup->watched_hosts);
-		schedule_check(host->wireup);
+		host->users += !host->checked;
+		host->checked = true;
 	}
-	list_add_tail(&peer->host_entry, &host->sessions);
+	if (hastens) {
+		host->shortest_ms = own_timeout(peer);
+		schedule_check(host);
+	}
 }
 
 void ucx1_host_unwatch(struct ucx1_host *host, struct ucx1_peer *peer)
 {
 	list_del(&peer->host_entry);
-	if (list_empty(&host->sessions))
+	if (list_empty(&host->sessions)) {
 		list_del(&host->watched_entry);
+		mod_delayed_work(host->wireup->workqueue, &host->check_work, 0);
+	}
+	if (own_timeout(peer) == host->shortest_ms && host->shortest_ms != U32_MAX)
+		host->shortest_ms = 0;
 }
 
-/* A host that was only cut off may still hold its side, so that one is told. */
 void ucx1_host_fail(struct ucx1_host *host, enum ucx1_ioc_failure reason)
 {
-	bool silent = reason == UCX1_FAILURE_HOST_SILENT;
 	struct ucx1_peer *peer, *next;
 
 	trace_ucx1_host_fail(&host->key.location, reason);
 	host->users++;
-	list_for_each_entry_safe(peer, next, &host->sessions, host_entry) {
-		bool answered = peer->session->shake.peer_serial;
-
-		ucx1_peer_fail(peer, silent && !answered ? UCX1_FAILURE_NO_ANSWER : reason,
-			       silent ? reason : UCX1_FAILURE_NONE);
-	}
+	list_for_each_entry_safe(peer, next, &host->sessions, host_entry)
+		ucx1_peer_fail(peer, reason, UCX1_FAILURE_NONE);
 	ucx1_host_put(host);
 }
 
@@ -190,29 +233,47 @@ void ucx1_host_probe(struct ucx1_host *host)
 	host->wireup->counters[UCX1_COUNT_PROBES]++;
 }
 
-/* Takes the lock. */
-void ucx1_host_check_all(struct work_struct *work)
+/* A host that was only cut off may still hold its side, so that one is told. */
+static void give_up_sessions(struct ucx1_host *host, u32 now)
 {
-	struct ucx1_wireup *wireup = container_of(to_delayed_work(work), struct ucx1_wireup,
-						  liveness_work);
-	u32 now, limit = ucx1_liveness_limit_ms();
-	struct ucx1_host *host, *next;
+	u32 silence = now - host->liveness.heard;
+	struct ucx1_peer *peer, *next;
+
+	list_for_each_entry_safe(peer, next, &host->sessions, host_entry) {
+		bool answered = peer->session->shake.peer_serial;
+
+		if (!ucx1_liveness_is_dead(&host->liveness, min(silence, now - peer->watched_at),
+					   ucx1_peer_timeout_ms(peer->key.directory->ctx)))
+			continue;
+		ucx1_peer_fail(peer, answered ? UCX1_FAILURE_HOST_SILENT : UCX1_FAILURE_NO_ANSWER,
+			       UCX1_FAILURE_HOST_SILENT);
+	}
+	if (list_empty(&host->sessions))
+		trace_ucx1_host_fail(&host->key.location, UCX1_FAILURE_HOST_SILENT);
+}
+
+/* Takes the lock. */
+static void check_host(struct work_struct *work)
+{
+	struct ucx1_host *host = container_of(to_delayed_work(work), struct ucx1_host, check_work);
+	struct ucx1_wireup *wireup = host->wireup;
+	u32 now;
 
 	mutex_lock(&wireup->lock);
 	now = now_ms();
-	list_for_each_entry_safe(host, next, &wireup->watched_hosts, watched_entry) {
-		switch (ucx1_liveness_check(&host->liveness, now, limit)) {
-		case UCX1_LIVENESS_PROBE:
+	if (!list_empty(&host->sessions) &&
+	    ucx1_liveness_is_dead(&host->liveness, now - host->liveness.heard,
+				  shortest_limit(host)))
+		give_up_sessions(host, now);
+
+	if (list_empty(&host->sessions)) {
+		cancel_delayed_work(&host->check_work);
+		host->checked = false;
+		ucx1_host_put(host);
+	} else {
+		if (ucx1_liveness_probe(&host->liveness, now, shortest_limit(host)))
 			ucx1_host_probe(host);
-			break;
-		case UCX1_LIVENESS_DEAD:
-			ucx1_host_fail(host, UCX1_FAILURE_HOST_SILENT);
-			break;
-		case UCX1_LIVENESS_QUIET:
-			break;
-		}
+		schedule_check(host);
 	}
-	if (!list_empty(&wireup->watched_hosts))
-		schedule_check(wireup);
 	mutex_unlock(&wireup->lock);
 }

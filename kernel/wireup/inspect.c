@@ -52,6 +52,13 @@ int ucx1_wireup_list_contexts(struct ucx1_wireup *wireup, struct ucx1_ioc_list_c
 	return directory ? 0 : -ENOENT;
 }
 
+static u32 silence_of(const struct ucx1_peer *peer)
+{
+	if (!peer || !peer->session || !ucx1_host_is_overdue(peer->key.host))
+		return 0;
+	return ucx1_host_silence_ms(peer->key.host);
+}
+
 static void show_endpoint(struct ucx1_endpoint *endpoint, struct ucx1_ioc_list_endpoints *cmd)
 {
 	struct ucx1_context *ctx = endpoint->directory->ctx;
@@ -60,6 +67,8 @@ static void show_endpoint(struct ucx1_endpoint *endpoint, struct ucx1_ioc_list_e
 	ucx1_endpoint_describe(endpoint, &state);
 	cmd->out_handle = state.handle;
 	cmd->out_flags = state.flags;
+	cmd->out_silent_ms = silence_of(endpoint->peer);
+	cmd->out_reserved = 0;
 	cmd->out_failure = state.failure;
 	cmd->out_peer_context = endpoint->peer_context;
 	cmd->out_peer = endpoint->peer_location;
@@ -111,11 +120,11 @@ static int show_host(struct ucx1_host *host, struct ucx1_ioc_host *cmd, bool pro
 		ucx1_host_probe(host);
 	cmd->id = host->id;
 	cmd->out_location = host->key.location;
-	cmd->out_silent_ms = (u32)ktime_to_ms(ktime_get()) - host->liveness.heard;
+	cmd->out_silent_ms = ucx1_host_silence_ms(host);
 	cmd->out_round_trip_us = host->round_trip_us;
 	cmd->out_probe = host->probe;
 	cmd->out_answered = host->answered;
-	cmd->out_reserved = 0;
+	cmd->out_overdue = ucx1_host_is_overdue(host);
 	return 0;
 }
 

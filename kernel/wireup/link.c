@@ -21,17 +21,26 @@ static void schedule_link(struct ucx1_link *link, unsigned int ms)
 	mod_delayed_work(link->directory->wireup->workqueue, &link->work, msecs_to_jiffies(ms));
 }
 
-/* Starts the wait for an answer. It ends early enough for a late timer. */
-static void start_clock(struct ucx1_link *link)
+/* The deadline comes early enough for a late timer. */
+void ucx1_link_put_off(struct ucx1_link *link)
 {
-	unsigned int limit = ucx1_liveness_limit_ms();
+	unsigned int limit = ucx1_peer_timeout_ms(link->directory->ctx);
 
 	link->deadline = jiffies + msecs_to_jiffies(limit - limit / 8);
+}
+
+/* Starts the wait for an answer. */
+static void start_clock(struct ucx1_link *link)
+{
+	unsigned int limit = ucx1_peer_timeout_ms(link->directory->ctx);
+
+	ucx1_link_put_off(link);
 	link->interval_ms = min_t(unsigned int, FIRST_INTERVAL_MS, limit / 16);
 	link->repeats = 0;
 }
 
-static void build_packet(struct ucx1_link *link, struct ucx1_packet *packet)
+/* Fills in all of a packet that tells the link's state. */
+void ucx1_link_address(struct ucx1_link *link, struct ucx1_packet *packet)
 {
 	memset(packet, 0, sizeof(*packet));
 	ucx1_peer_address(link->peer, packet);
@@ -46,6 +55,8 @@ static void build_packet(struct ucx1_link *link, struct ucx1_packet *packet)
 		packet->match = link->endpoint->key & 3;
 		packet->number = cpu_to_be32(link->endpoint->key >> 2);
 		packet->endpoint = cpu_to_be32(link->endpoint->handle);
+		packet->endpoint_token = cpu_to_be64(link->endpoint->token);
+		packet->flags |= link->endpoint->anyway ? UCX1_PACKET_ANYWAY : 0;
 	}
 	if (link->queue) {
 		struct ucx1_rc_params own = ucx1_queue_rc_params(link->queue);
@@ -62,7 +73,7 @@ static void send_state(struct ucx1_link *link)
 {
 	struct ucx1_packet packet;
 
-	build_packet(link, &packet);
+	ucx1_link_address(link, &packet);
 	link->sent_at = ktime_get();
 	ucx1_wireup_send(link->directory->wireup, link->peer->key.host->route, &packet);
 	if (ucx1_shake_waiting(&link->shake))
@@ -96,6 +107,20 @@ static void settle(struct ucx1_link *link)
 	link->half_open = false;
 }
 
+/*
+ * An other end that has never been heard from is still repeating its own packet, and the
+ * answer to that closes it. So endpoints to a false address leave no notices behind.
+ */
+static void tell_close(struct ucx1_link *link, struct ucx1_packet *packet)
+{
+	struct ucx1_host *host = link->peer->key.host;
+
+	if (link->endpoint && !link->shake.peer_serial)
+		ucx1_wireup_send(host->wireup, host->route, packet);
+	else
+		ucx1_notice_post(host, packet);
+}
+
 /* Ends the handshake, and with @tell has the peer told why. */
 void ucx1_link_close(struct ucx1_link *link, enum ucx1_ioc_failure tell)
 {
@@ -105,9 +130,11 @@ void ucx1_link_close(struct ucx1_link *link, enum ucx1_ioc_failure tell)
 		return;
 
 	if (ucx1_shake_close(&link->shake) && tell) {
-		build_packet(link, &packet);
+		ucx1_link_address(link, &packet);
 		packet.reason = tell;
-		ucx1_notice_post(link->peer->key.host, &packet);
+		if (link->kind == UCX1_LINK_PAIR && !link->endpoint->may_send)
+			packet.flags |= UCX1_PACKET_RELEASED;
+		tell_close(link, &packet);
 	}
 	settle(link);
 	link->peer = NULL;
@@ -164,6 +191,10 @@ static void fail_link(struct ucx1_link *link, enum ucx1_ioc_failure reason,
 		ucx1_link_bury(link);
 		ucx1_endpoint_drop_if_unused(endpoint);
 	} else {
+		/* A peer that has only refused the QP still holds the pair link. */
+		if (!tell && endpoint->links[UCX1_LINK_PAIR] && link->kind == UCX1_LINK_RC)
+			ucx1_link_close(endpoint->links[UCX1_LINK_PAIR],
+					UCX1_FAILURE_ENDPOINT_ABORTED);
 		ucx1_endpoint_fail(endpoint, reason, tell);
 	}
 }
@@ -172,8 +203,6 @@ static enum ucx1_ioc_failure failure_of(int err)
 {
 	if (err == -ENETUNREACH)
 		return UCX1_FAILURE_NO_ROUTE;
-	if (err == -EHOSTUNREACH)
-		return UCX1_FAILURE_NO_ANSWER;
 	if (err == -EUSERS)
 		return UCX1_FAILURE_LOCAL_QUOTA;
 	return err == -EDQUOT ? UCX1_FAILURE_LOCAL_MEMLOCK : UCX1_FAILURE_LOCAL_RESOURCES;
@@ -223,16 +252,22 @@ static void connect_queue(struct ucx1_link *link)
 	rdma_put_gid_attr(gid);
 	mutex_lock(&wireup->lock);
 
-	finish_firmware_step(link, err, err ? 0 : ucx1_shake_configured(&link->shake));
+	/* ARP has had no answer. If that lasts, the host is given up. */
+	if (err == -EHOSTUNREACH && link->peer)
+		schedule_link(link, LAST_INTERVAL_MS);
+	else
+		finish_firmware_step(link, err, err ? 0 : ucx1_shake_configured(&link->shake));
 }
 
+/* An endpoint's link lasts as long as its session, which shows that the peer is alive. */
 static void repeat(struct ucx1_link *link)
 {
-	unsigned int longest = min_t(unsigned int, LAST_INTERVAL_MS, ucx1_liveness_limit_ms() / 12);
+	unsigned int longest = min_t(unsigned int, LAST_INTERVAL_MS,
+				     ucx1_peer_timeout_ms(link->directory->ctx) / 12);
 	struct ucx1_wireup *wireup = link->directory->wireup;
 	bool late = time_after(jiffies, link->deadline);
 
-	if (late && link->repeats >= UCX1_LIVENESS_MIN_PROBES) {
+	if (late && !link->endpoint && link->repeats >= UCX1_LIVENESS_MIN_PROBES) {
 		fail_link(link, UCX1_FAILURE_NO_ANSWER, UCX1_FAILURE_NO_ANSWER);
 		return;
 	}
@@ -242,6 +277,9 @@ static void repeat(struct ucx1_link *link)
 		schedule_link(link, link->interval_ms);
 		return;
 	}
+	/* However far behind the port is, one repeat goes for each deadline. */
+	if (late && link->endpoint)
+		ucx1_link_put_off(link);
 	link->repeats++;
 	wireup->counters[UCX1_COUNT_REPEATED]++;
 	ucx1_route_doubt(link->peer->key.host->route);
@@ -305,17 +343,19 @@ static void act(struct ucx1_link *link, unsigned int actions)
 	}
 	if (actions & (UCX1_DO_PREPARE | UCX1_DO_CONFIGURE))
 		schedule_link(link, 0);
-	if (actions & UCX1_DO_REPORT)
-		note_connected(link);
-	if (actions & UCX1_DO_SEND)
-		send_state(link);
+	/* The process is told first, as the peer may send the moment it has our packet. */
 	if (actions & UCX1_DO_REPORT) {
+		note_connected(link);
 		cancel_delayed_work(&link->work);
 		settle(link);
 		link->exposed = link->kind == UCX1_LINK_RC;
 		if (link->endpoint)
 			ucx1_endpoint_report(link->endpoint);
 	}
+	if (actions & UCX1_DO_SEND)
+		send_state(link);
+	if ((actions & UCX1_DO_REPORT) && link->endpoint)
+		ucx1_endpoint_tell_done(link->endpoint);
 }
 
 struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint *endpoint,
@@ -376,7 +416,16 @@ unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet 
 		return actions;
 	}
 	if (actions & UCX1_DO_LEARN) {
+		/* Messages are about to name the endpoint, so the process must know it. */
+		if (link->kind == UCX1_LINK_PAIR) {
+			link->endpoint->named = true;
+			link->endpoint->attached = true;
+			/* After a reply it is connected, and act() reports it. */
+			if (!link->shake.peer_replied)
+				ucx1_endpoint_report(link->endpoint);
+		}
 		link->remote_handle = be32_to_cpu(packet->endpoint);
+		link->remote_token = be64_to_cpu(packet->endpoint_token);
 		link->remote.qpn = be32_to_cpu(packet->qpn);
 		link->remote.matching_qpn = be32_to_cpu(packet->matching_qpn);
 		link->remote.psn = be32_to_cpu(packet->psn);

@@ -10,12 +10,6 @@
 /* Nobody is given up before this many packets have gone unanswered. */
 #define UCX1_LIVENESS_MIN_PROBES 4
 
-enum ucx1_liveness_verdict {
-	UCX1_LIVENESS_QUIET,
-	UCX1_LIVENESS_PROBE,
-	UCX1_LIVENESS_DEAD,
-};
-
 struct ucx1_liveness {
 	u32 heard;
 	u32 probed;
@@ -24,6 +18,8 @@ struct ucx1_liveness {
 };
 
 void ucx1_liveness_heard(struct ucx1_liveness *liveness, u32 now, u8 random);
-enum ucx1_liveness_verdict ucx1_liveness_check(struct ucx1_liveness *liveness, u32 now, u32 limit);
+bool ucx1_liveness_probe(struct ucx1_liveness *liveness, u32 now, u32 limit);
+bool ucx1_liveness_is_dead(const struct ucx1_liveness *liveness, u32 silence, u32 limit);
+u8 ucx1_liveness_ack_timeout(u32 limit);
 
 #endif

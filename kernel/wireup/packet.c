@@ -11,7 +11,7 @@
 #define MTU_CODE_MAX 5
 #define LOG_READ_DEPTH_MAX 7
 
-static_assert(sizeof(struct ucx1_packet) == 120);
+static_assert(sizeof(struct ucx1_packet) == 128);
 
 /* The link checks its own bits. This keeps out what other programs send astray. */
 static __be32 checksum(const struct ucx1_packet *packet)
@@ -32,8 +32,9 @@ static bool offer_is_valid(const struct ucx1_packet *packet)
 	if (!packet->session)
 		return false;
 	if (packet->kind == UCX1_LINK_PAIR)
-		return packet->endpoint &&
-		       !(be32_to_cpu(packet->endpoint) >> UCX1_ENDPOINT_HANDLE_BITS);
+		return packet->endpoint && packet->endpoint_token &&
+		       !(be32_to_cpu(packet->endpoint) >> UCX1_ENDPOINT_HANDLE_BITS) &&
+		       !(be64_to_cpu(packet->endpoint_token) >> UCX1_ENDPOINT_TOKEN_BITS);
 	if (packet->kind == UCX1_LINK_RC)
 		return be32_to_cpu(packet->qpn) <= MAX_24_BITS &&
 		       be32_to_cpu(packet->psn) <= MAX_24_BITS && packet->mtu &&
@@ -50,7 +51,7 @@ static bool location_is_valid(u16 lid, u16 flags)
 
 static bool fields_are_valid(const struct ucx1_packet *packet)
 {
-	if (packet->type >= UCX1_PACKET_TYPES || (packet->flags & ~UCX1_PACKET_OPTIONAL) ||
+	if (packet->type >= UCX1_PACKET_TYPES || (packet->flags & ~UCX1_PACKET_FLAGS) ||
 	    packet->kind >= UCX1_LINK_KINDS || packet->match > UCX1_MATCH_PEER_NUMBER ||
 	    be32_to_cpu(packet->number) > UCX1_NUMBER_MAX ||
 	    be32_to_cpu(packet->matching_qpn) > MAX_24_BITS ||

@@ -9,7 +9,7 @@
 #include "wireup/handshake.h"
 
 #define UCX1_PACKET_MAGIC 0x75637831
-#define UCX1_PACKET_VERSION 1
+#define UCX1_PACKET_VERSION 2
 
 enum ucx1_packet_type {
 	/* Between the two ends of a link. */
@@ -18,7 +18,9 @@ enum ucx1_packet_type {
 	UCX1_PACKET_ACK = UCX1_SHAKE_ACK,
 	UCX1_PACKET_CLOSE = UCX1_SHAKE_CLOSE,
 	/* Between contexts. */
+	UCX1_PACKET_DONE, /* an endpoint will start no more work */
 	UCX1_PACKET_GONE,
+	UCX1_PACKET_BUSY, /* a request has to be repeated later */
 	/* Between hosts. */
 	UCX1_PACKET_NOTED,
 	UCX1_PACKET_PROBE,
@@ -38,6 +40,11 @@ enum ucx1_link_kind {
 
 /* The sender carries on without this link if it is declined. */
 #define UCX1_PACKET_OPTIONAL 1
+/* If the endpoint that this asks for has been closed, make a new one. */
+#define UCX1_PACKET_ANYWAY 2
+/* In the CLOSE of a pair link: the sender's process takes nothing more as delivered. */
+#define UCX1_PACKET_RELEASED 4
+#define UCX1_PACKET_FLAGS 7
 
 /* An endpoint's number leaves room for its enum ucx1_ioc_match in 32 bits. */
 #define UCX1_NUMBER_MAX 0x3fffffffU
@@ -58,6 +65,7 @@ struct ucx1_packet {
 	struct ucx1_wire_party from;
 	struct ucx1_wire_party to;
 	__be64 token; /* of the sender's record of the receiving host; answers echo it */
+	__be64 endpoint_token;
 	__u8 gid[16]; /* the sender's location */
 	__be16 lid;
 	__be16 location_flags;

@@ -44,7 +44,9 @@ static struct ucx1_peer *create_peer(const struct ucx1_peer_key *key)
 		return ERR_PTR(-ENOMEM);
 	peer->key = *key;
 	INIT_LIST_HEAD(&peer->waiting_links);
+	INIT_LIST_HEAD(&peer->leftovers);
 	xa_init_flags(&peer->endpoints, XA_FLAGS_ACCOUNT);
+	xa_init_flags(&peer->ending, XA_FLAGS_ACCOUNT);
 	if (rhashtable_insert_fast(&directory->wireup->peers, &peer->node, ucx1_peer_params)) {
 		ucx1_object_free(UCX1_OBJECT_PEER, peer);
 		return ERR_PTR(-ENOMEM);
@@ -87,7 +89,7 @@ struct ucx1_peer *ucx1_peer_get(struct ucx1_directory *directory,
  */
 void ucx1_peer_drop_if_unused(struct ucx1_peer *peer)
 {
-	if (peer->session || !xa_empty(&peer->endpoints))
+	if (peer->session || !xa_empty(&peer->endpoints) || !list_empty(&peer->leftovers))
 		return;
 	if (peer->next_number)
 		list_move_tail(&peer->directory_entry, &peer->key.directory->idle_peers);
@@ -159,7 +161,14 @@ static void end_session(struct ucx1_peer *peer, enum ucx1_ioc_failure tell)
 	peer->session = NULL;
 }
 
-/* Fails every endpoint and frees @peer. One notice, if @tell is set, stands for them all. */
+/* Whether the other context may go on sending without knowing that the session has ended. */
+static bool cuts_off(enum ucx1_ioc_failure reason)
+{
+	return !is_final(reason) && reason != UCX1_FAILURE_NO_WORKER &&
+	       reason != UCX1_FAILURE_HOST_RESTARTED;
+}
+
+/* Fails every endpoint, and may free @peer. One notice, if @tell is set, stands for them all. */
 void ucx1_peer_fail(struct ucx1_peer *peer, enum ucx1_ioc_failure reason,
 		    enum ucx1_ioc_failure tell)
 {
@@ -168,7 +177,9 @@ void ucx1_peer_fail(struct ucx1_peer *peer, enum ucx1_ioc_failure reason,
 
 	xa_for_each(&peer->endpoints, key, endpoint)
 		ucx1_endpoint_fail(endpoint, reason, UCX1_FAILURE_NONE);
+	ucx1_ending_lose_session(peer, cuts_off(reason));
 	if (peer->session)
 		end_session(peer, tell);
-	free_peer(peer);
+	peer->next_number = 0;
+	ucx1_peer_drop_if_unused(peer);
 }

@@ -8,7 +8,8 @@
  *     notice     a packet that is repeated until it is noted
  *     directory  one per context
  *       peer       another context, with a session link once it is used
- *         endpoint   with a pair link, an RC link, both or neither
+ *         endpoint   with a pair link, an RC link, both or neither; once it has failed,
+ *                    ending.c keeps it with its peer for as long as that matters
  */
 #ifndef UCX1_WIREUP_PRIVATE_H
 #define UCX1_WIREUP_PRIVATE_H
@@ -33,7 +34,6 @@ struct ucx1_wireup {
 	struct rhashtable peers;
 	struct list_head watched_hosts; /* in order of their ids */
 	u32 last_host_id;
-	struct delayed_work liveness_work;
 	struct xarray notices;
 	u32 next_notice;
 	struct ratelimit_state stranger_limit;
@@ -58,6 +58,9 @@ struct ucx1_host {
 	struct list_head sessions; /* peers */
 	struct list_head watched_entry;
 	struct ucx1_liveness liveness;
+	struct delayed_work check_work;
+	bool checked; /* that work is queued or running, and is one of the users */
+	u32 shortest_ms; /* of its sessions' own timeouts; 0 if that has to be worked out */
 	unsigned int users;
 	u64 token;
 	ktime_t probed_at;
@@ -76,6 +79,9 @@ struct ucx1_directory {
 	struct list_head events; /* endpoints */
 	struct list_head dead_links;
 	struct work_struct reap_work;
+	struct list_head cut_off; /* endpoints, until their deadlines */
+	struct delayed_work drain_work;
+	u64 token; /* the last one given */
 	u32 serial;
 	u32 own_number;
 	u32 peer_count;
@@ -97,8 +103,11 @@ struct ucx1_peer {
 	struct list_head directory_entry;
 	struct list_head host_entry; /* while it has a session */
 	struct xarray endpoints; /* by ucx1_endpoint.key */
+	struct xarray ending; /* failed endpoints, by the serial of the other end's pair link */
+	struct list_head leftovers; /* claimable endpoints of ended sessions, in order */
 	struct list_head waiting_links; /* for a turn */
 	struct ucx1_link *session;
+	u32 watched_at; /* when that began, in ms */
 	u32 next_number;
 	u32 turns; /* that its links hold */
 };
@@ -108,6 +117,7 @@ struct ucx1_endpoint {
 	struct ucx1_peer *peer; /* NULL while blank, and once failed */
 	struct ucx1_link *links[UCX1_ENDPOINT_LINKS];
 	struct list_head event_entry;
+	u64 token;
 	u32 handle;
 	u32 key; /* number and match */
 	u32 peer_context; /* this and the next outlast @peer, to be shown */
@@ -115,6 +125,22 @@ struct ucx1_endpoint {
 	u8 failure;
 	bool attached; /* the process knows the handle, and has to destroy it */
 	bool claimed;
+	bool anyway; /* UCX1_START_ANYWAY */
+	bool done, told_done, peer_done; /* UCX1_END_HALF */
+	bool named; /* the peer may have the token */
+	bool may_send; /* the process has had the other end's token, and has not released it */
+
+	/* The rest is ending.c's. */
+	bool cut_off;
+	bool unwanted; /* the process has found nothing in it for a claim */
+	bool may_receive; /* the other end's process has not released this one's token */
+	u32 serial, peer_serial; /* of the pair link */
+	u32 claims_before; /* of a leftover, after the one before it in the list */
+	struct ucx1_peer *ending_with; /* while in its @ending */
+	struct ucx1_peer *left_with; /* while in its @leftovers, or its @endpoints as one */
+	struct list_head leftover_entry;
+	struct list_head cut_off_entry;
+	unsigned long deadline;
 };
 
 struct ucx1_link {
@@ -126,6 +152,7 @@ struct ucx1_link {
 	struct list_head entry; /* while it waits for a turn, and once dead */
 	struct ucx1_shake shake;
 	struct ucx1_rc_params remote;
+	u64 remote_token;
 	u32 remote_handle;
 	ktime_t sent_at;
 	unsigned long deadline;
@@ -141,6 +168,11 @@ struct ucx1_link {
 static inline u32 ucx1_endpoint_key(enum ucx1_ioc_match match, u32 number)
 {
 	return number << 2 | match;
+}
+
+static inline bool ucx1_number_is_past(const struct ucx1_peer *peer, u32 number)
+{
+	return ((peer->next_number - 1 - number) & UCX1_NUMBER_MAX) < UCX1_NUMBER_MAX / 2;
 }
 
 /* host.c */
@@ -159,7 +191,8 @@ void ucx1_host_answered(struct ucx1_host *host, u32 probe);
 void ucx1_host_time_trip(struct ucx1_host *host, ktime_t start);
 void ucx1_host_fail(struct ucx1_host *host, enum ucx1_ioc_failure reason);
 void ucx1_host_address(struct ucx1_host *host, struct ucx1_packet *packet);
-void ucx1_host_check_all(struct work_struct *work);
+u32 ucx1_host_silence_ms(const struct ucx1_host *host);
+bool ucx1_host_is_overdue(const struct ucx1_host *host);
 
 /* notice.c */
 void ucx1_notice_post(struct ucx1_host *host, const struct ucx1_packet *packet);
@@ -189,10 +222,27 @@ void ucx1_endpoint_fail(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure re
 void ucx1_endpoint_drop_if_unused(struct ucx1_endpoint *endpoint);
 void ucx1_endpoint_free(struct ucx1_endpoint *endpoint);
 
+/* ending.c */
+bool ucx1_endpoint_is_remade(const struct ucx1_endpoint *endpoint);
+bool ucx1_endpoint_is_claimable(const struct ucx1_endpoint *endpoint);
+void ucx1_endpoint_disconnect(struct ucx1_endpoint *endpoint, enum ucx1_ioc_failure reason,
+			      enum ucx1_ioc_failure tell);
+void ucx1_endpoint_release(struct ucx1_endpoint *endpoint);
+void ucx1_endpoint_tell_done(struct ucx1_endpoint *endpoint);
+void ucx1_endpoint_forget(struct ucx1_endpoint *endpoint);
+void ucx1_leftover_drop(struct ucx1_endpoint *endpoint);
+struct ucx1_endpoint *ucx1_leftover_take(struct ucx1_peer *peer);
+void ucx1_ending_receive_release(struct ucx1_peer *peer, u32 serial);
+bool ucx1_ending_may_send(struct ucx1_peer *peer, u32 serial);
+void ucx1_ending_lose_session(struct ucx1_peer *peer, bool cut_off);
+void ucx1_ending_drain(struct work_struct *work);
+
 /* link.c */
 struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint *endpoint,
 				   enum ucx1_link_kind kind);
 void ucx1_link_start(struct ucx1_link *link);
+void ucx1_link_put_off(struct ucx1_link *link);
+void ucx1_link_address(struct ucx1_link *link, struct ucx1_packet *packet);
 unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet *packet);
 bool ucx1_link_vouch(struct ucx1_link *session, const struct ucx1_packet *packet);
 void ucx1_link_close(struct ucx1_link *link, enum ucx1_ioc_failure tell);

@@ -23,6 +23,29 @@ static void count(struct arrival *arrival, enum ucx1_wireup_counter counter)
 	arrival->wireup->counters[counter]++;
 }
 
+static struct ucx1_peer *find_peer(struct arrival *arrival)
+{
+	struct ucx1_peer_key key = {
+		.directory = arrival->directory,
+		.host = arrival->host,
+		.cookie = arrival->from.cookie,
+		.context = arrival->from.context,
+	};
+
+	return arrival->host ? ucx1_peer_find(&key) : NULL;
+}
+
+/* Whether an answer about a pair link that is gone can say that its other end is released. */
+static bool releases(struct arrival *arrival, enum ucx1_packet_type type)
+{
+	const struct ucx1_packet *packet = arrival->packet;
+
+	if (packet->kind != UCX1_LINK_PAIR || !arrival->directory ||
+	    (type != UCX1_PACKET_CLOSE && packet->type != UCX1_PACKET_CLOSE))
+		return false;
+	return !ucx1_ending_may_send(find_peer(arrival), be32_to_cpu(packet->from.serial));
+}
+
 /* An answer that needs no state: the packet turned round. */
 static void answer(struct arrival *arrival, enum ucx1_packet_type type,
 		   enum ucx1_ioc_failure reason)
@@ -31,6 +54,7 @@ static void answer(struct arrival *arrival, enum ucx1_packet_type type,
 	struct ucx1_wireup *wireup = arrival->wireup;
 	struct ucx1_packet reply = {
 		.type = type,
+		.flags = releases(arrival, type) ? UCX1_PACKET_RELEASED : 0,
 		.reason = reason,
 		.from = packet->to,
 		.to = packet->from,
@@ -63,21 +87,9 @@ static void answer(struct arrival *arrival, enum ucx1_packet_type type,
 /* Answers are never answered, so two hosts cannot keep each other busy. */
 static bool wants_answer(const struct ucx1_packet *packet)
 {
-	if (packet->type == UCX1_PACKET_CLOSE || packet->type == UCX1_PACKET_GONE)
+	if (packet->type >= UCX1_PACKET_CLOSE && packet->type <= UCX1_PACKET_GONE)
 		return packet->notice;
 	return packet->type < UCX1_PACKET_CLOSE || packet->type == UCX1_PACKET_PROBE;
-}
-
-static struct ucx1_peer *find_peer(struct arrival *arrival)
-{
-	struct ucx1_peer_key key = {
-		.directory = arrival->directory,
-		.host = arrival->host,
-		.cookie = arrival->from.cookie,
-		.context = arrival->from.context,
-	};
-
-	return arrival->host ? ucx1_peer_find(&key) : NULL;
 }
 
 static u32 endpoint_key(const struct ucx1_packet *packet)
@@ -119,11 +131,6 @@ static struct ucx1_link *create_endpoint_link(struct ucx1_peer *peer,
 	}
 	count_half_open(link);
 	link->optional = packet->kind == UCX1_LINK_RC && (packet->flags & UCX1_PACKET_OPTIONAL);
-	/* Messages are about to name this endpoint, so the process must know it. */
-	if (packet->kind == UCX1_LINK_PAIR && !endpoint->attached) {
-		endpoint->attached = true;
-		ucx1_endpoint_report(endpoint);
-	}
 	return link;
 }
 
@@ -152,12 +159,12 @@ static struct ucx1_link *get_session(struct arrival *arrival)
 static bool was_removed(struct ucx1_peer *peer, const struct ucx1_packet *packet)
 {
 	struct ucx1_endpoint *endpoint = xa_load(&peer->endpoints, endpoint_key(packet));
-	u32 age = (peer->next_number - 1 - be32_to_cpu(packet->number)) & UCX1_NUMBER_MAX;
 
 	if (endpoint && endpoint->claimed)
 		return false;
 	if (packet->match == UCX1_MATCH_IN_ORDER)
-		return packet->kind == UCX1_LINK_PAIR && age < UCX1_NUMBER_MAX / 2;
+		return packet->kind == UCX1_LINK_PAIR && !(packet->flags & UCX1_PACKET_ANYWAY) &&
+		       ucx1_number_is_past(peer, be32_to_cpu(packet->number));
 	return packet->match == UCX1_MATCH_PEER_NUMBER;
 }
 
@@ -197,6 +204,9 @@ static void receive_first_request(struct arrival *arrival)
 	/* It may take a session as well as a link. */
 	if (arrival->directory->half_open + 2 > MAX_HALF_OPEN) {
 		count(arrival, UCX1_COUNT_OVERLOAD);
+		/* Only a session has a deadline to be put off. */
+		if (arrival->packet->kind == UCX1_LINK_SESSION)
+			answer(arrival, UCX1_PACKET_BUSY, UCX1_FAILURE_NONE);
 		return;
 	}
 	refusal = accept_request(arrival);
@@ -235,6 +245,47 @@ static void receive_for_link(struct arrival *arrival)
 		count(arrival, UCX1_COUNT_STALE);
 }
 
+static void receive_release(struct arrival *arrival)
+{
+	const struct ucx1_packet *packet = arrival->packet;
+
+	if (packet->flags & UCX1_PACKET_RELEASED)
+		ucx1_ending_receive_release(find_peer(arrival), be32_to_cpu(packet->from.serial));
+}
+
+/* The link that the packet names, in this incarnation. */
+static struct ucx1_link *find_named_link(struct arrival *arrival)
+{
+	struct ucx1_link *link = find_link(find_peer(arrival), arrival->packet);
+
+	if (link && link->shake.serial == be32_to_cpu(arrival->packet->to.serial))
+		return link;
+	count(arrival, UCX1_COUNT_STALE);
+	return NULL;
+}
+
+static void receive_done(struct arrival *arrival)
+{
+	struct ucx1_link *link = find_named_link(arrival);
+	struct ucx1_endpoint *endpoint = link ? link->endpoint : NULL;
+
+	if (endpoint && endpoint->attached) {
+		endpoint->peer_done = true;
+		ucx1_endpoint_report(endpoint);
+	} else if (endpoint) {
+		ucx1_endpoint_fail(endpoint, UCX1_FAILURE_ENDPOINT_CLOSED,
+				   UCX1_FAILURE_ENDPOINT_CLOSED);
+	}
+}
+
+static void receive_busy(struct arrival *arrival)
+{
+	struct ucx1_link *link = find_named_link(arrival);
+
+	if (link)
+		ucx1_link_put_off(link);
+}
+
 /* An announcement may be repeated after the process has made new endpoints to that address. */
 static enum ucx1_ioc_failure reason_for(const struct ucx1_peer *peer,
 					const struct ucx1_packet *gone)
@@ -263,40 +314,70 @@ static bool is_listening(const struct ucx1_directory *directory, const struct uc
 	       (packet->type == UCX1_PACKET_REQUEST && packet->kind == UCX1_LINK_SESSION);
 }
 
+static void dispatch(struct arrival *arrival)
+{
+	struct mem_cgroup *memcg = ucx1_account_enter(&arrival->directory->ctx->account);
+
+	switch (arrival->packet->type) {
+	case UCX1_PACKET_DONE:
+		receive_done(arrival);
+		break;
+	case UCX1_PACKET_GONE:
+		receive_gone(arrival);
+		break;
+	case UCX1_PACKET_BUSY:
+		receive_busy(arrival);
+		break;
+	default:
+		receive_for_link(arrival);
+		receive_release(arrival);
+	}
+	set_active_memcg(memcg);
+}
+
 static void receive_for_context(struct arrival *arrival)
 {
 	const struct ucx1_packet *packet = arrival->packet;
-	bool is_notice = packet->type >= UCX1_PACKET_CLOSE;
+	bool is_handshake = packet->type < UCX1_PACKET_CLOSE;
 	struct ucx1_directory *directory;
-	struct mem_cgroup *memcg;
 
 	directory = xa_load(&arrival->wireup->directories, be32_to_cpu(packet->to.context));
 	if (directory && directory->ctx->cookie != be64_to_cpu(packet->to.cookie)) {
 		count(arrival, UCX1_COUNT_BAD_COOKIE);
 		return;
 	}
-	if (is_notice && packet->notice)
-		answer(arrival, UCX1_PACKET_NOTED, UCX1_FAILURE_NONE);
+
 	if (!directory || !is_listening(directory, packet)) {
-		if (!directory && !is_notice)
+		if (!directory && is_handshake)
 			answer(arrival, UCX1_PACKET_GONE, UCX1_FAILURE_NO_WORKER);
 		count(arrival, UCX1_COUNT_STALE);
-		return;
-	}
-	if (!ucx1_gid_same(arrival->gid, directory->ctx->gid)) {
-		if (!is_notice)
+	} else if (!ucx1_gid_same(arrival->gid, directory->ctx->gid)) {
+		if (is_handshake)
 			answer(arrival, UCX1_PACKET_GONE, UCX1_FAILURE_ADDRESS_CHANGED);
+		count(arrival, UCX1_COUNT_STALE);
+	} else {
+		arrival->directory = directory;
+		dispatch(arrival);
+	}
+	/* Last, because it says what has come of a close. */
+	if (!is_handshake && wants_answer(packet))
+		answer(arrival, UCX1_PACKET_NOTED, UCX1_FAILURE_NONE);
+}
+
+static void receive_noted(struct arrival *arrival)
+{
+	const struct ucx1_packet *packet = arrival->packet;
+	struct ucx1_directory *directory;
+
+	if (!ucx1_notice_noted(arrival->wireup, packet)) {
 		count(arrival, UCX1_COUNT_STALE);
 		return;
 	}
-
-	arrival->directory = directory;
-	memcg = ucx1_account_enter(&directory->ctx->account);
-	if (packet->type == UCX1_PACKET_GONE)
-		receive_gone(arrival);
-	else
-		receive_for_link(arrival);
-	set_active_memcg(memcg);
+	directory = xa_load(&arrival->wireup->directories, be32_to_cpu(packet->to.context));
+	if (directory && directory->ctx->cookie == be64_to_cpu(packet->to.cookie)) {
+		arrival->directory = directory;
+		receive_release(arrival);
+	}
 }
 
 static void receive_for_host(struct arrival *arrival)
@@ -313,8 +394,7 @@ static void receive_for_host(struct arrival *arrival)
 		ucx1_notice_noted(arrival->wireup, packet);
 		ucx1_host_fail(host, UCX1_FAILURE_HOST_RESTARTED);
 	} else if (packet->type == UCX1_PACKET_NOTED) {
-		if (!ucx1_notice_noted(arrival->wireup, packet))
-			count(arrival, UCX1_COUNT_STALE);
+		receive_noted(arrival);
 	} else if (!ours) {
 		count(arrival, UCX1_COUNT_STALE);
 	}
@@ -359,7 +439,7 @@ static void receive_valid(struct arrival *arrival, const struct ucx1_delivery *d
 		arrival->host->users++;
 		ucx1_host_heard(arrival->host);
 	}
-	if (packet->type <= UCX1_PACKET_GONE)
+	if (packet->type <= UCX1_PACKET_BUSY)
 		receive_for_context(arrival);
 	else
 		receive_for_host(arrival);

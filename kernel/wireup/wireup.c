@@ -51,7 +51,6 @@ int ucx1_wireup_create(struct ucx1_port *port)
 	xa_init(&wireup->directories);
 	xa_init_flags(&wireup->notices, XA_FLAGS_ALLOC1);
 	INIT_LIST_HEAD(&wireup->watched_hosts);
-	INIT_DELAYED_WORK(&wireup->liveness_work, ucx1_host_check_all);
 	ratelimit_state_init(&wireup->stranger_limit, HZ, STRANGER_ANSWERS_PER_SECOND);
 	ratelimit_set_flags(&wireup->stranger_limit, RATELIMIT_MSG_ON_RELEASE);
 
@@ -97,7 +96,6 @@ void ucx1_wireup_destroy(struct ucx1_port *port)
 
 	ucx1_notice_drain(wireup);
 	ucx1_control_stop(wireup->control);
-	cancel_delayed_work_sync(&wireup->liveness_work);
 	ucx1_router_wait(&wireup->router);
 	destroy_workqueue(wireup->workqueue);
 	ucx1_control_destroy(wireup->control);
@@ -159,6 +157,10 @@ int ucx1_directory_create(struct ucx1_context *ctx)
 	INIT_LIST_HEAD(&directory->events);
 	INIT_LIST_HEAD(&directory->dead_links);
 	INIT_WORK(&directory->reap_work, ucx1_link_reap);
+	INIT_LIST_HEAD(&directory->cut_off);
+	INIT_DELAYED_WORK(&directory->drain_work, ucx1_ending_drain);
+	/* Random, so that a message for an earlier context does not fit either. */
+	directory->token = get_random_u64() & GENMASK_ULL(UCX1_ENDPOINT_TOKEN_BITS - 2, 0);
 
 	mutex_lock(&wireup->lock);
 	err = xa_insert(&wireup->directories, ctx->id, directory, GFP_KERNEL);
@@ -212,6 +214,7 @@ void ucx1_directory_destroy(struct ucx1_context *ctx, enum ucx1_ioc_failure reas
 	xa_erase(&directory->wireup->directories, ctx->id);
 	mutex_unlock(&directory->wireup->lock);
 	flush_work(&directory->reap_work);
+	cancel_delayed_work_sync(&directory->drain_work);
 
 	xa_destroy(&directory->generations);
 	xa_destroy(&directory->endpoints);

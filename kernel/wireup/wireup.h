@@ -25,6 +25,7 @@ int ucx1_wireup_create(struct ucx1_port *port);
 void ucx1_wireup_destroy(struct ucx1_port *port);
 void ucx1_wireup_port_changed(struct ucx1_port *port);
 u64 ucx1_wireup_counter(struct ucx1_port *port, enum ucx1_wireup_counter counter);
+u32 ucx1_peer_timeout_ms(const struct ucx1_context *ctx);
 
 /* For what the caller may inspect, while it holds the port. */
 int ucx1_wireup_list_contexts(struct ucx1_wireup *wireup, struct ucx1_ioc_list_contexts *cmd);
@@ -44,7 +45,8 @@ void ucx1_directory_identity(struct ucx1_context *ctx, struct ucx1_ioc_identity 
 int ucx1_endpoint_create(struct ucx1_context *ctx, struct ucx1_ioc_create_endpoint *cmd);
 int ucx1_endpoint_start(struct ucx1_context *ctx, struct ucx1_ioc_start_endpoint *cmd);
 int ucx1_endpoint_adopt(struct ucx1_context *ctx, struct ucx1_ioc_adopt_endpoint *cmd);
-int ucx1_endpoint_end(struct ucx1_context *ctx, u32 handle, bool destroy);
+int ucx1_endpoint_end(struct ucx1_context *ctx, struct ucx1_ioc_end_endpoint *cmd);
+int ucx1_endpoint_destroy(struct ucx1_context *ctx, u32 handle);
 void ucx1_endpoint_read_events(struct ucx1_context *ctx, struct ucx1_ioc_read_events *cmd);
 
 #endif

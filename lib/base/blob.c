@@ -62,7 +62,8 @@ int blob_import(const struct blob_type *type, void *blob, const void *buffer, si
 	    header.checksum != checksum(buffer, be16toh(header.length)))
 		return fail(-EINVAL, "the %s is garbled; pass what %s wrote, unchanged", type->name,
 			    type->maker);
-	if (header.version != type->version || be16toh(header.length) != type->length)
+	if (header.version > type->version || header.version < type->version - type->older ||
+	    be16toh(header.length) != type->length)
 		return fail(-EPROTONOSUPPORT,
 			    "the %s has format %u, not %u; use one release on both sides",
 			    type->name, header.version, type->version);

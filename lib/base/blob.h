@@ -20,6 +20,7 @@ struct blob_type {
 	const char *maker; /* the function whose output this is */
 	uint8_t kind;
 	uint8_t version;
+	uint8_t older; /* how many versions before that have the same layout */
 	uint16_t length;
 };
 

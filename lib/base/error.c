@@ -27,42 +27,43 @@ void set_reason(const char *format, ...)
 	memcpy(reason, text, sizeof(reason));
 }
 
-static int check_size(const void *theirs, size_t ours, const char *name, uint32_t *size)
+static int check_size(const void *theirs, struct sized type, uint32_t *size)
 {
 	if (!theirs)
-		return fail_null(name);
+		return fail_null(type.name);
 	memcpy(size, theirs, sizeof(*size));
-	if (*size < ours || *size > MAX_STRUCT_SIZE)
-		return fail(-EINVAL, "the size field of %s is %u; set it to sizeof", name, *size);
+	if (*size < type.oldest || *size > MAX_STRUCT_SIZE)
+		return fail(-EINVAL, "the size field of %s is %u; set it to sizeof", type.name,
+			    *size);
 	return 0;
 }
 
-/* Takes a caller's size-first struct, which may come from a newer header. */
-int read_sized(void *to, size_t size, const void *from, const char *name)
+/* Takes a caller's struct, which may come from another header. Fields that it lacks stay. */
+int read_sized(void *to, const void *from, struct sized type)
 {
 	uint32_t theirs;
-	int err = check_size(from, size, name, &theirs);
+	int err = check_size(from, type, &theirs);
 
 	if (err)
 		return err;
-	for (size_t i = size; i < theirs; i++) {
+	for (size_t i = type.size; i < theirs; i++) {
 		if (((const uint8_t *)from)[i])
-			return fail(-E2BIG, "%s sets a field that this libucx1 lacks", name);
+			return fail(-E2BIG, "%s sets a field that this libucx1 lacks", type.name);
 	}
-	memcpy(to, from, size);
+	memcpy(to, from, smaller(type.size, theirs));
 	return 0;
 }
 
-/* Fills in a caller's size-first struct. Fields from a newer header read 0. */
-int write_sized(void *to, const void *from, size_t size, const char *name)
+/* Fills in a caller's struct. Fields from a newer header read 0. */
+int write_sized(void *to, const void *from, struct sized type)
 {
 	uint32_t theirs;
-	int err = check_size(to, size, name, &theirs);
+	int err = check_size(to, type, &theirs);
 
 	if (err)
 		return err;
 	memset(to, 0, theirs);
-	memcpy(to, from, size);
+	memcpy(to, from, smaller(type.size, theirs));
 	memcpy(to, &theirs, sizeof(theirs));
 	return 0;
 }

@@ -29,7 +29,18 @@ static inline int fail_errno(const char *doing)
 	return fail(err < 0 ? err : -EIO, "%s: %m", doing);
 }
 
-int read_sized(void *to, size_t size, const void *from, const char *name);
-int write_sized(void *to, const void *from, size_t size, const char *name);
+/* A struct that starts with its size: ours, and that of its first release. */
+struct sized {
+	size_t size, oldest;
+	const char *name;
+};
+
+/* @last is the last field that the struct had when it was first released. */
+#define SIZED(type, last, name)                                                                   \
+	((struct sized) { sizeof(type), offsetof(type, last) + sizeof(typeof(((type *)0)->last)), \
+			  name })
+
+int read_sized(void *to, const void *from, struct sized type);
+int write_sized(void *to, const void *from, struct sized type);
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef UCX1_BASE_FREELIST_H
 #define UCX1_BASE_FREELIST_H
 
+#include <stdbool.h>
 #include <stdlib.h>
 
 struct freelist {
@@ -30,6 +31,16 @@ static inline void freelist_put(struct freelist *list, void *memory)
 
 	object->next = list->next;
 	list->next = object;
+}
+
+/* Whether the next freelist_get() is sure to succeed. */
+static inline bool freelist_reserve(struct freelist *list, size_t size)
+{
+	void *object = freelist_get(list, size);
+
+	if (object)
+		freelist_put(list, object);
+	return object;
 }
 
 static inline void freelist_destroy(struct freelist *list)

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <errno.h>
 
+#include <string.h>
+
+#include "base/error.h"
 #include "base/reason.h"
 
 /* clang-format off */
@@ -62,6 +65,8 @@ static const struct {
 		"the peer sent a malformed message" },
 	[FAILURE_WORKER_ENDED] = { ECONNRESET,
 		"the peer's process died or closed its worker; get a new address" },
+	[FAILURE_OLD_WIRE] = { EPROTONOSUPPORT,
+		"the peer has wire format 1, not 2; use one release on both sides" },
 	[FAILURE_DIAL_REFUSED] = { ECONNREFUSED,
 		"nothing listens on that address and port" },
 	[FAILURE_DIAL_REJECTED] = { ECONNREFUSED,
@@ -69,7 +74,7 @@ static const struct {
 	[FAILURE_DIAL_UNREACHABLE] = { EHOSTUNREACH,
 		"there is no IP route to the listener" },
 	[FAILURE_DIAL_TIMEOUT] = { ETIMEDOUT,
-		"the connection was not made within connect_timeout" },
+		"the listener's host is silent, or connect_timeout has passed" },
 	[FAILURE_DIAL_PROTOCOL] = { EPROTO,
 		"the listener hung up, or is not of this release of ucx1" },
 	[FAILURE_DIAL_MISMATCH] = { EHOSTUNREACH,
@@ -83,9 +88,26 @@ int failure_error(unsigned int failure)
 	return failure < FAILURES && failures[failure].error ? -failures[failure].error : -EIO;
 }
 
+int fail_because(unsigned int failure)
+{
+	return fail(failure_error(failure), "%s", failure_reason(failure));
+}
+
 const char *failure_reason(unsigned int failure)
 {
 	if (failure < FAILURES && failures[failure].reason)
 		return failures[failure].reason;
 	return "it failed for a reason that this release does not know";
+}
+
+/* Sets the reason for work that has ended with @error, which @failure may be the cause of. */
+void failure_explain(unsigned int failure, int error)
+{
+	if (failure && failure_error(failure) == error)
+		set_reason("%s", failure_reason(failure));
+	else if (error == -ECANCELED)
+		set_reason("the work was cancelled");
+	else
+		set_reason("an operation failed: %s; ucx1_ep_query() has more",
+			   strerrordesc_np(-error) ?: "unknown error");
 }

@@ -23,11 +23,14 @@ enum failure {
 	FAILURE_DIAL_MISMATCH,
 	FAILURE_PROTOCOL,
 	FAILURE_WORKER_ENDED,
+	FAILURE_OLD_WIRE,
 	FAILURES
 };
 
 /* These take any number, since a newer module or library may know more. */
 int failure_error(unsigned int failure);
 const char *failure_reason(unsigned int failure);
+int fail_because(unsigned int failure);
+void failure_explain(unsigned int failure, int error);
 
 #endif

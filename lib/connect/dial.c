@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The client's side of connecting by IP address. */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 
 #include "connect/poller.h"
@@ -8,13 +10,19 @@
 #include "transport/lane.h"
 #include "transport/schedule.h"
 
+#define KEEPALIVES_IN_LIMIT 8
+
 struct dial {
 	struct watch watch;
+	struct sockaddr_storage to, from; /* the second may be AF_UNSPEC */
+	socklen_t to_length;
 	struct wire_request request;
 	struct wire_answer answer;
 	size_t received;
 	bool sent;
 };
+
+static const struct watch_type dial_type;
 
 static void destroy_dial(struct watch *watch)
 {
@@ -37,16 +45,48 @@ static int failure_of_errno(int error)
 	}
 }
 
-/* These return 0, or the reason to fail the endpoint. */
-static int send_request(struct dial *dial)
+/* A listener may take as long as it likes, but its host has to answer as any peer's does. */
+static void bound_silence(const struct watch *watch)
 {
-	/* A new socket takes this much whole. A failed connect shows here too. */
-	ssize_t sent = send(dial->watch.fd, &dial->request, sizeof(dial->request), MSG_NOSIGNAL);
+	int limit = (int)watch->worker->device.context.out_peer_timeout_ms;
+	int seconds = (int)larger(limit / KEEPALIVES_IN_LIMIT / 1000, 1), on = 1;
 
-	if (sent != sizeof(dial->request))
-		return sent < 0 ? failure_of_errno(errno) : FAILURE_DIAL_PROTOCOL;
-	dial->sent = true;
-	return watch_for(&dial->watch, EPOLLIN) ? UCX1_FAILURE_LOCAL_RESOURCES : 0;
+	setsockopt(watch->fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+	setsockopt(watch->fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+	setsockopt(watch->fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof(seconds));
+	setsockopt(watch->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit, sizeof(limit));
+}
+
+/* Returns an error for the program's mistake. A refusal dooms the endpoint, now or later. */
+static int call(struct dial *dial, struct ucx1_ep *ep)
+{
+	int fd = dial->watch.fd;
+
+	watch_tie(&dial->watch, ep);
+	dial->sent = false;
+	dial->received = 0;
+	bound_silence(&dial->watch);
+	if (dial->from.ss_family != AF_UNSPEC &&
+	    bind(fd, (struct sockaddr *)&dial->from, sizeof(dial->from)))
+		return fail_errno("calling from that address");
+	if (connect(fd, (struct sockaddr *)&dial->to, dial->to_length) && errno != EINPROGRESS) {
+		ep_doom(ep, failure_of_errno(errno));
+		return 0;
+	}
+	return watch_for(&dial->watch, EPOLLOUT);
+}
+
+/* These return 0, or the reason to fail the endpoint. */
+static int call_again(struct dial *dial)
+{
+	struct ucx1_ep *ep = dial->watch.ep;
+
+	watch_close(&dial->watch);
+	if (watch_open(&dial->watch, ep->worker, &dial_type, dial->to.ss_family)) {
+		free(dial);
+		return UCX1_FAILURE_LOCAL_RESOURCES;
+	}
+	return call(dial, ep) ? UCX1_FAILURE_LOCAL_RESOURCES : 0;
 }
 
 static int claim_other_end(struct ucx1_ep *ep, const struct wire_answer *answer)
@@ -63,8 +103,11 @@ static int claim_other_end(struct ucx1_ep *ep, const struct wire_answer *answer)
 
 	if (address_unpack(answer->address, sizeof(answer->address), &peer))
 		return FAILURE_DIAL_PROTOCOL;
+	if (address_check_version(peer.rails))
+		return FAILURE_OLD_WIRE;
 	if (route_messages(ep->worker, &peer, choice, &route) ||
-	    ep->backlog->longest_message + ep->worker->header_size > route.address->segment_size)
+	    (ep->backlog &&
+	     ep->backlog->longest_message + ep->worker->header_size > route.address->segment_size))
 		return FAILURE_DIAL_MISMATCH;
 
 	cmd.peer = route.address->identity;
@@ -87,24 +130,44 @@ static int read_answer(struct dial *dial)
 		return err == -EAGAIN ? 0 : failure_of_errno(-err);
 	if (blob_import(&wire_answer_type, &answer, &dial->answer, sizeof(answer)))
 		return FAILURE_DIAL_PROTOCOL;
+	if (be32toh(answer.verdict) == WIRE_AGAIN)
+		return call_again(dial);
 	if (be32toh(answer.verdict) == WIRE_MISMATCH)
 		return FAILURE_DIAL_MISMATCH;
 	if (be32toh(answer.verdict) != WIRE_ACCEPTED)
 		return FAILURE_DIAL_REJECTED;
 
-	destroy_dial(&dial->watch);
 	ep->flags &= ~EP_DIALLING;
-	if (!(ep->flags & EP_CLOSING))
-		timer_stop(&ep->backlog->deadline);
+	ep_stop_connect_timer(ep);
 	return claim_other_end(ep, &answer);
+}
+
+static int send_request(struct dial *dial)
+{
+	/* A new socket takes this much whole. A failed connect shows here too. */
+	ssize_t sent = send(dial->watch.fd, &dial->request, sizeof(dial->request), MSG_NOSIGNAL);
+
+	/* A listener that has tired of waiting has left its answer. */
+	if (sent < 0 && errno == EPIPE)
+		return read_answer(dial);
+	if (sent != sizeof(dial->request))
+		return sent < 0 ? failure_of_errno(errno) : FAILURE_DIAL_PROTOCOL;
+	dial->sent = true;
+	return watch_for(&dial->watch, EPOLLIN) ? UCX1_FAILURE_LOCAL_RESOURCES : 0;
 }
 
 static void dial_ready(struct watch *watch)
 {
 	struct dial *dial = container_of(watch, struct dial, watch);
 	struct ucx1_ep *ep = watch->ep;
-	int failure = dial->sent ? read_answer(dial) : send_request(dial);
+	int failure;
 
+	/* After its answer, all that a server does is hang up. */
+	if (!(ep->flags & EP_DIALLING)) {
+		destroy_dial(watch);
+		return;
+	}
+	failure = dial->sent ? read_answer(dial) : send_request(dial);
 	if (failure)
 		ep_fail(ep, failure);
 }
@@ -135,31 +198,20 @@ static int write_request(struct ucx1_worker *worker, struct ucx1_dial_options op
 }
 
 /* From here on the endpoint owns @dial. */
-static int start(struct ucx1_ep *ep, struct dial *dial, const struct sockaddr *address,
-		 socklen_t length, struct sockaddr_storage *from)
+static int start(struct ucx1_ep *ep, struct dial *dial, struct sockaddr_storage *from)
 {
-	struct ucx1_worker *worker = ep->worker;
-	socklen_t from_length = sizeof(*from);
+	int err;
 
-	dial->watch.ep = ep;
 	ep->stage = STAGE_CONNECTING;
-	ep->flags |= EP_DIALLING | EP_PAIRED;
-	if (!ep_backlog(ep))
-		return fail_memory();
-	worker_start_timer(worker, &ep->backlog->deadline, worker->options.connect_timeout);
-
-	if (from && from->ss_family != AF_UNSPEC &&
-	    bind(dial->watch.fd, (struct sockaddr *)from, from_length))
-		return fail_errno("calling from that address");
-
-	/* A refusal is reported in one way, whether it comes at once or later. */
-	if (connect(dial->watch.fd, address, length) && errno != EINPROGRESS) {
-		ep_doom(ep, failure_of_errno(errno));
-		return 0;
-	}
+	ep->flags |= EP_DIALLING;
+	ep_require_pair(ep);
 	if (from)
-		getsockname(dial->watch.fd, (struct sockaddr *)from, &from_length);
-	return watch_for(&dial->watch, EPOLLOUT);
+		dial->from = *from;
+	err = call(dial, ep) ?: ep_start_connect_timer(ep);
+	if (!err && from && !ep->failure)
+		getsockname(dial->watch.fd, (struct sockaddr *)from,
+			    &(socklen_t) { sizeof(*from) });
+	return err;
 }
 
 EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address, socklen_t length,
@@ -168,7 +220,7 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 {
 	WORKER_GUARD(worker);
 	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_LATER };
-	struct ucx1_dial_options call = {};
+	struct ucx1_dial_options given = {};
 	struct ucx1_ep_options options;
 	struct ucx1_ep *ep;
 	struct dial *dial;
@@ -177,18 +229,19 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 	if (!err)
 		err = watch_check_address(address, length);
 	if (!err && dial_options)
-		err = read_sized(&call, sizeof(call), dial_options, "the dial options");
+		err = read_sized(&given, dial_options,
+				 SIZED(struct ucx1_dial_options, from, "the dial options"));
 	if (err)
 		return err;
 	dial = calloc(1, sizeof(*dial));
 	if (!dial)
 		return fail_memory();
 
-	err = write_request(worker, call, &dial->request);
+	dial->to_length = smaller(length, sizeof(dial->to));
+	memcpy(&dial->to, address, dial->to_length);
+	err = write_request(worker, given, &dial->request);
 	if (!err)
-		err = watch_open(&dial->watch, worker, &dial_type,
-				 socket(address->sa_family,
-					SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+		err = watch_open(&dial->watch, worker, &dial_type, address->sa_family);
 	if (err) {
 		free(dial);
 		return err;
@@ -199,7 +252,7 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 		return err;
 	}
 
-	err = start(ep, dial, address, length, call.from);
+	err = start(ep, dial, given.from);
 	if (err)
 		ep_destroy(ep);
 	else

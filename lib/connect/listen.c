@@ -11,6 +11,8 @@
 
 /* Connections that have not yet said who they are. More wait in the kernel's backlog. */
 #define MAX_UNREAD 256
+/* After this long, one of them has to make way. A client that was only busy calls again. */
+#define UNREAD_PATIENCE 10000000 /* us */
 #define ACCEPT_PAUSE 20000 /* us */
 
 struct ucx1_listener {
@@ -26,11 +28,12 @@ struct ucx1_conn_request {
 	struct watch watch;
 	struct ucx1_listener *listener;
 	struct list entry;
-	struct timer deadline; /* runs until the request has been read */
+	struct timer deadline; /* with connect_timeout, runs until the request has been read */
 	struct sockaddr_storage from, to;
 	struct ucx1_conn_info info;
 	struct wire_request wire;
 	size_t received;
+	uint64_t since;
 	bool announced;
 };
 
@@ -43,21 +46,25 @@ static void free_request(struct ucx1_conn_request *request)
 	free(request);
 }
 
-/* Frees the request. If the client has gone, the endpoint made for it times out. */
 static void answer(struct ucx1_conn_request *request, struct wire_answer *wire,
 		   enum wire_verdict verdict)
 {
 	wire->verdict = htobe32(verdict);
 	blob_seal(&wire_answer_type, wire);
 	send(request->watch.fd, wire, sizeof(*wire), MSG_NOSIGNAL);
+}
+
+static void turn_away(struct ucx1_conn_request *request, enum wire_verdict verdict)
+{
+	struct wire_answer wire = {};
+
+	answer(request, &wire, verdict);
 	free_request(request);
 }
 
 static void reject(struct watch *watch)
 {
-	struct wire_answer wire = {};
-
-	answer(container_of(watch, struct ucx1_conn_request, watch), &wire, WIRE_REJECTED);
+	turn_away(container_of(watch, struct ucx1_conn_request, watch), WIRE_REJECTED);
 }
 
 static void read_request(struct watch *watch)
@@ -80,6 +87,8 @@ static void read_request(struct watch *watch)
 	timer_stop(&request->deadline);
 	request->announced = true;
 	listener->unread--;
+	/* Those that are unread stay at the end of the list, oldest first. */
+	list_move_after(&listener->requests, &request->entry);
 	request->info.client_id = be64toh(checked.client_id);
 	request->info.private_data = request->wire.private_data;
 	request->info.private_length = be32toh(checked.private_length);
@@ -98,30 +107,48 @@ static bool take_connection(struct ucx1_listener *listener)
 {
 	struct ucx1_worker *worker = listener->watch.worker;
 	struct ucx1_conn_request *request = calloc(1, sizeof(*request));
-	int fd, error;
+	int err;
 
 	if (!request)
 		return false;
 	request->info.from = (struct sockaddr *)&request->from;
 	request->info.from_length = sizeof(request->from);
-	fd = accept4(listener->watch.fd, (struct sockaddr *)&request->from,
-		     &request->info.from_length, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	error = errno;
-	if (watch_open(&request->watch, worker, &request_type, fd)) {
+	err = watch_accept(&request->watch, &listener->watch, &request_type,
+			   (struct sockaddr *)&request->from, &request->info.from_length);
+	if (err) {
 		free(request);
-		return error == EAGAIN || error == ECONNABORTED;
+		return err == -EAGAIN || err == -ECONNABORTED;
 	}
 
-	getsockname(fd, (struct sockaddr *)&request->to, &(socklen_t) { sizeof(request->to) });
+	getsockname(request->watch.fd, (struct sockaddr *)&request->to,
+		    &(socklen_t) { sizeof(request->to) });
 	request->info.to = (struct sockaddr *)&request->to;
 	request->listener = listener;
 	list_init(&request->entry);
 	list_move_last(&listener->requests, &request->entry);
 	listener->unread++;
 	timer_init(&request->deadline, give_up_request);
-	worker_start_timer(worker, &request->deadline, worker->options.connect_timeout);
+	request->since = timer_now();
+	if (worker->options.connect_timeout)
+		worker_start_timer(worker, &request->deadline, worker->options.connect_timeout);
 	if (watch_for(&request->watch, EPOLLIN))
 		free_request(request);
+	return true;
+}
+
+static bool make_room(struct ucx1_listener *listener)
+{
+	struct ucx1_conn_request *oldest;
+	struct list *at = &listener->requests;
+
+	if (listener->unread < MAX_UNREAD)
+		return true;
+	for (unsigned int i = 0; i < listener->unread; i++)
+		at = at->prev;
+	oldest = container_of(at, struct ucx1_conn_request, entry);
+	if (timer_now() - oldest->since < UNREAD_PATIENCE)
+		return false;
+	turn_away(oldest, WIRE_AGAIN);
 	return true;
 }
 
@@ -129,7 +156,7 @@ static void listener_ready(struct watch *watch)
 {
 	struct ucx1_listener *listener = container_of(watch, struct ucx1_listener, watch);
 
-	if (listener->unread < MAX_UNREAD && take_connection(listener))
+	if (make_room(listener) && take_connection(listener))
 		return;
 	/* The socket stays readable, and would keep progress busy. */
 	watch_for(watch, 0);
@@ -192,8 +219,7 @@ EXPORT int ucx1_listen(struct ucx1_worker *worker, const struct sockaddr *addres
 	list_init(&listener->requests);
 	timer_init(&listener->pause, end_pause);
 
-	err = watch_open(&listener->watch, worker, &listener_type,
-			 socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	err = watch_open(&listener->watch, worker, &listener_type, address->sa_family);
 	if (err) {
 		free(listener);
 		return err;
@@ -257,22 +283,54 @@ static int await_client(struct ucx1_ep *ep, const struct address *address, int t
 
 	if (err)
 		return err;
-	if (!ep_backlog(ep))
-		return fail_memory();
-	ep->flags |= EP_PAIRED | EP_ACCEPTING;
-	worker_start_timer(ep->worker, &ep->backlog->deadline, ep->worker->options.connect_timeout);
-	return ep_start(ep);
+	ep_require_pair(ep);
+	ep->flags |= EP_ACCEPTING;
+	return ep_start_connect_timer(ep) ?: ep_start(ep);
 }
 
-static int make_endpoint(struct ucx1_worker *worker, const struct wire_request *request,
-			 const struct ucx1_ep_options *given, struct wire_answer *wire,
-			 struct ucx1_ep **result)
+static void destroy_caller(struct watch *watch)
+{
+	watch_close(watch);
+	free(watch);
+}
+
+static void caller_hung_up(struct watch *watch)
+{
+	struct ucx1_ep *ep = watch->ep;
+
+	destroy_caller(watch);
+	/* It may have paired, sent and closed meanwhile, which the kernel tells better. */
+	ep_read_events(ep->worker);
+	if (ep->flags & EP_ACCEPTING)
+		ep_doom(ep, UCX1_FAILURE_ENDPOINT_ABORTED);
+}
+
+static const struct watch_type caller_type = { caller_hung_up, destroy_caller };
+
+/* Until the two are paired, only the socket tells a client that is busy from one that has gone. */
+static int watch_caller(struct ucx1_ep *ep, struct ucx1_conn_request *request)
+{
+	struct watch *watch = malloc(sizeof(*watch));
+	int err = watch ? watch_take_over(watch, ep->worker->root, &caller_type, &request->watch) :
+			  fail_memory();
+
+	if (err) {
+		free(watch);
+		return err;
+	}
+	watch_tie(watch, ep);
+	return watch_for(watch, EPOLLIN);
+}
+
+static int make_endpoint(struct ucx1_worker *worker, struct ucx1_conn_request *request,
+			 const struct ucx1_ep_options *given, struct ucx1_ep **result)
 {
 	WORKER_GUARD(worker);
 	/* The client made its endpoint before it knew of our rails. */
 	const struct rail_choice choice = { ANY_RAIL, FIRST_RAIL };
 	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_OWN_NUMBER };
 	struct ucx1_ep_options options;
+	struct wire_answer wire = {};
 	struct addresses peer;
 	struct route route;
 	struct ucx1_ep *ep;
@@ -280,12 +338,13 @@ static int make_endpoint(struct ucx1_worker *worker, const struct wire_request *
 
 	err = result ? ep_read_options(worker, given, &options) : fail_null("ep");
 	if (!err)
-		err = address_unpack(request->address, sizeof(request->address), &peer);
+		err = address_unpack(request->wire.address, sizeof(request->wire.address), &peer) ?:
+			      address_check_version(peer.rails);
 	if (!err)
 		err = route_messages(worker, &peer, choice, &route);
 	if (err)
 		return err;
-	err = ucx1_worker_address(worker, wire->address, sizeof(wire->address));
+	err = ucx1_worker_address(worker, wire.address, sizeof(wire.address));
 	if (err < 0)
 		return err;
 
@@ -293,9 +352,13 @@ static int make_endpoint(struct ucx1_worker *worker, const struct wire_request *
 	err = ep_create(route.rail, &cmd, &options, &ep);
 	if (err)
 		return err;
-	wire->number = htobe32(cmd.number);
+	wire.number = htobe32(cmd.number);
 	lanes_plan(ep, &peer, route.address);
 	err = await_client(ep, route.address, route.transport);
+	if (!err) {
+		answer(request, &wire, WIRE_ACCEPTED);
+		err = watch_caller(ep, request);
+	}
 	if (err)
 		ep_destroy(ep);
 	else
@@ -307,17 +370,14 @@ EXPORT int ucx1_accept(struct ucx1_conn_request *request, struct ucx1_worker *wo
 		       const struct ucx1_ep_options *options, struct ucx1_ep **ep)
 {
 	WORKER_GUARD(request ? request->watch.worker : NULL);
-	struct wire_answer wire = {};
 	int err = request_check(request);
 
 	if (err)
 		return err;
-	err = make_endpoint(worker, &request->wire, options, &wire, ep);
-	if (!err) {
-		answer(request, &wire, WIRE_ACCEPTED);
-		return 0;
-	}
-	memset(&wire, 0, sizeof(wire));
-	answer(request, &wire, err == -EHOSTUNREACH ? WIRE_MISMATCH : WIRE_REJECTED);
+	err = make_endpoint(worker, request, options, ep);
+	if (err)
+		turn_away(request, err == -EHOSTUNREACH ? WIRE_MISMATCH : WIRE_REJECTED);
+	else
+		free_request(request);
 	return err;
 }

@@ -21,6 +21,37 @@ struct poller {
 	bool stop;
 };
 
+/*
+ * Every socket of the process. A child of fork() closes them, or it would keep a dead
+ * server's port. The lock is held from a socket's making until it is on the list.
+ */
+static struct list sockets = { &sockets, &sockets };
+static pthread_mutex_t sockets_lock;
+
+static void lock_sockets(void)
+{
+	pthread_mutex_lock(&sockets_lock);
+}
+
+static void unlock_sockets(void)
+{
+	pthread_mutex_unlock(&sockets_lock);
+}
+
+static void close_inherited_sockets(void)
+{
+	for (struct list *at = sockets.next; at != &sockets; at = at->next)
+		close(container_of(at, struct watch, process_entry)->fd);
+	list_init(&sockets);
+	unlock_sockets();
+}
+
+static __attribute__((constructor)) void prepare_for_fork(void)
+{
+	pthread_mutex_init(&sockets_lock, NULL);
+	pthread_atfork(lock_sockets, unlock_sockets, close_inherited_sockets);
+}
+
 static void *watch_sockets(void *arg)
 {
 	struct poller *poller = arg;
@@ -66,16 +97,9 @@ static int run_ready(struct ucx1_worker *worker)
 
 static void forget_endpoint(struct ucx1_ep *ep)
 {
-	struct poller *poller = ep->worker->extension_state;
+	struct watch *watch = ep_connection(ep)->socket;
 
-	for (struct list *at = poller->watches.next; at != &poller->watches; at = at->next) {
-		struct watch *watch = container_of(at, struct watch, entry);
-
-		if (watch->ep == ep) {
-			watch->type->destroy(watch);
-			return;
-		}
-	}
+	watch->type->destroy(watch);
 }
 
 static void free_poller(struct poller *poller)
@@ -153,23 +177,63 @@ int watch_check_address(const struct sockaddr *address, socklen_t length)
 	return fail(-EAFNOSUPPORT, "the address is not a whole IPv4 or IPv6 socket address");
 }
 
-/* Takes over @fd, which is the result of a call that made a socket, also on failure. */
-int watch_open(struct watch *watch, struct ucx1_worker *worker, const struct watch_type *type,
-	       int fd)
+/* @fd is the result of a call that made a socket under the lock, which this drops. */
+static int adopt(struct watch *watch, struct ucx1_worker *worker, const struct watch_type *type,
+		 int fd)
 {
-	int err;
+	struct poller *poller = worker->extension_state;
+	int err = fd < 0 ? fail_errno("making a socket") : 0;
 
-	if (fd < 0)
-		return fail_errno("making a socket");
-	err = worker->extension ? 0 : start_poller(worker);
-	if (err) {
-		close(fd);
-		return err;
+	if (!err) {
+		*watch = (struct watch) { .type = type, .worker = worker, .fd = fd };
+		list_add_last(&poller->watches, &watch->entry);
+		list_add_last(&sockets, &watch->process_entry);
 	}
-	*watch = (struct watch) { .type = type, .worker = worker, .fd = fd };
-	list_init(&watch->entry);
-	list_move_last(&((struct poller *)worker->extension_state)->watches, &watch->entry);
-	return 0;
+	unlock_sockets();
+	return err;
+}
+
+/* With a new TCP socket. */
+int watch_open(struct watch *watch, struct ucx1_worker *worker, const struct watch_type *type,
+	       int family)
+{
+	int err = worker->extension ? 0 : start_poller(worker);
+
+	if (err)
+		return err;
+	lock_sockets();
+	return adopt(watch, worker, type,
+		     socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+int watch_accept(struct watch *watch, const struct watch *listener, const struct watch_type *type,
+		 struct sockaddr *from, socklen_t *length)
+{
+	lock_sockets();
+	return adopt(watch, listener->worker, type,
+		     accept4(listener->fd, from, length, SOCK_NONBLOCK | SOCK_CLOEXEC));
+}
+
+/* With the socket of @from, which is left without one and still has to be closed. */
+int watch_take_over(struct watch *watch, struct ucx1_worker *worker, const struct watch_type *type,
+		    struct watch *from)
+{
+	int fd = from->fd, err = worker->extension ? 0 : start_poller(worker);
+
+	if (err)
+		return err;
+	watch_for(from, 0);
+	lock_sockets();
+	list_remove(&from->process_entry);
+	from->fd = -1;
+	return adopt(watch, worker, type, fd);
+}
+
+/* The watch is destroyed when the endpoint has no more use for it. */
+void watch_tie(struct watch *watch, struct ucx1_ep *ep)
+{
+	watch->ep = ep;
+	ep_connection(ep)->socket = watch;
 }
 
 /* With no @events, not even a hang-up is reported. */
@@ -184,13 +248,20 @@ int watch_for(struct watch *watch, uint32_t events)
 	return 0;
 }
 
-/* A forked child may hold the socket too, so closing alone would neither unwatch nor end it. */
+/* A child that is about to exec may hold the socket too, so closing alone would not end it. */
 void watch_close(struct watch *watch)
 {
+	if (watch->ep)
+		ep_connection(watch->ep)->socket = NULL;
+	list_remove(&watch->entry);
+	if (watch->fd < 0)
+		return;
 	watch_for(watch, 0);
 	shutdown(watch->fd, SHUT_RDWR);
+	lock_sockets();
+	list_remove(&watch->process_entry);
 	close(watch->fd);
-	list_remove(&watch->entry);
+	unlock_sockets();
 }
 
 /* 0 once @buffer is full, -EAGAIN until then, or the error. */

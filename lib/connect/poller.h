@@ -20,12 +20,18 @@ struct watch {
 	struct ucx1_worker *worker;
 	struct ucx1_ep *ep; /* that waits for this socket, if any */
 	struct list entry;
+	struct list process_entry;
 	int fd;
 };
 
 int watch_check_address(const struct sockaddr *address, socklen_t length);
 int watch_open(struct watch *watch, struct ucx1_worker *worker, const struct watch_type *type,
-	       int fd);
+	       int family);
+int watch_accept(struct watch *watch, const struct watch *listener, const struct watch_type *type,
+		 struct sockaddr *from, socklen_t *length);
+int watch_take_over(struct watch *watch, struct ucx1_worker *worker, const struct watch_type *type,
+		    struct watch *from);
+void watch_tie(struct watch *watch, struct ucx1_ep *ep);
 int watch_for(struct watch *watch, uint32_t events);
 void watch_close(struct watch *watch);
 int watch_read(struct watch *watch, void *buffer, size_t size, size_t *done);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a client and a listener say over TCP: one request, one answer. */
+/*
+ * What a client and a listener say over TCP: one request, one answer. After an accept the
+ * server hangs up once the two ends are paired. A client that hangs up first has given up.
+ */
 #ifndef UCX1_CONNECT_WIRE_H
 #define UCX1_CONNECT_WIRE_H
 
@@ -20,6 +23,7 @@ enum wire_verdict {
 	WIRE_ACCEPTED,
 	WIRE_REJECTED,
 	WIRE_MISMATCH,
+	WIRE_AGAIN, /* the request was slow to come, and others were waiting */
 };
 
 struct wire_answer {

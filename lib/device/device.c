@@ -150,7 +150,7 @@ static int open_context(struct device *device, const struct ucx1_options *option
 		.max_optional_rc = options->rc_limit,
 		.pkey = options->pkey,
 		.service_level = options->service_level,
-		.ack_timeout = ack_timeout_code(options->ack_timeout),
+		.ack_timeout = options->ack_timeout ? ack_timeout_code(options->ack_timeout) : 0,
 		.retries = options->retries,
 		.rnr_timer = rnr_timer_code(options->rnr_delay),
 		.dc_rnr_retries = options->rnr_retries,
@@ -159,6 +159,7 @@ static int open_context(struct device *device, const struct ucx1_options *option
 		.udp_source_port = options->udp_source_port,
 		.flush_page = (uintptr_t)flush_page,
 		.tag_entries = tag_entries(device, options, dc),
+		.peer_timeout_ms = options->peer_timeout / 1000,
 	};
 	if (dc && device->context.tag_entries)
 		device->context.dc_key = options->tag_key;

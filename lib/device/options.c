@@ -16,6 +16,7 @@
 #define SECOND (1000 * MS)
 #define TEXT_MAX sizeof(((struct ucx1_options *)NULL)->device)
 #define QUOTED_MAX 64
+#define OPTIONS SIZED(struct ucx1_options, device_segments, "options")
 
 /* A word for a value, or a unit for a factor. Lists end with a NULL word. */
 struct word {
@@ -70,7 +71,7 @@ static const struct word truths[] = {
 
 static const struct word off[] = { { "off", 0 }, { NULL, 0 } };
 static const struct word any_gid[] = { { "auto", UCX1_GID_AUTO }, { NULL, 0 } };
-static const struct word any_port[] = { { "auto", 0 }, { NULL, 0 } };
+static const struct word automatic[] = { { "auto", 0 }, { NULL, 0 } };
 
 struct setting {
 	const char *name;
@@ -97,7 +98,7 @@ static const struct setting settings[] = {
 	SETTING(gid_index, UCX1_GID_AUTO, 0, 65534, "auto, or 0 to 65534", .words = any_gid,
 		.units = count_units),
 	SETTING(traffic_class, 0, 0, 255, "0 to 255", .units = count_units),
-	SETTING(udp_source_port, 0, 0xc000, 0xffff, "auto, or 49152 to 65535", .words = any_port,
+	SETTING(udp_source_port, 0, 0xc000, 0xffff, "auto, or 49152 to 65535", .words = automatic,
 		.units = count_units),
 	SETTING(doorbell, 0, 0, 4, "auto, blueflame, blueflame_fenced, plain or syscall",
 		.words = doorbells),
@@ -121,12 +122,14 @@ static const struct setting settings[] = {
 	SETTING(max_queues, 2000, 1, UCX1_MAX_QUEUES, "1 to 65536", .units = count_units),
 	SETTING(rc_threshold, 256, 1, 2 * GIB, "1 to 2g", .units = count_units),
 	SETTING(rc_limit, 64, 0, UCX1_MAX_QUEUES, "0 to 65536", .units = count_units),
-	SETTING(ack_timeout, 500 * MS, 8, 1000 * SECOND, "8us to 1000s", .units = time_units),
+	SETTING(ack_timeout, 0, 8, 1000 * SECOND, "auto, or 8us to 1000s", .words = automatic,
+		.units = time_units),
 	SETTING(retries, 7, 0, 7, "0 to 7", .units = count_units),
 	SETTING(rnr_delay, 640, 10, 491 * MS, "10us to 491ms", .units = time_units),
 	SETTING(rnr_retries, 3, 0, 6, "0 to 6", .units = count_units),
-	SETTING(close_timeout, 10 * SECOND, MS, 1000 * SECOND, "1ms to 1000s", .units = time_units),
-	SETTING(connect_timeout, 10 * SECOND, MS, 1000 * SECOND, "1ms to 1000s",
+	SETTING(close_timeout, 0, MS, 1000 * SECOND, "1ms to 1000s, or off", .words = off,
+		.units = time_units),
+	SETTING(connect_timeout, 0, MS, 1000 * SECOND, "1ms to 1000s, or off", .words = off,
 		.units = time_units),
 	SETTING(threads, 0, 0, 2, "single, serialized or multi", .words = thread_modes),
 	SETTING(zcopy_threshold, 4 * KIB, 1, 2 * GIB, "1 to 2g", .units = count_units),
@@ -141,10 +144,13 @@ static const struct setting settings[] = {
 	SETTING(tag_offload, 0, 0, 1, "on or off", .words = truths),
 	SETTING(tag_entries, 128, 2, 16 * KIB, "a power of two, 2 to 16k", .units = count_units,
 		.power_of_two = true),
-	SETTING(tag_key, 0x75637831, 1, UINT32_MAX, "1 to 0xffffffff", .units = count_units),
+	SETTING(tag_key, 0, 1, UINT32_MAX, "1 to 0xffffffff, or off", .words = off,
+		.units = count_units),
 	SETTING(device_segment_size, 2 * KIB, 256, 32 * KIB, "256 to 32k, or 0 or off",
 		.words = off, .units = count_units),
 	SETTING(device_segments, 2, 1, 256, "1 to 256", .units = count_units),
+	SETTING(peer_timeout, 0, (UCX1_MIN_PEER_TIMEOUT_MS * MS), 3600 * SECOND,
+		"auto, or 200ms to 3600s", .words = automatic, .units = time_units),
 };
 
 static uint32_t *field_of(struct ucx1_options *options, const struct setting *setting)
@@ -208,6 +214,9 @@ static bool parse_number(const char *text, const struct word *units, uint64_t *v
 		}
 	}
 
+	/* Zero is the same in any unit. */
+	if (!*value && !*end)
+		return true;
 	unit = find_word(units, end + strspn(end, " \t"));
 	if (!unit || *value > UINT32_MAX)
 		return false;
@@ -235,6 +244,9 @@ static int parse(struct ucx1_options *options, const struct setting *setting, co
 	char plain[TEXT_MAX];
 	uint64_t value;
 
+	if (setting->offset >= options->size)
+		return fail(-EINVAL, "%s is newer than the ucx1.h that the program was built with",
+			    label);
 	if (normalize(plain, text)) {
 		word = find_word(setting->words, plain);
 		if (word)
@@ -270,7 +282,7 @@ EXPORT int ucx1_options_set(struct ucx1_options *options, const char *name, cons
 
 	if (!name || !value)
 		return fail_null(name ? "value" : "name");
-	err = read_sized(&checked, sizeof(checked), options, "options");
+	err = read_sized(&checked, options, OPTIONS);
 	if (err)
 		return err;
 
@@ -297,35 +309,70 @@ static const char *environment(const char *name, char *variable)
 	return text && text[strspn(text, " \t\r\n")] ? text : NULL;
 }
 
+/* Gives the settings from offset @first on their defaults, and then what the variables say. */
+static int init_from(struct ucx1_options *options, size_t first)
+{
+	char variable[TEXT_MAX];
+	int err = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		const struct setting *setting = &settings[i];
+		const char *text;
+
+		if (setting->offset < first || setting->offset >= options->size)
+			continue;
+		*field_of(options, setting) = setting->initial;
+		text = environment(setting->name, variable);
+		if (text && !err)
+			err = parse(options, setting, variable, text);
+	}
+	return err;
+}
+
 EXPORT int ucx1_options_init(struct ucx1_options *options, size_t size)
 {
 	char variable[TEXT_MAX];
 	const char *text;
-	int err = 0;
+	int err;
 
 	if (!options)
 		return fail_null("options");
-	if (size < sizeof(*options))
+	if (size < OPTIONS.oldest)
 		return fail(-EINVAL, "size is %zu; pass sizeof(struct ucx1_options)", size);
 
 	memset(options, 0, size);
 	options->size = size;
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
-		*field_of(options, &settings[i]) = settings[i].initial;
-
-	for (size_t i = 0; !err && i < ARRAY_SIZE(settings); i++) {
-		text = environment(settings[i].name, variable);
-		if (text)
-			err = parse(options, &settings[i], variable, text);
-	}
+	err = init_from(options, 0);
 	text = environment("device", variable);
 	return !err && text ? parse_device(options, variable, text) : err;
 }
 
+/* Settings that the program's header lacks have their defaults and follow the variables. */
+static int take_given(struct ucx1_options *options, const struct ucx1_options *given)
+{
+	int err = read_sized(options, given, OPTIONS);
+
+	if (err)
+		return err;
+	options->size = sizeof(*options);
+	return init_from(options, given->size - given->size % sizeof(uint32_t));
+}
+
+/* A DC target that matches tags shares its key with its peers, so that key must be a secret. */
+static int settle_transport(struct ucx1_options *options)
+{
+	if (!options->tag_offload || options->tag_key)
+		return 0;
+	if (options->transport == UCX1_TRANSPORT_DC)
+		return fail(-EINVAL,
+			    "tag_offload on DC needs a tag_key that only this job knows; set one, or set transport to rc");
+	options->transport = UCX1_TRANSPORT_RC;
+	return 0;
+}
+
 int options_load(struct ucx1_options *options, const struct ucx1_options *given)
 {
-	int err = given ? read_sized(options, sizeof(*options), given, "options") :
-			  ucx1_options_init(options, sizeof(*options));
+	int err = given ? take_given(options, given) : ucx1_options_init(options, sizeof(*options));
 
 	if (err)
 		return err;
@@ -342,5 +389,5 @@ int options_load(struct ucx1_options *options, const struct ucx1_options *given)
 		return fail(-EINVAL,
 			    "cq_entries is %u, but must be at least twice receive_buffers (%u)",
 			    options->cq_entries, options->receive_buffers);
-	return 0;
+	return settle_transport(options);
 }

@@ -2,6 +2,8 @@
 #include "proto/active.h"
 #include "proto/incoming.h"
 #include "proto/send.h"
+#include "transport/close.h"
+#include "transport/receive.h"
 
 #define AM_FLAGS (UCX1_REPLY | UCX1_EAGER | UCX1_RENDEZVOUS | UCX1_AT_ONCE)
 
@@ -51,6 +53,15 @@ EXPORT int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length,
 	return request_start(request, request_out);
 }
 
+/* NULL if the program has closed it. With UCX1_EP_HALF_CLOSE it may have it back. */
+static struct ucx1_ep *reply_endpoint(struct ucx1_ep *ep)
+{
+	if ((ep->flags & EP_CLOSING) && !(ep->half_close && ep_reopen(ep)))
+		return NULL;
+	ep_connection(ep)->exposed = true;
+	return ep;
+}
+
 /* The message is whole, or waits at the sender. */
 void active_run_handler(struct incoming *message)
 {
@@ -58,10 +69,9 @@ void active_run_handler(struct incoming *message)
 	struct proto *proto = worker->proto;
 	struct receiver receiver = proto->receivers[message->shown.tag];
 
-	if (message->flags & WIRE_REPLY) {
-		message->shown.reply = message->peer->ep;
-		message->peer->exposed |= !!receiver.run;
-	}
+	message->shown.wants_reply = !!(message->flags & WIRE_REPLY);
+	if (message->shown.wants_reply && receiver.run)
+		message->shown.reply = reply_endpoint(message->peer->ep);
 	/* The handler may close the endpoint, and a borrowed message would not hear of it. */
 	if (message->state == INCOMING_BORROWED)
 		message->peer = NULL;
@@ -69,8 +79,8 @@ void active_run_handler(struct incoming *message)
 	proto->handling = message;
 	if (receiver.run)
 		receiver.run(receiver.arg, &message->shown);
-	else
-		worker->shown->dropped++;
+	if (!receiver.run || (proto->handling && incoming_is_remote(message)))
+		receive_count_drop(worker, UCX1_IDS_RECEIVER, message->shown.tag);
 	if (proto->handling)
 		incoming_drop(message);
 	proto->handling = NULL;

@@ -97,11 +97,18 @@ void arrive_first(void *worker, const struct ucx1_message *from)
 			peer_reject(worker, from);
 			return;
 		}
+		/* It cannot be fetched any more, but keeps its place. */
+		if (incoming_is_remote(&message) && from->ep->stage == STAGE_FAILED)
+			incoming_lose(&message);
 	}
-	if (!dispatch(&message)) {
+	if (dispatch(&message))
+		return;
+	/* There may never be room for one of any length. */
+	if (message.shown.length > WIRE_EAGER_MAX && !incoming_is_remote(&message)) {
 		message.worker->shown->dropped++;
-		if (from->ep)
-			ep_fail(from->ep, UCX1_FAILURE_LOCAL_RESOURCES);
+		ep_reject(from->ep, UCX1_FAILURE_LOCAL_RESOURCES);
+	} else {
+		peer_defer(worker, from->ep);
 	}
 }
 

@@ -29,6 +29,7 @@ static bool takes_windows(const struct ucx1_request *request)
 static int read_window(struct ucx1_request *request)
 {
 	struct wire_window *window = &request->message->window;
+	const struct lanes *lanes = ep_lanes(request->ep);
 	size_t before = request->offset;
 	int err;
 
@@ -42,6 +43,12 @@ static int read_window(struct ucx1_request *request)
 	for (size_t i = 0; i < ARRAY_SIZE(window->keys); i++) {
 		request->rkey.keys[i].key = window->keys[i];
 		request->rkey.rails |= !!window->keys[i] << i;
+	}
+	request->rkey.keys[request->ep->peer_rail].owner = request->ep->peer_life;
+	for (uint32_t i = 0; lanes && i < lanes->count; i++) {
+		const struct address *address = &lanes->lanes[i].address;
+
+		request->rkey.keys[address->rail].owner = identity_life(&address->identity);
 	}
 	err = transfer_part(request, smaller(window->length, request->end - request->offset));
 

@@ -63,21 +63,23 @@ static HOT_INLINE bool is_plainly_held(const struct ucx1_request *request)
 	       !(request->flags & REQUEST_RELEASED);
 }
 
+static HOT_INLINE int status_of(const void *subject)
+{
+	const struct ucx1_request *request = subject;
+
+	return likely(request->status >= 0) ? request->status : request_explain(request);
+}
+
 static OUT_OF_LINE int status_in_full(struct ucx1_request *request)
 {
 	WORKER_GUARD(worker_of(request));
 
-	return check(request) ?: request->status;
+	return check(request) ?: status_of(request);
 }
 
 EXPORT int ucx1_request_status(struct ucx1_request *request)
 {
-	return likely(is_plainly_held(request)) ? request->status : status_in_full(request);
-}
-
-static int status_of(const void *request)
-{
-	return ((const struct ucx1_request *)request)->status;
+	return likely(is_plainly_held(request)) ? status_of(request) : status_in_full(request);
 }
 
 EXPORT int ucx1_request_wait(struct ucx1_request *request, int timeout_ms)
@@ -165,7 +167,7 @@ EXPORT int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_
 	snprintf(info.description, sizeof(info.description), "%s of %zu bytes of %s memory%s",
 		 kinds[request->kind], request->data.length, info.memory_type ? "dma-buf" : "host",
 		 protocols[request->protocol]);
-	return write_sized(info_out, &info, sizeof(info), "info");
+	return write_sized(info_out, &info, SIZED(struct ucx1_request_info, description, "info"));
 }
 
 static void cancel_send(struct ucx1_request *request)

@@ -3,6 +3,7 @@
 #include "proto/incoming.h"
 #include "proto/landing.h"
 #include "proto/peer.h"
+#include "transport/close.h"
 #include "transport/endpoint.h"
 
 /* Frees a new receive whose data cannot be written. */
@@ -85,11 +86,23 @@ struct incoming *incoming_own(struct incoming *borrowed, bool with_payload)
 	list_init(&message->entry);
 	list_init(&message->peer_entry);
 	if (message->peer) {
+		const struct ucx1_ep *ep = message->peer->ep;
+
+		/* While its own sends keep a closed endpoint alive, the peer cannot tell. */
+		message->late = ep_connection(ep)->lingers && !ep->half_close &&
+				list_empty(&message->peer->waiting);
 		list_move_last(&message->peer->incoming, &message->peer_entry);
 		if (!incoming_is_remote(message) && !incoming_is_whole(message))
 			message->peer->assembling = message;
 	}
 	return message;
+}
+
+/* A closed endpoint may have been kept only for this message. */
+static void let_go_of_endpoint(const struct incoming *message)
+{
+	if (message->peer && (message->peer->ep->flags & EP_CLOSING))
+		ep_review(message->peer->ep);
 }
 
 /* Ends the send, if it waits for that. */
@@ -98,6 +111,7 @@ void incoming_acknowledge(struct incoming *message, uint64_t flags)
 	if (message->peer && message->send_id)
 		peer_send_note(message->peer->ep, WIRE_DONE, message->send_id | flags);
 	message->send_id = 0;
+	let_go_of_endpoint(message);
 }
 
 static void free_storage(struct incoming *message)
@@ -116,6 +130,7 @@ void incoming_free(struct incoming *message)
 		return;
 	if (message->peer && message->peer->assembling == message)
 		message->peer->assembling = NULL;
+	let_go_of_endpoint(message);
 	list_remove(&message->entry);
 	list_remove(&message->peer_entry);
 	free_storage(message);
@@ -148,6 +163,8 @@ void incoming_finish(struct incoming *message, int error)
 {
 	struct ucx1_request *request = message->request;
 
+	if (error && error == message->error)
+		request_blame(request, message->failure, message->vital);
 	message->request = NULL;
 	incoming_drop(message);
 	end_receive(request, error);
@@ -159,6 +176,29 @@ static void copy_to_receive(struct ucx1_request *request, const void *data, size
 	length = smaller(length, request->data.length - request->offset);
 	data_write(&request->data, request->offset, data, length);
 	request->offset += length;
+}
+
+static bool is_cut_off(const struct ucx1_ep *ep)
+{
+	return ep->stage == STAGE_FAILED &&
+	       (ep_connection(ep)->kernel_flags & UCX1_ENDPOINT_CUT_OFF);
+}
+
+/* The rest of its data will not come, because its endpoint has failed. */
+void incoming_lose(struct incoming *message)
+{
+	const struct ucx1_ep *ep = message->peer->ep;
+
+	message->failure = ep->failure ?: UCX1_FAILURE_ENDPOINT_ABORTED;
+	message->error = failure_error(message->failure);
+	message->vital = ep->by_peer ? ep_connection(ep)->peer_vital : ep->vital;
+}
+
+/* Ends the receive of a message in fragments, whose sender may stay silent for good. */
+void incoming_give_up(struct incoming *message)
+{
+	incoming_lose(message);
+	incoming_finish(message, message->error);
 }
 
 /* Gives a tagged or active message, which is on no queue, to its receive. */
@@ -192,6 +232,8 @@ void incoming_deliver(struct incoming *message, struct ucx1_request *request)
 		incoming_finish(owned, owned->error);
 	else if (incoming_is_remote(owned))
 		fetch_start(owned, smaller(request->message_length, request->data.length));
+	else if (is_cut_off(owned->peer->ep))
+		incoming_give_up(owned);
 }
 
 /* The next fragment, which has been checked to fit. */
@@ -207,8 +249,10 @@ void incoming_append(struct incoming *message, const void *data, size_t length)
 }
 
 /* Its endpoint has failed. If it is whole, it can still be received. */
-void incoming_fail(struct incoming *message, int error)
+void incoming_fail(struct incoming *message)
 {
+	if (!incoming_is_whole(message))
+		incoming_lose(message);
 	if (message->peer->assembling == message)
 		message->peer->assembling = NULL;
 	message->peer = NULL;
@@ -216,11 +260,10 @@ void incoming_fail(struct incoming *message, int error)
 	if (incoming_is_whole(message))
 		return;
 
-	message->error = error;
 	if (message->request && incoming_is_remote(message))
-		request_stop(message->request, error);
+		request_stop(message->request, message->error);
 	else if (message->request)
-		incoming_finish(message, error);
+		incoming_finish(message, message->error);
 	else if (message->state == INCOMING_INTERNAL && message->kind != KIND_STREAM &&
 		 message != message->worker->proto->handling)
 		incoming_free(message);

@@ -25,7 +25,9 @@ void incoming_drop(struct incoming *message);
 void incoming_deliver(struct incoming *message, struct ucx1_request *request);
 void incoming_finish(struct incoming *message, int error);
 void incoming_append(struct incoming *message, const void *data, size_t length);
-void incoming_fail(struct incoming *message, int error);
+void incoming_lose(struct incoming *message);
+void incoming_give_up(struct incoming *message);
+void incoming_fail(struct incoming *message);
 
 /* How a receive that has had its whole message ends. */
 static HOT_INLINE int receive_status(const struct ucx1_request *request)

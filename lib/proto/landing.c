@@ -56,6 +56,7 @@ static int post_get(struct ucx1_request *receive)
 	};
 	struct ucx1_rkey rkey = {
 		.keys[0].key = receive->pinned->mem->keys[0],
+		.keys[0].owner = receive->ep->peer_life,
 		.address = (uintptr_t)from,
 		.length = smaller(to.length, UCX1_ZCOPY_MAX),
 		.access = UCX1_MEM_REMOTE_READ,

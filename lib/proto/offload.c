@@ -84,7 +84,7 @@ static bool parse_rendezvous(struct incoming *message, struct ucx1_message *from
 	if (from->length != sizeof(wire))
 		return false;
 	memcpy(&wire, from->data, sizeof(wire));
-	receive_find_endpoint(message->worker, be32toh(wire.handle), MESSAGE_RENDEZVOUS, from);
+	from->ep = receive_find_endpoint(message->worker, be32toh(wire.handle));
 	message->flags = WIRE_RENDEZVOUS;
 	message->arrived = 0;
 	message->shown.length = from_be32(wire.window.len);
@@ -118,9 +118,18 @@ static int parse(struct incoming *message, struct ucx1_worker *worker,
 		peer_reject(worker, &from);
 		return -EPROTO;
 	}
-	if (message->flags)
-		message->peer = peer_of_message(worker, &from);
-	return message->flags && !message->peer ? -ECONNRESET : 0;
+	if (!message->flags)
+		return 0;
+
+	/* The adapter has counted it, so it keeps its place even without an endpoint. */
+	message->peer = from.ep ? peer_of_message(worker, &from) : NULL;
+	if (incoming_is_remote(message) && !message->peer) {
+		message->failure = UCX1_FAILURE_ENDPOINT_ABORTED;
+		message->error = failure_error(message->failure);
+	} else if (incoming_is_remote(message) && from.ep->stage == STAGE_FAILED) {
+		incoming_lose(message);
+	}
+	return 0;
 }
 
 void offload_receive_unmatched(void *worker, const struct ucx1_message *from)
@@ -130,9 +139,7 @@ void offload_receive_unmatched(void *worker, const struct ucx1_message *from)
 	if (parse(&message, worker, container_of(from, struct framed_message, shown)) ||
 	    tag_arrive(&message))
 		return;
-	message.worker->shown->dropped++;
-	if (message.peer || from->ep)
-		ep_fail(from->ep ?: message.peer->ep, UCX1_FAILURE_LOCAL_RESOURCES);
+	peer_defer(worker, message.peer ? message.peer->ep : from->ep);
 }
 
 void offload_consumed(void *receive)
@@ -157,7 +164,7 @@ static void end_stored(struct ucx1_request *request, const struct framed_message
 
 	if (from->data && from->data != request->data.buffer)
 		memcpy(request->data.buffer, from->data, from->length);
-	if (from->data && framed->context && peer_of_message(request->worker, from))
+	if (from->data && framed->context && from->ep && peer_of_message(request->worker, from))
 		peer_send_note(from->ep, WIRE_DONE, framed->context);
 	request->match.tag = from->header;
 	request->message_length = from->length;

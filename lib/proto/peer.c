@@ -3,6 +3,7 @@
 #include "transport/am.h"
 #include "transport/endpoint.h"
 #include "transport/lane.h"
+#include "transport/receive.h"
 #include "transport/schedule.h"
 
 /* A message of no more than a header, which has to wait. */
@@ -45,11 +46,12 @@ static int introduce(struct ucx1_ep *ep, struct ucx1_worker *rail, struct head h
 /* The first tells of the endpoint's own rail, and each of the others of a lane's. */
 static int send_greeting(struct ucx1_ep *ep, unsigned int number)
 {
-	const struct lane *lane;
+	uint64_t flags = (ep->vital ? WIRE_VITAL : 0) | (ep->half_close ? WIRE_HALF_CLOSE : 0);
 	uint64_t speed = ep->worker->info.speed;
+	const struct lane *lane;
 
 	if (!number)
-		return introduce(ep, ep->worker, plain_head(WIRE_HELLO, 0));
+		return introduce(ep, ep->worker, plain_head(WIRE_HELLO, flags));
 	lane = &ep_lanes(ep)->lanes[number - 1];
 	return introduce(ep, lane->rail, plain_head(WIRE_LANE, speed << 32 | lane->address.rail));
 }
@@ -78,7 +80,18 @@ void peer_reject(struct ucx1_worker *worker, const struct ucx1_message *message)
 {
 	worker->shown->dropped++;
 	if (message->ep)
-		ep_fail(message->ep, FAILURE_PROTOCOL);
+		ep_reject(message->ep, FAILURE_PROTOCOL);
+}
+
+/* There is no memory for the message. It waits if it can; if not, none may follow it. */
+void peer_defer(struct ucx1_worker *worker, struct ucx1_ep *ep)
+{
+	if (receive_again_later(worker))
+		return;
+	worker->shown->dropped++;
+	worker->starved = true;
+	if (ep)
+		ep_reject(ep, UCX1_FAILURE_LOCAL_RESOURCES);
 }
 
 /* NULL if the message, which needs a greeted pair, has been dealt with. */
@@ -87,24 +100,14 @@ struct peer *peer_of_message(struct ucx1_worker *worker, const struct ucx1_messa
 	struct ucx1_ep *ep = message->ep;
 	struct peer *peer;
 
-	if (!ep || ep->stage == STAGE_UNCLAIMED || ep->stage == STAGE_FAILED) {
+	if (!ep || ep->stage == STAGE_UNCLAIMED) {
 		peer_reject(worker, message);
 		return NULL;
 	}
 	peer = peer_get(ep);
 	if (!peer)
-		ep_fail(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+		peer_defer(worker, ep);
 	return peer;
-}
-
-static void close_unless_exposed(struct ucx1_ep *ep, int error, void *user)
-{
-	const struct peer *peer = *peer_slot(ep);
-
-	(void)error;
-	(void)user;
-	if (!peer || !peer->exposed)
-		ucx1_ep_close(ep, UCX1_CANCEL, NULL);
 }
 
 /* If the program has not made its end of the pair, the library uses it meanwhile. */
@@ -112,10 +115,15 @@ void peer_receive_hello(void *worker, const struct ucx1_message *message)
 {
 	struct addresses peer;
 
-	if (!message->ep || address_unpack(message->data, message->length, &peer))
+	if (!message->ep || address_unpack(message->data, message->length, &peer)) {
 		peer_reject(worker, message);
-	else if (message->ep->stage == STAGE_UNCLAIMED)
-		ep_borrow(message->ep, peer.rails, close_unless_exposed);
+		return;
+	}
+	ep_connection(message->ep)->peer_vital = message->header & WIRE_VITAL;
+	if (message->ep->stage == STAGE_UNCLAIMED)
+		ep_borrow(message->ep, peer.rails);
+	if (message->ep->by_peer)
+		message->ep->half_close = message->header & WIRE_HALF_CLOSE;
 }
 
 void peer_receive_lane(void *worker, const struct ucx1_message *message)
@@ -156,8 +164,8 @@ void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
 	struct freelist *spare = &ep->worker->proto->spare_notes;
 	struct note *note;
 
-	if (ep->stage == STAGE_FAILED || (ep->flags & EP_CLOSING) ||
-	    (ep_line_is_empty(ep) && send_note(ep, id, header) != -EAGAIN))
+	if (ep->stage == STAGE_FAILED ||
+	    (ep_may_bypass_line(ep) && send_note(ep, id, header) != -EAGAIN))
 		return;
 
 	note = freelist_get(spare, sizeof(*note));

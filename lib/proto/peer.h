@@ -14,6 +14,7 @@ struct peer *peer_get(struct ucx1_ep *ep);
 int peer_prepare(struct ucx1_ep *ep);
 struct peer *peer_of_message(struct ucx1_worker *worker, const struct ucx1_message *message);
 void peer_reject(struct ucx1_worker *worker, const struct ucx1_message *message);
+void peer_defer(struct ucx1_worker *worker, struct ucx1_ep *ep);
 void peer_receive_hello(void *worker, const struct ucx1_message *message);
 void peer_receive_lane(void *worker, const struct ucx1_message *message);
 void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header);

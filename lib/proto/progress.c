@@ -23,30 +23,25 @@ static OUT_OF_LINE int call_back_now(struct ucx1_worker *worker, struct ucx1_req
 	return progress_after_callback(worker);
 }
 
-static HOT_INLINE bool is_tagged_and_wanted(const struct ucx1_worker *worker,
-					    const struct mlx5_cqe64 *cqe)
-{
-	uint32_t immediate;
-	struct ucx1_ep *ep;
-
-	if (likely(cqe->imm_inval_pkey == to_be32(WIRE_TAG)))
-		return true;
-	immediate = from_be32(cqe->imm_inval_pkey);
-	ep = (uint8_t)immediate == WIRE_TAG ? ep_find(worker, immediate >> 8) : NULL;
-	return ep && !(ep->flags & EP_CLOSING);
-}
+/* A tagged message that is all in one buffer. */
+struct arrival {
+	const uint8_t *header, *payload;
+	size_t length;
+	struct connection *connection; /* whose stamp it has, or NULL */
+};
 
 /* Gives the next message to a receive with its exact tag, if nothing stands in the way. */
 static HOT_INLINE int take_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
-				   const uint8_t *bytes, size_t length, enum protocol protocol)
+				   struct arrival arrival, enum protocol protocol)
 {
+	size_t length = arrival.length;
 	struct proto *proto = worker->quick_proto;
 	struct ucx1_request *request;
 	struct match_node **slot;
 
-	if (unlikely(!is_tagged_and_wanted(worker, cqe) || !list_empty(&proto->wildcards)))
+	if (unlikely(!list_empty(&proto->wildcards)))
 		return progress_run(worker);
-	slot = match_slot(&proto->expected, le64toh(word_at(bytes)));
+	slot = match_slot(&proto->expected, le64toh(word_at(arrival.header)));
 	if (unlikely(!*slot))
 		return progress_run(worker);
 	request = container_of(*slot, struct ucx1_request, match);
@@ -59,10 +54,12 @@ static HOT_INLINE int take_message(struct ucx1_worker *worker, const struct mlx5
 	request->message_length = length;
 	request->offset = length;
 	if (protocol == PROTOCOL_INLINE)
-		copy_short(request->data.buffer, bytes + MESSAGE_HEADER, length);
+		copy_short(request->data.buffer, arrival.payload, length);
 	else
-		memcpy(request->data.buffer, bytes + MESSAGE_HEADER, length);
+		memcpy(request->data.buffer, arrival.payload, length);
 
+	if (arrival.connection)
+		arrival.connection->expected += STAMP_STEP;
 	worker->shown->received++;
 	srq_give_back(&worker->srq, receive_index(worker, cqe));
 	cq_advance(&worker->cq);
@@ -79,30 +76,60 @@ static HOT_INLINE int take_message(struct ucx1_worker *worker, const struct mlx5
 
 /* Apart, because its call to memcpy() needs a stack frame. */
 static OUT_OF_LINE int take_long_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
-					 const uint8_t *bytes, size_t length)
+					 const uint8_t *bytes, size_t length,
+					 struct connection *connection)
 {
+	const uint8_t *payload = bytes + MESSAGE_HEADER + (connection ? MESSAGE_STAMP : 0);
+
 	if (length > worker->options.segment_size)
 		return progress_run(worker);
-	return take_message(worker, cqe, bytes, length, PROTOCOL_COPIED);
+	return take_message(worker, cqe, (struct arrival) { bytes, payload, length, connection },
+			    PROTOCOL_COPIED);
+}
+
+static HOT_INLINE int take_after(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
+				 const uint8_t *bytes, size_t lead, struct connection *connection)
+{
+	/* Huge, if the message is shorter than what leads it. */
+	size_t length = from_be32(cqe->byte_cnt) - lead;
+
+	if (length > UCX1_SHORT_MAX)
+		return take_long_message(worker, cqe, bytes, length, connection);
+	return take_message(worker, cqe,
+			    (struct arrival) { bytes, bytes + lead, length, connection },
+			    PROTOCOL_INLINE);
 }
 
 static OUT_OF_LINE int take_bytes(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
 				  const uint8_t *bytes)
 {
-	/* Huge, if the message is shorter than a header. */
-	size_t length = from_be32(cqe->byte_cnt) - MESSAGE_HEADER;
+	return take_after(worker, cqe, bytes, MESSAGE_HEADER, NULL);
+}
 
-	if (length > UCX1_SHORT_MAX)
-		return take_long_message(worker, cqe, bytes, length);
-	return take_message(worker, cqe, bytes, length, PROTOCOL_INLINE);
+static OUT_OF_LINE int take_stamped(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
+				    const uint8_t *bytes)
+{
+	uint32_t immediate = from_be32(cqe->imm_inval_pkey), index = handle_index(immediate >> 8);
+	uint64_t stamp = le64toh(word_at(bytes + MESSAGE_HEADER));
+
+	if ((uint8_t)immediate != WIRE_TAG || index >= worker->endpoints_end || !stamp ||
+	    worker->connections[index].expected != stamp)
+		return progress_run(worker);
+	return take_after(worker, cqe, bytes, MESSAGE_HEADER + MESSAGE_STAMP,
+			  &worker->connections[index]);
 }
 
 static OUT_OF_LINE int take_any_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe,
 					const uint8_t *bytes)
 {
+	if (unlikely(cqe->imm_inval_pkey != to_be32(WIRE_TAG)))
+		return take_stamped(worker, cqe, bytes);
 	if (cqe->byte_cnt != to_be32(MESSAGE_HEADER + sizeof(uint64_t)))
 		return take_bytes(worker, cqe, bytes);
-	return take_message(worker, cqe, bytes, sizeof(uint64_t), PROTOCOL_INLINE);
+	return take_message(worker, cqe,
+			    (struct arrival) { bytes, bytes + MESSAGE_HEADER, sizeof(uint64_t),
+					       NULL },
+			    PROTOCOL_INLINE);
 }
 
 static OUT_OF_LINE int progress_in_full(struct ucx1_worker *worker)

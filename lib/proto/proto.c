@@ -42,6 +42,61 @@ static bool endpoint_has_requests(const struct ucx1_ep *ep)
 			 list_empty(&peer->stream_receives));
 }
 
+/* Only for want of pinned memory, so the program cannot know to go on with progress. */
+static bool needs_more_windows(const struct ucx1_request *send)
+{
+	return send->protocol == PROTOCOL_RENDEZVOUS && send->data.type == UCX1_CONTIGUOUS &&
+	       send->data.length >= send->worker->options.rendezvous_threshold &&
+	       !(send->flags & REQUEST_ALL_OFFERED);
+}
+
+static bool endpoint_has_sends(const struct ucx1_ep *ep)
+{
+	const struct peer *peer = *peer_slot(ep);
+
+	for (struct list *at = peer ? peer->waiting.next : NULL; at && at != &peer->waiting;
+	     at = at->next) {
+		const struct ucx1_request *send = container_of(at, struct ucx1_request, entry);
+
+		if (!ep_connection(ep)->detached || needs_more_windows(send))
+			return true;
+	}
+	return false;
+}
+
+static bool endpoint_is_needed(const struct ucx1_ep *ep)
+{
+	const struct peer *peer = *peer_slot(ep);
+
+	if (!peer)
+		return false;
+	for (struct list *at = peer->incoming.next; at != &peer->incoming; at = at->next) {
+		const struct incoming *message = container_of(at, struct incoming, peer_entry);
+
+		if (message->late)
+			break;
+		if (message->send_id)
+			return true;
+	}
+	return !list_empty(&peer->waiting);
+}
+
+static bool endpoint_has_stream(const struct ucx1_ep *ep)
+{
+	return *peer_slot(ep) && !list_empty(&(*peer_slot(ep))->stream);
+}
+
+/* Of every message but @spared. */
+static void fail_incoming(struct peer *peer, struct incoming *spared)
+{
+	if (spared)
+		list_remove(&spared->peer_entry);
+	while (!list_empty(&peer->incoming))
+		incoming_fail(list_first(&peer->incoming, struct incoming, peer_entry));
+	if (spared)
+		list_move_last(&peer->incoming, &spared->peer_entry);
+}
+
 /* What waited for the peer ends now. What is in line or with the adapter ends from there. */
 static void endpoint_failed(struct ucx1_ep *ep, int error)
 {
@@ -51,9 +106,23 @@ static void endpoint_failed(struct ucx1_ep *ep, int error)
 		return;
 	while (!list_empty(&peer->waiting))
 		request_stop(list_first(&peer->waiting, struct ucx1_request, entry), error);
-	while (!list_empty(&peer->incoming))
-		incoming_fail(list_first(&peer->incoming, struct incoming, peer_entry), error);
+	/* The rest of an eager message needs nothing of this end. */
+	fail_incoming(peer, peer->assembling);
 	stream_advance(peer);
+}
+
+static void endpoint_cut_off(struct ucx1_ep *ep)
+{
+	const struct peer *peer = *peer_slot(ep);
+
+	if (peer && peer->assembling && peer->assembling->request)
+		incoming_give_up(peer->assembling);
+}
+
+static void endpoint_deaf(struct ucx1_ep *ep)
+{
+	if (*peer_slot(ep))
+		fail_incoming(*peer_slot(ep), NULL);
 }
 
 static void free_messages(struct list *head)
@@ -64,6 +133,10 @@ static void free_messages(struct list *head)
 
 static void free_peer(struct peer **slot)
 {
+	if ((*slot)->heir)
+		(*slot)->heir->predecessor = NULL;
+	if ((*slot)->predecessor)
+		(*slot)->predecessor->heir = NULL;
 	free_messages(&(*slot)->stream);
 	list_remove(&(*slot)->readable_entry);
 	free(*slot);
@@ -92,8 +165,16 @@ static void context_ended(struct ucx1_worker *worker)
 }
 
 static const struct protocol_hooks hooks = {
+	.answer_id = WIRE_DONE,
 	.endpoint_has_requests = endpoint_has_requests,
+	.endpoint_has_sends = endpoint_has_sends,
+	.endpoint_is_needed = endpoint_is_needed,
+	.endpoint_has_stream = endpoint_has_stream,
+	.endpoint_succeeds = stream_inherit,
+	.endpoint_closing = stream_close,
 	.endpoint_failed = endpoint_failed,
+	.endpoint_cut_off = endpoint_cut_off,
+	.endpoint_deaf = endpoint_deaf,
 	.endpoint_destroyed = endpoint_destroyed,
 	.take_news = take_news,
 	.give_back_memory = give_back_memory,

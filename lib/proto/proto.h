@@ -45,7 +45,11 @@ enum request_flags {
 	REQUEST_CONFIRMED =
 		1 << 20, /* has had the work before it confirmed, ahead of its stripes */
 	REQUEST_OFFLOADED = 1 << 21, /* an adapter may end it: ours a receive, the peer's a send */
+	REQUEST_ALL_OFFERED = 1 << 22, /* the receiver has a window onto the whole message */
 };
+
+/* The top byte of the flags is the failure of the endpoint, if that has ended the request. */
+#define REQUEST_FAILURE_SHIFT 24
 
 struct ucx1_request {
 	struct match_node match; /* with the tag; first, to be the link of a free request too */
@@ -135,6 +139,9 @@ struct incoming {
 	uint16_t flags; /* WIRE_* */
 	uint8_t kind;
 	uint8_t state;
+	uint8_t failure; /* that @error stands for */
+	bool vital; /* to fail its receive is a loss that the program must hear of */
+	bool late; /* it came after its endpoint was closed, and does not keep that alive */
 	uint8_t small[INCOMING_SMALL];
 };
 
@@ -147,10 +154,12 @@ struct peer {
 	struct list stream; /* incoming */
 	struct list stream_receives;
 	struct list readable_entry;
+	struct peer *heir; /* gets the stream, which was for an end not yet made */
+	struct peer *predecessor; /* whose heir this is */
 	uint8_t greetings; /* sent so far */
 	bool greeted;
 	bool advancing; /* the stream */
-	bool exposed; /* the program has seen the endpoint as a reply endpoint */
+	bool discards; /* stream bytes have been dropped, so none may follow them */
 };
 
 struct id_slot {

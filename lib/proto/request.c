@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "proto/request.h"
+#include "transport/close.h"
 #include "transport/endpoint.h"
 #include "transport/memory.h"
 #include "transport/op.h"
@@ -12,8 +13,9 @@ const struct ucx1_request_options request_defaults = { .size = sizeof(request_de
 int request_check_options(const struct ucx1_request_options *options, uint32_t flags,
 			  bool takes_unit)
 {
-	struct ucx1_request_options copy;
-	int err = read_sized(&copy, sizeof(copy), options, "the request's options");
+	struct ucx1_request_options copy = {};
+	int err = read_sized(&copy, options,
+			     SIZED(struct ucx1_request_options, storage, "the request's options"));
 
 	if (!err && (copy.flags & ~flags))
 		return fail(-EINVAL, "flags %#x do not apply to this call", copy.flags & ~flags);
@@ -49,6 +51,47 @@ void request_free_pool(struct proto *proto)
 	}
 }
 
+/* Sets the reason for a request that has ended with an error, and returns that. */
+int request_explain(const struct ucx1_request *request)
+{
+	if (request->status == -EMSGSIZE && request->message_length > request->data.length)
+		return fail(-EMSGSIZE, "a message of %zu bytes was truncated to its receive's %zu",
+			    request->message_length, request->data.length);
+	failure_explain(request->flags >> REQUEST_FAILURE_SHIFT, request->status);
+	return request->status;
+}
+
+/* The request is about to end because of an endpoint's @failure. */
+void request_blame(struct ucx1_request *request, uint8_t failure, bool vital)
+{
+	request->flags &= (1U << REQUEST_FAILURE_SHIFT) - 1;
+	request->flags |= (uint32_t)failure << REQUEST_FAILURE_SHIFT;
+	if (vital)
+		worker_tell_loss(request->worker, failure);
+}
+
+/* A peer that closes once it has the data may outrun its adapter's acknowledgment. */
+static bool may_have_served(const struct ucx1_request *request, int error)
+{
+	return error == -ESHUTDOWN && request->kind <= REQUEST_PUT &&
+	       request->protocol != PROTOCOL_RENDEZVOUS &&
+	       request->offset == request->data.length &&
+	       !(request->flags & (UCX1_SYNC | REQUEST_STARTING));
+}
+
+/* For a send, put, get or atomic that is about to end with @error. */
+void request_note_error(struct ucx1_request *request, int error)
+{
+	struct ucx1_ep *ep = request->ep;
+
+	if (ep->stage != STAGE_FAILED || error != ep_error(ep))
+		return;
+	request_blame(request, ep->failure, ep->vital && !may_have_served(request, error));
+	/* One that its call refuses was never the endpoint's. */
+	if (!(request->flags & REQUEST_STARTING))
+		ep_lose_work(ep);
+}
+
 /* Only in progress, and with no state half changed. */
 void request_call_back(struct ucx1_request *request, int status)
 {
@@ -57,6 +100,8 @@ void request_call_back(struct ucx1_request *request, int status)
 
 	/* Otherwise the callback may release the request, or free its storage. */
 	request->status = status;
+	if (unlikely(status < 0))
+		request_explain(request);
 	if (request->done)
 		request->done(request, status, request->user);
 	if (pooled_and_released)
@@ -169,14 +214,10 @@ void request_run(struct ucx1_request *request)
 	int err = -EAGAIN;
 
 	request->flags |= REQUEST_QUEUED;
-	if (ep->stage == STAGE_FAILED) {
+	if (ep->stage == STAGE_FAILED)
 		err = ep_explain(ep);
-	} else if (ep->flags & EP_CLOSING) {
-		err = fail(-ECANCELED, "the endpoint is being closed");
-		request->error = err;
-	} else if (ep_line_is_empty(ep)) {
+	else if (ep_may_bypass_line(ep))
 		err = request->step(request);
-	}
 
 	if (err == -EAGAIN && !(request->flags & UCX1_AT_ONCE)) {
 		request->item.resume = resume;
@@ -247,6 +288,10 @@ void request_conclude(struct ucx1_request *request)
 
 	request_drop_id(request);
 	request_unpin(request);
+	if (request->error)
+		request_note_error(request, request->error);
+	if (request->ep->flags & EP_CLOSING)
+		ep_review(request->ep);
 	if (!request->error || !(request->flags & REQUEST_EXPOSED)) {
 		request_end(request, request->error);
 		return;

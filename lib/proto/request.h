@@ -11,6 +11,9 @@ int request_check_options(const struct ucx1_request_options *options, uint32_t f
 			  bool takes_unit);
 struct ucx1_request *request_grow_pool(struct ucx1_worker *worker);
 void request_free_pool(struct proto *proto);
+COLD int request_explain(const struct ucx1_request *request);
+void request_blame(struct ucx1_request *request, uint8_t failure, bool vital);
+COLD void request_note_error(struct ucx1_request *request, int error);
 void request_call_back(struct ucx1_request *request, int status);
 void request_defer_end(struct ucx1_request *request, int status);
 

@@ -151,7 +151,7 @@ static int send_to_adapter(struct ucx1_request *request, const struct wire_windo
 		.window.len = to_be32(request->data.length),
 		.dc_target = htobe32(ep->worker->address.out_dc_target),
 		.dc_key = htobe64(ep->worker->address.out_dc_key),
-		.handle = htobe32(ep->peer_tag >> 8),
+		.handle = htobe32(ep_peer_tag(ep) >> 8),
 	};
 	int err;
 
@@ -207,6 +207,7 @@ static int send_rendezvous(struct ucx1_request *request, uint16_t flags)
 		return err;
 	request->protocol = PROTOCOL_RENDEZVOUS;
 	request->flags |= request->pinned ? REQUEST_EXPOSED : 0;
+	request->flags |= le64toh(window.length) == request->data.length ? REQUEST_ALL_OFFERED : 0;
 	return 0;
 }
 
@@ -238,6 +239,9 @@ static bool wants_rendezvous(const struct ucx1_request *request)
 		return length;
 	if (request->flags & (UCX1_EAGER | UCX1_RENDEZVOUS))
 		return !(request->flags & UCX1_EAGER) && length;
+	/* Its handler counts on the data, and only what that keeps fills the receiver. */
+	if (request->kind == REQUEST_AM_SEND)
+		return length >= request->worker->options.rendezvous_threshold;
 	return send_needs_rendezvous(request->ep, length);
 }
 
@@ -311,16 +315,16 @@ static struct ucx1_request *find_send(const struct ucx1_message *message)
 	return request && request->kind <= REQUEST_STREAM_SEND ? request : NULL;
 }
 
-static void end_as_told(struct ucx1_request *request, bool cancelled)
+static void end_as_told(struct ucx1_request *request, int error)
 {
 	/* The receiver has said that it will not read, so the key may stay in the cache. */
 	request->flags &= ~REQUEST_EXPOSED;
 	if (request->protocol == PROTOCOL_RENDEZVOUS) {
-		request->offset = cancelled ? 0 : request->data.length;
+		request->offset = error ? 0 : request->data.length;
 		request->end = request->offset;
 		request->flags &= ~REQUEST_WANTS_WINDOW;
 	}
-	request_stop(request, cancelled ? -ECANCELED : 0);
+	request_stop(request, error);
 }
 
 void send_receive_done(void *worker, const struct ucx1_message *message)
@@ -330,12 +334,18 @@ void send_receive_done(void *worker, const struct ucx1_message *message)
 
 	if (!request)
 		return;
-	if (cancelled && !(request->flags & REQUEST_CANCELLING)) {
+	if (!cancelled) {
+		end_as_told(request, 0);
+	} else if (request->kind == REQUEST_STREAM_SEND) {
+		/* The endpoint goes on, as the peer's close may be waiting for our receives. */
+		ep_connection(message->ep)->unread = true;
+		request_blame(request, UCX1_FAILURE_ENDPOINT_CLOSED, false);
+		end_as_told(request, -ESHUTDOWN);
+	} else if (request->flags & REQUEST_CANCELLING) {
+		end_as_told(request, -ECANCELED);
+	} else {
 		peer_reject(worker, message);
-		return;
 	}
-
-	end_as_told(request, cancelled);
 }
 
 /* It names no endpoint, so the window that it echoes has to vouch for it. */
@@ -353,7 +363,7 @@ void send_receive_finished(void *arg, const struct ucx1_message *message)
 	if (request && request->kind == REQUEST_TAG_SEND && (request->flags & needed) == needed &&
 	    from_be64(window.va) == (uintptr_t)request->data.buffer &&
 	    from_be32(window.rkey) == request->pinned->mem->keys[0])
-		end_as_told(request, false);
+		end_as_told(request, 0);
 	else
 		worker->shown->dropped++;
 }
@@ -396,7 +406,7 @@ void send_receive_pull(void *worker, const struct ucx1_message *message)
 	request->peer_id = le64toh(pull.receive_id);
 	request->offset = offset;
 	request->end = offset + length;
-	request->flags &= ~(REQUEST_WANTS_WINDOW | REQUEST_OFFLOADED);
+	request->flags &= ~(REQUEST_WANTS_WINDOW | REQUEST_OFFLOADED | REQUEST_ALL_OFFERED);
 	request->flags |= pull.takes_window ? REQUEST_WANTS_WINDOW : 0;
 	request->step = answer_pull;
 	request_run(request);

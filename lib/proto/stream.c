@@ -14,8 +14,11 @@ EXPORT int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t lengt
 	struct call call = { buffer, length, options, REQUEST_STREAM_SEND,
 			     UCX1_EAGER | UCX1_AT_ONCE };
 	struct ucx1_request *request;
+	int err = ep_check(ep);
 
-	return send_create(ep, call, &request) ?: request_start(request, request_out);
+	if (!err && ep_connection(ep)->unread)
+		err = fail_because(UCX1_FAILURE_ENDPOINT_CLOSED);
+	return err ?: send_create(ep, call, &request) ?: request_start(request, request_out);
 }
 
 static struct ucx1_request *first_receive(const struct peer *peer)
@@ -60,24 +63,36 @@ static bool has_enough(const struct ucx1_request *request)
 	       !(request->flags & UCX1_WAIT_ALL);
 }
 
+/* The error at which the stream stops once the bytes that are here have been read, or 0. */
+static int stream_error(const struct peer *peer)
+{
+	const struct incoming *message = first_message(peer);
+
+	if ((peer->ep->flags & EP_CLOSING) || peer->discards)
+		return -ECANCELED;
+	if (peer->ep->stage == STAGE_FAILED)
+		return ep_error(peer->ep);
+	return message ? message->error : 0;
+}
+
 /* Takes one step at the front. False if it has to wait. */
 static bool advance_once(struct peer *peer, struct ucx1_request *request)
 {
 	struct incoming *message = first_message(peer);
-	bool failed = peer->ep->stage == STAGE_FAILED;
+	int error = stream_error(peer);
 
 	if (message && message->request)
 		return false;
-
 	if (request->offset == request->data.length) {
 		end_receive(request, 0);
 	} else if (request->flags & REQUEST_CANCELLING) {
 		end_receive(request, -ECANCELED);
 	} else if (!message || message->error ||
-		   ((failed || has_enough(request)) && incoming_is_remote(message))) {
-		if (!failed && !has_enough(request))
+		   ((error || has_enough(request)) && incoming_is_remote(message))) {
+		if (!error && !has_enough(request))
 			return false;
-		end_receive(request, has_enough(request) ? 0 : ep_error(peer->ep));
+		request_blame(request, peer->ep->failure, false);
+		end_receive(request, has_enough(request) ? 0 : error);
 	} else if (incoming_is_remote(message)) {
 		message->request = request;
 		request->message_length = request->offset;
@@ -90,6 +105,23 @@ static bool advance_once(struct peer *peer, struct ucx1_request *request)
 	return true;
 }
 
+/* Its reader has closed its end. A sender that waits for it is told so. */
+static void refuse(struct peer *peer, struct incoming *message)
+{
+	peer->discards = true;
+	message->worker->shown->dropped++;
+	incoming_acknowledge(message, WIRE_CANCELLED);
+	incoming_free(message);
+}
+
+static bool has_no_reader(const struct peer *peer)
+{
+	const struct connection *connection = ep_connection(peer->ep);
+
+	return peer->discards || (peer->ep->flags & EP_CLOSING) ||
+	       ((connection->kernel_flags & UCX1_ENDPOINT_REMADE) && !connection->exposed);
+}
+
 void stream_advance(struct peer *peer)
 {
 	struct ucx1_request *request;
@@ -100,6 +132,8 @@ void stream_advance(struct peer *peer)
 	peer->advancing = true;
 	while ((request = first_receive(peer)) && advance_once(peer, request))
 		;
+	while (!request && first_message(peer) && has_no_reader(peer))
+		refuse(peer, first_message(peer));
 	peer->advancing = false;
 }
 
@@ -111,6 +145,8 @@ void stream_fetched(struct incoming *message, int error)
 
 	message->request = NULL;
 	if (error) {
+		if (error == message->error)
+			request_blame(request, message->failure, message->vital);
 		message->error = error;
 		/* Of the bytes that it asked for, any may be missing. */
 		request->offset = request->message_length;
@@ -123,26 +159,69 @@ void stream_fetched(struct incoming *message, int error)
 	stream_advance(*peer_slot(ep));
 }
 
-/* False without memory. */
+static void mark_readable(struct peer *peer)
+{
+	if (list_empty(&peer->readable_entry))
+		list_move_last(&peer->ep->worker->proto->readable, &peer->readable_entry);
+}
+
+/* False without memory, with nothing taken. */
 bool stream_arrive(struct incoming *borrowed)
 {
-	struct peer *peer = borrowed->peer;
+	struct peer *peer = borrowed->peer->heir ?: borrowed->peer;
 	struct ucx1_request *request = first_receive(peer);
 	struct incoming *message;
 
+	if (peer != borrowed->peer && incoming_is_remote(borrowed))
+		incoming_lose(borrowed);
 	/* What the first receive has room for needs no copy of its own. */
-	if (request && !first_message(peer) && !incoming_is_remote(borrowed))
+	if (request && !first_message(peer) && !incoming_is_remote(borrowed) &&
+	    next_length(borrowed, request) == borrowed->shown.length) {
 		copy_next(borrowed, request);
-	if (borrowed->taken < borrowed->shown.length) {
+	} else if (borrowed->shown.length) {
 		message = incoming_own(borrowed, true);
 		if (!message)
 			return false;
 		list_move_last(&peer->stream, &message->entry);
-		if (list_empty(&peer->readable_entry))
-			list_move_last(&message->worker->proto->readable, &peer->readable_entry);
+		mark_readable(peer);
 	}
 	stream_advance(peer);
 	return true;
+}
+
+/* @predecessor was made by the peer for this end, and failed before the program made it. */
+int stream_inherit(struct ucx1_ep *ep, struct ucx1_ep *predecessor)
+{
+	struct peer *peer = peer_get(ep), *old = peer_get(predecessor);
+	struct incoming *message;
+
+	if (!peer || !old)
+		return fail_memory();
+	/* The program reads it as a reply endpoint. */
+	if (first_receive(old))
+		return 0;
+	peer->discards = old->discards;
+	old->heir = peer;
+	peer->predecessor = old;
+	while ((message = first_message(old))) {
+		if (message->peer && incoming_is_remote(message))
+			incoming_lose(message);
+		list_move_last(&peer->stream, &message->entry);
+		mark_readable(peer);
+	}
+	return 0;
+}
+
+/* Ends the receives, and drops what they have not read. */
+void stream_close(struct ucx1_ep *ep)
+{
+	struct peer *peer = *peer_slot(ep);
+	struct incoming *message = peer ? first_message(peer) : NULL;
+
+	if (message && message->request)
+		fetch_cancel(message->request);
+	else if (peer)
+		stream_advance(peer);
 }
 
 void stream_receive_eager(void *worker, const struct ucx1_message *from)
@@ -152,7 +231,7 @@ void stream_receive_eager(void *worker, const struct ucx1_message *from)
 	incoming_borrow(&message, worker, KIND_STREAM, from);
 	message.peer = peer_of_message(worker, from);
 	if (message.peer && !stream_arrive(&message))
-		ep_fail(from->ep, UCX1_FAILURE_LOCAL_RESOURCES);
+		peer_defer(worker, from->ep);
 }
 
 /* A fetch that is under way runs to its end first, so that no byte is lost. */
@@ -213,6 +292,8 @@ EXPORT ssize_t ucx1_stream_ready(struct ucx1_ep *ep)
 	message = peer && !first_receive(peer) ? first_message(peer) : NULL;
 	if (message && !message->error && !incoming_is_remote(message))
 		return (ssize_t)(message->shown.length - message->taken);
+	if (peer && peer->discards)
+		return fail(-ECANCELED, "this end was closed before, which discarded its stream");
 	return ep->stage == STAGE_FAILED ? ep_explain(ep) : 0;
 }
 
@@ -230,7 +311,7 @@ EXPORT int ucx1_stream_poll(struct ucx1_worker *worker, struct ucx1_ep **eps, un
 
 		at = at->next;
 		/* Its turn comes when the program has made its end. */
-		if ((peer->ep->flags & EP_BORROWED) && !peer->exposed)
+		if ((peer->ep->flags & EP_BORROWED) && !ep_connection(peer->ep)->exposed)
 			continue;
 		list_remove(&peer->readable_entry);
 		if (first_message(peer) && !first_receive(peer) && !(peer->ep->flags & EP_CLOSING))

@@ -131,8 +131,14 @@ static void remove_unexpected(struct incoming *message)
 /* False without memory. */
 bool tag_arrive(struct incoming *message)
 {
-	struct ucx1_request *request = take_expected(message->worker->proto, message->shown.tag);
+	struct proto *proto = message->worker->proto;
+	struct ucx1_request *request;
 
+	/* Once it has taken a receive, it is too late to be put back. */
+	if (!incoming_is_whole(message) &&
+	    !freelist_reserve(&proto->spare_incoming, sizeof(*message)))
+		return false;
+	request = take_expected(proto, message->shown.tag);
 	if (!request)
 		return add_unexpected(message);
 	if (message->worker->taglist)
@@ -151,7 +157,7 @@ static OUT_OF_LINE void receive_otherwise(struct ucx1_worker *worker,
 	if (request)
 		incoming_deliver(&message, request);
 	else if (!add_unexpected(&message))
-		peer_reject(worker, from);
+		peer_defer(worker, from->ep);
 }
 
 void tag_receive_eager(void *arg, const struct ucx1_message *message)

@@ -176,7 +176,11 @@ EXPORT int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struc
 
 static void end_single(struct ucx1_completion *completion)
 {
-	request_end(container_of(completion, struct ucx1_request, completion), completion->status);
+	struct ucx1_request *request = container_of(completion, struct ucx1_request, completion);
+
+	if (unlikely(completion->status))
+		request_note_error(request, completion->status);
+	request_end(request, completion->status);
 }
 
 /* For one WQE that is posted at once. Nothing but its completion can then reach the request. */

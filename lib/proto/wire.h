@@ -14,7 +14,7 @@ enum wire_id {
 	WIRE_TAG = MESSAGE_PROTOCOLS, /* header: the tag */
 	WIRE_FIRST, /* header: tag or id. An envelope, a window, the user's header, data */
 
-	WIRE_HELLO, /* the sender's worker address, so that it can be answered */
+	WIRE_HELLO, /* header: WIRE_VITAL, WIRE_HALF_CLOSE. The sender's address, for answers */
 	WIRE_LANE, /* header: the receiver's rail, then 32 bits of speed. Another rail's address */
 	WIRE_MORE, /* header: offset. The next fragment of the last WIRE_FIRST */
 	WIRE_STREAM,
@@ -26,7 +26,10 @@ enum wire_id {
 	WIRE_END
 };
 
+/* The message was taken back or, of a stream, has no reader any more. */
 #define WIRE_CANCELLED (1ULL << 63)
+#define WIRE_VITAL 1
+#define WIRE_HALF_CLOSE 2
 /* No sender's rendezvous_threshold is higher. */
 #define WIRE_EAGER_MAX (16 << 20)
 /* With UCX1_EAGER, anything that could fit an address space. */

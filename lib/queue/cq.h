@@ -59,6 +59,13 @@ static HOT_INLINE struct mlx5_cqe64 *cq_take(struct cq *cq)
 	return cqe;
 }
 
+/* Undoes the last cq_take(). */
+static inline void cq_put_back(struct cq *cq)
+{
+	cq->lap ^= !(cq->consumed & cq->mask);
+	cq->next = (void *)((uint8_t *)cq->first + (--cq->consumed & cq->mask) * cq->stride);
+}
+
 static HOT_INLINE void cq_publish(struct cq *cq)
 {
 	uint32_t consumed = cq->consumed;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "base/blob.h"
+#include "base/reason.h"
 #include "transport/address.h"
 #include "transport/location.h"
 
@@ -34,7 +35,8 @@ static const struct blob_type address_type = {
 	.name = "worker address",
 	.maker = "ucx1_worker_address()",
 	.kind = 'A',
-	.version = 1,
+	.version = WIRE_VERSION,
+	.older = 1,
 	.length = sizeof(struct packed_address),
 };
 
@@ -139,6 +141,7 @@ static struct address unpack(const struct packed_address *packed)
 		.mtu = be16toh(packed->mtu),
 		.flags = be16toh(packed->flags),
 		.rail = packed->rail,
+		.version = packed->header.version,
 	};
 
 	memcpy(address.identity.location.gid, packed->gid, sizeof(packed->gid));
@@ -167,6 +170,14 @@ int address_unpack(const void *buffer, size_t length, struct addresses *addresse
 		addresses->rails[addresses->count++] = unpack(&packed);
 		used += sizeof(packed);
 	} while (packed.following);
+	return 0;
+}
+
+int address_check_version(const struct address *address)
+{
+	_Static_assert(WIRE_VERSION == 2, "the reason names both versions");
+	if (address->version != WIRE_VERSION)
+		return fail_because(FAILURE_OLD_WIRE);
 	return 0;
 }
 
@@ -213,7 +224,7 @@ int address_choose_transport(struct ucx1_worker *worker, const struct address *a
 {
 	const struct ucx1_ioc_query_address *own = &worker->address;
 	bool dc, only_dc = worker->options.transport == UCX1_TRANSPORT_DC;
-	int err = address_check_fabric(worker, address);
+	int err = address_check_version(address) ?: address_check_fabric(worker, address);
 
 	if (err)
 		return err;

@@ -5,6 +5,8 @@
 
 #include "transport/path.h"
 
+#define WIRE_VERSION 2
+
 enum {
 	ADDRESS_FRAMES = 1 << 0, /* tag_offload is on */
 	ADDRESS_MATCHES = 1 << 1, /* and the rail's adapter does match */
@@ -21,6 +23,7 @@ struct address {
 	uint16_t mtu;
 	uint16_t flags;
 	uint8_t rail;
+	uint8_t version;
 };
 
 struct addresses {
@@ -32,6 +35,7 @@ int address_refresh(struct ucx1_worker *worker);
 void address_follow(struct ucx1_worker *worker);
 int address_pack_rail(struct ucx1_worker *rail, void *buffer, size_t size);
 int address_unpack(const void *buffer, size_t length, struct addresses *addresses);
+int address_check_version(const struct address *address);
 int address_check_fabric(struct ucx1_worker *worker, const struct address *address);
 int address_choose_transport(struct ucx1_worker *worker, const struct address *address);
 

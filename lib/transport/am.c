@@ -40,10 +40,42 @@ static int begin(struct ucx1_ep *ep, struct post *post)
 	return err ?: post_begin(ep, post);
 }
 
+/* For a message that is sure to go, whose head starts at @start. */
+static void stamp(struct ucx1_ep *ep, struct post *post, unsigned int id, uint8_t *start)
+{
+	if (!message_has_stamp(ep, id))
+		return;
+	message_put_stamp(ep, start + ep->worker->header_size);
+	if (post->parked)
+		post->parked->stamp = start + ep->worker->header_size;
+}
+
+static uint8_t *add_inline(struct ucx1_ep *ep, struct post *post, struct head head,
+			   const void *data, size_t length)
+{
+	stamp(ep, post, head.id, wqe_inline_data(post->body));
+	return message_add(ep->worker, post->body, head, message_lead(ep, head.id), data, length);
+}
+
+/* For a message whose payload is in the post's bounce buffer. */
+static uint8_t *add_copied(struct ucx1_ep *ep, struct post *post, struct head head, size_t length)
+{
+	struct bounce *buffer = post->op->buffer;
+	size_t total = message_lead(ep, head.id) + length;
+	uint8_t *at = NULL;
+
+	message_put_head(ep->worker, buffer->data, head);
+	stamp(ep, post, head.id, buffer->data);
+	/* A parked stamp has yet to be completed. */
+	if (!post->parked)
+		at = device_memory_add(ep->worker, post, buffer->data, total);
+	return at ?: wqe_add_buffer(post->body, buffer->data, total, buffer->key);
+}
+
 static void end(struct ucx1_ep *ep, struct post *post, const uint8_t *at, unsigned int id,
 		size_t length)
 {
-	struct wqe_control control = message_control(ep->peer_tag | id);
+	struct wqe_control control = message_control(ep_peer_tag(ep) | id);
 
 	if (id == MESSAGE_RENDEZVOUS)
 		control = (struct wqe_control) { .opcode = MLX5_OPCODE_SEND };
@@ -77,7 +109,7 @@ int am_short(struct ucx1_ep *ep, struct head head, const void *data, size_t leng
 	if (err)
 		return err;
 
-	end(ep, &post, message_add(ep->worker, post.body, head, data, length), head.id, length);
+	end(ep, &post, add_inline(ep, &post, head, data, length), head.id, length);
 	ep_count_message(ep, length);
 	return 0;
 }
@@ -130,10 +162,8 @@ EXPORT int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t heade
 
 int am_copy(struct ucx1_ep *ep, struct head head, ucx1_pack_fn *pack, void *arg)
 {
-	struct bounce *buffer;
-	size_t length, total;
 	struct post post;
-	uint8_t *at;
+	size_t length;
 	int err = ep_check(ep);
 
 	if (!err)
@@ -143,16 +173,10 @@ int am_copy(struct ucx1_ep *ep, struct head head, ucx1_pack_fn *pack, void *arg)
 	if (err)
 		return err;
 
-	buffer = post.op->buffer;
-	message_put_head(ep->worker, buffer->data, head);
-	length = pack(buffer->data + ep->worker->header_size, ep->max_message, arg);
+	length = pack(post.op->buffer->data + message_lead(ep, head.id), ep->max_message, arg);
 	if (length > ep->max_message)
 		return post_abandon(ep, &post, too_long(length, ep->max_message, "copied"));
-
-	total = ep->worker->header_size + length;
-	at = device_memory_add(ep->worker, &post, buffer->data, total) ?:
-		     wqe_add_buffer(post.body, buffer->data, total, buffer->key);
-	end(ep, &post, at, head.id, length);
+	end(ep, &post, add_copied(ep, &post, head, length), head.id, length);
 	ep->worker->info.am_copy++;
 	ep_count_message(ep, length);
 	return 0;
@@ -162,9 +186,7 @@ int am_copy(struct ucx1_ep *ep, struct head head, ucx1_pack_fn *pack, void *arg)
 bool am_try_copy(struct ucx1_ep *ep, struct head head, const void *data, size_t length)
 {
 	struct ucx1_worker *worker = ep->worker;
-	size_t total = MESSAGE_HEADER + length;
 	struct post post = {};
-	struct bounce *buffer;
 	uint8_t *at;
 
 	if (!post_held_channel(ep) || ep->credits <= 0 || length > ep->max_message ||
@@ -173,15 +195,13 @@ bool am_try_copy(struct ucx1_ep *ep, struct head head, const void *data, size_t 
 
 	post.op = post_take_op(ep, &worker->segments, OP_PLAIN, NULL);
 	post.body = post_held_body(ep);
-	buffer = post.op->buffer;
-	message_put_header(buffer->data, head.header);
-	memcpy(buffer->data + MESSAGE_HEADER, data, length);
-	at = device_memory_add(worker, &post, buffer->data, total) ?:
-		     wqe_add_buffer(post.body, buffer->data, total, buffer->key);
+	memcpy(post.op->buffer->data + message_lead(ep, head.id), data, length);
+	at = add_copied(ep, &post, head, length);
+
 	ep->credits--;
 	worker->info.am_copy++;
 	ep_count_message(ep, length);
-	post_on_held(ep, at, message_control(ep->peer_tag | head.id), post.op);
+	post_on_held(ep, at, message_control(ep_peer_tag(ep) | head.id), post.op);
 	return true;
 }
 
@@ -215,7 +235,7 @@ int am_zcopy(struct ucx1_ep *ep, struct head head, const struct ucx1_iov *iov, s
 	err = begin(ep, &post) ?: post_add_op(ep, &post, OP_PLAIN, completion);
 	if (err)
 		return err;
-	at = message_add(ep->worker, post.body, head, copied.buffer, copied.length);
+	at = add_inline(ep, &post, head, copied.buffer, copied.length);
 	end(ep, &post, iov_add_buffers(ep, at, iov, count), head.id, length);
 	ep->worker->info.am_zcopy++;
 	ep_count_message(ep, length);

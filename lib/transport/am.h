@@ -21,13 +21,13 @@ static inline struct head plain_head(unsigned int id, uint64_t header)
 
 static HOT_INLINE bool am_takes_word(const struct ucx1_ep *ep, const void *data, size_t length)
 {
-	return post_takes_word(ep, data, length) && likely(ep->credits > 0);
+	return post_takes_word(ep, data, length) && likely(ep->credits > 0) && likely(!ep->stamps);
 }
 
 static HOT_INLINE int am_send_word(struct ucx1_ep *ep, unsigned int id, uint64_t header,
 				   const void *data)
 {
-	struct word_wqe wqe = word_message(ep->peer_tag | id, header, word_at(data));
+	struct word_wqe wqe = word_message(id, header, word_at(data));
 
 	ep->credits--;
 	ep_count_message(ep, sizeof(uint64_t));
@@ -52,8 +52,8 @@ static HOT_INLINE int am_send_fast(struct ucx1_ep *ep, struct channel *channel, 
 
 	ep->credits--;
 	ep_count_message(ep, length);
-	at = message_add_inline(post_body(ep, wqe), header, data, length);
-	blocks = sq_append(&channel->sq, wqe, at, message_control(ep->peer_tag | id));
+	at = message_add_inline(ep, post_body(ep, wqe), header, data, length);
+	blocks = sq_append(&channel->sq, wqe, at, message_control(ep_peer_tag(ep) | id));
 	return channel_ring(ep->worker, channel, wqe, blocks);
 }
 

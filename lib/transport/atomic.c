@@ -120,7 +120,7 @@ EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uin
 	int err = ep_check(ep) ?: atomic_check(ep, atomic, address, rkey);
 
 	if (!err)
-		err = post_begin_remote(ep, &post, rkey);
+		err = post_begin_remote(ep, &post);
 	if (err)
 		return err;
 

@@ -15,7 +15,8 @@ void bounce_pool_init(struct bounce_pool *pool, uint32_t size, uint32_t limit)
 static int grow(struct ucx1_worker *worker, struct bounce_pool *pool)
 {
 	size_t align = _Alignof(struct bounce);
-	size_t stride = sizeof(struct bounce) + (pool->size + align - 1) / align * align;
+	size_t stride = sizeof(struct bounce) +
+			(pool->size + MESSAGE_STAMP + align - 1) / align * align;
 	size_t count = larger(FIRST_GROWTH / stride, 1);
 	struct ucx1_mem *mem;
 	int err;

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "transport/channel.h"
+#include "transport/message.h"
 #include "transport/op.h"
 #include "transport/schedule.h"
 
@@ -145,15 +146,63 @@ void channel_send(struct ucx1_worker *worker, struct channel *channel, const uin
 	channel_ring(worker, channel, wqe, blocks);
 }
 
-/* Makes sure that a completion will come for all that has been posted. */
-void channel_signal_tail(struct ucx1_worker *worker, struct channel *channel)
+static void send_nop(struct ucx1_worker *worker, struct channel *channel)
 {
 	struct wqe_control nop = { .opcode = MLX5_OPCODE_NOP, .flags = MLX5_WQE_CTRL_CQ_UPDATE };
 
-	if (channel->sq.flags || channel->broken || sq_idle(&channel->sq) ||
-	    channel->signalled == channel->sq.head)
-		return;
 	channel_send(worker, channel, sq_at(&channel->sq, channel->sq.head) + WQE_SEGMENT, nop);
+}
+
+/* Makes sure that a completion will come for all that has been posted. */
+void channel_signal_tail(struct ucx1_worker *worker, struct channel *channel)
+{
+	if (!channel->sq.flags && !channel->broken && !sq_idle(&channel->sq) &&
+	    channel->signalled != channel->sq.head)
+		send_nop(worker, channel);
+}
+
+/* Before an RC queue is destroyed: has channel_collect() find out exactly what has succeeded. */
+void channel_mark_tail(struct ucx1_worker *worker, struct channel *channel)
+{
+	if (!channel->broken && !worker->lost && channel->lease_end != channel->sq.head)
+		send_nop(worker, channel);
+}
+
+/* False for what only serves the connection itself, and is no loss if it fails. */
+static bool is_work(const struct channel *channel, const uint8_t *wqe, bool answers)
+{
+	struct wqe_control control = wqe_get_control(wqe);
+	const uint8_t *body = wqe + WQE_SEGMENT;
+	struct mlx5_wqe_raddr_seg remote;
+	uint8_t id = control.immediate;
+
+	if (control.opcode == MLX5_OPCODE_SEND_IMM)
+		return id != MESSAGE_CREDIT_REQUEST && id != MESSAGE_GRANT &&
+		       (answers || id != channel->owner->worker->hooks->answer_id);
+	if (control.opcode != MLX5_OPCODE_RDMA_READ)
+		return control.opcode != MLX5_OPCODE_NOP;
+	if (channel->pool)
+		body += (size_t)wqe_vector_segments(body) * WQE_SEGMENT;
+	memcpy(&remote, body, sizeof(remote));
+	return from_be32(remote.rkey) != channel->owner->flush_key;
+}
+
+/*
+ * The index after its owner's last WQE of work that has not completed; without any, the tail.
+ * A close waits for @answers to the peer's sends, but if they fail, the loss is the peer's.
+ */
+uint32_t channel_work_end(const struct channel *channel, bool answers)
+{
+	uint32_t end = channel->sq.tail, at = end;
+
+	while ((int32_t)(channel->sq.head - at) > 0) {
+		bool works = is_work(channel, sq_at(&channel->sq, at), answers);
+
+		at = larger(sq_after(&channel->sq, at) - at, 1) + at;
+		if (works)
+			end = at;
+	}
+	return end;
 }
 
 static void shorten_lease(struct ucx1_worker *worker, struct channel *channel, uint32_t end)

@@ -23,6 +23,8 @@ int channel_ring_otherwise(struct ucx1_worker *worker, struct channel *channel, 
 			   uint32_t blocks);
 void channel_ring_batch(struct ucx1_worker *worker);
 void channel_signal_tail(struct ucx1_worker *worker, struct channel *channel);
+void channel_mark_tail(struct ucx1_worker *worker, struct channel *channel);
+uint32_t channel_work_end(const struct channel *channel, bool answers);
 void channel_add_op(struct channel *channel, struct op *op);
 struct op *channel_take_op(struct channel *channel, uint32_t end);
 void channel_retire(struct ucx1_worker *worker, struct channel *channel, uint32_t end);

@@ -62,7 +62,7 @@ static int send_request(struct ucx1_ep *ep)
 	memcpy(back.gid, own->out_identity.location.gid, sizeof(back.gid));
 	/* On RC the grant comes back the way the request went. */
 	post_end(ep, &post,
-		 message_add(ep->worker, post.body, head, &back,
+		 message_add(ep->worker, post.body, head, ep->worker->header_size, &back,
 			     ep->flags & EP_RC ? 0 : sizeof(back)),
 		 message_control(head.id));
 	ep->worker->info.credit_requests++;

@@ -85,6 +85,8 @@ int dci_acquire(struct ucx1_ep *ep);
 void dci_release(struct ucx1_ep *ep);
 void dci_limit_fast_path(const struct ucx1_worker *worker, struct channel *dci);
 void dci_destroy(struct ucx1_worker *worker, struct channel *dci);
+void dci_watch_shared(struct ucx1_worker *worker);
+void dci_check_shared(struct timer *timer);
 bool dci_recover(struct ucx1_worker *worker, struct channel *dci);
 
 #endif

@@ -127,69 +127,72 @@ int marker_post(struct op *op)
 	return 0;
 }
 
-static bool has_waiting_work(const struct ucx1_ep *ep)
+bool ep_has_waiting_work(const struct ucx1_ep *ep)
 {
 	return ep_has_parked(ep) || (ep->backlog && ep->backlog->line.first) ||
 	       ep->worker->serving == ep;
 }
 
-static bool has_work(const struct ucx1_ep *ep)
+bool ep_has_work(const struct ucx1_ep *ep)
 {
-	return has_waiting_work(ep) || ep_busy(ep) || ep_has_stripes(ep) ||
+	return ep_has_waiting_work(ep) || ep_busy(ep) || ep_has_stripes(ep) ||
 	       (ep->unconfirmed && ep->stage != STAGE_FAILED);
 }
 
 /* Whether all is done, the callbacks included. */
 static bool is_quiet(const struct ucx1_ep *ep)
 {
-	return !has_work(ep) && !ep->worker->root->finished.first;
+	return !ep_has_work(ep) && !ep->worker->root->finished.first;
 }
 
-static int start_marker(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_completion *completion,
-			bool may_fail)
+/* NULL without memory. */
+struct op *marker_create(struct ucx1_ep *ep, enum op_kind kind, struct ucx1_completion *completion)
 {
-	struct op *op = op_create(ep, kind, completion);
+	if (ep->stage != STAGE_FAILED && !ep_backlog(ep))
+		return NULL;
+	return op_create(ep, kind, completion);
+}
 
-	if (!op || (ep->stage != STAGE_FAILED && !ep_backlog(ep))) {
-		if (op)
-			op_destroy(ep->worker, op);
-		return fail_memory();
-	}
+/* Has it end after all of the endpoint's work. One that has not failed must have a backlog. */
+void marker_start(struct op *op)
+{
+	struct ucx1_ep *ep = op->ep;
 
-	op->cancels = ep->stage == STAGE_FAILED || !may_fail;
+	op->cancels |= ep->stage == STAGE_FAILED;
 	if (ep->stage == STAGE_FAILED)
 		ep_finish_after_work(ep, &op->node, 0);
-	else if (ep->stage == STAGE_CONNECTING && !has_waiting_work(ep))
+	else if (ep->stage == STAGE_CONNECTING && !ep_has_waiting_work(ep))
 		item_finish(ep->worker, &op->node, 0);
-	else if (has_waiting_work(ep) || marker_post(op))
+	else if (ep_has_waiting_work(ep) || marker_post(op))
 		ep_join_line(ep, &op->node);
-	return op_started(op);
-}
-
-static int check_flags(const struct ucx1_ep *ep, unsigned int flags)
-{
-	int err = ep_check(ep);
-
-	if (!err && (flags & ~UCX1_CANCEL))
-		return fail(-EINVAL, "flags %#x has bits other than UCX1_CANCEL", flags);
-	return err;
 }
 
 static int flush(struct ucx1_ep *ep, struct ucx1_completion *completion, bool may_fail)
 {
-	int result = is_quiet(ep) ? 0 : start_marker(ep, OP_FLUSH, completion, may_fail);
+	struct op *op;
 
+	if (is_quiet(ep)) {
+		ep_trim_backlog(ep);
+		return 0;
+	}
+	op = marker_create(ep, OP_FLUSH, completion);
+	if (!op)
+		return fail_memory();
+	op->cancels = !may_fail;
+	marker_start(op);
 	ep_trim_backlog(ep);
-	return result;
+	return op_started(op);
 }
 
 EXPORT int ucx1_ep_flush(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion *completion)
 {
 	WORKER_GUARD(ep_worker(ep));
-	int err = check_flags(ep, flags);
+	int err = ep_check(ep);
 
 	if (err)
 		return err;
+	if (flags & ~UCX1_CANCEL)
+		return fail(-EINVAL, "flags %#x has bits other than UCX1_CANCEL", flags);
 	if (flags & UCX1_CANCEL)
 		ep_fail(ep, FAILURE_CANCELLED);
 	else if (ep->stage == STAGE_FAILED)
@@ -199,46 +202,13 @@ EXPORT int ucx1_ep_flush(struct ucx1_ep *ep, unsigned int flags, struct ucx1_com
 	return flush(ep, completion, true);
 }
 
-/* Its close is its flush, and no operation may come after that. */
-static int follow_close(struct ucx1_ep *ep, struct ucx1_completion *completion)
-{
-	struct op *op = op_create(ep, OP_PLAIN, completion);
-
-	if (!op)
-		return fail_memory();
-	op->cancels = ep->flags & EP_BORROWED;
-	fifo_push(&ep->worker->close_followers, &op->node);
-	return op_started(op);
-}
-
-/* The endpoint's close has ended. */
-void ep_finish_close(struct ucx1_ep *ep, int status)
-{
-	struct ucx1_worker *worker = ep->worker;
-	struct ucx1_pending *item;
-	struct fifo others = {};
-
-	while ((item = fifo_pop(&worker->close_followers))) {
-		if (item_op(item)->ep == ep)
-			item_finish(worker, item, status);
-		else
-			fifo_push(&others, item);
-	}
-	worker->close_followers = others;
-	ep_destroy(ep);
-}
-
 /* @result is that of the rails before this one. */
 static int flush_rail(struct ucx1_worker *rail, struct ucx1_completion *completion, int result)
 {
 	for (uint32_t index = 0; result >= 0 && bitmap_next(&rail->dirty, &index); index++) {
 		struct ucx1_ep *ep = &rail->endpoints[index];
-		int err;
+		int err = flush(ep, completion, !(ep->flags & EP_BORROWED));
 
-		if (!(ep->flags & EP_CLOSING))
-			err = flush(ep, completion, !(ep->flags & EP_BORROWED));
-		else
-			err = follow_close(ep, completion);
 		if (err < 0 && result && completion && !completion->status)
 			completion->status = err;
 		result = result ?: err;
@@ -252,17 +222,36 @@ static int flush_rail(struct ucx1_worker *rail, struct ucx1_completion *completi
 	return result;
 }
 
+/* The error of an endpoint that has lost work and has no callback to say so. Each is told once. */
+static int take_untold(struct ucx1_worker *rail, int err)
+{
+	for (uint32_t index = 0; bitmap_next(&rail->untold, &index); index++) {
+		bitmap_remove(&rail->untold, index);
+		err = err ?: ep_explain(&rail->endpoints[index]);
+	}
+	if (!err && rail->untold_close)
+		err = fail_because(rail->untold_close);
+	rail->untold_close = 0;
+	return err;
+}
+
 EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion *completion)
 {
 	WORKER_GUARD(worker);
-	int result = worker_check(worker);
+	int untold = 0, result = worker_check(worker);
 
 	if (result)
 		return result;
 	worker->info.flushes++;
 	for_each_rail(rail, worker)
 		result = flush_rail(rail, completion, result);
-	return result;
+	if (result < 0 || (result && !completion))
+		return result;
+	for_each_rail(rail, worker)
+		untold = take_untold(rail, untold);
+	if (result && !completion->status)
+		completion->status = untold;
+	return result ?: untold;
 }
 
 EXPORT int ucx1_ep_fence(struct ucx1_ep *ep)
@@ -295,7 +284,7 @@ static int fence_rail(struct ucx1_worker *rail)
 	for (uint32_t index = 0; !err && bitmap_next(&rail->dirty, &index); index++) {
 		struct ucx1_ep *ep = &rail->endpoints[index];
 
-		if (!(ep->flags & EP_CLOSING) && has_work(ep))
+		if (!(ep->flags & EP_CLOSING) && ep_has_work(ep))
 			err = ucx1_ep_fence(ep);
 	}
 	return err;
@@ -309,35 +298,4 @@ EXPORT int ucx1_worker_fence(struct ucx1_worker *worker)
 	for (struct ucx1_worker *rail = worker; rail && !err; rail = rail->next_rail)
 		err = fence_rail(rail);
 	return err;
-}
-
-EXPORT int ucx1_ep_close(struct ucx1_ep *ep, unsigned int flags, struct ucx1_completion *completion)
-{
-	WORKER_GUARD(ep_worker(ep));
-	int result = check_flags(ep, flags);
-	bool has_requests;
-
-	if (result)
-		return result;
-	if (ep->flags & EP_CLOSING)
-		return fail_handle("endpoint");
-
-	/* With nothing to cancel, the peer is told of an ordinary close. */
-	has_requests = ep->worker->hooks->endpoint_has_requests(ep);
-	if ((flags & UCX1_CANCEL) && (has_work(ep) || has_requests))
-		ep_fail(ep, FAILURE_CANCELLED);
-	if (is_quiet(ep) && !has_requests) {
-		ep_destroy(ep);
-		return 0;
-	}
-
-	result = start_marker(ep, OP_CLOSE, completion, true);
-	if (result < 0)
-		return result;
-	ep->flags |= EP_CLOSING;
-	ep->fast = NULL;
-	if (ep->backlog)
-		worker_start_timer(ep->worker, &ep->backlog->deadline,
-				   ep->worker->options.close_timeout);
-	return result;
 }

@@ -29,7 +29,7 @@ static struct grant *grant_of(struct ucx1_ep *ep)
 static uint8_t *add_grant(const struct ucx1_worker *worker, uint8_t *at, uint64_t header)
 {
 	return message_add(worker, at, (struct head) { .id = MESSAGE_GRANT, .header = header },
-			   NULL, 0);
+			   worker->header_size, NULL, 0);
 }
 
 /* An RC channel owes one grant at most: only the last request still counts. */

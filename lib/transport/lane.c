@@ -38,7 +38,7 @@ void lanes_add(struct ucx1_ep *ep, unsigned int rail_number, const struct addres
 
 	while (rail && rail->rail != rail_number)
 		rail = rail->next_rail;
-	if (!rail || !may_stripe(rail) || uses_rail(ep, rail) ||
+	if (!rail || !may_stripe(rail) || ep->stage == STAGE_FAILED || uses_rail(ep, rail) ||
 	    address_choose_transport(rail, address) < 0)
 		return;
 	if (!lanes)

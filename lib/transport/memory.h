@@ -26,6 +26,11 @@ static inline bool rkey_reaches(const struct ucx1_rkey *rkey, unsigned int peer_
 	return rkey->rails >> peer_rail & 1;
 }
 
+static HOT_INLINE bool rkey_fits(const struct ucx1_rkey *rkey, const struct ucx1_ep *ep)
+{
+	return rkey->keys[ep->peer_rail].owner == ep->peer_life;
+}
+
 static HOT_INLINE bool range_holds(uint64_t start, uint64_t size, uint64_t address, uint64_t length)
 {
 	uint64_t end;
@@ -37,8 +42,8 @@ static HOT_INLINE bool range_holds(uint64_t start, uint64_t size, uint64_t addre
 static HOT_INLINE bool rkey_allows(const struct ucx1_rkey *rkey, const struct ucx1_ep *ep,
 				   uint64_t address, uint64_t length, unsigned int access)
 {
-	return rkey && rkey_reaches(rkey, ep->peer_rail) && (rkey->access & access) &&
-	       range_holds(rkey->address, rkey->length, address, length);
+	return rkey && rkey_reaches(rkey, ep->peer_rail) && rkey_fits(rkey, ep) &&
+	       (rkey->access & access) && range_holds(rkey->address, rkey->length, address, length);
 }
 
 #endif

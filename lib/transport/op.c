@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "transport/bounce.h"
+#include "transport/close.h"
 #include "transport/credit.h"
 #include "transport/endpoint.h"
-#include "transport/flush.h"
 #include "transport/lane.h"
 #include "transport/op.h"
 #include "transport/schedule.h"
@@ -99,8 +99,8 @@ static HOT_INLINE void conclude(struct ucx1_worker *worker, struct op *op, int s
 		if (!status && op->result)
 			store_atomic_result(op);
 		break;
-	case OP_CLOSE:
-		ep_finish_close(op->ep, status);
+	case OP_LINGER:
+		close_end_linger(op->ep);
 		break;
 	case OP_SWITCH:
 		if (!status)
@@ -114,20 +114,28 @@ static HOT_INLINE void conclude(struct ucx1_worker *worker, struct op *op, int s
 	}
 }
 
+/* Whether a flush or a close has more to wait for than the endpoint's own queue. */
+static bool marker_waits(struct op *op, int status)
+{
+	if (ep_has_stripes(op->ep)) {
+		op->error = op->error ?: status;
+		fifo_push(&ep_lanes(op->ep)->followers, &op->node);
+		return true;
+	}
+	return op->kind == OP_CLOSE && close_must_wait(op);
+}
+
 static HOT_INLINE void run_op(struct ucx1_worker *worker, struct op *op, int status)
 {
 	struct ucx1_completion *completion = op->completion;
-	/* One that has followed a close has no endpoint left, and holds nothing of its rail's. */
-	struct ucx1_worker *rail = op->ep->worker ?: worker;
+	struct ucx1_worker *rail = op->ep->worker;
+	uint8_t failure = op->ep->failure;
 
-	if (unlikely(op->kind == OP_FLUSH || op->kind == OP_CLOSE) && op->ep->worker &&
-	    ep_has_stripes(op->ep)) {
-		op->error = op->error ?: status;
-		fifo_push(&ep_lanes(op->ep)->followers, &op->node);
+	if (unlikely(op->kind >= OP_FLUSH && op->kind <= OP_LINGER) && marker_waits(op, status))
 		return;
-	}
-
 	status = op->cancels ? 0 : op->error ?: status;
+	if (unlikely(op->kind == OP_CLOSE))
+		status = close_conclude(op->ep, status);
 	conclude(rail, op, status);
 	op_destroy(rail, op);
 	if (worker->follow_ups.first) {
@@ -139,8 +147,11 @@ static HOT_INLINE void run_op(struct ucx1_worker *worker, struct op *op, int sta
 
 	if (!completion->status)
 		completion->status = status;
-	if (!--completion->count && completion->done)
-		completion->done(completion);
+	if (--completion->count || !completion->done)
+		return;
+	if (unlikely(completion->status))
+		failure_explain(failure, completion->status);
+	completion->done(completion);
 }
 
 /* For one that has succeeded while nothing else was finished. */
@@ -160,6 +171,8 @@ int op_run_finished(struct ucx1_worker *worker)
 	while ((item = fifo_pop(&worker->finished))) {
 		count++;
 		worker->finishing = true;
+		if (item_status(item) && item->resume)
+			failure_explain(0, item_status(item));
 		if (item->resume)
 			item->resume(item, item_status(item));
 		else

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "transport/bounce.h"
 #include "transport/endpoint.h"
+#include "transport/message.h"
 #include "transport/op.h"
 #include "transport/post.h"
 #include "transport/schedule.h"
@@ -41,7 +42,8 @@ static int admit(struct ucx1_ep *ep)
 	if (ep_has_parked(ep) || (ep->flags & EP_HELD))
 		return ep_refuse(ep, NULL);
 
-	if ((ep->flags & EP_MAY_MOVE) && ep_operations(ep) >= ep->worker->options.rc_threshold)
+	if ((ep->flags & (EP_MAY_MOVE | EP_CLOSING)) == EP_MAY_MOVE &&
+	    ep_operations(ep) >= ep->worker->options.rc_threshold)
 		ep_ask_to_move(ep);
 	return acquire(ep);
 }
@@ -68,6 +70,7 @@ static OUT_OF_LINE int begin_slowly(struct ucx1_ep *ep, struct post *post)
 						    sizeof(struct parked));
 		if (!post->parked)
 			return fail_memory();
+		post->parked->stamp = NULL;
 		post->body = post->parked->body;
 	} else {
 		post->body = post_body(ep, sq_at(&ep->channel->sq, ep->channel->sq.head));
@@ -88,10 +91,10 @@ int post_begin(struct ucx1_ep *ep, struct post *post)
 	return 0;
 }
 
-/* For a WQE that names the peer's memory, whose key depends on the rail that a listener picks. */
-int post_begin_remote(struct ucx1_ep *ep, struct post *post, const struct ucx1_rkey *rkey)
+/* For a WQE that names the peer's memory, whose key cannot be checked until the peer is known. */
+int post_begin_remote(struct ucx1_ep *ep, struct post *post)
 {
-	if (unlikely(ep->flags & EP_DIALLING) && ep->stage != STAGE_FAILED && rkey->rails > 1) {
+	if (unlikely(ep->flags & EP_DIALLING) && ep->stage != STAGE_FAILED) {
 		ep_refuse(ep, NULL);
 		return -EAGAIN;
 	}
@@ -183,6 +186,20 @@ void post_end(struct ucx1_ep *ep, struct post *post, const uint8_t *end, struct 
 		end_slowly(ep, post, end, control);
 }
 
+/* The other end may have been unknown when the message was built. */
+static void name_other_end(const struct ucx1_ep *ep, struct parked *parked)
+{
+	uint64_t stamp;
+
+	if (parked->stamp) {
+		memcpy(&stamp, parked->stamp, sizeof(stamp));
+		message_put_header(parked->stamp,
+				   le64toh(stamp) | ep_connection(ep)->stamp % STAMP_STEP);
+	}
+	if (parked->stamp || (uint8_t)parked->control.immediate == MESSAGE_TAGGED)
+		parked->control.immediate |= ep_peer_tag(ep);
+}
+
 /* Posts the oldest parked WQE. */
 int post_replay(struct ucx1_ep *ep)
 {
@@ -200,9 +217,7 @@ int post_replay(struct ucx1_ep *ep)
 		return err;
 	}
 
-	/* The peer's handle may have been unknown when the message was built. */
-	if (parked->control.opcode == MLX5_OPCODE_SEND_IMM)
-		parked->control.immediate |= ep->peer_tag;
+	name_other_end(ep, parked);
 	body = post_body(ep, sq_at(&ep->channel->sq, ep->channel->sq.head));
 	memcpy(body, parked->body, parked->body_size);
 	send_wqe(ep, body + parked->body_size, parked->control, &parked->ops);

@@ -20,7 +20,7 @@ struct post {
 
 int post_probe(struct ucx1_ep *ep);
 int post_begin(struct ucx1_ep *ep, struct post *post);
-int post_begin_remote(struct ucx1_ep *ep, struct post *post, const struct ucx1_rkey *rkey);
+int post_begin_remote(struct ucx1_ep *ep, struct post *post);
 int post_add_op(struct ucx1_ep *ep, struct post *post, enum op_kind kind,
 		struct ucx1_completion *completion);
 int post_add_buffer(struct ucx1_ep *ep, struct post *post, struct bounce_pool *pool,

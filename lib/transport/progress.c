@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "transport/channel.h"
+#include "transport/close.h"
 #include "transport/credit.h"
 #include "transport/dci.h"
 #include "transport/endpoint.h"
@@ -52,8 +53,8 @@ static HOT_INLINE int poll_as(struct ucx1_worker *worker, uint32_t limit, bool f
 			complete_send(worker, cqe);
 		else if (framed)
 			taglist_complete(worker, cqe);
-		else
-			receive_message(worker, cqe);
+		else if (!receive_message(worker, cqe))
+			break;
 	}
 	cq_publish(&worker->cq);
 	if (worker->srq.posted != posted)
@@ -103,6 +104,7 @@ static void allow_resets(struct timer *timer)
 void progress_init(struct ucx1_worker *worker)
 {
 	timer_init(&worker->reset_timer, allow_resets);
+	timer_init(&worker->shared_timer, dci_check_shared);
 }
 
 /* The context has ended, so the adapter holds no buffer and no work will ever complete. */
@@ -111,6 +113,7 @@ void progress_wind_up(struct ucx1_worker *worker, int failure)
 	worker->lost = true;
 	worker->quick_proto = NULL;
 	timer_stop(&worker->reset_timer);
+	timer_stop(&worker->shared_timer);
 	ep_fail_all(worker, failure);
 	grant_cancel_all(worker);
 	taglist_end(worker, failure == FAILURE_CANCELLED ? -ECANCELED : -ENODEV);
@@ -126,6 +129,8 @@ void progress_wind_up(struct ucx1_worker *worker, int failure)
 static int take_news(struct ucx1_worker *worker, uint32_t events)
 {
 	worker->events_seen = events;
+	__atomic_store_n(&worker->wakes_seen, __atomic_load_n(&worker->wakes, __ATOMIC_RELAXED),
+			 __ATOMIC_RELAXED);
 	address_follow(worker);
 	ep_read_events(worker);
 	worker->hooks->take_news(worker);
@@ -161,9 +166,13 @@ static COLD int run_failures(struct ucx1_worker *worker)
 	/* The kernel gives the reason for a queue's errors before it causes them. */
 	if (events != worker->events_seen)
 		count += take_news(worker, events);
-	if (worker->doomed.count || lost) {
+	if (worker->doomed.count || worker->ending.count || lost) {
+		close_before_poll(worker);
 		count += poll_cq(worker, worker->cq.entries);
-		ep_fail_doomed(worker);
+		if (!worker->root->starved) {
+			ep_fail_doomed(worker);
+			close_after_poll(worker);
+		}
 	}
 	if (lost && !worker->lost)
 		lose_rail(worker);
@@ -173,7 +182,8 @@ static COLD int run_failures(struct ucx1_worker *worker)
 
 static bool has_work_left(const struct ucx1_worker *worker)
 {
-	return worker->finished.first || !list_empty(&worker->runnable) || worker->doomed.count;
+	return worker->finished.first || !list_empty(&worker->runnable) || worker->doomed.count ||
+	       worker->ending.count;
 }
 
 static bool has_ended(const struct ucx1_worker *worker)
@@ -192,7 +202,7 @@ static OUT_OF_LINE int run_rest(struct ucx1_worker *worker)
 	if (!list_empty(&worker->timers))
 		count += timers_run(&worker->timers);
 	if (*worker->events != worker->events_seen || worker->doomed.count ||
-	    !list_empty(&worker->trouble))
+	    worker->ending.count || !list_empty(&worker->trouble))
 		count += run_failures(worker);
 	if (worker->finished.first)
 		count += op_run_finished(worker);
@@ -200,6 +210,8 @@ static OUT_OF_LINE int run_rest(struct ucx1_worker *worker)
 		count += schedule_run(worker);
 	if (worker->unreported.count)
 		count += ep_report_failures(worker);
+	if (worker->ending.count)
+		close_settle_all(worker);
 	channel_ring_batch(worker);
 
 	if (has_work_left(worker) || !list_empty(&worker->timers) ||
@@ -212,6 +224,12 @@ static OUT_OF_LINE int run_rest(struct ucx1_worker *worker)
 	return count;
 }
 
+/* A completion confirms nothing if the kernel has given the peer up, so its news come first. */
+static HOT_INLINE int run_news(struct ucx1_worker *rail)
+{
+	return likely(*rail->events == rail->events_seen) ? 0 : run_failures(rail);
+}
+
 /* Before the root, which runs the callbacks of the work that they finish. */
 static OUT_OF_LINE int run_later_rails(struct ucx1_worker *worker)
 {
@@ -219,6 +237,7 @@ static OUT_OF_LINE int run_later_rails(struct ucx1_worker *worker)
 
 	for (struct ucx1_worker *rail = worker->next_rail; rail; rail = rail->next_rail) {
 		rail->refused = NULL;
+		count += run_news(rail);
 		if (cq_ready(&rail->cq))
 			count += poll_cq(rail, POLL_BATCH);
 		if (!worker_is_quiet(rail))
@@ -228,18 +247,15 @@ static OUT_OF_LINE int run_later_rails(struct ucx1_worker *worker)
 	return count;
 }
 
-static OUT_OF_LINE int run(struct ucx1_worker *worker)
+static HOT_INLINE int run_all(struct ucx1_worker *worker)
 {
-	WORKER_GUARD(worker);
-	int count = 0, rest;
-
-	if (unlikely(worker->in_progress))
-		return fail(-EDEADLK, "a callback may not call progress");
+	int count, rest;
 
 	worker->in_progress = true;
 	worker->refused = NULL;
+	count = run_news(worker);
 	if (unlikely(worker->next_rail))
-		count = run_later_rails(worker);
+		count += run_later_rails(worker);
 	if (unlikely(worker_frames(worker)))
 		count += poll_cq(worker, POLL_BATCH);
 	else
@@ -247,7 +263,38 @@ static OUT_OF_LINE int run(struct ucx1_worker *worker)
 	rest = worker_is_quiet(worker) ? 0 : run_rest(worker);
 	worker->refused = NULL;
 	worker->in_progress = false;
+
+	if (unlikely(worker->starved)) {
+		worker->starved = false;
+		return fail(-ENOMEM, "there is no memory for a message that has arrived");
+	}
 	return rest < 0 ? rest : count + rest;
+}
+
+/* Whatever progress finds has made the descriptor readable. Otherwise a sleep goes on. */
+static OUT_OF_LINE int run_armed(struct ucx1_worker *worker)
+{
+	int count;
+
+	worker->armed = false;
+	count = run_all(worker);
+	if (count)
+		return count;
+	worker->armed = true;
+	for_each_rail(rail, worker) {
+		if (has_work_left(rail))
+			worker_nudge(rail);
+	}
+	return 0;
+}
+
+static OUT_OF_LINE int run(struct ucx1_worker *worker)
+{
+	WORKER_GUARD(worker);
+
+	if (unlikely(worker->in_progress))
+		return fail(-EDEADLK, "a callback may not call progress");
+	return unlikely(worker->armed) ? run_armed(worker) : run_all(worker);
 }
 
 OUT_OF_LINE int progress_run(struct ucx1_worker *worker)
@@ -350,5 +397,11 @@ EXPORT int ucx1_worker_arm(struct ucx1_worker *worker)
 
 	for (struct ucx1_worker *rail = worker; rail && !err; rail = rail->next_rail)
 		err = arm(rail);
-	return err;
+	if (err)
+		return err;
+	/* So that the next progress call finds out whether the sleep is over. */
+	worker->armed = false;
+	worker_nudge(worker);
+	worker->armed = true;
+	return 0;
 }

@@ -32,7 +32,9 @@ static struct ucx1_worker *allocate(const struct ucx1_options *options)
 	size_t channels = options->max_queues * sizeof(struct channel *);
 	size_t store = options->max_queues * sizeof(struct channel);
 	size_t table = slots * sizeof(void *), ids = options->max_queues * sizeof(uint32_t);
-	size_t size = sizeof(struct ucx1_worker) + channels + store + 3 * set + 2 * table + ids;
+	size_t connections = slots * sizeof(struct connection);
+	size_t size = sizeof(struct ucx1_worker) + channels + store + 5 * set + 2 * table +
+		      connections + ids;
 	uint8_t *at = map_sparse(size);
 	struct ucx1_worker *worker;
 
@@ -46,6 +48,9 @@ static struct ucx1_worker *allocate(const struct ucx1_options *options)
 	worker->dirty.words = carve(&at, set);
 	worker->doomed.words = carve(&at, set);
 	worker->unreported.words = carve(&at, set);
+	worker->ending.words = carve(&at, set);
+	worker->untold.words = carve(&at, set);
+	worker->connections = carve(&at, connections);
 	worker->peers = carve(&at, table);
 	worker->lanes = carve(&at, table);
 	worker->batch_ids = carve(&at, ids);
@@ -127,7 +132,7 @@ static int start(struct ucx1_worker *worker)
 		(void *)(device->records + device->context.out_cq_record));
 	worker->cq_free = (int32_t)(options->cq_entries - options->receive_buffers);
 	worker->shown = (void *)device->display;
-	worker->endpoints = (void *)(device->display + UCX1_DISPLAY_SLOT);
+	worker->endpoints = (void *)(device->display + UCX1_DISPLAY_HEAD);
 	worker->info.id = device->context.out_id;
 	worker->info.port = device->port.out_number;
 	worker->info.speed = device->port.out_speed;
@@ -140,7 +145,7 @@ static int start(struct ucx1_worker *worker)
 	err = rail_choose_doorbell(worker) ?: address_refresh(worker) ?: receive_init(worker);
 	if (!err && device->context.tag_entries)
 		err = taglist_create(worker);
-	worker->flush_key = worker->address.out_flush_key;
+	worker->life = identity_life(&worker->address.out_identity);
 	if (!err)
 		worker->events = &device->status->events;
 	return err;

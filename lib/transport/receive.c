@@ -12,7 +12,8 @@ _Static_assert(sizeof(struct srq_entry) == UCX1_RECEIVE_STRIDE, "the kernel's st
 
 static size_t buffer_stride(const struct ucx1_worker *worker)
 {
-	return (worker->options.segment_size + CACHE_LINE - 1UL) / CACHE_LINE * CACHE_LINE;
+	return (worker->options.segment_size + MESSAGE_STAMP + CACHE_LINE - 1) / CACHE_LINE *
+	       CACHE_LINE;
 }
 
 /* With @extra bytes after the buffers. */
@@ -25,8 +26,8 @@ static int add_buffers(struct ucx1_worker *worker, size_t count, size_t extra,
 	if (err)
 		return err;
 	for (size_t i = 0; i < count; i++)
-		srq_add(&worker->srq, (*mem)->address + i * stride, worker->options.segment_size,
-			(*mem)->keys[worker->rail]);
+		srq_add(&worker->srq, (*mem)->address + i * stride,
+			worker->options.segment_size + MESSAGE_STAMP, (*mem)->keys[worker->rail]);
 	srq_publish(&worker->srq);
 	return 0;
 }
@@ -64,25 +65,115 @@ void receive_grow(struct ucx1_worker *worker)
 		worker->receive_limit = count;
 }
 
-/* False if the message is for an endpoint that is gone. */
-bool receive_find_endpoint(struct ucx1_worker *worker, uint32_t handle, uint8_t id,
-			   struct ucx1_message *message)
+/* The kernel announces an endpoint before it lets the peer name it. */
+static void catch_up(struct ucx1_worker *worker)
+{
+	if (__atomic_load_n(worker->events, __ATOMIC_ACQUIRE) != worker->events_seen)
+		ep_read_events(worker);
+}
+
+/* For a message without a stamp. NULL if its endpoint takes no more. */
+struct ucx1_ep *receive_find_endpoint(struct ucx1_worker *worker, uint32_t handle)
 {
 	struct ucx1_ep *ep = ep_find(worker, handle);
 
-	/* The kernel announces an endpoint before it lets the peer name it. */
-	if (!ep && __atomic_load_n(worker->events, __ATOMIC_ACQUIRE) != worker->events_seen) {
-		ep_read_events(worker);
+	if (!ep || !ep_connection(ep)->expected) {
+		catch_up(worker);
 		ep = ep_find(worker, handle);
 	}
-	if (!ep || (ep->flags & EP_CLOSING))
+	return ep && ep_connection(ep)->expected ? ep : NULL;
+}
+
+/* False if the message is for an endpoint that is gone, or does not follow the last one. */
+bool receive_check_stamp(struct ucx1_worker *worker, uint32_t handle, uint8_t id,
+			 struct ucx1_message *message)
+{
+	struct ucx1_ep *ep = receive_find_endpoint(worker, handle);
+	struct connection *connection;
+	uint64_t stamp;
+
+	/* The adapter would deliver it whatever has become of its endpoint. */
+	if (!message_takes_stamp(id)) {
+		message->ep = ep;
+		return true;
+	}
+	if (!ep || message->length < MESSAGE_STAMP)
 		return false;
-	/* The program sees only endpoints that it has made. */
-	if (id >= UCX1_AM_IDS || (ep->stage != STAGE_UNCLAIMED && !(ep->flags & EP_BORROWED)))
+
+	connection = ep_connection(ep);
+	memcpy(&stamp, message->data, sizeof(stamp));
+	if (unlikely(le64toh(stamp) != connection->expected)) {
+		if (!((le64toh(stamp) ^ connection->expected) % STAMP_STEP))
+			ep_reject(ep, FAILURE_PROTOCOL);
+		return false;
+	}
+	connection->expected += STAMP_STEP;
+	message->data = (const uint8_t *)message->data + MESSAGE_STAMP;
+	message->length -= MESSAGE_STAMP;
+
+	/* The program sees only endpoints that it has made, and not closed. */
+	if (id >= UCX1_AM_IDS ||
+	    (ep->stage != STAGE_UNCLAIMED && !(ep->flags & (EP_BORROWED | EP_CLOSING))))
 		message->ep = ep;
 	return true;
 }
 
+/* Whether a message that names the endpoint may be waiting in the CQ. */
+bool receive_has_unread(const struct ucx1_ep *ep)
+{
+	const struct ucx1_worker *worker = ep->worker;
+	struct cq ahead = worker->cq;
+	struct mlx5_cqe64 *cqe;
+
+	if (!(ep_connection(ep)->kernel_flags & UCX1_ENDPOINT_NAMED) &&
+	    __atomic_load_n(worker->events, __ATOMIC_ACQUIRE) == worker->events_seen)
+		return false;
+	for (uint32_t i = 0; i < ahead.entries && (cqe = cq_take(&ahead)); i++) {
+		if (worker_frames(worker) || (cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM &&
+					      from_be32(cqe->imm_inval_pkey) >> 8 == ep->handle))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * For a handler that has no memory for its message, and has changed nothing. True if the
+ * message will be offered again. The adapter's count of framed ones rules that out.
+ */
+bool receive_again_later(struct ucx1_worker *root)
+{
+	root->put_back = !worker_frames(root);
+	return root->put_back;
+}
+
+/* Leaves the message that has just been taken in the CQ, as if it had not been looked at. */
+void receive_put_back(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+{
+	uint32_t handle = from_be32(cqe->imm_inval_pkey) >> 8;
+
+	if (handle)
+		worker->connections[handle_index(handle)].expected -= STAMP_STEP;
+	worker->shown->received--;
+	cq_put_back(&worker->cq);
+	worker->root->put_back = false;
+	worker->root->starved = true;
+}
+
+/* Counts an active message that nobody has received. The last entry takes all further ids. */
+void receive_count_drop(struct ucx1_worker *worker, enum ucx1_ioc_id_space space, uint16_t id)
+{
+	struct ucx1_ioc_drops *entry = worker->shown->drops;
+	struct ucx1_ioc_drops *last = entry + UCX1_DISPLAY_DROPS - 1;
+
+	while (entry < last && entry->count && (entry->id != id || entry->space != space))
+		entry++;
+	entry->id = entry < last ? id : 0;
+	entry->space = entry < last ? space : UCX1_IDS_OTHERS;
+	entry->count += entry->count < UINT32_MAX;
+	worker->shown->dropped++;
+}
+
+/* For a message whose id has no handler. */
 void receive_control(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe, uint8_t id,
 		     const struct ucx1_message *message)
 {
@@ -90,6 +181,8 @@ void receive_control(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe, u
 		grant_receive_request(worker, cqe, message);
 	else if (id == MESSAGE_GRANT)
 		credit_receive_grant(worker, message->header);
+	else if (id < UCX1_AM_IDS)
+		receive_count_drop(worker, UCX1_IDS_HANDLER, id);
 	else
 		worker->shown->dropped++;
 }

@@ -9,8 +9,13 @@
 
 int receive_init(struct ucx1_worker *worker);
 void receive_grow(struct ucx1_worker *worker);
-bool receive_find_endpoint(struct ucx1_worker *worker, uint32_t handle, uint8_t id,
-			   struct ucx1_message *message);
+struct ucx1_ep *receive_find_endpoint(struct ucx1_worker *worker, uint32_t handle);
+bool receive_check_stamp(struct ucx1_worker *worker, uint32_t handle, uint8_t id,
+			 struct ucx1_message *message);
+bool receive_has_unread(const struct ucx1_ep *ep);
+COLD bool receive_again_later(struct ucx1_worker *root);
+COLD void receive_put_back(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe);
+void receive_count_drop(struct ucx1_worker *worker, enum ucx1_ioc_id_space space, uint16_t id);
 void receive_control(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe, uint8_t id,
 		     const struct ucx1_message *message);
 
@@ -30,14 +35,13 @@ static HOT_INLINE void receive_dispatch(struct ucx1_worker *worker, const struct
 {
 	uint8_t id = immediate;
 
-	if (unlikely(!worker->handlers[id].run)) {
+	if (immediate >> 8 && !receive_check_stamp(worker, immediate >> 8, id, message)) {
+		worker->shown->dropped++;
+	} else if (unlikely(!worker->handlers[id].run)) {
 		receive_control(worker, cqe, id, message);
-	} else if (likely(!(immediate >> 8)) ||
-		   receive_find_endpoint(worker, immediate >> 8, id, message)) {
+	} else {
 		worker->shown->received++;
 		worker->handlers[id].run(worker->handlers[id].arg, message);
-	} else {
-		worker->shown->dropped++;
 	}
 }
 
@@ -54,8 +58,8 @@ static HOT_INLINE void receive_deliver(struct ucx1_worker *worker, const struct 
 	receive_dispatch(worker, cqe, from_be32(cqe->imm_inval_pkey), &message);
 }
 
-/* For every completion that took a receive buffer, good or bad. */
-static HOT_INLINE void receive_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
+/* For every completion that took a receive buffer, good or bad. False if it was put back. */
+static HOT_INLINE bool receive_message(struct ucx1_worker *worker, const struct mlx5_cqe64 *cqe)
 {
 	uint16_t index = receive_index(worker, cqe);
 	size_t length = from_be32(cqe->byte_cnt);
@@ -65,8 +69,13 @@ static HOT_INLINE void receive_message(struct ucx1_worker *worker, const struct 
 				cqe_inline_data(cqe) ?: srq_buffer(&worker->srq, index), length);
 	else
 		worker->shown->dropped++;
+	if (unlikely(worker->root->put_back)) {
+		receive_put_back(worker, cqe);
+		return false;
+	}
 	srq_give_back(&worker->srq, index);
 	worker->burst++;
+	return true;
 }
 
 #endif

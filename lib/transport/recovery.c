@@ -31,6 +31,7 @@ static bool take_wqe(struct ucx1_worker *worker, struct channel *dci, uint32_t i
 	if (!parked)
 		return false;
 	parked->ops = (struct fifo) {};
+	parked->stamp = NULL;
 	parked->control = wqe_get_control(wqe);
 	parked->control.flags &= ~MLX5_WQE_CTRL_CQ_UPDATE;
 	parked->body_size = (size_t)wqe_get_segments(wqe) * WQE_SEGMENT - skip;
@@ -108,6 +109,33 @@ static void fail_work(struct ucx1_worker *worker, struct channel *dci, enum fail
 
 	while ((op = channel_take_op(dci, dci->sq.head)))
 		item_finish(worker, &op->node, ep_error(op->ep));
+}
+
+/* Between the kernel's word and a failure of the DCI, work that is only late can still end. */
+#define SHARED_PATIENCE 1000000 /* us */
+
+/* A failed endpoint's work may wait a minute for an answer, and holds up all behind it. */
+void dci_watch_shared(struct ucx1_worker *worker)
+{
+	if (!timer_running(&worker->shared_timer))
+		worker_start_timer(worker, &worker->shared_timer, SHARED_PATIENCE);
+}
+
+void dci_check_shared(struct timer *timer)
+{
+	struct ucx1_worker *worker = container_of(timer, struct ucx1_worker, shared_timer);
+
+	for (uint32_t id = 0; id < worker->options.max_queues; id++) {
+		struct channel *dci = worker->channels[id];
+		struct op *first = dci && dci->shared ? item_op(dci->ops.first) : NULL, *op = first;
+
+		while (op && !ep_peer_is_gone(op->ep))
+			op = item_op(item_next(&op->node));
+		if (op && op == first)
+			channel_break(worker, dci);
+		else if (op)
+			dci_watch_shared(worker);
+	}
 }
 
 /* False if the kernel wants to be asked again later. */

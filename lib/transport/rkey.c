@@ -36,7 +36,7 @@ EXPORT int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size)
 	packed.access = htobe32(mem->access);
 	for_each_rail(rail, mem->worker) {
 		packed.keys[rail->rail] = htobe32(mem->keys[rail->rail]);
-		packed.owners[rail->rail] = htobe32(rail->flush_key);
+		packed.owners[rail->rail] = htobe32(rail->life);
 	}
 	return blob_export(&rkey_type, &packed, buffer, size);
 }
@@ -76,7 +76,6 @@ EXPORT int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey 
 	return 0;
 }
 
-/* A flush key tells a worker from the others on its device, and endpoints hold it anyway. */
 EXPORT int ucx1_rkey_fits(const struct ucx1_rkey *rkey, struct ucx1_ep *ep)
 {
 	WORKER_GUARD(ep_worker(ep));
@@ -86,7 +85,7 @@ EXPORT int ucx1_rkey_fits(const struct ucx1_rkey *rkey, struct ucx1_ep *ep)
 		return err;
 	if (ep->flags & EP_DIALLING)
 		return fail(-ENOTCONN, "the listener has not yet said which worker it is");
-	return rkey->keys[ep->peer_rail].owner == ep->flush_key;
+	return rkey_fits(rkey, ep);
 }
 
 EXPORT uint64_t ucx1_rkey_address(const struct ucx1_rkey *rkey)
@@ -112,6 +111,9 @@ int rkey_check(const struct ucx1_rkey *rkey, const struct ucx1_ep *ep, uint64_t 
 	if (!rkey_reaches(rkey, ep->peer_rail))
 		return fail(-EACCES, "the peer could not register this memory on its rail %u",
 			    ep->peer_rail);
+	if (!rkey_fits(rkey, ep) && !(ep->flags & EP_DIALLING) && !ep->failure)
+		return fail(-ESTALE,
+			    "the key is of another worker than the endpoint's peer; if that has restarted, get a new key");
 	if (access & ~rkey->access)
 		return fail(-EACCES,
 			    "the peer did not register this memory with UCX1_MEM_REMOTE_%s",

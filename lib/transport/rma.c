@@ -30,7 +30,7 @@ static int begin(struct ucx1_ep *ep, struct post *post, struct remote remote, si
 			    (size_t)remote.length, limit);
 	err = rkey_check(remote.rkey, ep, remote.address, remote.length, access);
 	if (!err)
-		err = post_begin_remote(ep, post, remote.rkey);
+		err = post_begin_remote(ep, post);
 	if (err)
 		return err;
 
@@ -83,6 +83,7 @@ static OUT_OF_LINE int put_short_bytes(struct ucx1_ep *ep, const void *data, siz
 	uint32_t blocks, key;
 
 	if (unlikely(!channel || length - 1 >= UCX1_SHORT_MAX || !data || !rkey ||
+		     !rkey_fits(rkey, ep) ||
 		     !range_holds(rkey->address, rkey->keys[ep->peer_rail].writable, address,
 				  length)))
 		return put_short_slowly(ep, data, length, address, rkey);

@@ -10,6 +10,7 @@ static HOT_INLINE bool put_takes_word(const struct ucx1_ep *ep, const void *data
 				      uint64_t address, const struct ucx1_rkey *rkey)
 {
 	return post_takes_word(ep, data, length) && likely(rkey) && likely(!ep->peer_rail) &&
+	       likely(rkey->keys[0].owner == ep->peer_life) &&
 	       likely(range_holds(rkey->address, rkey->keys[0].writable, address, length));
 }
 

@@ -39,9 +39,10 @@ static inline bool ep_has_line(const struct ucx1_ep *ep)
 	return ep->backlog && ep->backlog->line.first && ep->worker->serving != ep;
 }
 
-static inline bool ep_line_is_empty(const struct ucx1_ep *ep)
+/* For the library's own work. After a close, ep_check() lets only what is in line pass. */
+static inline bool ep_may_bypass_line(const struct ucx1_ep *ep)
 {
-	return !ep->backlog || !ep->backlog->line.first;
+	return (!ep->backlog || !ep->backlog->line.first) && !(ep->flags & EP_CLOSING);
 }
 
 static inline bool ep_has_parked(const struct ucx1_ep *ep)

@@ -16,12 +16,20 @@ EXPORT int ucx1_worker_fd(struct ucx1_worker *worker)
 	return worker_check(worker) ?: worker->poll_fd;
 }
 
+/* A call of the program's has made work for progress, which the kernel knows nothing of. */
+void worker_rouse(struct ucx1_worker *root)
+{
+	root->armed = false;
+	device_plain_command(&root->device, UCX1_IOC(WAKE));
+}
+
 EXPORT int ucx1_worker_wake(struct ucx1_worker *worker)
 {
 	int err = worker_check(worker);
 
 	if (err)
 		return err;
+	__atomic_add_fetch(&worker->wakes, 1, __ATOMIC_SEQ_CST);
 	err = device_plain_command(&worker->device, UCX1_IOC(WAKE));
 	return err ? device_explain(&worker->device, err, "waking the worker", 0) : 0;
 }
@@ -44,7 +52,11 @@ static int sleep_for(struct ucx1_worker *worker, int timeout_ms)
 		return err == -EBUSY || err == -ENODEV ? 0 : err;
 	if (worker->multi_threaded)
 		timeout_ms = SHARED_SLEEP_MS;
-	return poll(&descriptor, 1, timeout_ms) < 0 && errno != EINTR ? fail_errno("poll") : 0;
+	err = poll(&descriptor, 1, timeout_ms) < 0 && errno != EINTR ? fail_errno("poll") : 0;
+	/* Only another thread could still be asleep. */
+	if (worker->options.threads == UCX1_THREADS_SINGLE)
+		worker->armed = false;
+	return err;
 }
 
 /* Calls progress once, unless the wait is over. Returns its result, and the subject's status. */
@@ -66,22 +78,32 @@ static int look(struct ucx1_worker *worker, int (*status_of)(const void *subject
 	return result;
 }
 
-/* Without a @subject, waits until progress has run anything. */
+/* Whether ucx1_worker_wake() has been called more often than this. */
+static bool is_woken(struct ucx1_worker *worker, uint32_t seen)
+{
+	uint32_t wakes = __atomic_load_n(&worker->wakes, __ATOMIC_SEQ_CST);
+
+	if (wakes != seen)
+		__atomic_store_n(&worker->wakes_seen, wakes, __ATOMIC_RELAXED);
+	return wakes != seen;
+}
+
+/* Without a @subject, waits until progress has run anything. @status_of explains an error. */
 int worker_wait_for(struct ucx1_worker *worker, int (*status_of)(const void *subject),
 		    const void *subject, int timeout_ms)
 {
 	int64_t deadline = timeout_ms < 0 ? 0 : now_ms() + timeout_ms;
 	int status, result = worker_check(worker);
+	uint32_t wakes = result ? 0 : __atomic_load_n(&worker->wakes_seen, __ATOMIC_RELAXED);
 
 	for (unsigned int polls = 1; result >= 0; polls++) {
 		int64_t left = -1;
 
 		result = look(worker, status_of, subject, &status);
-		if (status < 0)
-			return fail(status, "an operation failed: %s; ucx1_ep_query() has more",
-				    strerrordesc_np(-status));
-		if (!status)
-			return 0;
+		if (status <= 0)
+			return status;
+		if (result >= 0 && is_woken(worker, wakes))
+			return subject ? fail(-EINTR, "ucx1_worker_wake() has ended the wait") : 0;
 		if (result < 0 || polls % POLLS_BEFORE_SLEEP)
 			continue;
 
@@ -100,6 +122,8 @@ static int completion_status(const void *subject)
 {
 	const struct ucx1_completion *completion = subject;
 
+	if (!completion->count && completion->status < 0)
+		failure_explain(0, completion->status);
 	return completion->count ? UCX1_IN_PROGRESS : completion->status;
 }
 

@@ -237,7 +237,7 @@ static void place(struct ucx1_worker *worker, struct tag_entry *entry, const str
 		return;
 	}
 	if (immediate >> 8)
-		receive_find_endpoint(worker, immediate >> 8, message.id, &message.shown);
+		message.shown.ep = receive_find_endpoint(worker, immediate >> 8);
 	receive = finish(worker->taglist, entry);
 	worker->shown->received++;
 	if (receive)

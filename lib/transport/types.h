@@ -33,6 +33,7 @@
 #define MAX_POOL_DCIS 64
 #define MESSAGE_HEADER sizeof(uint64_t)
 #define FRAMED_HEADER sizeof(struct ibv_tmh)
+#define MESSAGE_STAMP sizeof(uint64_t) /* comes on top of segment_size */
 
 /* A first-in, first-out list of the caller's items and our own operations. */
 struct fifo {
@@ -53,6 +54,7 @@ enum op_kind {
 	/* These may wait in an endpoint's line first. */
 	OP_FLUSH,
 	OP_CLOSE,
+	OP_LINGER, /* a flush of the library's, before it lets go of a closed endpoint */
 	OP_FENCE,
 	OP_SWITCH, /* from DC to RC */
 	OP_GRANT,
@@ -78,6 +80,7 @@ struct parked {
 	struct list entry;
 	struct fifo ops;
 	struct wqe_control control;
+	uint8_t *stamp; /* that still lacks the peer's token, or NULL */
 	uint32_t body_size;
 	uint8_t body[WQE_MAX_BODY] __attribute__((aligned(WQE_SEGMENT)));
 };
@@ -181,7 +184,7 @@ struct ucx1_ep {
 
 	struct channel *fast;
 	struct ucx1_worker *worker; /* NULL if free */
-	uint32_t peer_tag; /* the peer's handle, shifted as in a message's immediate */
+	uint32_t peer_life; /* which its remote keys name */
 	uint32_t shared_ops : 24; /* outstanding on a shared DCI */
 	bool unconfirmed; /* has put since the last flush */
 	uint8_t vector[WQE_SEGMENT]; /* the start of a DC address vector */
@@ -191,7 +194,11 @@ struct ucx1_ep {
 	void *user;
 	void (*on_error)(struct ucx1_ep *ep, int error, void *user);
 	uint32_t handle : UCX1_ENDPOINT_HANDLE_BITS;
-	uint32_t pool : 7;
+	uint32_t pool : 3;
+	bool stamps : 1; /* its messages name the other end */
+	bool half_close : 1;
+	bool vital : 1;
+	bool by_peer : 1; /* EP_BORROWED because the program has not claimed it */
 	bool peer_fetches : 1; /* its adapter can carry out a rendezvous by itself */
 	uint32_t flush_key;
 	uint32_t rc_id : 17; /* one more than the id of its RC channel, or 0 */
@@ -203,6 +210,37 @@ struct ucx1_ep {
 #ifndef __CHECKER__ /* which packs bit-fields in its own way */
 _Static_assert(sizeof(struct ucx1_ep) == UCX1_DISPLAY_SLOT, "an endpoint fills its slot");
 #endif
+
+/* Whether all that had reached the CQ at the endpoint's last turning point has been delivered. */
+enum arrivals {
+	ARRIVALS_UNSURE,
+	ARRIVALS_POLLING,
+	ARRIVALS_TAKEN,
+};
+
+/* What an endpoint needs only once it is paired or is ending, in memory that is free till then. */
+struct connection {
+	uint64_t stamp; /* of the next message to the other end */
+	uint64_t expected; /* stamp of the next message from it; 0 while none is taken */
+	struct op *close; /* while that waits for the peer's receives */
+	void *socket; /* the extension's, until the two ends are paired */
+	uint32_t peer_tag; /* the other end's handle, shifted as in a message's immediate */
+	uint8_t kernel_flags; /* UCX1_ENDPOINT_*, from NAMED on */
+	uint8_t arrivals; /* enum arrivals */
+	bool peer_vital : 1;
+	bool exposed : 1; /* the program has seen it as a reply endpoint */
+	bool lost_work : 1;
+	bool unread : 1; /* the other end is closing, and has refused a stream send */
+	bool reported : 1; /* its failure, to a callback */
+	bool deaf : 1; /* it takes no more messages */
+	bool cancelled : 1, detached : 1; /* the flags of its close */
+	bool closed : 1; /* the program's close has ended */
+	bool lingers : 1; /* and messages that come now do not prolong its life */
+	bool flushing : 1; /* has an OP_LINGER */
+	bool unheard : 1; /* that close has no completion to report a loss */
+	bool one_way : 1;
+	bool half_closed : 1;
+};
 
 struct ucx1_mem {
 	struct ucx1_worker *worker; /* the root */
@@ -223,7 +261,7 @@ struct ucx1_mem {
 struct rail_key {
 	uint64_t writable; /* the length, or 0 without that right */
 	uint32_t key;
-	uint32_t owner; /* the rail's flush key */
+	uint32_t owner; /* the life of the rail's context */
 };
 
 struct ucx1_rkey {
@@ -275,7 +313,7 @@ struct handler {
 /* A layer above, which progress and close call without knowing it. */
 struct extension {
 	int (*progress)(struct ucx1_worker *worker); /* after every wake-up by the kernel */
-	void (*forget)(struct ucx1_ep *ep); /* an EP_DIALLING endpoint has failed */
+	void (*forget)(struct ucx1_ep *ep); /* it has no more use for its socket */
 	void (*close)(struct ucx1_worker *worker);
 };
 
@@ -283,8 +321,16 @@ struct framed_message;
 
 /* How the request layer hears of what happens below it. None of these may call the program. */
 struct protocol_hooks {
+	uint8_t answer_id; /* of the message that ends a peer's send, and carries nothing */
 	bool (*endpoint_has_requests)(const struct ucx1_ep *ep); /* that wait for its peer */
-	void (*endpoint_failed)(struct ucx1_ep *ep, int error);
+	bool (*endpoint_has_sends)(const struct ucx1_ep *ep); /* that its close waits for */
+	bool (*endpoint_is_needed)(const struct ucx1_ep *ep); /* by a transfer, after its close */
+	bool (*endpoint_has_stream)(const struct ucx1_ep *ep); /* bytes that are not read yet */
+	int (*endpoint_succeeds)(struct ucx1_ep *ep, struct ucx1_ep *predecessor);
+	void (*endpoint_closing)(struct ucx1_ep *ep);
+	void (*endpoint_failed)(struct ucx1_ep *ep, int error); /* messages may still come */
+	void (*endpoint_cut_off)(struct ucx1_ep *ep); /* but nothing should wait for them */
+	void (*endpoint_deaf)(struct ucx1_ep *ep); /* now none will */
 	void (*endpoint_destroyed)(struct ucx1_ep *ep);
 	void (*take_news)(struct ucx1_worker *worker);
 	bool (*give_back_memory)(struct ucx1_worker *worker); /* true if it unpinned any */
@@ -331,10 +377,14 @@ struct ucx1_worker {
 	bool closing;
 	bool lends_quickly; /* a short send may borrow a DCI on its fast path */
 	bool full; /* of unexpected payload, which grants then say */
+	bool armed; /* the program may be asleep on the descriptor */
+	bool put_back; /* a handler has no memory for its message */
+	bool starved; /* that has happened in this progress call */
 	bool multi_threaded; /* takes @lock, and so has no fast path */
 	struct proto *proto;
 	struct peer **peers; /* the request layer's, by endpoint index */
 	struct lanes **lanes; /* likewise */
+	struct connection *connections; /* likewise */
 	struct taglist *taglist; /* NULL unless the adapter matches tags */
 
 	struct channel **channels; /* by queue id */
@@ -343,12 +393,14 @@ struct ucx1_worker {
 	struct bitmap dirty; /* may have work that a flush must cover */
 	struct bitmap doomed; /* fail once what has arrived is delivered */
 	struct bitmap unreported;
+	struct bitmap ending; /* close.c has to look at them */
+	struct bitmap untold; /* have lost work, which only a worker flush would tell */
+	uint8_t untold_close; /* likewise, the failure of an endpoint that is being closed */
 	uint32_t endpoints_end;
 
 	struct fifo finished;
 	struct fifo follow_ups; /* ended by the finished item that is being run */
 	bool finishing;
-	struct fifo close_followers; /* worker flushes that wait for an endpoint's close */
 	uint32_t backlog_count;
 	struct list runnable; /* waitqs */
 	struct waitq ready;
@@ -365,6 +417,7 @@ struct ucx1_worker {
 	struct list trouble;
 	struct list timers;
 	struct timer reset_timer; /* runs while the kernel wants no more DCI resets */
+	struct timer shared_timer; /* runs while a failed endpoint has work on a shared DCI */
 	struct list grants;
 	uint32_t grant_count;
 
@@ -373,7 +426,7 @@ struct ucx1_worker {
 	struct device_memory device_memory;
 	uint8_t *scratch; /* takes replies that nobody wants */
 	uint32_t scratch_key;
-	uint32_t flush_key; /* unlike the rest of the address, it never changes */
+	uint32_t life; /* identity_life(), for threads that may not read the address */
 	struct list memory;
 	pthread_mutex_t memory_lock; /* for that list, which any thread may change */
 	struct freelist spare_ops, spare_parked, spare_backlogs, spare_grants;
@@ -383,6 +436,9 @@ struct ucx1_worker {
 	void *path_tree;
 
 	pthread_mutex_t lock; /* recursive, because callbacks hold it */
+	uint32_t wakes, wakes_seen; /* calls of ucx1_worker_wake() */
+	ucx1_loss_handler *on_loss;
+	void *loss_arg;
 	const struct protocol_hooks *hooks;
 	const struct extension *extension;
 	void *extension_state;
@@ -430,10 +486,14 @@ static inline bool worker_frames(const struct ucx1_worker *worker)
 	return worker->header_size == FRAMED_HEADER;
 }
 
-/* Makes the next progress call look at everything. */
+COLD void worker_rouse(struct ucx1_worker *root);
+
+/* Makes the next progress call look at everything, and sees to it that there is one. */
 static inline void worker_nudge(struct ucx1_worker *worker)
 {
 	worker->quiet_at = worker->events_seen - 1;
+	if (unlikely(worker->root->armed))
+		worker_rouse(worker->root);
 }
 
 static inline void worker_start_timer(struct ucx1_worker *worker, struct timer *timer,
@@ -459,7 +519,7 @@ static inline int ep_check(const struct ucx1_ep *ep)
 {
 	if (!ep)
 		return fail_null("ep");
-	/* Items that were in line before the close still have to go. */
+	/* After the close, only what is in line may go: earlier work, and answers to the peer. */
 	if (!ep->worker || !ep->worker->events ||
 	    ((ep->flags & EP_CLOSING) && ep->worker->serving != ep))
 		return fail_handle("endpoint");
@@ -474,6 +534,23 @@ static inline uint64_t ep_operations(const struct ucx1_ep *ep)
 static inline uint32_t handle_index(uint32_t handle)
 {
 	return handle & ((1U << UCX1_ENDPOINT_INDEX_BITS) - 1);
+}
+
+static inline struct connection *ep_connection(const struct ucx1_ep *ep)
+{
+	return &ep->worker->connections[handle_index(ep->handle)];
+}
+
+/* The other end's handle as in a message's immediate, or 0 while the two are not paired. */
+static inline uint32_t ep_peer_tag(const struct ucx1_ep *ep)
+{
+	return ep->stamps ? ep_connection(ep)->peer_tag : 0;
+}
+
+/* Tells a context from all others of its port. Unlike a key's number, it does not come again. */
+static inline uint32_t identity_life(const struct ucx1_ioc_identity *identity)
+{
+	return (uint32_t)identity->epoch + identity->context;
 }
 
 static inline struct channel *ep_rc_channel(const struct ucx1_ep *ep)

@@ -16,6 +16,8 @@
 #define LATER_RECEIVE_BUFFERS 256
 #define LATER_CQ_ENTRIES 1024
 
+#define WORKER_INFO SIZED(struct ucx1_worker_info, stripes_repeated, "info")
+
 static int watch_rails(struct ucx1_worker *worker)
 {
 	int fd = epoll_create1(EPOLL_CLOEXEC);
@@ -79,6 +81,8 @@ void worker_shut(struct ucx1_worker *worker)
 {
 	worker->in_progress = true;
 	worker->closing = true;
+	worker->armed = false;
+	worker->on_loss = NULL;
 	for_each_rail(rail, worker) {
 		channel_ring_batch(rail);
 		device_plain_command(&rail->device, UCX1_IOC(CLOSE));
@@ -216,7 +220,7 @@ EXPORT int ucx1_worker_query(struct ucx1_worker *worker, struct ucx1_worker_info
 		part = describe(rail);
 		add_counts(&info, &part);
 	}
-	return write_sized(info_out, &info, sizeof(info), "info");
+	return write_sized(info_out, &info, WORKER_INFO);
 }
 
 EXPORT int ucx1_worker_query_rail(struct ucx1_worker *worker, unsigned int number,
@@ -232,7 +236,7 @@ EXPORT int ucx1_worker_query_rail(struct ucx1_worker *worker, unsigned int numbe
 		if (rail->rail != number)
 			continue;
 		info = describe(rail);
-		return write_sized(info_out, &info, sizeof(info), "info");
+		return write_sized(info_out, &info, WORKER_INFO);
 	}
 	return fail(-EINVAL, "rail is %u, but the worker has %u", number, worker->info.rails);
 }

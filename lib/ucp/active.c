@@ -99,7 +99,7 @@ static void dispatch(void *arg, struct ucx1_incoming *message)
 
 	if (worker->closing)
 		return;
-	if (message->reply) {
+	if (message->wants_reply) {
 		param.recv_attr = UCP_AM_RECV_ATTR_FIELD_REPLY_EP;
 		param.reply_ep = endpoint_for_reply(worker, message->reply);
 		if (!param.reply_ep)

@@ -16,6 +16,8 @@ static struct ucp_ep *endpoint_make(struct ucp_worker *worker)
 
 void endpoint_free(struct ucp_ep *ep)
 {
+	if (ep->worker->closed_reply == ep)
+		ep->worker->closed_reply = NULL;
 	list_remove(&ep->entry);
 	free(ep->ends);
 	free(ep);
@@ -37,15 +39,14 @@ void endpoints_free_all(struct ucp_worker *worker)
 	free_list(&worker->reply_endpoints);
 }
 
-/* The error of an endpoint that has no handler to tell that its puts may never have arrived. */
-int endpoint_loss(const struct ucp_ep *ep)
+/* As UCX does. MPICH never looks at a request's status, and would go on with wrong data. */
+void endpoint_lost_work(void *worker, int error)
 {
-	struct ucx1_ep_info info = { .size = sizeof(info) };
-
-	if (ep->on_error.cb || ucx1_ep_query(ep->inner, &info) || !info.unconfirmed)
-		return 0;
-	/* A peer that has closed in good order wants no more. */
-	return info.error == -ESHUTDOWN ? 0 : info.error;
+	if (((struct ucp_worker *)worker)->closing)
+		return;
+	log_at(LOG_FATAL, "work has failed on an endpoint without an error handler: %s (%s)",
+	       ucx1_last_error(), strerrordesc_np(-error));
+	abort();
 }
 
 static void failed(struct ucx1_ep *inner, int err, void *user)
@@ -63,8 +64,6 @@ static void failed(struct ucx1_ep *inner, int err, void *user)
 		ucx1_ep_set_handler(inner, NULL, NULL);
 		ucx1_ep_close(inner, UCX1_CANCEL, NULL);
 		ep->inner = NULL;
-	} else {
-		ep->worker->untold = endpoint_loss(ep) ?: ep->worker->untold;
 	}
 }
 
@@ -73,15 +72,18 @@ static int watch(struct ucp_ep *ep)
 {
 	bool wanted = ep->on_error.cb || ep->ends || ep->for_replies;
 
+	/* Only without a handler does lost work fail the worker's next flush. */
+	if (ep->handles_errors && !ep->on_error.cb && !ep->for_replies)
+		return ucx1_ep_set_handler(ep->inner, NULL, ep);
 	if (!wanted && ucx1_ep_user(ep->inner) == ep)
 		return 0;
 	return ucx1_ep_set_handler(ep->inner, failed, ep);
 }
 
-/* NULL if the program has closed the endpoint. */
+/* Without @inner the program has closed it, and gets one that fails. NULL without memory. */
 struct ucp_ep *endpoint_for_reply(struct ucp_worker *worker, struct ucx1_ep *inner)
 {
-	struct ucp_ep *ep = ucx1_ep_user(inner);
+	struct ucp_ep *ep = inner ? ucx1_ep_user(inner) : worker->closed_reply;
 
 	if (ep)
 		return ep;
@@ -93,7 +95,9 @@ struct ucp_ep *endpoint_for_reply(struct ucp_worker *worker, struct ucx1_ep *inn
 	ep->inner = inner;
 	ep->for_replies = true;
 	set_name(ep->name, NULL, ep);
-	if (watch(ep)) {
+	if (!inner) {
+		worker->closed_reply = ep;
+	} else if (watch(ep)) {
 		endpoint_free(ep);
 		return NULL;
 	}
@@ -110,7 +114,7 @@ static ucs_status_t connect_to_worker(struct ucp_ep *ep, const struct frame *add
 	bool pairs = ep->worker->context->features & UCP_FEATURE_STREAM;
 	struct ucx1_ep_options options = {
 		.size = sizeof(options),
-		.flags = UCX1_EP_LAZY | (pairs ? 0 : UCX1_EP_ONE_WAY),
+		.flags = UCX1_EP_LAZY | UCX1_EP_HALF_CLOSE | (pairs ? 0 : UCX1_EP_ONE_WAY),
 		.on_error = failed,
 		.user = ep,
 	};
@@ -185,6 +189,9 @@ static ucs_status_t take_params(struct ucp_ep *ep, const ucp_ep_params_t *params
 	} else if (params->field_mask & UCP_EP_PARAM_FIELD_ERR_HANDLER) {
 		ep->user_data = params->err_handler.arg;
 	}
+	if (params->field_mask & UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE)
+		ep->handles_errors = params->err_mode == UCP_ERR_HANDLING_MODE_PEER;
+	ucx1_ep_set_vital(ep->inner, !ep->on_error.cb && !ep->handles_errors && !ep->for_replies);
 	return checked(watch(ep), "watching a peer");
 }
 

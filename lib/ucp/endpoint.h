@@ -6,7 +6,7 @@
 #include "ucp/types.h"
 
 struct ucp_ep *endpoint_for_reply(struct ucp_worker *worker, struct ucx1_ep *inner);
-int endpoint_loss(const struct ucp_ep *ep);
+void endpoint_lost_work(void *worker, int error);
 void endpoint_free(struct ucp_ep *ep);
 void endpoints_free_all(struct ucp_worker *worker);
 

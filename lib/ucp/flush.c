@@ -33,14 +33,6 @@ static ucs_status_ptr_t end(struct submission *wait, int result)
 	return submission_end(wait, result);
 }
 
-/* Makes work that may still be under way end with @loss, if that is an error. */
-static int add_loss(int result, struct ucx1_completion *completion, int loss)
-{
-	if (result == UCX1_IN_PROGRESS && !completion->status)
-		completion->status = loss;
-	return result ?: loss;
-}
-
 ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 {
 	TAKE_TURN(ep->worker);
@@ -57,14 +49,10 @@ ucs_status_ptr_t ucp_worker_flush_nbx(ucp_worker_h worker, const ucp_request_par
 	TAKE_TURN(worker);
 	struct submission wait;
 	struct ucx1_completion *completion = begin(&wait, worker, param);
-	int untold = worker->untold;
 
 	if (!completion)
 		return submission_refuse(&wait, refuse_memory());
-	/* libucx1 passes over an endpoint that has failed. */
-	worker->untold = 0;
-	return end(&wait,
-		   add_loss(ucx1_worker_flush(worker->inner, completion), completion, untold));
+	return end(&wait, ucx1_worker_flush(worker->inner, completion));
 }
 
 ucs_status_t ucp_worker_fence(ucp_worker_h worker)
@@ -78,8 +66,10 @@ static int close_inner(struct ucp_ep *ep, bool force, struct ucx1_completion *co
 {
 	if (!ep->inner)
 		return 0;
+	/* The caller frees @ep even if the close cannot start. */
 	ucx1_ep_set_handler(ep->inner, NULL, NULL);
-	return ucx1_ep_close(ep->inner, force ? UCX1_CANCEL : 0, completion);
+	/* In UCX a close does not wait for receives, so a program may post them after it. */
+	return ucx1_ep_close(ep->inner, force ? UCX1_CANCEL : UCX1_DETACH, completion);
 }
 
 ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
@@ -90,7 +80,7 @@ ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 	bool force = flags_of(param) & UCP_EP_CLOSE_FLAG_FORCE;
 	struct submission wait;
 	struct ucx1_completion *completion = begin(&wait, worker, param);
-	int result, loss = force ? 0 : endpoint_loss(ep);
+	int result;
 
 	if (!completion)
 		return submission_refuse(&wait, refuse_memory());
@@ -101,5 +91,5 @@ ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 	if (result >= 0 && !force && list_empty(&worker->endpoints) &&
 	    ucx1_worker_flush(worker->inner, completion) == UCX1_IN_PROGRESS)
 		result = UCX1_IN_PROGRESS;
-	return end(&wait, add_loss(result, completion, loss));
+	return end(&wait, result);
 }

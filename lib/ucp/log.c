@@ -13,10 +13,10 @@ ucs_status_t log_set_level(const char *name)
 		const char *name;
 		enum log_level level;
 	} levels[] = {
-		{ "fatal", LOG_NOTHING }, { "error", LOG_ERROR }, { "warn", LOG_ERROR },
-		{ "diag", LOG_DIAG },	  { "info", LOG_INFO },	  { "debug", LOG_INFO },
-		{ "trace", LOG_INFO },	  { "req", LOG_INFO },	  { "data", LOG_INFO },
-		{ "async", LOG_INFO },	  { "func", LOG_INFO },	  { "poll", LOG_INFO },
+		{ "fatal", LOG_FATAL }, { "error", LOG_ERROR }, { "warn", LOG_ERROR },
+		{ "diag", LOG_DIAG },	{ "info", LOG_INFO },	{ "debug", LOG_INFO },
+		{ "trace", LOG_INFO },	{ "req", LOG_INFO },	{ "data", LOG_INFO },
+		{ "async", LOG_INFO },	{ "func", LOG_INFO },	{ "poll", LOG_INFO },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(levels); i++) {
@@ -32,7 +32,7 @@ ucs_status_t log_set_level(const char *name)
 
 void log_at(enum log_level level, const char *format, ...)
 {
-	static const char *const labels[] = { "", "ERROR", "DIAG", "INFO" };
+	static const char *const labels[] = { "FATAL", "ERROR", "DIAG", "INFO" };
 	char host[64] = "", text[512];
 	va_list arguments;
 
@@ -64,6 +64,7 @@ ucs_status_t status_of_errno(int err)
 		return UCS_ERR_EXCEEDS_LIMIT;
 	case EINVAL:
 	case EBADF:
+	case ESTALE:
 	case EAFNOSUPPORT:
 		return UCS_ERR_INVALID_PARAM;
 	case EFAULT:

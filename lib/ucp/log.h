@@ -6,7 +6,7 @@
 #include "ucp/types.h"
 
 enum log_level {
-	LOG_NOTHING,
+	LOG_FATAL,
 	LOG_ERROR,
 	LOG_DIAG,
 	LOG_INFO,

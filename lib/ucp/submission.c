@@ -67,7 +67,7 @@ ucs_status_ptr_t submission_refuse(struct submission *submission, ucs_status_t s
 static ucs_status_t call_failed(int err)
 {
 	bool is_mistake = err == -EINVAL || err == -ERANGE || err == -EMSGSIZE || err == -EACCES ||
-			  err == -EBADF || err == -EOPNOTSUPP || err == -ENOMEM;
+			  err == -EBADF || err == -EOPNOTSUPP || err == -ENOMEM || err == -ESTALE;
 
 	return log_failure(err, is_mistake ? LOG_ERROR : LOG_DIAG, "starting an operation");
 }

@@ -48,13 +48,13 @@ struct ucp_worker {
 	bool shared; /* by threads, which take @lock */
 	bool closing;
 	bool signalled;
-	int untold; /* the last endpoint_loss(), for the next flush */
 	struct ucp_context *context;
 	struct list entry;
 	pthread_mutex_t lock; /* recursive, because callbacks hold it */
 
 	struct list endpoints;
 	struct list reply_endpoints;
+	struct ucp_ep *closed_reply; /* stands for any that the program has closed, or NULL */
 	struct list listeners;
 
 	struct am_handler *handlers; /* by id */
@@ -80,6 +80,7 @@ struct ucp_ep {
 	ucp_err_handler_t on_error;
 	void *user_data;
 	struct socket_ends *ends; /* if it was made by socket address */
+	bool handles_errors; /* by UCP_ERR_HANDLING_MODE_PEER */
 	bool for_replies; /* the program did not make it, and need not close it */
 	char name[NAME_SIZE];
 };

@@ -25,6 +25,7 @@ int add_spare_worker(struct ucp_context *context)
 
 	if (!err) {
 		worker->context = context;
+		ucx1_worker_set_loss_handler(worker->inner, endpoint_lost_work, worker);
 		err = operations_prepare(worker);
 		if (err)
 			ucx1_worker_close(worker->inner);
@@ -139,8 +140,12 @@ void ucp_worker_destroy(ucp_worker_h worker)
 	worker->closing = true;
 	listeners_destroy_all(worker);
 	/* Peers may be waiting for answers that the program knows nothing of. */
-	if (ucx1_worker_flush(worker->inner, &flushed) == UCX1_IN_PROGRESS)
-		ucx1_worker_wait(worker->inner, &flushed, LAST_FLUSH_MS);
+	ucx1_worker_flush(worker->inner, &flushed);
+	while (ucx1_worker_wait(worker->inner, &flushed, LAST_FLUSH_MS) == -EINTR)
+		;
+	if (flushed.count)
+		log_at(LOG_ERROR, "worker %s is destroyed with work that it has not delivered",
+		       worker->name);
 	log_traffic(worker);
 
 	pthread_mutex_lock(&context->lock);

@@ -132,9 +132,27 @@ void fake_announce(uint32_t handle, uint32_t failure)
 {
 	if (fake.destroyed[handle])
 		return;
-	fake.news[handle] = (struct ucx1_ioc_endpoint) { handle, UCX1_ENDPOINT_PAIRED, failure,
-							 handle };
+	fake.news[handle] = (struct ucx1_ioc_endpoint) {
+		.handle = handle,
+		.flags = UCX1_ENDPOINT_PAIRED | UCX1_ENDPOINT_NAMED |
+			 (failure ? UCX1_ENDPOINT_DRAINED : 0),
+		.failure = failure,
+		.peer_handle = handle,
+		.token = handle,
+		.peer_token = handle,
+	};
 	((struct ucx1_ioc_status *)areas[STATUS])->events++;
+}
+
+/* The other end never releases it, unless it dies. */
+static void end_endpoint(struct ucx1_ioc_end_endpoint *cmd)
+{
+	cmd->out_state = (struct ucx1_ioc_endpoint) {
+		.handle = cmd->handle,
+		.flags = UCX1_ENDPOINT_NAMED,
+		.failure = UCX1_FAILURE_ENDPOINT_ABORTED,
+		.token = cmd->handle,
+	};
 }
 
 static void destroy_endpoint(const struct ucx1_ioc_object *cmd)
@@ -177,6 +195,9 @@ int module_command(int fd, unsigned long number, void *argument, size_t size)
 	case UCX1_IOC(CLOSE):
 		fake.closed = true;
 		break;
+	case UCX1_IOC(END_ENDPOINT):
+		end_endpoint(argument);
+		break;
 	case UCX1_IOC(DESTROY_ENDPOINT):
 		destroy_endpoint(argument);
 		break;
@@ -208,6 +229,7 @@ struct ucx1_worker *fake_open(const char *transport, bool framed)
 	options.unexpected_limit = 4 * FAKE_SEGMENT;
 	options.window = 16;
 	options.tag_offload = framed;
+	options.tag_key = 1;
 	REQUIRE(!ucx1_worker_open(&options, &worker));
 	return worker;
 }

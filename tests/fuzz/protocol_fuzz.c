@@ -111,6 +111,13 @@ static void start_or_cancel(struct input *input, struct job *job)
 		free_job(job);
 }
 
+/* No input would guess a stamp, and little of the request layer runs without one. */
+static void put_stamp(uint8_t *message, uint32_t handle)
+{
+	message_put_header(message + run.worker->header_size,
+			   run.worker->connections[handle].expected);
+}
+
 /* The input need give only the start of a long message. */
 static void deliver(struct input *input, uint32_t handle, uint8_t opcode)
 {
@@ -119,14 +126,17 @@ static void deliver(struct input *input, uint32_t handle, uint8_t opcode)
 	uint8_t given = input_number(input, 1), message[FAKE_SEGMENT] = {};
 
 	input_read(input, message, smaller(given, length));
+	if (handle && message_takes_stamp(id) && given % 16)
+		put_stamp(message, handle);
 	fake_deliver(opcode, handle << 8 | id, message, length);
 }
 
 static void greet(uint32_t handle, bool framed)
 {
 	uint8_t message[FAKE_SEGMENT] = {};
-	size_t header = framed ? FRAMED_HEADER : MESSAGE_HEADER;
+	size_t header = (framed ? FRAMED_HEADER : MESSAGE_HEADER) + MESSAGE_STAMP;
 
+	put_stamp(message, handle);
 	memcpy(message + header, run.address, run.address_length);
 	fake_deliver(MLX5_CQE_RESP_SEND_IMM, handle << 8 | WIRE_HELLO, message,
 		     header + run.address_length);

@@ -97,7 +97,7 @@ static uint32_t pair_up(struct raw *raw, struct wire *wire)
 
 TEST_F(control, truncated_and_oversized_packets_are_counted_and_dropped)
 {
-	static const size_t lengths[] = { 0, 1, 5, 119, 121, 240, 4096 };
+	static const size_t lengths[] = { 0, 1, 5, 127, 129, 256, 4096 };
 	static union {
 		struct wire_packet packet;
 		uint8_t bytes[4096];
@@ -231,6 +231,7 @@ TEST_F(control, packets_hold_their_fields_and_nothing_else)
 	due.kind = WIRE_RC;
 	due.from.serial = htobe32(2);
 	due.endpoint = htobe32(handle);
+	due.endpoint_token = seen.endpoint_token & htobe64(0xffffffffffff);
 	due.qpn = seen.qpn & htobe32(0xffffff);
 	due.psn = seen.psn & htobe32(0xffffff);
 	due.mtu = seen.mtu & 7;
@@ -303,24 +304,76 @@ TEST_F(control, a_link_of_a_newer_session_ends_the_old_one)
 	EXPECT_EQ(request.number, wire_expect(self->wire, WIRE_REPLY, WIRE_PAIR).number);
 }
 
-TEST_F(control, a_handshake_has_a_deadline_even_if_its_host_is_alive)
+/* Keeps the made-up host alive for a few limits, and counts the requests for links of @kind. */
+static unsigned int stay_alive(struct wire *wire, enum wire_kind kind, bool say_busy)
+{
+	unsigned int requests = 0;
+	struct wire_packet packet;
+
+	for (uint64_t end = now_ms() + 3UL * SHORT_LIVENESS_MS; now_ms() < end; usleep(5000)) {
+		wire_send(wire, wire_packet(wire, WIRE_PROBE, 0, 0));
+		while (wire_poll(wire, &packet)) {
+			if (packet.type != WIRE_REQUEST || packet.kind != kind)
+				continue;
+			requests++;
+			if (say_busy)
+				wire_send(wire, answer(wire, &packet, WIRE_BUSY, 0));
+		}
+	}
+	return requests;
+}
+
+TEST_F(control, a_handshake_waits_for_a_peer_that_is_alive)
 {
 	uint32_t events, handle;
-	struct wire_packet packet;
-	unsigned int requests = 0;
 
 	pair_up(self->raw, self->wire);
 	events = self->raw->status->events;
 	handle = raw_connect(self->raw, &self->wire->identity, UCX1_START_RC);
-	for (uint64_t end = now_ms() + PATIENCE_MS; self->raw->status->events == events;) {
-		wire_send(self->wire, wire_packet(self->wire, WIRE_PROBE, 0, 0));
-		while (wire_poll(self->wire, &packet))
-			requests += packet.type == WIRE_REQUEST && packet.kind == WIRE_RC;
-		nap_before(end, __FILE__, __LINE__, "the deadline");
-	}
-	EXPECT_EQ(UCX1_FAILURE_NO_ANSWER, raw_await_failure(self->raw, handle));
-	EXPECT_GT(requests, 4);
+	EXPECT_GT(stay_alive(self->wire, WIRE_RC, false), 4);
+	EXPECT_EQ(events, self->raw->status->events);
+
+	EXPECT_EQ(UCX1_FAILURE_HOST_SILENT, raw_await_failure(self->raw, handle));
 	SLEEP_UNTIL(!raw_attribute(self->raw, "queues"));
+}
+
+TEST_F(control, a_session_has_a_deadline_unless_its_peer_says_that_it_is_busy)
+{
+	uint32_t handle = raw_connect(self->raw, &self->wire->identity, 0);
+
+	EXPECT_GT(stay_alive(self->wire, WIRE_SESSION, true), 4);
+	EXPECT_EQ(0, self->raw->status->events);
+
+	/* As with a wrong cookie: the host is there, and the worker never answers. */
+	for (int i = 0; i < 5 && !self->raw->status->events; i++)
+		stay_alive(self->wire, WIRE_SESSION, false);
+	EXPECT_NE(0, self->raw->status->events);
+	EXPECT_EQ(UCX1_FAILURE_NO_ANSWER, raw_await_failure(self->raw, handle));
+}
+
+TEST_F(control, an_endpoint_is_drained_only_once_its_other_end_is_released)
+{
+	struct ucx1_ioc_end_endpoint end = { .handle = pair_up(self->raw, self->wire) };
+	struct wire_packet close, release;
+
+	NEED_DC();
+	set_liveness(2 * PATIENCE_MS);
+	ASSERT_EQ(0, CALL(self->raw, END_ENDPOINT, &end));
+	EXPECT_EQ(UCX1_ENDPOINT_NAMED, end.out_state.flags);
+	close = wire_expect(self->wire, WIRE_CLOSE, WIRE_PAIR);
+	EXPECT_EQ(WIRE_RELEASED, close.flags);
+
+	release = answer(self->wire, &close, WIRE_CLOSE, 3);
+	release.reason = UCX1_FAILURE_ENDPOINT_ABORTED;
+	release.flags = WIRE_RELEASED;
+	wire_send(self->wire, release);
+	ASSERT_EQ(0, CALL(self->raw, END_ENDPOINT, &end));
+	EXPECT_EQ(UCX1_ENDPOINT_NAMED, end.out_state.flags);
+
+	release.from.serial = htobe32(2);
+	wire_send(self->wire, release);
+	ASSERT_EQ(0, CALL(self->raw, END_ENDPOINT, &end));
+	EXPECT_EQ(UCX1_ENDPOINT_NAMED | UCX1_ENDPOINT_DRAINED, end.out_state.flags);
 }
 
 static bool has_requested(struct wire *wire, uint32_t number, uint32_t highest,

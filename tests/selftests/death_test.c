@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A peer's end is announced, after its last messages, and hurts nobody else. */
+#include "common/forge.h"
 #include "common/puppet.h"
 #include "common/scene.h"
 #include "kselftest_harness.h"
@@ -298,10 +299,12 @@ TEST_F(death, one_of_three_in_mid_transfer)
 static bool refuses_key(struct node *node, struct puppet *peer, struct puppet *old)
 {
 	struct link *link = link_open(node, &peer->address, UCX1_EP_ONE_WAY);
-	bool refused;
+	bool refused = ucx1_put_short(link->ep, "stale", 5, old->memory, old->rkey) == -ESTALE;
 
+	/* The adapter has to as well. */
+	forge_owner(old->rkey, link->ep);
 	POST(ucx1_put_short(link->ep, "stale", 5, old->memory, old->rkey));
-	refused = link_await_error(link) == -EACCES;
+	refused &= link_await_error(link) == -EACCES;
 	MUST(ucx1_ep_close(link->ep, 0, NULL));
 	return refused;
 }

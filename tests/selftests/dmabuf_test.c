@@ -139,7 +139,8 @@ TEST_F(on, messages_of_every_kind_go_from_and_to_one)
 {
 	NEED_DMABUF();
 	for (int offload = 0; offload < 2; offload++) {
-		struct duo duo = duo_open("%s tag_offload=%d", variant->settings, offload);
+		struct duo duo = duo_open("%s tag_key=0x5eed tag_offload=%d", variant->settings,
+					  offload);
 
 		for (size_t i = 0; i < LENGTHS * DATATYPES; i++) {
 			for (enum traffic kind = 0; kind < MESSAGE_KINDS; kind += 1 + offload * 3) {

@@ -43,12 +43,42 @@ TEST_F(commands, an_unknown_number_is_no_command)
 	EXPECT_EQ(-ENOTTY, raw_call(fd, _IOW(UCX1_IOC_TYPE, UCX1_CMD_WAKE, plain), &plain, 8));
 }
 
+/* That of its first release. */
+static uint32_t oldest_size(const struct command *command)
+{
+	switch (command->number) {
+	case UCX1_IOC(LIST_CONTEXTS):
+		return 144;
+	case UCX1_IOC(LIST_ENDPOINTS):
+		return 96;
+	case UCX1_IOC(END_ENDPOINT):
+		return 8;
+	default:
+		return command->size;
+	}
+}
+
+TEST_F(commands, an_argument_from_before_a_field_was_added_works)
+{
+	struct raw *raw = raw_open();
+	struct ucx1_ioc_list_contexts cmd;
+	size_t old = offsetof(typeof(cmd), out_display.drops);
+
+	memset(&cmd, 0xa5, sizeof(cmd));
+	memset(&cmd, 0, old);
+	cmd.port_index = raw->open.port_index;
+	cmd.id = raw->open.out_id;
+	ASSERT_EQ(0, raw_call(raw->fd, UCX1_IOC(LIST_CONTEXTS), &cmd, old));
+	EXPECT_EQ(getpid(), cmd.out_pid);
+	EXPECT_TRUE(all_bytes_are((uint8_t *)&cmd + old, sizeof(cmd) - old, 0xa5));
+}
+
 TEST_F(commands, short_and_oversized_arguments_are_refused)
 {
 	struct raw *raw = raw_open();
 
 	for (const struct command *c = commands; c < commands + ARRAY_SIZE(commands); c++) {
-		EXPECT_EQ(-EINVAL, call_with_zeros(raw, c, c->size - 1, false))
+		EXPECT_EQ(-EINVAL, call_with_zeros(raw, c, oldest_size(c) - 1, false))
 		TH_LOG("%s", c->name);
 		EXPECT_EQ(-E2BIG, call_with_zeros(raw, c, c->size + 8, true))
 		TH_LOG("%s", c->name);
@@ -198,7 +228,7 @@ TEST_F(commands, open_checks_every_field)
 		SPOIL(cmd.max_endpoints, 1 << UCX1_ENDPOINT_INDEX_BITS, EINVAL),
 		SPOIL(cmd.pkey, 0x5a5a, ENOKEY),
 		SPOIL(cmd.service_level, 16, EINVAL),
-		SPOIL(cmd.ack_timeout, 0, EINVAL),
+		SPOIL(cmd.peer_timeout_ms, UCX1_MIN_PEER_TIMEOUT_MS - 1, EINVAL),
 		SPOIL(cmd.ack_timeout, 32, EINVAL),
 		SPOIL(cmd.retries, 8, EINVAL),
 		SPOIL(cmd.rnr_timer, 32, EINVAL),
@@ -287,10 +317,17 @@ TEST_F(commands, endpoints_check_every_field)
 		SPOIL(create.peer.location.flags, create.peer.location.flags | 4, EINVAL),
 		{},
 	};
+	struct ucx1_ioc_end_endpoint end = {};
+	const struct spoil end_spoils[] = {
+		SPOIL(end.handle, 0, ENOENT),
+		SPOIL(end.how, UCX1_END_HALF + 1, EINVAL),
+		SPOIL(end.reserved, 1, EINVAL),
+		{},
+	};
 	const struct spoil start_spoils[] = {
 		SPOIL(start.handle, 0, ENOENT),
 		SPOIL(start.handle, UINT32_MAX, ENOENT),
-		SPOIL(start.flags, 1 << 3, EOPNOTSUPP),
+		SPOIL(start.flags, 1 << 4, EOPNOTSUPP),
 		SPOIL(start.reserved, 1, EINVAL),
 		{},
 	};
@@ -299,6 +336,8 @@ TEST_F(commands, endpoints_check_every_field)
 			    create_spoils));
 	start.handle = create.out_state.handle;
 	EXPECT_TRUE(refuses(raw, UCX1_IOC(START_ENDPOINT), &start, sizeof(start), start_spoils));
+	end.handle = start.handle;
+	EXPECT_TRUE(refuses(raw, UCX1_IOC(END_ENDPOINT), &end, sizeof(end), end_spoils));
 
 	create.match = UCX1_MATCH_PEER_NUMBER;
 	create.number = 1 << 30;
@@ -328,7 +367,7 @@ TEST_F(commands, a_stale_handle_names_nothing)
 	ASSERT_EQ(0, CALL_ON(raw, DESTROY_ENDPOINT, old));
 	EXPECT_NE(old, raw_endpoint(raw, &raw->identity).out_state.handle);
 	EXPECT_EQ(-ENOENT, raw_start(raw, old, 0));
-	EXPECT_EQ(-ENOENT, CALL_ON(raw, ABORT_ENDPOINT, old));
+	EXPECT_EQ(-ENOENT, CALL_ON(raw, END_ENDPOINT, old));
 	EXPECT_EQ(-ENOENT, CALL_ON(raw, DESTROY_ENDPOINT, old));
 }
 

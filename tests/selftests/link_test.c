@@ -111,7 +111,7 @@ TEST_F(links, a_blank_endpoint_gets_its_peer_once)
 	ASSERT_EQ(0, CALL(self->a, CREATE_ENDPOINT, &blank));
 	fill.blank = blank.out_state.handle;
 	fill.number = 0;
-	ASSERT_EQ(0, CALL_ON(self->a, ABORT_ENDPOINT, fill.blank));
+	ASSERT_EQ(0, CALL_ON(self->a, END_ENDPOINT, fill.blank));
 	EXPECT_EQ(-ENOENT, CALL(self->a, CREATE_ENDPOINT, &fill));
 }
 
@@ -138,7 +138,7 @@ TEST_F(links, each_way_of_ending_has_its_reason)
 
 	own = connected(self->a, self->b);
 	other = raw_endpoint(self->b, &self->a->identity).out_state.handle;
-	ASSERT_EQ(0, CALL_ON(self->b, ABORT_ENDPOINT, other));
+	ASSERT_EQ(0, CALL_ON(self->b, END_ENDPOINT, other));
 	EXPECT_EQ(0, raw_attribute(self->b, "queues"));
 	EXPECT_EQ(UCX1_FAILURE_ENDPOINT_ABORTED, raw_await_failure(self->a, own));
 

@@ -198,7 +198,8 @@ TEST_F(listening, a_request_wakes_a_sleeping_server)
 TEST_F(listening, each_side_gives_up_on_a_silent_other)
 {
 	struct node *hasty = node_open(LIGHT " connect_timeout=300ms");
-	struct node *hasty_server = node_open(LIGHT " connect_timeout=100ms");
+	struct node *hasty_server = node_open(LIGHT " connect_timeout=500ms");
+	struct node *busy = node_open(LIGHT);
 	struct link *link = dial(hasty, &self->door, NULL);
 
 	EXPECT_EQ(-ETIMEDOUT, link_await_error(link));
@@ -206,7 +207,12 @@ TEST_F(listening, each_side_gives_up_on_a_silent_other)
 
 	/* The client's worker lives, but its endpoint has gone. */
 	WAIT_FOR(self->door.count);
-	EXPECT_EQ(-ETIMEDOUT, link_await_error(let_in(hasty_server, self->door.requests[0])));
+	EXPECT_EQ(-ECONNRESET, link_await_error(let_in(hasty_server, self->door.requests[0])));
+
+	dial(busy, &self->door, NULL);
+	WAIT_FOR(self->door.count == 2);
+	busy->stopped = true;
+	EXPECT_EQ(-ETIMEDOUT, link_await_error(let_in(hasty_server, self->door.requests[1])));
 }
 
 TEST_F(listening, a_mismatch_is_named_on_both_sides)

@@ -69,7 +69,7 @@ TEST_F(liveness, a_cut_link_wakes_both_ends)
 	TH_LOG("found after %ju ms, with a limit of %d", (uintmax_t)(now_ms() - cut),
 	       SHORT_LIVENESS_MS);
 	/* The exact bound is tested in simulated time; here, that the parameter sets it. */
-	EXPECT_LT(now_ms() - cut, DEFAULT_LIVENESS_MS / 2);
+	EXPECT_LT(now_ms() - cut, 2500);
 	EXPECT_EQ(-ETIMEDOUT, link_await_error(link));
 	EXPECT_TRUE(MENTIONS(link->reason, "silent"));
 	WAIT_FOR(ASK(self->peer, ORDER_PEEK).error == -ETIMEDOUT);
@@ -169,7 +169,7 @@ static bool few_packets_while_idle(void)
 
 	usleep(2 * SHORT_LIVENESS_MS * 1000);
 	sent = control_count("sent") - sent;
-	return sent && sent <= 2 * (2 + (now_ms() - start) / (3 * SHORT_LIVENESS_MS / 8));
+	return sent && sent <= 2 * (2 + (now_ms() - start) / (SHORT_LIVENESS_MS / 8));
 }
 
 static void set_both_limits(struct puppet *peer, unsigned int ms)

@@ -235,10 +235,13 @@ TEST_F(on, peer_cannot_name_the_requests_of_another)
 TEST_F(on, sender_without_a_pair_is_ignored)
 {
 	struct duo duo = duo_open("%s", variant->settings);
-	struct side stranger = { .ep = ep_open(node_open(COMPACT " %s", variant->settings),
-					       &duo.to->node->address, UCX1_EP_ONE_WAY) };
+	struct node *node = node_open(COMPACT " %s", variant->settings);
+	struct side stranger = {
+		.ep = link_open(node, &duo.to->node->address, UCX1_EP_ONE_WAY)->ep
+	};
 	uint64_t dropped = node_info(duo.to->node).dropped;
 
+	WAIT_FOR(ep_info(stranger.ep).state == UCX1_EP_READY);
 	for (size_t i = 0; i < ARRAY_SIZE(forgeries); i++)
 		send_forgery(&stranger, forgeries[i]);
 	WAIT_FOR(node_info(duo.to->node).dropped == dropped + ARRAY_SIZE(forgeries));
@@ -254,7 +257,8 @@ static int try_key(struct duo lasting, enum traffic kind, struct payload *payloa
 	int status;
 
 	duo.from->remote.address = address;
-	duo.from->remote.rkey = forge_key(address, payload->length, overheard.words[5]);
+	duo.from->remote.rkey = forge_key(duo.from->ep, address, payload->length,
+					  overheard.words[5]);
 	side_send(duo.from, kind, payload, &job);
 	status = JOB_AWAIT(&job) ?: ep_flush(duo.from->ep);
 	close_pair(duo);
@@ -277,6 +281,40 @@ TEST_F(on, key_to_a_send_buffer_only_reads_and_ends_with_a_failure)
 	close_pair(duo);
 	EXPECT_EQ(-ECANCELED, JOB_AWAIT(&send));
 	EXPECT_EQ(-EACCES, try_key(lasting, GET, copy));
+}
+
+TEST_F(on, message_with_another_token_is_dropped)
+{
+	struct duo duo = duo_open("%s", variant->settings);
+	uint64_t dropped = node_info(duo.to->node).dropped;
+
+	forge_stamp(duo.from->ep, 1, 0);
+	POST(forge_send(duo.from->ep, FORGED_STREAM, 0, "stray", 5));
+	WAIT_FOR(node_info(duo.to->node).dropped == dropped + 1);
+	EXPECT_EQ(0, ucx1_stream_ready(duo.to->ep));
+
+	forge_stamp(duo.from->ep, -1, -1);
+	duo_exchange(duo, STREAMED, INLINE_BYTES);
+}
+
+TEST_F(on, message_after_a_gap_ends_the_stream)
+{
+	struct payload *target = payload_open(UCX1_CONTIGUOUS, INLINE_BYTES);
+	struct duo duo = duo_open("%s", variant->settings);
+	struct job receive = {};
+
+	POST(forge_send(duo.from->ep, FORGED_STREAM, 0, "a", 1));
+	forge_stamp(duo.from->ep, 0, 1);
+	POST(forge_send(duo.from->ep, FORGED_STREAM, 0, "c", 1));
+	/* Not even the message that was missing is taken after that. */
+	forge_stamp(duo.from->ep, 0, -2);
+	POST(forge_send(duo.from->ep, FORGED_STREAM, 0, "b", 1));
+	WAIT_FOR(duo.to->link->errors);
+	EXPECT_EQ(-EPROTO, duo.to->link->error);
+	settle();
+	stream_receive(duo.to->ep, target, &receive);
+	EXPECT_EQ(0, JOB_AWAIT(&receive));
+	EXPECT_EQ(1, receive.info.length);
 }
 
 TEST_HARNESS_MAIN

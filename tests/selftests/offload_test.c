@@ -4,7 +4,7 @@
 #include "common/raw.h"
 #include "common/transports.h"
 
-#define OFFLOAD "tag_offload=on"
+#define OFFLOAD "tag_offload=on tag_key=0x5eed"
 #define BYTES RENDEZVOUS_BYTES
 #define NEED_MATCHING() NEED(device_has(UCX1_CAP_TAG_DC), "tag matching in the adapter")
 
@@ -356,6 +356,24 @@ TEST(sides_must_agree)
 		EXPECT_EQ(-EHOSTUNREACH, connect_error(OFFLOAD " transport=rc", OFFLOAD));
 		EXPECT_TRUE(MENTIONS(ucx1_last_error(), "same transport"));
 	}
+	fixture_end();
+}
+
+TEST(no_dc_target_without_a_key_of_the_jobs_own)
+{
+	struct node *a = node_open(COMPACT " tag_offload=on");
+	struct ucx1_options options;
+	struct ucx1_worker *worker;
+	long targets = in_lab() ? census_of("objects.dct") : 0;
+	struct node *b = node_open(COMPACT " tag_offload=on");
+
+	EXPECT_EQ(UCX1_TRANSPORT_RC, ep_info(ep_open(a, &b->address, 0)).transport);
+	if (in_lab())
+		EXPECT_EQ(targets, census_of("objects.dct"));
+
+	options_parse(&options, "tag_offload=on transport=dc");
+	EXPECT_EQ(-EINVAL, ucx1_worker_open(&options, &worker));
+	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "tag_key"));
 	fixture_end();
 }
 

@@ -205,7 +205,7 @@ TEST_F(pairing, a_cancel_or_a_timeout_while_connecting_sends_nothing)
 	EXPECT_EQ(0, self->at_b->count);
 }
 
-TEST_F(pairing, a_message_for_an_endpoint_that_is_gone_is_dropped)
+TEST_F(pairing, a_message_for_an_endpoint_that_is_gone_names_no_other)
 {
 	struct link *ab, *ba, *next;
 
@@ -217,12 +217,12 @@ TEST_F(pairing, a_message_for_an_endpoint_that_is_gone_is_dropped)
 	POST(ucx1_am_short(ab->ep, ID, 0, NULL, 0));
 	ASSERT_EQ(0, ep_flush(ab->ep));
 	ASSERT_EQ(0, ucx1_ep_close(ba->ep, 0, NULL));
-	/* It takes the closed one's place in the table, and must not take its message. */
 	next = link_open(self->b, &self->a->address, UCX1_EP_PAIRED);
 	self->b->stopped = false;
 
-	WAIT_FOR(node_info(self->b).dropped);
-	EXPECT_EQ(0, self->at_b->count);
+	WAIT_FOR(self->at_b->count);
+	EXPECT_EQ(NULL, self->at_b->letters[0].ep);
+	EXPECT_EQ(0, node_info(self->b).dropped);
 	EXPECT_EQ(-ESHUTDOWN, link_await_error(ab));
 	EXPECT_EQ(0, next->errors);
 }

@@ -377,7 +377,7 @@ TEST_F(on, may_close_the_endpoint)
 
 	for (int i = 0; i < 4 * MESSAGE_KINDS; i++) {
 		struct duo duo = duo_between(lasting.from->node, lasting.to->node, i + 1);
-		struct job send = {}, receive = {}, behind = {}, read = {};
+		struct job send = {}, receive = {}, behind = {}, late = {}, read = {};
 		struct job *closer = i & 2 ? &send : &receive;
 		size_t length = i % 3 ? RENDEZVOUS_BYTES : FRAGMENTED_BYTES;
 		enum traffic kind = i / 4;
@@ -387,13 +387,21 @@ TEST_F(on, may_close_the_endpoint)
 		closer->arg = i & 2 ? duo.from : duo.to;
 		side_receive(duo.to, kind, payload_open(UCX1_CONTIGUOUS, length), &receive);
 		side_send(duo.from, kind, payload_woven(UCX1_CONTIGUOUS, length, 1), &send);
-		tag_send(duo.from->ep, payload_woven(UCX1_PACKED, RENDEZVOUS_BYTES, 1), 0, &behind);
+		tag_send(duo.from->ep, payload_woven(UCX1_PACKED, RENDEZVOUS_BYTES, 1), i, &behind);
 		stream_receive(duo.from->ep, payload_open(UCX1_CONTIGUOUS, 1), &read);
 
 		CHECK_EQ(0, JOB_AWAIT(closer));
 		JOB_AWAIT(&send);
 		JOB_AWAIT(&receive);
-		CHECK(JOB_AWAIT(&behind) < 0);
+		if (duo.to->id & 1) {
+			CHECK(JOB_AWAIT(&behind) < 0);
+		} else {
+			/* A graceful close leaves it to be received. */
+			tag_receive(duo.to->node, payload_open(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES),
+				    EXACTLY(i), &late);
+			CHECK_EQ(0, JOB_AWAIT(&behind));
+			CHECK_EQ(0, JOB_AWAIT(&late));
+		}
 		CHECK(JOB_AWAIT(&read) < 0);
 		MUST(ucx1_ep_close(i & 2 ? duo.to->ep : duo.from->ep, UCX1_CANCEL, NULL));
 		duo_exchange(lasting, kind, length);
@@ -402,8 +410,11 @@ TEST_F(on, may_close_the_endpoint)
 
 static void close_in_handler(void *calls, struct ucx1_incoming *message)
 {
-	++*(unsigned int *)calls;
-	MUST(ucx1_ep_close(message->reply, UCX1_CANCEL, NULL));
+	CHECK(message->wants_reply);
+	if ((*(unsigned int *)calls)++)
+		CHECK(!message->reply);
+	else
+		MUST(ucx1_ep_close(message->reply, UCX1_CANCEL, NULL));
 }
 
 TEST_F(on, handler_may_close_the_endpoint)
@@ -421,8 +432,9 @@ TEST_F(on, handler_may_close_the_endpoint)
 			side_send(duo.from, ACTIVE, payload_woven(j, each_length[i], 1), &sends[j]);
 		WAIT_FOR(duo.from->link->errors);
 		EXPECT_TRUE(sends[0].ended && sends[1].ended);
-		EXPECT_EQ(1, calls);
 		duo_exchange(lasting, ACTIVE, each_length[i]);
+		/* The second is delivered if it had gone when the sender heard. */
+		EXPECT_TRUE(calls == 1 || calls == 2);
 	}
 	EXPECT_EQ(0, node_info(lasting.to->node).unexpected_bytes);
 }

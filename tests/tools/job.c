@@ -4,6 +4,7 @@
  *
  *   job receive FILE        writes its address to FILE, and calls progress
  *   job send FILE COUNT     10 puts of 100 bytes, then COUNT messages of 8
+ *   job stray FILE          3 active messages of id 7, 2 short ones of id 5
  *   job pin MIB             registers that much
  *
  * Each prints "ready" and stays, printing every error that it hears of.
@@ -77,6 +78,19 @@ static void send_all(struct ucx1_worker *worker, const char *path, unsigned long
 		must(ucx1_tag_send(ep, bytes, sizeof(uint64_t), 1, NULL, NULL));
 }
 
+static void send_strays(struct ucx1_worker *worker, const char *path)
+{
+	struct ucx1_ep *ep;
+	struct card card;
+
+	exchange(&card, path, false);
+	must(ucx1_connect(worker, card.address, sizeof(card.address), NULL, &ep));
+	for (int i = 0; i < 2; i++)
+		must(ucx1_am_short(ep, 5, 0, NULL, 0));
+	for (int i = 0; i < 3; i++)
+		must(ucx1_am_send(ep, "stray", 5, &(struct ucx1_am) { .id = 7 }, NULL, NULL));
+}
+
 static void pin(struct ucx1_worker *worker, size_t length)
 {
 	static void *memory;
@@ -100,6 +114,8 @@ int main(int argc, char **argv)
 		receive(worker, argv[2]);
 	else if (!strcmp(argv[1], "send") && argc > 3)
 		send_all(worker, argv[2], strtoul(argv[3], NULL, 0));
+	else if (!strcmp(argv[1], "stray"))
+		send_strays(worker, argv[2]);
 	else
 		pin(worker, strtoul(argv[2], NULL, 0) << 20);
 	puts("ready");

@@ -12,7 +12,8 @@ struct sample {
 	uint8_t body[24];
 };
 
-static const struct blob_type sample_type = { "sample", "make()", 'S', 1, sizeof(struct sample) };
+static const struct blob_type sample_type = { "sample", "make()", 'S', 1,
+					      .length = sizeof(struct sample) };
 
 TEST(every_garbled_or_truncated_blob_is_refused)
 {

@@ -5,7 +5,9 @@
 #include "wireup/packet.h"
 
 #define HOSTS 10000
-#define DEFAULT_LIMIT 5000
+#define DEFAULT_LIMIT 60000
+/* Between probes of an idle host under that limit, at least. */
+#define PACE 1750
 /* The clock wraps during every run. */
 #define START (0U - 3000)
 
@@ -36,21 +38,18 @@ static bool arrives(FIXTURE_DATA(fabric) * self)
 
 static void check(FIXTURE_DATA(fabric) * self, struct pair *pair, int end)
 {
-	switch (ucx1_liveness_check(&pair->ends[end], self->now, self->limit)) {
-	case UCX1_LIVENESS_PROBE:
+	u32 silence = self->now - pair->ends[end].heard;
+
+	if (ucx1_liveness_is_dead(&pair->ends[end], silence, self->limit)) {
+		pair->silence_at_death = silence;
+		self->deaths++;
+	} else if (ucx1_liveness_probe(&pair->ends[end], self->now, self->limit)) {
 		self->probes[end]++;
 		if (!arrives(self))
-			break;
+			return;
 		hear(self, &pair->ends[!end]);
 		if (arrives(self))
 			hear(self, &pair->ends[end]);
-		break;
-	case UCX1_LIVENESS_DEAD:
-		pair->silence_at_death = self->now - pair->ends[end].heard;
-		self->deaths++;
-		break;
-	case UCX1_LIVENESS_QUIET:
-		break;
 	}
 }
 
@@ -92,7 +91,7 @@ FIXTURE_TEARDOWN(fabric)
 	free(self->pairs);
 }
 
-TEST_F(fabric, idle_hosts_cost_one_exchange_per_half_limit)
+TEST_F(fabric, idle_hosts_cost_one_exchange_in_a_few_seconds)
 {
 	const unsigned int seconds = 60;
 
@@ -104,21 +103,21 @@ TEST_F(fabric, idle_hosts_cost_one_exchange_per_half_limit)
 	       sizeof(struct ucx1_liveness));
 	EXPECT_EQ(0, self->deaths);
 	/* Whichever end probes first spares the other. */
-	EXPECT_LE(self->probes[0] + self->probes[1],
-		  HOSTS * seconds * 1000 / (3 * self->limit / 8));
-	EXPECT_GE(self->probes[0] + self->probes[1], HOSTS * seconds * 1000 / (self->limit / 2));
+	EXPECT_LE(self->probes[0] + self->probes[1], HOSTS * seconds * 1000 / PACE);
+	EXPECT_GE(self->probes[0] + self->probes[1], HOSTS * seconds * 1000 / (2 * PACE));
 }
 
 TEST_F(fabric, hosts_that_connect_together_do_not_probe_together)
 {
-	run_for(self, 2 * DEFAULT_LIMIT);
+	set_limit(self, 5000);
+	run_for(self, 2 * self->limit);
 	EXPECT_LT(self->most_in_a_tick / 2, HOSTS / 3);
 }
 
 TEST_F(fabric, a_host_that_is_heard_is_not_probed)
 {
 	for (int i = 0; i < 8; i++) {
-		run_for(self, DEFAULT_LIMIT / 3);
+		run_for(self, PACE - 1);
 		for (int j = 0; j < 2 * HOSTS; j++)
 			hear(self, &self->pairs[j / 2].ends[j % 2]);
 	}
@@ -148,6 +147,34 @@ TEST_F(fabric, silence_is_found_within_any_limit)
 			ASSERT_GT(self->pairs[j].silence_at_death, limits[i] / 8 * 7);
 			ASSERT_LE(self->pairs[j].silence_at_death, limits[i]);
 		}
+	}
+}
+
+TEST_F(fabric, an_outage_of_half_the_limit_kills_nobody_whenever_it_begins)
+{
+	static const u32 limits[] = { 200, 333, 5000, DEFAULT_LIMIT };
+
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		set_limit(self, limits[i]);
+		for (u32 phase = 0; phase < 4; phase++) {
+			self->loss_percent = 0;
+			run_for(self, limits[i] / 3 + phase * self->tick);
+			self->loss_percent = 100;
+			run_for(self, limits[i] / 2 + self->tick);
+		}
+		self->loss_percent = 0;
+		run_for(self, limits[i] / 3);
+	}
+	EXPECT_EQ(0, self->deaths);
+}
+
+TEST(the_adapter_still_retries_after_half_the_limit)
+{
+	for (u64 limit = 200; limit <= 3600000; limit += limit / 10) {
+		u64 last_retry_us = 7 * (4096ULL << ucx1_liveness_ack_timeout(limit)) / 1000;
+
+		EXPECT_GT(last_retry_us, limit * 600);
+		EXPECT_LE(last_retry_us, limit * 1250);
 	}
 }
 

@@ -47,7 +47,13 @@ TEST_F(options, spellings_make_no_difference)
 		{ "global_route", "Yes", AT(global_route), 1 },
 		{ "ack_timeout", "0.25 s", AT(ack_timeout), 250000 },
 		{ "ack_timeout", "20MS", AT(ack_timeout), 20000 },
+		{ "ack_timeout", "Auto", AT(ack_timeout), 0 },
 		{ "rnr_delay", "10us", AT(rnr_delay), 10 },
+		{ "Peer-Timeout", " 200 ms", AT(peer_timeout), 200000 },
+		{ "peer_timeout", "AUTO", AT(peer_timeout), 0 },
+		{ "close_timeout", "1.5s", AT(close_timeout), 1500000 },
+		{ "close_timeout", "Off", AT(close_timeout), 0 },
+		{ "connect_timeout", "0", AT(connect_timeout), 0 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -80,6 +86,7 @@ TEST_F(options, a_bad_value_names_the_setting_and_what_it_accepts)
 		{ "send_depth", "100", "power of two" },
 		{ "cqe_size", "96", "64 or 128" },
 		{ "ack_timeout", "14", "8us to 1000s" },
+		{ "peer_timeout", "199ms", "200ms to 3600s" },
 		{ "pkey", "0x", "0xffff" },
 	};
 	struct ucx1_options before = self->options;
@@ -138,6 +145,22 @@ TEST_F(options, a_newer_struct_is_taken_if_its_tail_is_zero)
 	EXPECT_EQ(0, options_load(&self->options, &newer.known));
 	newer.added = 1;
 	EXPECT_EQ(-E2BIG, options_load(&self->options, &newer.known));
+}
+
+TEST_F(options, an_older_struct_gets_the_defaults_for_its_tail)
+{
+	struct ucx1_options older;
+
+	memset(&older, 0xff, sizeof(older));
+	ASSERT_EQ(0, ucx1_options_init(&older, AT(peer_timeout)));
+	ASSERT_EQ(0, ucx1_options_set(&older, "window", "8"));
+	EXPECT_GT(0, ucx1_options_set(&older, "peer_timeout", "1s"));
+	EXPECT_EQ(UINT32_MAX, older.peer_timeout);
+
+	setenv("UCX1_PEER_TIMEOUT", "2s", 1);
+	ASSERT_EQ(0, options_load(&self->options, &older));
+	EXPECT_EQ(8, self->options.window);
+	EXPECT_EQ(2000000, self->options.peer_timeout);
 }
 
 /* Reads the rows "| `name` | `default` |" of the manual's table. */

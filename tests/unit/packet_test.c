@@ -20,6 +20,7 @@ static struct ucx1_packet example(enum ucx1_packet_type type, enum ucx1_link_kin
 		.kind = kind,
 		.mtu = 5,
 		.endpoint = cpu_to_be32(1),
+		.endpoint_token = htobe64(1),
 		.session = cpu_to_be32(3),
 	};
 
@@ -54,9 +55,9 @@ TEST(the_frame_is_as_documented)
 {
 	struct ucx1_packet packet = example(UCX1_PACKET_PROBE, 0);
 
-	EXPECT_EQ(0, memcmp(&packet, "ucx1\1\6", 6));
-	EXPECT_EQ(116, offsetof(struct ucx1_packet, checksum));
-	EXPECT_EQ(crc32(0, (void *)&packet, 116), be32_to_cpu(packet.checksum));
+	EXPECT_EQ(0, memcmp(&packet, "ucx1\2\10", 6));
+	EXPECT_EQ(124, offsetof(struct ucx1_packet, checksum));
+	EXPECT_EQ(crc32(0, (void *)&packet, 124), be32_to_cpu(packet.checksum));
 }
 
 TEST(every_other_length_is_refused)
@@ -124,7 +125,7 @@ static const struct edge {
 	u32 good, bad;
 } edges[] = {
 	EDGE(PROBE, PAIR, layout.type, UCX1_PACKET_TYPES - 1, UCX1_PACKET_TYPES),
-	EDGE(PROBE, PAIR, layout.flags, UCX1_PACKET_OPTIONAL, 2),
+	EDGE(PROBE, PAIR, layout.flags, 7, 8),
 	EDGE(PROBE, PAIR, layout.lid, 1, 0),
 	EDGE(PROBE, PAIR, layout.lid, 0xbfff, 0xc000),
 	EDGE(PROBE, PAIR, layout.location_flags, UCX1_LOCATION_GLOBAL, UCX1_LOCATION_ETHERNET),

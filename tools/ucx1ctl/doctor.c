@@ -329,6 +329,54 @@ static void check_jobs(struct doctor *doctor, struct json_object *earlier_contex
 	json_object_put(earlier);
 }
 
+static void judge_drops(struct doctor *doctor, struct json_object *context,
+			struct json_object *drops)
+{
+	const char *remedy =
+		is(drops, "kind", "handler") ?
+			"call ucx1_am_set_handler() for it before the first progress call" :
+			"set its receiver in time, and have that receive messages without data";
+
+	find(doctor, WARNING, remedy,
+	     "%s (pid %s) has dropped %s active messages of %s%s in context %s, as nobody received them",
+	     text_of(context, "command"), text_of(context, "pid") ?: "unknown",
+	     text_of(drops, "count"), text_of(drops, "id") ? "id " : "further ids",
+	     text_of(drops, "id") ?: "", text_of(context, "context"));
+}
+
+static void check_drops(struct doctor *doctor, struct json_object *contexts)
+{
+	struct json_object *context, *drops;
+
+	begin(doctor, "messages");
+	for_each_row(context, contexts) {
+		struct json_object *by_id = json_object_object_get(context, "dropped_by_id");
+
+		for_each_row(drops, by_id)
+			judge_drops(doctor, context, drops);
+	}
+	if (!doctor->said)
+		find(doctor, OK, NULL, "no active message has lacked a receiver");
+}
+
+static void check_hosts(struct doctor *doctor)
+{
+	struct json_object *hosts = survey_hosts(doctor->filter), *host;
+
+	begin(doctor, "hosts");
+	for_each_row(host, hosts) {
+		if (count_of(host, "overdue") && doctor->said < SAME_KIND_SHOWN)
+			find(doctor, FAULT, "check that host, and the links to it",
+			     "%s has been silent on %s for %s ms; its endpoints fail unless it comes back",
+			     text_of(host, "address"), text_of(host, "port"),
+			     text_of(host, "silent_ms"));
+	}
+	if (!doctor->said)
+		find(doctor, OK, NULL, "peer hosts: %zu, and none is silent",
+		     json_object_array_length(hosts));
+	json_object_put(hosts);
+}
+
 static void print_findings(struct json_object *findings)
 {
 	struct json_object *row;
@@ -352,6 +400,8 @@ int run_doctor(const struct invocation *call)
 
 		check_devices(&doctor, contexts);
 		check_memlock(&doctor, contexts, journal);
+		check_hosts(&doctor);
+		check_drops(&doctor, contexts);
 		check_jobs(&doctor, contexts);
 		json_object_put(contexts);
 		json_object_put(journal);

@@ -57,6 +57,7 @@ static const struct column endpoint_columns[] = {
 	{ "messages", "MESSAGES", CELL_COUNT },
 	{ "remote_operations", "RMA", CELL_COUNT },
 	{ "bytes", "BYTES", CELL_BYTES },
+	{ "silent_ms", "SILENT-MS", CELL_COUNT },
 	{ "error", "ERROR", CELL_TEXT },
 	{}
 };

@@ -216,6 +216,31 @@ static void row_owner(struct json_object *row, const struct ucx1_ioc_query_port 
 	row_name(row, "command", context->out_command, sizeof(context->out_command));
 }
 
+/* As a list of objects. The process can write anything there. */
+static struct json_object *drops_of(const struct ucx1_ioc_context_display *shown)
+{
+	struct json_object *rows = rows_create();
+
+	for (size_t i = 0; i < UCX1_DISPLAY_DROPS; i++) {
+		const struct ucx1_ioc_drops *drops = &shown->drops[i];
+		struct json_object *row;
+
+		if (!drops->count)
+			continue;
+		row = rows_add(rows);
+		if (drops->space < UCX1_IDS_OTHERS) {
+			row_count(row, "id", drops->id);
+			row_text(row, "kind",
+				 drops->space == UCX1_IDS_HANDLER ? "handler" : "receiver");
+		} else {
+			row_set(row, "id", NULL);
+			row_set(row, "kind", NULL);
+		}
+		row_count(row, "count", drops->count);
+	}
+	return rows;
+}
+
 static void describe_context(struct json_object *row, const struct ucx1_ioc_list_contexts *context)
 {
 	struct ucx1_ioc_list_endpoints endpoint = { .port_index = context->port_index,
@@ -240,6 +265,7 @@ static void describe_context(struct json_object *row, const struct ucx1_ioc_list
 	row_count(row, "bytes", shown.bytes);
 	row_count(row, "received", shown.received);
 	row_count(row, "dropped", shown.dropped);
+	row_set(row, "dropped_by_id", drops_of(&shown));
 	row_count(row, "unread", context->out_unread);
 	row_count(row, "unexpected_messages", shown.unexpected_messages);
 	row_count(row, "unexpected_bytes", shown.unexpected_bytes);
@@ -293,10 +319,10 @@ static const char *endpoint_state(const struct ucx1_ioc_list_endpoints *endpoint
 {
 	const struct ucx1_ioc_endpoint_display *shown = &endpoint->out_display;
 
-	if (endpoint->out_failure || shown->stage == UCX1_STAGE_FAILED)
-		return "failed";
 	if (shown->flags & UCX1_DISPLAY_CLOSING)
 		return "closing";
+	if (endpoint->out_failure || shown->stage == UCX1_STAGE_FAILED)
+		return "failed";
 	if (shown->stage == UCX1_STAGE_READY)
 		return shown->waiting || is_out_of_credits(shown) ? "waiting" : "ready";
 	if (shown->stage == UCX1_STAGE_CONNECTING)
@@ -335,6 +361,7 @@ static void describe_endpoint(struct json_object *row,
 	row_count(row, "messages", shown->messages);
 	row_count(row, "remote_operations", shown->remote_operations);
 	row_count(row, "bytes", shown->bytes);
+	row_count(row, "silent_ms", endpoint->out_silent_ms);
 	row_error(row, "error", shown->failure ?: endpoint->out_failure);
 }
 
@@ -380,6 +407,7 @@ struct json_object *survey_hosts(const struct filter *filter)
 			row_count(row, "host", host.id);
 			row_count(row, "peers", host.out_peers);
 			row_count(row, "silent_ms", host.out_silent_ms);
+			row_truth(row, "overdue", host.out_overdue);
 			row_optional(row, "round_trip_us", host.out_round_trip_us);
 		}
 	}

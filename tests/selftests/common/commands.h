@@ -42,7 +42,7 @@ static const struct command {
 	COMMAND(CREATE_ENDPOINT, create_endpoint),
 	COMMAND(START_ENDPOINT, start_endpoint),
 	COMMAND(ADOPT_ENDPOINT, adopt_endpoint),
-	COMMAND(ABORT_ENDPOINT, object),
+	COMMAND(END_ENDPOINT, end_endpoint),
 	COMMAND(DESTROY_ENDPOINT, object),
 	COMMAND(READ_EVENTS, read_events),
 	COMMAND(ARM, arm),

@@ -95,6 +95,8 @@ void pair_open(struct node *a, struct node *b, struct link **ab, struct link **b
 struct ucx1_ep_info ep_info(struct ucx1_ep *ep);
 /* Flushes, waits and returns the status. */
 int ep_flush(struct ucx1_ep *ep);
+/* Likewise for a close. */
+int close_and_wait(struct ucx1_ep *ep, unsigned int flags);
 
 /* One round over the nodes. Returns how many things ran. */
 int progress_all(void);

@@ -12,11 +12,18 @@ int forge_send(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void 
 {
 	int result;
 
-	/* The public call refuses these ids, but joins its own to this field. */
-	ep->peer_tag |= WIRE_TAG + id;
+	ucx1_worker_begin_batch(ep->worker);
 	result = ucx1_am_short(ep, 0, header, data, length);
-	ep->peer_tag &= ~0xffU;
+	/* The public call refuses these ids, so one is put in before the doorbell. */
+	if (!result)
+		((struct mlx5_wqe_ctrl_seg *)ep->channel->unrung)->imm |= htobe32(WIRE_TAG + id);
+	ucx1_worker_end_batch(ep->worker);
 	return result;
+}
+
+void forge_stamp(struct ucx1_ep *ep, uint64_t tokens, uint64_t steps)
+{
+	ep_connection(ep)->stamp += tokens + steps * STAMP_STEP;
 }
 
 void forge_divert(struct ucx1_worker *worker, enum forged_id id, ucx1_am_handler *handler,
@@ -25,13 +32,20 @@ void forge_divert(struct ucx1_worker *worker, enum forged_id id, ucx1_am_handler
 	worker->handlers[WIRE_TAG + id] = (struct handler) { handler, arg };
 }
 
-struct ucx1_rkey *forge_key(uint64_t address, uint64_t length, uint32_t key)
+void forge_owner(struct ucx1_rkey *rkey, const struct ucx1_ep *ep)
+{
+	rkey->keys[ep->peer_rail].owner = ep->peer_life;
+}
+
+struct ucx1_rkey *forge_key(const struct ucx1_ep *ep, uint64_t address, uint64_t length,
+			    uint32_t key)
 {
 	struct ucx1_rkey *rkey = malloc(sizeof(*rkey));
 
 	if (rkey)
 		*rkey = (struct ucx1_rkey) {
 			.keys[0].key = key,
+			.keys[0].owner = ep->peer_life,
 			.address = address,
 			.length = length,
 			.access = UCX1_MEM_ALL,

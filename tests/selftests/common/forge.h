@@ -20,13 +20,18 @@ enum forged_id {
 	FORGED_IDS
 };
 
-/* As ucx1_am_short(). */
+/* As ucx1_am_short(), on an endpoint that is ready. */
 int forge_send(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void *data,
 	       size_t length);
+/* Moves the token and the count in the stamps of a paired endpoint's next messages. */
+void forge_stamp(struct ucx1_ep *ep, uint64_t tokens, uint64_t steps);
 /* From now on the id's messages go to @handler, and not to the request layer. */
 void forge_divert(struct ucx1_worker *worker, enum forged_id id, ucx1_am_handler *handler,
 		  void *arg);
+/* Makes the key pass for one of the endpoint's peer. */
+void forge_owner(struct ucx1_rkey *rkey, const struct ucx1_ep *ep);
 /* Claims every right, so that only the adapter can refuse. */
-struct ucx1_rkey *forge_key(uint64_t address, uint64_t length, uint32_t key);
+struct ucx1_rkey *forge_key(const struct ucx1_ep *ep, uint64_t address, uint64_t length,
+			    uint32_t key);
 
 #endif

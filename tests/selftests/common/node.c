@@ -132,6 +132,14 @@ struct ucx1_ep_info ep_info(struct ucx1_ep *ep)
 	return info;
 }
 
+int close_and_wait(struct ucx1_ep *ep, unsigned int flags)
+{
+	struct ucx1_completion completion = {};
+	int result = ucx1_ep_close(ep, flags, &completion);
+
+	return result == UCX1_IN_PROGRESS ? await(&completion) : result;
+}
+
 int ep_flush(struct ucx1_ep *ep)
 {
 	struct ucx1_completion completion = {};

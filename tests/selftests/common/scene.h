@@ -7,7 +7,7 @@
 
 /* Short enough to wait for, and long enough for a busy machine. */
 #define SHORT_LIVENESS_MS 600
-#define DEFAULT_LIVENESS_MS 5000
+#define DEFAULT_LIVENESS_MS 60000
 
 /*
  * As fixture_begin() and fixture_end(). The second also ends the puppets, restores

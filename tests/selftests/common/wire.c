@@ -136,7 +136,7 @@ struct wire_packet wire_packet(const struct wire *wire, enum wire_type type, enu
 {
 	struct wire_packet packet = {
 		.magic = { 'u', 'c', 'x', '1' },
-		.version = 1,
+		.version = 2,
 		.type = type,
 		.from = party(&wire->identity, serial),
 		.to = party(&wire->target, 0),
@@ -145,6 +145,7 @@ struct wire_packet wire_packet(const struct wire *wire, enum wire_type type, enu
 		.kind = kind,
 		.mtu = IBV_MTU_1024,
 		.endpoint = htobe32(serial),
+		.endpoint_token = htobe64(serial),
 		.qpn = htobe32(wire->identity.control_qpn),
 		.session = htobe32(1),
 	};

@@ -15,12 +15,16 @@ enum wire_type {
 	WIRE_REPLY,
 	WIRE_ACK,
 	WIRE_CLOSE,
+	WIRE_DONE,
 	WIRE_GONE,
+	WIRE_BUSY,
 	WIRE_NOTED,
 	WIRE_PROBE,
 	WIRE_ALIVE,
 	WIRE_RESTARTED,
 };
+
+#define WIRE_RELEASED 4
 
 enum wire_kind {
 	WIRE_PAIR,
@@ -38,7 +42,7 @@ struct wire_packet {
 	char magic[4];
 	uint8_t version, type, flags, reason;
 	struct wire_party from, to;
-	uint64_t token;
+	uint64_t token, endpoint_token;
 	uint8_t gid[16];
 	uint16_t lid, location_flags;
 	uint32_t notice;

@@ -238,7 +238,7 @@ static int deregister_memory(struct trial *trial)
 
 static int abort_endpoint(struct trial *trial)
 {
-	return CALL_ON(trial->a, ABORT_ENDPOINT, trial->endpoint);
+	return CALL_ON(trial->a, END_ENDPOINT, trial->endpoint);
 }
 
 static int evict_context(struct trial *trial)
@@ -265,7 +265,7 @@ TEST_F_TIMEOUT(unwind, giving_back, 1200)
 	try_each_step("DEREGISTER", trial);
 	trial.may_take_no_step = false;
 	trial.run = abort_endpoint;
-	try_each_step("ABORT_ENDPOINT", trial);
+	try_each_step("END_ENDPOINT", trial);
 	trial.run = evict_context;
 	try_each_step("EVICT", trial);
 	trial.run = close_context;

@@ -8,5 +8,6 @@
 #define cpu_to_be32 __cpu_to_be32
 #define be16_to_cpu __be16_to_cpu
 #define be32_to_cpu __be32_to_cpu
+#define be64_to_cpu __be64_to_cpu
 
 #endif
