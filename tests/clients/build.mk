@@ -21,8 +21,14 @@ $(O)/tests/clients/windows: private LIBS = $(shell mpicc.openmpi --showme:link)
 $(O)/tests/clients/windows: $(O)/obj/native/tests/clients/windows.o
 	$(link)
 
+$(O)/obj/native/tests/clients/unawaited.o: FLAGS = \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags mpich))
+$(O)/tests/clients/unawaited: private LIBS = -lmpich
+$(O)/tests/clients/unawaited: $(O)/obj/native/tests/clients/unawaited.o
+	$(link)
+
 .PHONY: check-clients
-lab: $(CLIENTS)
+lab: $(CLIENTS) $(O)/tests/clients/unawaited
 unit-tests: $(LIBUCP)
 check: $(if $(filter client% cluster%,$(or $(TESTS),clients)),setup-clients)
 check-all: setup-clients
