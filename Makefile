@@ -46,7 +46,7 @@ make check-clients   Debian's MPIs and UCX's tools on libucp.so.0, with all of M
 make check-install   the packages and make install, each in a guest
 make check-debug     the selftests, failing allocations and chaos, under KASAN and lockdep
 make fuzz            each fuzzer for SECONDS= (900)
-make soak            two guests under random failures for SECONDS= (1200)
+make soak            random traffic and failures, for SECONDS= (1200) a run
 make check-hardware  the selftests, on the loaded module and a real adapter
 make bench           figures beside UCX, from a guest
 make lint            static checks; or lint-{format,shell,checkpatch,sparse,tidy}

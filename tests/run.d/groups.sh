@@ -10,6 +10,7 @@
 groups=(selftests-roce-6.12 clients-ib-6.12 selftests-{ib-6.12,plain-6.1,rxe-6.1,verbs-6.1} runner
 	model-ib-6.12 hosts-{ib-6.12,roce-6.1,rxe-6.12} fabric-{roce-6.12,ib-6.12}
 	doubled-{ib-6.12,rxe-6.12} tools-ib-6.12 clients-rxe-6.1 cluster-ib-6.1 offload-ib-6.12
+	oracle-{ib-6.12,rxe-6.1} {crowd,outage}-ib-6.12
 	unwind-ib-6.1 fuzz chaos-{ib-6.12,rxe-6.1} unit)
 # The rest of the matrix, for --all.
 further_groups=(selftests-{iommu-6.12,ib-6.1,roce-6.1,rxe-6.12,verbs-6.12} model-ib-6.1
@@ -18,7 +19,8 @@ further_groups=(selftests-{iommu-6.12,ib-6.1,roce-6.1,rxe-6.12,verbs-6.12} model
 	tools-{rxe-6.1,roce-6.12} unwind-roce-6.12)
 special_groups=(mpich_{coll,rma,pt2pt,datatype}-ib-6.12 mpich_offload-ib-6.12
 	install_{packages,clone}-ib-6.1 long-{ib,rxe}-6.12
-	debug_{selftests,unwind,chaos,doubled}-{ib,rxe}-debug debug_hosts-roce-debug soak-ib-6.12 hardware)
+	debug_{selftests,unwind,chaos,doubled}-{ib,rxe}-debug debug_hosts-roce-debug soak-ib-6.12
+	soak_oracle-{ib-6.12,roce-6.12,rxe-6.1} hardware)
 
 readonly GUEST_TIMEOUT=1200 LONG_TIMEOUT=5400
 
@@ -86,6 +88,12 @@ describe_group()
 		in_guest_for_long "${machine[@]}" --hosts 2
 		wrapper+=("UCX1_TEST_SEED=${UCX1_TEST_SEED:-$RANDOM}")
 		;;
+	oracle-* | soak_oracle-*)
+		programs=(build/tests/oracle/oracle)
+		in_guest_for_long "${machine[@]}"
+		wrapper+=("UCX1_TEST_SEED=${UCX1_TEST_SEED:-$RANDOM}")
+		[[ $suite == oracle ]] || wrapper+=("UCX1_TEST_SECONDS=${UCX1_TEST_SECONDS:-1200}")
+		;;
 	runner)
 		programs=(tests/lab/runner)
 		;;
@@ -118,7 +126,15 @@ describe_group()
 	offload-*)
 		programs=(build/tests/selftests/{matching,truncation,request_cancel,request_death}_test)
 		in_guest "${machine[@]}"
-		wrapper+=(env UCX1_TAG_OFFLOAD=on)
+		wrapper+=(env UCX1_TAG_OFFLOAD=on UCX1_TAG_KEY=0x5eed)
+		;;
+	outage-*)
+		programs=(build/tests/selftests/outage/{outage,redial}_test)
+		in_guest "${machine[@]}" --count
+		;;
+	crowd-*)
+		programs=(build/tests/selftests/outage/mass_end_test)
+		in_guest "${machine[@]}"
 		;;
 	tools-*)
 		programs=(tests/tools/{ctl,perf})
@@ -143,7 +159,7 @@ describe_group()
 		programs=(tests/clients/mpich)
 		in_guest_for_long "${machine[@]}"
 		wrapper+=("UCX1_TEST_SUITE=${suite#*_}")
-		[[ $suite != *_offload ]] || wrapper+=(UCX1_TEST_SUITE=pt2pt UCX1_TAG_OFFLOAD=on)
+		[[ $suite != *_offload ]] || wrapper+=(UCX1_TEST_SUITE=pt2pt UCX1_TAG_OFFLOAD=on UCX1_TAG_KEY=0x5eed)
 		;;
 	long-*)
 		add_suite tests/selftests/long
