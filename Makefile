@@ -42,6 +42,7 @@ make demo            two processes talk in a guest
 make check           the tests; TESTS=GROUP... and ONLY=REGEX choose (tests/run --help)
 make check-all       the same on every fabric with both kernels
 make check-long      the selftests that are too slow for make check
+make check-newest    UCX 1.22 on the emulated adapter; needs micromamba
 make check-clients   Debian's MPIs and UCX's tools on libucp.so.0, with all of MPICH's tests
 make check-install   the packages and make install, each in a guest
 make check-debug     the selftests, failing allocations and chaos, under KASAN and lockdep

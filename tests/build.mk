@@ -99,7 +99,7 @@ $(ARM64_LIBRARY): $(call objects,arm64,$(LIB_SOURCES)) $(LIB_LIST) lib/libucx1.m
 
 # Running them
 
-.PHONY: check check-all check-long check-debug check-hardware unit-tests
+.PHONY: check check-all check-long check-newest check-debug check-hardware unit-tests
 
 unit-tests: $(UNIT_TESTS) $(BUILDER_TESTS) $(ARM64_LIBRARY)
 
@@ -113,6 +113,9 @@ check-all: lab unit-tests
 
 check-long: lab-base $(LONG_TESTS)
 	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') long
+
+check-newest: lab setup-ucx-newest
+	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') newest
 
 check-debug: lab-debug
 	$(Q)tests/run $(if $(ONLY),--only '$(ONLY)') $(or $(TESTS),debug_)

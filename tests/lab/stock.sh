@@ -5,7 +5,7 @@
 # Small queues: the defaults take seconds to fill under emulation.
 export UCX_RC_RX_QUEUE_LEN=64 UCX_IB_RX_QUEUE_LEN=64 UCX_IB_RX_MAX_BATCH=8
 export UCX_IB_RX_BUFS_GROW=64 UCX_IB_TX_BUFS_GROW=64 UCX_IB_SEG_SIZE=4160
-export UCX_MODULES=ib UCX_NET_DEVICES=mlx5_0:1 UCX_WARN_UNUSED_ENV_VARS=n
+export UCX_MODULES=ib,mlx5 UCX_NET_DEVICES=mlx5_0:1 UCX_WARN_UNUSED_ENV_VARS=n
 
 # Whether a program has opened TCP port $port.
 is_listening()

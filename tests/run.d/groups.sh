@@ -20,7 +20,7 @@ further_groups=(selftests-{iommu-6.12,ib-6.1,roce-6.1,rxe-6.12,verbs-6.12} model
 special_groups=(mpich_{coll,rma,pt2pt,datatype}-ib-6.12 mpich_offload-ib-6.12
 	install_{packages,clone}-ib-6.1 long-{ib,rxe}-6.12
 	debug_{selftests,unwind,chaos,doubled}-{ib,rxe}-debug debug_hosts-roce-debug soak-ib-6.12
-	soak_oracle-{ib-6.12,roce-6.12,rxe-6.1} hardware)
+	soak_oracle-{ib-6.12,roce-6.12,rxe-6.1} newest-{ib,roce}-6.12 hardware)
 
 readonly GUEST_TIMEOUT=1200 LONG_TIMEOUT=5400
 
@@ -105,6 +105,11 @@ describe_group()
 	stock-*)
 		programs=(tests/lab/stock)
 		in_guest "${machine[@]}" --no-module
+		;;
+	newest-*)
+		programs=(build/tests/lab/ucx_test tests/lab/stock)
+		in_guest "${machine[@]}" --no-module
+		wrapper+=(tests/lab/with-newest-ucx env 'UCX1_TEST_ONLY=^UCX (.c_mlx5$|tags on)')
 		;;
 	fabric-*)
 		programs=(tests/lab/hosts)

@@ -187,6 +187,9 @@ static void create_qp(CxCommand *cmd)
                "pm_state must be migrated");
     cx_require(cmd, !cmd->uid || !(GET(cmd, rlky) || GET(cmd, fre)),
                "a user context may set neither rlky nor fre");
+    /* UCX asks for the default format whatever the capabilities say. */
+    cx_require(cmd, GET(cmd, ts_format) <= MLX5_TIMESTAMP_FORMAT_DEFAULT,
+               "the adapter has no real-time clock for ts_format");
     /* The UMR QP is given its PD on the way to INIT. */
     if (draft.service != CX_SERVICE_UMR) {
         draft.responder.domain.pd = cx_command_use(cmd, CX_PD, GET(cmd, pd));
@@ -558,7 +561,7 @@ static const CxField create_fields[] = {
     QPC(page_offset), QPC(cqn_snd), QPC(cqn_rcv), QPC(xrcd), QPC(dbr_addr),
     QPC(rq_type), QPC(srqn_rmpn_xrqn), QPC(cs_req), QPC(cs_res),
     QPC(dbr_umem_valid), QPC_RECORD_UMEM, IN(wq_umem_offset), IN(wq_umem_id),
-    IN(wq_umem_valid), QPC(offload_type),
+    IN(wq_umem_valid), QPC(offload_type), QPC(ts_format),
     { }
 };
 

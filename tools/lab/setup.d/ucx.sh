@@ -38,3 +38,19 @@ setup_ucx()
 	step "building UCX (once; about 4 minutes of CPU time)" ucx_install "$work" "$prefix"
 	rm -r "$work"
 }
+
+ucx_newest_version=1.22
+
+# Debian 12 has only 1.13.  The package has its prefix built in, so it is installed in place.
+setup_ucx_newest()
+{
+	local prefix=$cache/ucx-newest
+
+	[[ ! -f $prefix/complete-$ucx_newest_version ]] || return 0
+	command -v micromamba >/dev/null ||
+		die "UCX $ucx_newest_version comes from conda-forge; put micromamba on PATH"
+	rm -rf "$prefix"
+	step "installing UCX $ucx_newest_version" micromamba create --yes --prefix "$prefix" \
+		--override-channels --channel conda-forge "ucx=$ucx_newest_version"
+	touch "$prefix/complete-$ucx_newest_version"
+}
