@@ -11,16 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "expect.h"
+
 #define PATIENCE_S 10
 #define ROOM (1 << 20)
-
-#define EXPECT(condition)                                                             \
-	do {                                                                          \
-		if (!(condition)) {                                                   \
-			printf("rank %d, line %d: %s\n", rank, __LINE__, #condition); \
-			MPI_Abort(MPI_COMM_WORLD, 1);                                 \
-		}                                                                     \
-	} while (0)
 
 static unsigned char data[ROOM], room[ROOM];
 static int rank;

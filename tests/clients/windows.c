@@ -3,16 +3,10 @@
 #include <mpi.h>
 #include <stdio.h>
 
+#include "expect.h"
+
 #define WORDS 20000
 #define ROUNDS 10
-
-#define EXPECT(condition)                                                             \
-	do {                                                                          \
-		if (!(condition)) {                                                   \
-			printf("rank %d, line %d: %s\n", rank, __LINE__, #condition); \
-			MPI_Abort(MPI_COMM_WORLD, 1);                                 \
-		}                                                                     \
-	} while (0)
 
 static int rank, ranks, next, previous;
 static long own[WORDS], fetched[WORDS];
