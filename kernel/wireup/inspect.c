@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Showing a port's contexts, endpoints and hosts. Rings last as long as their directory. */
+/* The ioctls that inspect a port. A context's rings can be read while it has a directory. */
 #include <linux/cred.h>
 
 #include "core/display.h"
-#include "wireup/private.h"
+#include "wireup/teardown.h"
 
 #define MIN_PROBE_GAP_MS 10
 
@@ -167,7 +167,7 @@ int ucx1_wireup_evict_endpoint(struct ucx1_wireup *wireup, const struct ucx1_ioc
 	return peer ? 0 : -EALREADY;
 }
 
-/* With a reference to its device structure; or NULL. */
+/* Returns the context with a reference to its struct device, or NULL. */
 struct ucx1_context *ucx1_wireup_get_context(struct ucx1_wireup *wireup, u32 id)
 {
 	struct ucx1_directory *directory;

@@ -1,49 +1,51 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Carries out what the handshake decides: packets, timers and firmware work. */
 #include "core/journal.h"
 #include "core/object.h"
 #include "core/trace.h"
 #include "core/work.h"
-#include "wireup/private.h"
+#include "wireup/link.h"
+#include "wireup/notice.h"
 
 #define FIRST_INTERVAL_MS 50
 #define LAST_INTERVAL_MS 500
 /*
  * Handshakes that a context starts with one peer at a time. More would only queue
- * at the peer, where their repeats crowd out the rest until their deadlines pass.
+ * at the peer, where their retransmissions would delay the others past their deadlines.
  */
-#define MAX_TURNS 32
+#define HANDSHAKE_SLOTS 32
 
-static void act(struct ucx1_link *link, unsigned int actions);
+static bool is_session(const struct ucx1_link *link)
+{
+	return link->kind == UCX1_LINK_SESSION;
+}
 
 static void schedule_link(struct ucx1_link *link, unsigned int ms)
 {
 	mod_delayed_work(link->directory->wireup->workqueue, &link->work, msecs_to_jiffies(ms));
 }
 
-/* The deadline comes early enough for a late timer. */
-void ucx1_link_put_off(struct ucx1_link *link)
+/* An eighth short of the timeout, so that even a late timer fires within it. */
+void ucx1_link_extend_deadline(struct ucx1_link *link)
 {
 	unsigned int limit = ucx1_peer_timeout_ms(link->directory->ctx);
 
 	link->deadline = jiffies + msecs_to_jiffies(limit - limit / 8);
 }
 
-/* Starts the wait for an answer. */
-static void start_clock(struct ucx1_link *link)
+static void reset_timeout(struct ucx1_link *link)
 {
 	unsigned int limit = ucx1_peer_timeout_ms(link->directory->ctx);
 
-	ucx1_link_put_off(link);
+	ucx1_link_extend_deadline(link);
 	link->interval_ms = min_t(unsigned int, FIRST_INTERVAL_MS, limit / 16);
 	link->repeats = 0;
 }
 
-/* Fills in all of a packet that tells the link's state. */
-void ucx1_link_address(struct ucx1_link *link, struct ucx1_packet *packet)
+/* Builds the packet that announces the link's current state. */
+void ucx1_link_build_packet(struct ucx1_link *link, struct ucx1_packet *packet)
 {
 	memset(packet, 0, sizeof(*packet));
-	ucx1_peer_address(link->peer, packet);
+	ucx1_peer_set_address(link->peer, packet);
 	packet->type = ucx1_shake_message(&link->shake);
 	packet->flags = link->optional ? UCX1_PACKET_OPTIONAL : 0;
 	packet->from.serial = cpu_to_be32(link->shake.serial);
@@ -51,13 +53,8 @@ void ucx1_link_address(struct ucx1_link *link, struct ucx1_packet *packet)
 	packet->kind = link->kind;
 	packet->session = cpu_to_be32(link->peer->session->shake.serial);
 
-	if (link->endpoint) {
-		packet->match = link->endpoint->key & 3;
-		packet->number = cpu_to_be32(link->endpoint->key >> 2);
-		packet->endpoint = cpu_to_be32(link->endpoint->handle);
-		packet->endpoint_token = cpu_to_be64(link->endpoint->token);
-		packet->flags |= link->endpoint->anyway ? UCX1_PACKET_ANYWAY : 0;
-	}
+	if (link->ops->fill_packet)
+		link->ops->fill_packet(link, packet);
 	if (link->queue) {
 		struct ucx1_rc_params own = ucx1_queue_rc_params(link->queue);
 
@@ -73,99 +70,147 @@ static void send_state(struct ucx1_link *link)
 {
 	struct ucx1_packet packet;
 
-	ucx1_link_address(link, &packet);
+	ucx1_link_build_packet(link, &packet);
 	link->sent_at = ktime_get();
-	ucx1_wireup_send(link->directory->wireup, link->peer->key.host->route, &packet);
+	ucx1_agent_send(link->directory->wireup, link->peer->key.host->route, &packet);
 	if (ucx1_shake_waiting(&link->shake))
 		schedule_link(link, link->interval_ms);
 }
 
-/* The next link starts from its own work, as the caller may be about to close it too. */
-static void pass_turn(struct ucx1_peer *peer)
+/* The next link starts from its work item, because the caller may be about to close it too. */
+static void release_slot(struct ucx1_peer *peer)
 {
-	struct ucx1_link *next = list_first_entry_or_null(&peer->waiting_links, typeof(*next),
+	struct ucx1_link *next = list_first_entry_or_null(&peer->pending_links, typeof(*next),
 							  entry);
 
 	if (!next) {
-		peer->turns--;
+		peer->busy_slots--;
 		return;
 	}
 	list_del_init(&next->entry);
-	next->has_turn = true;
+	next->has_slot = true;
 	schedule_link(next, 0);
 }
 
-/* The handshake is over, one way or the other. */
-static void settle(struct ucx1_link *link)
+void ucx1_link_set_half_open(struct ucx1_link *link)
+{
+	link->half_open = true;
+	link->directory->half_open++;
+}
+
+/* Releases the slot and the half-open count, whether the link has connected or closed. */
+static void end_handshake(struct ucx1_link *link)
 {
 	list_del_init(&link->entry);
-	if (link->has_turn)
-		pass_turn(link->peer);
-	link->has_turn = false;
+	if (link->has_slot)
+		release_slot(link->peer);
+	link->has_slot = false;
 	if (link->half_open)
 		link->directory->half_open--;
 	link->half_open = false;
 }
 
+static void log_connected(struct ucx1_link *link)
+{
+	static const enum ucx1_ioc_happening happenings[] = {
+		[UCX1_LINK_PAIR] = UCX1_JOURNAL_PAIRED,
+		[UCX1_LINK_RC] = UCX1_JOURNAL_RC_CONNECTED,
+		[UCX1_LINK_SESSION] = UCX1_JOURNAL_WATCHING,
+	};
+
+	trace_ucx1_link_connect(link->directory->ctx->id, link->handle, link->kind, link->repeats);
+	ucx1_peer_journal(link->peer, happenings[link->kind], link->handle, UCX1_FAILURE_NONE);
+	/* A session's handshake involves no firmware, so it measures the round trip. */
+	if (is_session(link) && link->sent_at && !link->repeats)
+		ucx1_host_sample_rtt(link->peer->key.host, link->sent_at);
+}
+
+/* Carries out the handshake's UCX1_DO_* actions. */
+static void act(struct ucx1_link *link, unsigned int actions)
+{
+	if (actions & UCX1_DO_PREPARE) {
+		/* If the peer has asked for the link meanwhile, it stops waiting for a slot. */
+		list_del_init(&link->entry);
+		reset_timeout(link);
+	}
+	if (link->kind != UCX1_LINK_RC) {
+		/* Without a QP there is nothing to wait for. */
+		if (actions & UCX1_DO_PREPARE)
+			actions = ucx1_shake_prepared(&link->shake);
+		if (actions & UCX1_DO_CONFIGURE)
+			actions = ucx1_shake_configured(&link->shake);
+	}
+	if (actions & (UCX1_DO_PREPARE | UCX1_DO_CONFIGURE))
+		schedule_link(link, 0);
+	/* The process is told first, as the peer may send the moment it has our packet. */
+	if (actions & UCX1_DO_REPORT) {
+		log_connected(link);
+		cancel_delayed_work(&link->work);
+		end_handshake(link);
+		link->exposed = link->kind == UCX1_LINK_RC;
+		if (link->ops->reachable)
+			link->ops->reachable(link);
+	}
+	if (actions & UCX1_DO_SEND)
+		send_state(link);
+	if ((actions & UCX1_DO_REPORT) && link->ops->connected)
+		link->ops->connected(link);
+}
+
 /*
- * An other end that has never been heard from is still repeating its own packet, and the
- * answer to that closes it. So endpoints to a false address leave no notices behind.
+ * If the remote end of an endpoint has never been heard from, one CLOSE is enough: should it
+ * exist, it is still retransmitting, and the answer to that closes it. So endpoints to a
+ * wrong address leave no notices behind.
  */
-static void tell_close(struct ucx1_link *link, struct ucx1_packet *packet)
+static void send_close(struct ucx1_link *link, struct ucx1_packet *packet)
 {
 	struct ucx1_host *host = link->peer->key.host;
 
-	if (link->endpoint && !link->shake.peer_serial)
-		ucx1_wireup_send(host->wireup, host->route, packet);
+	if (!is_session(link) && !link->shake.peer_serial)
+		ucx1_agent_send(host->wireup, host->route, packet);
 	else
 		ucx1_notice_post(host, packet);
 }
 
-/* Ends the handshake, and with @tell has the peer told why. */
-void ucx1_link_close(struct ucx1_link *link, enum ucx1_ioc_failure tell)
+/* Sends @wire_reason to the peer in a CLOSE, unless it is UCX1_FAILURE_NONE. */
+void ucx1_link_close(struct ucx1_link *link, enum ucx1_ioc_failure wire_reason)
 {
 	struct ucx1_packet packet;
 
 	if (!link->peer)
 		return;
 
-	if (ucx1_shake_close(&link->shake) && tell) {
-		ucx1_link_address(link, &packet);
-		packet.reason = tell;
-		if (link->kind == UCX1_LINK_PAIR && !link->endpoint->may_send)
-			packet.flags |= UCX1_PACKET_RELEASED;
-		tell_close(link, &packet);
+	if (ucx1_shake_close(&link->shake) && wire_reason) {
+		ucx1_link_build_packet(link, &packet);
+		packet.reason = wire_reason;
+		send_close(link, &packet);
 	}
-	settle(link);
+	end_handshake(link);
 	link->peer = NULL;
 	/* The process may be stopped, and the QP must not go on sending meanwhile. */
 	if (link->exposed && !link->directory->stopped)
 		schedule_link(link, 0);
 }
 
-/* Hands a closed link to the reaper. Flushing its work waits for the queue to be gone. */
-void ucx1_link_bury(struct ucx1_link *link)
+/* The link must be closed. To wait until its QP is gone, flush the directory's free_work. */
+void ucx1_link_destroy(struct ucx1_link *link)
 {
 	struct ucx1_directory *directory = link->directory;
 
-	if (link->endpoint)
-		link->endpoint->links[link->kind] = NULL;
-	link->endpoint = NULL;
 	if (link->kind == UCX1_LINK_RC)
 		directory->rc_count--;
-	list_add_tail(&link->entry, &directory->dead_links);
-	queue_work(ucx1_firmware_wq, &directory->reap_work);
+	list_add_tail(&link->entry, &directory->free_links);
+	queue_work(ucx1_firmware_wq, &directory->free_work);
 }
 
-/* Takes the lock. */
-void ucx1_link_reap(struct work_struct *work)
+void ucx1_link_free_work(struct work_struct *work)
 {
-	struct ucx1_directory *directory = container_of(work, typeof(*directory), reap_work);
+	struct ucx1_directory *directory = container_of(work, typeof(*directory), free_work);
 	struct ucx1_link *link, *next;
 	LIST_HEAD(dead);
 
 	mutex_lock(&directory->wireup->lock);
-	list_splice_init(&directory->dead_links, &dead);
+	list_splice_init(&directory->free_links, &dead);
 	mutex_unlock(&directory->wireup->lock);
 
 	list_for_each_entry_safe(link, next, &dead, entry) {
@@ -174,28 +219,6 @@ void ucx1_link_reap(struct work_struct *work)
 			ucx1_queue_destroy(link->queue);
 		ucx1_object_free(UCX1_OBJECT_LINK, link);
 		cond_resched();
-	}
-}
-
-/* Passes the failure on to whatever cannot do without the link. */
-static void fail_link(struct ucx1_link *link, enum ucx1_ioc_failure reason,
-		      enum ucx1_ioc_failure tell)
-{
-	struct ucx1_endpoint *endpoint = link->endpoint;
-
-	if (!endpoint) {
-		ucx1_peer_fail(link->peer, reason, tell);
-	} else if (link->optional && !link->exposed && reason != UCX1_FAILURE_ENDPOINT_CLOSED &&
-		   reason != UCX1_FAILURE_ENDPOINT_ABORTED) {
-		ucx1_link_close(link, tell);
-		ucx1_link_bury(link);
-		ucx1_endpoint_drop_if_unused(endpoint);
-	} else {
-		/* A peer that has only refused the QP still holds the pair link. */
-		if (!tell && endpoint->links[UCX1_LINK_PAIR] && link->kind == UCX1_LINK_RC)
-			ucx1_link_close(endpoint->links[UCX1_LINK_PAIR],
-					UCX1_FAILURE_ENDPOINT_ABORTED);
-		ucx1_endpoint_fail(endpoint, reason, tell);
 	}
 }
 
@@ -210,25 +233,24 @@ static enum ucx1_ioc_failure failure_of(int err)
 
 static void finish_firmware_step(struct ucx1_link *link, int err, unsigned int actions)
 {
-	/* Time spent waiting for our own firmware is not the peer's. */
-	start_clock(link);
+	/* Time spent in our own firmware must not count against the peer. */
+	reset_timeout(link);
 	if (err == -EDQUOT)
 		ucx1_journal_memlock(link->directory->ctx);
 	if (!err)
 		act(link, actions);
 	else if (link->peer)
-		fail_link(link, failure_of(err), UCX1_FAILURE_PEER_RESOURCES);
+		link->ops->failed(link, failure_of(err), UCX1_FAILURE_PEER_RESOURCES);
 }
 
-/* The next two drop the lock, so the link may be closed when they have it again. */
+/* This and connect_queue() drop the lock, so the link may have been closed when they retake it. */
 static void create_queue(struct ucx1_link *link)
 {
 	struct ucx1_directory *directory = link->directory;
-	u32 handle = link->endpoint->handle;
 	struct ucx1_queue *queue;
 
 	mutex_unlock(&directory->wireup->lock);
-	queue = ucx1_queue_create(directory->ctx, UCX1_QUEUE_RC, handle);
+	queue = ucx1_queue_create(directory->ctx, UCX1_QUEUE_RC, link->handle);
 	mutex_lock(&directory->wireup->lock);
 
 	if (IS_ERR(queue)) {
@@ -252,34 +274,34 @@ static void connect_queue(struct ucx1_link *link)
 	rdma_put_gid_attr(gid);
 	mutex_lock(&wireup->lock);
 
-	/* ARP has had no answer. If that lasts, the host is given up. */
+	/* ARP has had no answer. Keep trying: if the host is gone, the session times out. */
 	if (err == -EHOSTUNREACH && link->peer)
 		schedule_link(link, LAST_INTERVAL_MS);
 	else
 		finish_firmware_step(link, err, err ? 0 : ucx1_shake_configured(&link->shake));
 }
 
-/* An endpoint's link lasts as long as its session, which shows that the peer is alive. */
-static void repeat(struct ucx1_link *link)
+/* Only a session times out. An endpoint's link retransmits for as long as its session lasts. */
+static void retransmit(struct ucx1_link *link)
 {
 	unsigned int longest = min_t(unsigned int, LAST_INTERVAL_MS,
 				     ucx1_peer_timeout_ms(link->directory->ctx) / 12);
 	struct ucx1_wireup *wireup = link->directory->wireup;
 	bool late = time_after(jiffies, link->deadline);
 
-	if (late && !link->endpoint && link->repeats >= UCX1_LIVENESS_MIN_PROBES) {
-		fail_link(link, UCX1_FAILURE_NO_ANSWER, UCX1_FAILURE_NO_ANSWER);
+	if (late && is_session(link) && link->repeats >= UCX1_LIVENESS_MIN_PROBES) {
+		link->ops->failed(link, UCX1_FAILURE_NO_ANSWER, UCX1_FAILURE_NO_ANSWER);
 		return;
 	}
 	link->interval_ms = min(2 * link->interval_ms, longest);
-	/* The packet or its answer may be in our own queues, which a repeat would lengthen. */
+	/* The packet or its answer may still be in our own queues, so do not add to them. */
 	if (!late && ucx1_control_is_behind(wireup->control)) {
 		schedule_link(link, link->interval_ms);
 		return;
 	}
-	/* However far behind the port is, one repeat goes for each deadline. */
-	if (late && link->endpoint)
-		ucx1_link_put_off(link);
+	/* However congested the port is, retransmit once for each deadline. */
+	if (late && !is_session(link))
+		ucx1_link_extend_deadline(link);
 	link->repeats++;
 	wireup->counters[UCX1_COUNT_REPEATED]++;
 	ucx1_route_doubt(link->peer->key.host->route);
@@ -303,7 +325,7 @@ static void link_work(struct work_struct *work)
 	else if (link->shake.state == UCX1_SHAKE_CONFIGURING)
 		connect_queue(link);
 	else if (ucx1_shake_waiting(&link->shake))
-		repeat(link);
+		retransmit(link);
 	mutex_unlock(&directory->wireup->lock);
 
 	if (stop)
@@ -311,55 +333,8 @@ static void link_work(struct work_struct *work)
 	set_active_memcg(memcg);
 }
 
-static void note_connected(struct ucx1_link *link)
-{
-	static const enum ucx1_ioc_happening happenings[] = {
-		[UCX1_LINK_PAIR] = UCX1_JOURNAL_PAIRED,
-		[UCX1_LINK_RC] = UCX1_JOURNAL_RC_CONNECTED,
-		[UCX1_LINK_SESSION] = UCX1_JOURNAL_WATCHING,
-	};
-	u32 handle = link->endpoint ? link->endpoint->handle : 0;
-
-	trace_ucx1_link_connect(link->directory->ctx->id, handle, link->kind, link->repeats);
-	ucx1_peer_journal(link->peer, happenings[link->kind], handle, UCX1_FAILURE_NONE);
-	/* A session's answer waits for no firmware. */
-	if (link->kind == UCX1_LINK_SESSION && link->sent_at && !link->repeats)
-		ucx1_host_time_trip(link->peer->key.host, link->sent_at);
-}
-
-static void act(struct ucx1_link *link, unsigned int actions)
-{
-	if (actions & UCX1_DO_PREPARE) {
-		/* A link that the peer asks for needs no turn. */
-		list_del_init(&link->entry);
-		start_clock(link);
-	}
-	if (link->kind != UCX1_LINK_RC) {
-		/* Without a QP there is nothing to wait for. */
-		if (actions & UCX1_DO_PREPARE)
-			actions = ucx1_shake_prepared(&link->shake);
-		if (actions & UCX1_DO_CONFIGURE)
-			actions = ucx1_shake_configured(&link->shake);
-	}
-	if (actions & (UCX1_DO_PREPARE | UCX1_DO_CONFIGURE))
-		schedule_link(link, 0);
-	/* The process is told first, as the peer may send the moment it has our packet. */
-	if (actions & UCX1_DO_REPORT) {
-		note_connected(link);
-		cancel_delayed_work(&link->work);
-		settle(link);
-		link->exposed = link->kind == UCX1_LINK_RC;
-		if (link->endpoint)
-			ucx1_endpoint_report(link->endpoint);
-	}
-	if (actions & UCX1_DO_SEND)
-		send_state(link);
-	if ((actions & UCX1_DO_REPORT) && link->endpoint)
-		ucx1_endpoint_tell_done(link->endpoint);
-}
-
-struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint *endpoint,
-				   enum ucx1_link_kind kind)
+struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, enum ucx1_link_kind kind,
+				   const struct ucx1_link_ops *ops)
 {
 	struct ucx1_directory *directory = peer->key.directory;
 	struct ucx1_link *link;
@@ -369,7 +344,7 @@ struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint 
 		return NULL;
 	link->directory = directory;
 	link->peer = peer;
-	link->endpoint = endpoint;
+	link->ops = ops;
 	link->kind = kind;
 	INIT_LIST_HEAD(&link->entry);
 	INIT_DELAYED_WORK(&link->work, link_work);
@@ -378,30 +353,28 @@ struct ucx1_link *ucx1_link_create(struct ucx1_peer *peer, struct ucx1_endpoint 
 		directory->serial++;
 	ucx1_shake_init(&link->shake, directory->serial);
 
-	if (endpoint)
-		endpoint->links[kind] = link;
 	if (kind == UCX1_LINK_RC)
 		directory->rc_count++;
 	return link;
 }
 
-/* An endpoint's link is started only once, and may have to wait for its turn. */
+/* An endpoint's link may be started only once, and may have to wait for a handshake slot. */
 void ucx1_link_start(struct ucx1_link *link)
 {
 	struct ucx1_peer *peer = link->peer;
 
-	if (link->endpoint) {
-		if (peer->turns == MAX_TURNS) {
-			list_add_tail(&link->entry, &peer->waiting_links);
+	if (!is_session(link)) {
+		if (peer->busy_slots == HANDSHAKE_SLOTS) {
+			list_add_tail(&link->entry, &peer->pending_links);
 			return;
 		}
-		peer->turns++;
-		link->has_turn = true;
+		peer->busy_slots++;
+		link->has_slot = true;
 	}
 	act(link, ucx1_shake_start(&link->shake));
 }
 
-/* Returns the actions, of which UCX1_DO_REFUSE is left to the caller. */
+/* Returns the handshake's actions, of which UCX1_DO_REFUSE is left to the caller. */
 unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet *packet)
 {
 	unsigned int actions = ucx1_shake_receive(&link->shake, packet->type,
@@ -409,21 +382,17 @@ unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet 
 						  be32_to_cpu(packet->to.serial));
 
 	if (actions & UCX1_DO_FAIL) {
-		fail_link(link,
-			  packet->type == UCX1_PACKET_CLOSE ? ucx1_packet_reason(packet) :
-							      UCX1_FAILURE_ENDPOINT_REMOVED,
-			  UCX1_FAILURE_NONE);
+		enum ucx1_ioc_failure reason = UCX1_FAILURE_ENDPOINT_REMOVED;
+
+		if (packet->type == UCX1_PACKET_CLOSE)
+			reason = ucx1_packet_reason(packet);
+		link->ops->failed(link, reason, UCX1_FAILURE_NONE);
 		return actions;
 	}
 	if (actions & UCX1_DO_LEARN) {
-		/* Messages are about to name the endpoint, so the process must know it. */
-		if (link->kind == UCX1_LINK_PAIR) {
-			link->endpoint->named = true;
-			link->endpoint->attached = true;
-			/* After a reply it is connected, and act() reports it. */
-			if (!link->shake.peer_replied)
-				ucx1_endpoint_report(link->endpoint);
-		}
+		/* Our REPLY will carry the token. If the peer has replied, act() does this. */
+		if (link->kind == UCX1_LINK_PAIR && !link->shake.peer_replied)
+			link->ops->reachable(link);
 		link->remote_handle = be32_to_cpu(packet->endpoint);
 		link->remote_token = be64_to_cpu(packet->endpoint_token);
 		link->remote.qpn = be32_to_cpu(packet->qpn);
@@ -436,14 +405,17 @@ unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet 
 	return actions;
 }
 
-/* Whether another link may take @packet. If not, the peer may have been freed. */
-bool ucx1_link_vouch(struct ucx1_link *session, const struct ucx1_packet *packet)
+/*
+ * Whether @packet, which is for an endpoint's link, comes from the session that @session is
+ * connected to. A newer session fails this one, so after false the peer may have been freed.
+ */
+bool ucx1_link_check_session(struct ucx1_link *session, const struct ucx1_packet *packet)
 {
 	u32 serial = be32_to_cpu(packet->session);
 	unsigned int actions = ucx1_shake_vouch(&session->shake, serial);
 
 	if (actions & UCX1_DO_FAIL) {
-		fail_link(session, UCX1_FAILURE_ENDPOINT_REMOVED, UCX1_FAILURE_NONE);
+		session->ops->failed(session, UCX1_FAILURE_ENDPOINT_REMOVED, UCX1_FAILURE_NONE);
 		return false;
 	}
 	act(session, actions);

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Bad news that outlives its link or context, repeated until the other host notes it. */
 #include <linux/delay.h>
 
 #include "core/object.h"
-#include "wireup/private.h"
+#include "wireup/notice.h"
 
 #define FIRST_INTERVAL_MS 20
 #define LAST_INTERVAL_MS 1000
-/* By then a host that cannot hear us has given us up by itself. */
-#define PATIENCE_IN_LIMITS 4
+/* After this many liveness limits, a host that cannot hear us has timed us out anyway. */
+#define LIFETIME_IN_LIMITS 4
 #define NOTICE_IDS XA_LIMIT(1, 1 << 20)
 #define DRAIN_STEP_MS 10
 #define DRAIN_STEPS 100
@@ -26,12 +25,12 @@ static void send_notice(struct ucx1_notice *notice)
 {
 	struct ucx1_wireup *wireup = notice->host->wireup;
 
-	ucx1_wireup_send(wireup, notice->host->route, &notice->packet);
+	ucx1_agent_send(wireup, notice->host->route, &notice->packet);
 	queue_delayed_work(wireup->workqueue, &notice->work, msecs_to_jiffies(notice->interval_ms));
 	notice->interval_ms = min(2 * notice->interval_ms, (unsigned int)LAST_INTERVAL_MS);
 }
 
-/* Only this frees a notice, so nobody has to wait for it under the lock. */
+/* A notice is freed only here, so nobody has to cancel this work while holding the lock. */
 static void notice_work(struct work_struct *work)
 {
 	struct ucx1_notice *notice = container_of(to_delayed_work(work), typeof(*notice), work);
@@ -52,6 +51,7 @@ static void notice_work(struct work_struct *work)
 	mutex_unlock(&wireup->lock);
 }
 
+/* The notice may outlive its link and its context. Without memory, it is sent only once. */
 void ucx1_notice_post(struct ucx1_host *host, const struct ucx1_packet *packet)
 {
 	struct ucx1_wireup *wireup = host->wireup;
@@ -63,17 +63,17 @@ void ucx1_notice_post(struct ucx1_host *host, const struct ucx1_packet *packet)
 	if (!notice || xa_alloc_cyclic(&wireup->notices, &id, notice, NOTICE_IDS,
 				       &wireup->next_notice, GFP_KERNEL) < 0) {
 		ucx1_object_free(UCX1_OBJECT_NOTICE, notice);
-		ucx1_wireup_send(wireup, host->route, &once);
+		ucx1_agent_send(wireup, host->route, &once);
 		return;
 	}
 
-	host->users++;
+	ucx1_host_hold(host);
 	notice->host = host;
 	notice->packet = *packet;
 	notice->packet.notice = cpu_to_be32(id);
 	notice->interval_ms = FIRST_INTERVAL_MS;
 	notice->deadline = jiffies +
-			   msecs_to_jiffies(PATIENCE_IN_LIMITS * ucx1_liveness_limit_ms());
+			   msecs_to_jiffies(LIFETIME_IN_LIMITS * ucx1_liveness_limit_ms());
 	INIT_DELAYED_WORK(&notice->work, notice_work);
 	send_notice(notice);
 }
@@ -84,7 +84,7 @@ static void finish(struct ucx1_notice *notice)
 	mod_delayed_work(notice->host->wireup->workqueue, &notice->work, 0);
 }
 
-bool ucx1_notice_noted(struct ucx1_wireup *wireup, const struct ucx1_packet *answer)
+bool ucx1_notice_ack(struct ucx1_wireup *wireup, const struct ucx1_packet *answer)
 {
 	struct ucx1_notice *notice = xa_load(&wireup->notices, be32_to_cpu(answer->notice));
 
@@ -94,7 +94,7 @@ bool ucx1_notice_noted(struct ucx1_wireup *wireup, const struct ucx1_packet *ans
 	return true;
 }
 
-/* Gives the last notices a second, if they can go. Flushing the workqueue then frees them. */
+/* Waits up to a second for the last answers. Flushing the workqueue then frees the notices. */
 void ucx1_notice_drain(struct ucx1_wireup *wireup)
 {
 	struct ucx1_notice *notice;

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What one context knows of another. */
 #include "core/journal.h"
 #include "core/object.h"
-#include "wireup/private.h"
+#include "wireup/peer.h"
 
 const struct rhashtable_params ucx1_peer_params = {
 	.key_len = sizeof(struct ucx1_peer_key),
@@ -43,10 +42,10 @@ static struct ucx1_peer *create_peer(const struct ucx1_peer_key *key)
 	if (!peer)
 		return ERR_PTR(-ENOMEM);
 	peer->key = *key;
-	INIT_LIST_HEAD(&peer->waiting_links);
-	INIT_LIST_HEAD(&peer->leftovers);
+	INIT_LIST_HEAD(&peer->pending_links);
+	INIT_LIST_HEAD(&peer->predecessors);
 	xa_init_flags(&peer->endpoints, XA_FLAGS_ACCOUNT);
-	xa_init_flags(&peer->ending, XA_FLAGS_ACCOUNT);
+	xa_init_flags(&peer->failed, XA_FLAGS_ACCOUNT);
 	if (rhashtable_insert_fast(&directory->wireup->peers, &peer->node, ucx1_peer_params)) {
 		ucx1_object_free(UCX1_OBJECT_PEER, peer);
 		return ERR_PTR(-ENOMEM);
@@ -56,7 +55,7 @@ static struct ucx1_peer *create_peer(const struct ucx1_peer_key *key)
 	return peer;
 }
 
-/* Finds or makes the record. A caller that adds nothing to it drops it again. */
+/* Finds or creates the peer. A caller that adds nothing calls ucx1_peer_drop_if_unused(). */
 struct ucx1_peer *ucx1_peer_get(struct ucx1_directory *directory,
 				const struct ucx1_ioc_identity *identity)
 {
@@ -84,12 +83,12 @@ struct ucx1_peer *ucx1_peer_get(struct ucx1_directory *directory,
 }
 
 /*
- * A peer holds the count by which endpoints pair. With a session it stays until
- * it goes away, and without one until the directory needs the room.
+ * Frees a peer that has no session and no endpoints. If it has numbered any endpoint,
+ * later ones need that count to pair, so it is kept until the directory needs the room.
  */
 void ucx1_peer_drop_if_unused(struct ucx1_peer *peer)
 {
-	if (peer->session || !xa_empty(&peer->endpoints) || !list_empty(&peer->leftovers))
+	if (peer->session || !xa_empty(&peer->endpoints) || !list_empty(&peer->predecessors))
 		return;
 	if (peer->next_number)
 		list_move_tail(&peer->directory_entry, &peer->key.directory->idle_peers);
@@ -97,26 +96,11 @@ void ucx1_peer_drop_if_unused(struct ucx1_peer *peer)
 		free_peer(peer);
 }
 
-/* Finds or makes the session link; the caller starts it. */
-struct ucx1_link *ucx1_peer_session(struct ucx1_peer *peer)
-{
-	struct ucx1_link *link = peer->session;
-
-	if (link)
-		return link;
-	link = ucx1_link_create(peer, NULL, UCX1_LINK_SESSION);
-	if (link) {
-		peer->session = link;
-		ucx1_host_watch(peer->key.host, peer);
-	}
-	return link;
-}
-
-void ucx1_peer_address(struct ucx1_peer *peer, struct ucx1_packet *packet)
+void ucx1_peer_set_address(struct ucx1_peer *peer, struct ucx1_packet *packet)
 {
 	struct ucx1_context *ctx = peer->key.directory->ctx;
 
-	ucx1_host_address(peer->key.host, packet);
+	ucx1_host_set_address(peer->key.host, packet);
 	packet->from.context = cpu_to_be32(ctx->id);
 	packet->from.cookie = cpu_to_be64(ctx->cookie);
 	packet->to.context = cpu_to_be32(peer->key.context);
@@ -135,51 +119,4 @@ void ucx1_peer_journal(struct ucx1_peer *peer, enum ucx1_ioc_happening happening
 	};
 
 	ucx1_journal_context(peer->key.directory->ctx, &entry);
-}
-
-/* After these the context cannot be reached under this address ever again. */
-static bool is_final(enum ucx1_ioc_failure reason)
-{
-	return reason == UCX1_FAILURE_WORKER_CLOSED || reason == UCX1_FAILURE_WORKER_DIED ||
-	       reason == UCX1_FAILURE_DEVICE_LOST;
-}
-
-static void end_session(struct ucx1_peer *peer, enum ucx1_ioc_failure tell)
-{
-	struct ucx1_packet packet = { .type = UCX1_PACKET_GONE, .reason = tell };
-
-	/* Unlike a close, this holds for every incarnation of the session. */
-	if (is_final(tell)) {
-		ucx1_peer_address(peer, &packet);
-		packet.to.serial = cpu_to_be32(peer->session->shake.peer_serial);
-		ucx1_notice_post(peer->key.host, &packet);
-		tell = UCX1_FAILURE_NONE;
-	}
-	ucx1_link_close(peer->session, tell);
-	ucx1_link_bury(peer->session);
-	ucx1_host_unwatch(peer->key.host, peer);
-	peer->session = NULL;
-}
-
-/* Whether the other context may go on sending without knowing that the session has ended. */
-static bool cuts_off(enum ucx1_ioc_failure reason)
-{
-	return !is_final(reason) && reason != UCX1_FAILURE_NO_WORKER &&
-	       reason != UCX1_FAILURE_HOST_RESTARTED;
-}
-
-/* Fails every endpoint, and may free @peer. One notice, if @tell is set, stands for them all. */
-void ucx1_peer_fail(struct ucx1_peer *peer, enum ucx1_ioc_failure reason,
-		    enum ucx1_ioc_failure tell)
-{
-	struct ucx1_endpoint *endpoint;
-	unsigned long key;
-
-	xa_for_each(&peer->endpoints, key, endpoint)
-		ucx1_endpoint_fail(endpoint, reason, UCX1_FAILURE_NONE);
-	ucx1_ending_lose_session(peer, cuts_off(reason));
-	if (peer->session)
-		end_session(peer, tell);
-	peer->next_number = 0;
-	ucx1_peer_drop_if_unused(peer);
 }

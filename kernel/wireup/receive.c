@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Packets from the fabric, which anyone may have sent. Nothing is kept for one
- * until its form, our epoch and a context's cookie have been checked.
- */
 #include "core/trace.h"
-#include "wireup/private.h"
+#include "wireup/connect.h"
+#include "wireup/notice.h"
+#include "wireup/receive.h"
+#include "wireup/session.h"
+#include "wireup/teardown.h"
 
 /* Links that a context holds for peers that have not finished the handshake. */
 #define MAX_HALF_OPEN 1024
@@ -12,9 +12,9 @@
 struct arrival {
 	struct ucx1_wireup *wireup;
 	const struct ucx1_packet *packet;
-	const struct ib_gid_attr *gid; /* of ours */
+	const struct ib_gid_attr *gid; /* the local GID that it was sent to */
 	struct ucx1_ioc_identity from;
-	struct ucx1_host *host; /* NULL for a stranger */
+	struct ucx1_host *host; /* NULL if we have no record of it */
 	struct ucx1_directory *directory;
 };
 
@@ -35,7 +35,7 @@ static struct ucx1_peer *find_peer(struct arrival *arrival)
 	return arrival->host ? ucx1_peer_find(&key) : NULL;
 }
 
-/* Whether an answer about a pair link that is gone can say that its other end is released. */
+/* Whether an answer about a closed pair link may carry UCX1_PACKET_RELEASED. */
 static bool releases(struct arrival *arrival, enum ucx1_packet_type type)
 {
 	const struct ucx1_packet *packet = arrival->packet;
@@ -43,10 +43,10 @@ static bool releases(struct arrival *arrival, enum ucx1_packet_type type)
 	if (packet->kind != UCX1_LINK_PAIR || !arrival->directory ||
 	    (type != UCX1_PACKET_CLOSE && packet->type != UCX1_PACKET_CLOSE))
 		return false;
-	return !ucx1_ending_may_send(find_peer(arrival), be32_to_cpu(packet->from.serial));
+	return !ucx1_endpoint_may_send(find_peer(arrival), be32_to_cpu(packet->from.serial));
 }
 
-/* An answer that needs no state: the packet turned round. */
+/* Answers without creating state, by swapping the addresses in the packet. */
 static void answer(struct arrival *arrival, enum ucx1_packet_type type,
 		   enum ucx1_ioc_failure reason)
 {
@@ -66,13 +66,13 @@ static void answer(struct arrival *arrival, enum ucx1_packet_type type,
 	};
 	struct ucx1_route *route;
 
-	ucx1_wireup_sign(wireup, arrival->gid, &reply);
+	ucx1_agent_set_source(wireup, arrival->gid, &reply);
 	if (arrival->host) {
-		ucx1_wireup_send(wireup, arrival->host->route, &reply);
+		ucx1_agent_send(wireup, arrival->host->route, &reply);
 		return;
 	}
 
-	if (!__ratelimit(&wireup->stranger_limit)) {
+	if (!__ratelimit(&wireup->unknown_host_limit)) {
 		count(arrival, UCX1_COUNT_OVERLOAD);
 		return;
 	}
@@ -80,7 +80,7 @@ static void answer(struct arrival *arrival, enum ucx1_packet_type type,
 				  arrival->from.control_qpn);
 	if (IS_ERR(route))
 		return;
-	ucx1_wireup_send(wireup, route, &reply);
+	ucx1_agent_send(wireup, route, &reply);
 	ucx1_route_put(route);
 }
 
@@ -109,28 +109,22 @@ static struct ucx1_link *find_link(struct ucx1_peer *peer, const struct ucx1_pac
 	return endpoint ? endpoint->links[packet->kind] : NULL;
 }
 
-static void count_half_open(struct ucx1_link *link)
-{
-	link->half_open = true;
-	link->directory->half_open++;
-}
-
 static struct ucx1_link *create_endpoint_link(struct ucx1_peer *peer,
 					      const struct ucx1_packet *packet)
 {
 	struct ucx1_endpoint *endpoint = ucx1_endpoint_get(peer, endpoint_key(packet));
+	bool optional = packet->kind == UCX1_LINK_RC && (packet->flags & UCX1_PACKET_OPTIONAL);
 	struct ucx1_link *link;
 
 	if (IS_ERR(endpoint))
 		return NULL;
 
-	link = ucx1_link_create(peer, endpoint, packet->kind);
+	link = ucx1_endpoint_add_link(endpoint, packet->kind, optional);
 	if (!link) {
 		ucx1_endpoint_drop_if_unused(endpoint);
 		return NULL;
 	}
-	count_half_open(link);
-	link->optional = packet->kind == UCX1_LINK_RC && (packet->flags & UCX1_PACKET_OPTIONAL);
+	ucx1_link_set_half_open(link);
 	return link;
 }
 
@@ -144,27 +138,27 @@ static struct ucx1_link *get_session(struct arrival *arrival)
 	if (peer->session)
 		return peer->session;
 
-	session = ucx1_peer_session(peer);
+	session = ucx1_session_get(peer);
 	if (session)
-		count_half_open(session);
+		ucx1_link_set_half_open(session);
 	else
 		ucx1_peer_drop_if_unused(peer);
 	return session;
 }
 
 /*
- * Whether the request is for an endpoint that the process has had and closed.
- * A bare RC link needs no other end, so one that is matched in order is served.
+ * Whether the request is for an endpoint that the process has claimed and closed.
+ * An RC link without a pair link needs no claim, so an in-order request for one is accepted.
  */
 static bool was_removed(struct ucx1_peer *peer, const struct ucx1_packet *packet)
 {
 	struct ucx1_endpoint *endpoint = xa_load(&peer->endpoints, endpoint_key(packet));
 
-	if (endpoint && endpoint->claimed)
+	if (endpoint && endpoint->owner == UCX1_OWNER_CLAIMED)
 		return false;
 	if (packet->match == UCX1_MATCH_IN_ORDER)
 		return packet->kind == UCX1_LINK_PAIR && !(packet->flags & UCX1_PACKET_ANYWAY) &&
-		       ucx1_number_is_past(peer, be32_to_cpu(packet->number));
+		       ucx1_peer_has_claimed(peer, be32_to_cpu(packet->number));
 	return packet->match == UCX1_MATCH_PEER_NUMBER;
 }
 
@@ -183,7 +177,7 @@ static enum ucx1_ioc_failure accept_request(struct arrival *arrival)
 		return UCX1_FAILURE_PEER_RESOURCES;
 
 	if (packet->kind != UCX1_LINK_SESSION) {
-		if (!ucx1_link_vouch(link, packet)) {
+		if (!ucx1_link_check_session(link, packet)) {
 			count(arrival, UCX1_COUNT_STALE);
 			return UCX1_FAILURE_NONE;
 		}
@@ -201,10 +195,10 @@ static void receive_first_request(struct arrival *arrival)
 {
 	enum ucx1_ioc_failure refusal;
 
-	/* It may take a session as well as a link. */
+	/* The request may create a session as well as its own link. */
 	if (arrival->directory->half_open + 2 > MAX_HALF_OPEN) {
 		count(arrival, UCX1_COUNT_OVERLOAD);
-		/* Only a session has a deadline to be put off. */
+		/* BUSY extends a deadline, and only a session can time out. */
 		if (arrival->packet->kind == UCX1_LINK_SESSION)
 			answer(arrival, UCX1_PACKET_BUSY, UCX1_FAILURE_NONE);
 		return;
@@ -214,8 +208,8 @@ static void receive_first_request(struct arrival *arrival)
 		answer(arrival, UCX1_PACKET_CLOSE, refusal);
 }
 
-/* A close, and a message for another incarnation, teach the link nothing. */
-static bool needs_vouching(const struct ucx1_link *link, const struct ucx1_packet *packet)
+/* A link takes no parameters from a CLOSE, or from a packet for another incarnation. */
+static bool needs_session_check(const struct ucx1_link *link, const struct ucx1_packet *packet)
 {
 	if (link->kind == UCX1_LINK_SESSION || packet->type == UCX1_PACKET_CLOSE)
 		return false;
@@ -233,7 +227,8 @@ static void receive_for_link(struct arrival *arrival)
 		receive_first_request(arrival);
 		return;
 	}
-	if (link && needs_vouching(link, packet) && !ucx1_link_vouch(link->peer->session, packet)) {
+	if (link && needs_session_check(link, packet) &&
+	    !ucx1_link_check_session(link->peer->session, packet)) {
 		count(arrival, UCX1_COUNT_STALE);
 		return;
 	}
@@ -250,7 +245,7 @@ static void receive_release(struct arrival *arrival)
 	const struct ucx1_packet *packet = arrival->packet;
 
 	if (packet->flags & UCX1_PACKET_RELEASED)
-		ucx1_ending_receive_release(find_peer(arrival), be32_to_cpu(packet->from.serial));
+		ucx1_endpoint_receive_release(find_peer(arrival), be32_to_cpu(packet->from.serial));
 }
 
 /* The link that the packet names, in this incarnation. */
@@ -269,7 +264,7 @@ static void receive_done(struct arrival *arrival)
 	struct ucx1_link *link = find_named_link(arrival);
 	struct ucx1_endpoint *endpoint = link ? link->endpoint : NULL;
 
-	if (endpoint && endpoint->attached) {
+	if (endpoint && endpoint->owner != UCX1_OWNER_KERNEL) {
 		endpoint->peer_done = true;
 		ucx1_endpoint_report(endpoint);
 	} else if (endpoint) {
@@ -283,10 +278,13 @@ static void receive_busy(struct arrival *arrival)
 	struct ucx1_link *link = find_named_link(arrival);
 
 	if (link)
-		ucx1_link_put_off(link);
+		ucx1_link_extend_deadline(link);
 }
 
-/* An announcement may be repeated after the process has made new endpoints to that address. */
+/*
+ * A GONE may be retransmitted after the process has made new endpoints to that address.
+ * To those the context never existed, so they get the same error as from a refusal.
+ */
 static enum ucx1_ioc_failure reason_for(const struct ucx1_peer *peer,
 					const struct ucx1_packet *gone)
 {
@@ -302,12 +300,12 @@ static void receive_gone(struct arrival *arrival)
 	struct ucx1_peer *peer = find_peer(arrival);
 
 	if (peer)
-		ucx1_peer_fail(peer, reason_for(peer, arrival->packet), UCX1_FAILURE_NONE);
+		ucx1_session_fail(peer, reason_for(peer, arrival->packet), UCX1_FAILURE_NONE);
 	else
 		count(arrival, UCX1_COUNT_STALE);
 }
 
-/* While its queues are being stopped a context still takes subscribers, to tell them why. */
+/* A closing context still accepts sessions, so that those peers get its GONE and the reason. */
 static bool is_listening(const struct ucx1_directory *directory, const struct ucx1_packet *packet)
 {
 	return !directory->stopped ||
@@ -359,7 +357,7 @@ static void receive_for_context(struct arrival *arrival)
 		arrival->directory = directory;
 		dispatch(arrival);
 	}
-	/* Last, because it says what has come of a close. */
+	/* Last, because UCX1_PACKET_RELEASED in the answer depends on what a CLOSE did. */
 	if (!is_handshake && wants_answer(packet))
 		answer(arrival, UCX1_PACKET_NOTED, UCX1_FAILURE_NONE);
 }
@@ -369,7 +367,7 @@ static void receive_noted(struct arrival *arrival)
 	const struct ucx1_packet *packet = arrival->packet;
 	struct ucx1_directory *directory;
 
-	if (!ucx1_notice_noted(arrival->wireup, packet)) {
+	if (!ucx1_notice_ack(arrival->wireup, packet)) {
 		count(arrival, UCX1_COUNT_STALE);
 		return;
 	}
@@ -391,8 +389,8 @@ static void receive_for_host(struct arrival *arrival)
 	} else if (packet->type == UCX1_PACKET_ALIVE && ours) {
 		ucx1_host_answered(host, be32_to_cpu(packet->number));
 	} else if (packet->type == UCX1_PACKET_RESTARTED && ours) {
-		ucx1_notice_noted(arrival->wireup, packet);
-		ucx1_host_fail(host, UCX1_FAILURE_HOST_RESTARTED);
+		ucx1_notice_ack(arrival->wireup, packet);
+		ucx1_session_fail_host(host, UCX1_FAILURE_HOST_RESTARTED);
 	} else if (packet->type == UCX1_PACKET_NOTED) {
 		receive_noted(arrival);
 	} else if (!ours) {
@@ -411,7 +409,7 @@ static void receive_valid(struct arrival *arrival, const struct ucx1_delivery *d
 		count(arrival, UCX1_COUNT_STALE);
 		return;
 	}
-	/* Or else a packet could have the answers, and an RC QP, aimed at a third party. */
+	/* A forged source GID would aim our answers, and an RC QP, at a third party. */
 	if (ucx1_gid_is_ethernet(arrival->gid) &&
 	    memcmp(packet->gid, delivery->source.raw, sizeof(packet->gid))) {
 		count(arrival, UCX1_COUNT_GARBLED);
@@ -436,7 +434,7 @@ static void receive_valid(struct arrival *arrival, const struct ucx1_delivery *d
 	arrival->host = ucx1_host_find(arrival->wireup, arrival->gid, &arrival->from);
 	if (arrival->host) {
 		/* The packet may end the host's last session. */
-		arrival->host->users++;
+		ucx1_host_hold(arrival->host);
 		ucx1_host_heard(arrival->host);
 	}
 	if (packet->type <= UCX1_PACKET_BUSY)
@@ -447,7 +445,7 @@ static void receive_valid(struct arrival *arrival, const struct ucx1_delivery *d
 		ucx1_host_put(arrival->host);
 }
 
-void ucx1_wireup_receive(void *owner, const struct ucx1_delivery *delivery)
+void ucx1_receive_packet(void *owner, const struct ucx1_delivery *delivery)
 {
 	struct arrival arrival = {
 		.wireup = owner,

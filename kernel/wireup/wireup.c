@@ -3,33 +3,12 @@
 #include <linux/random.h>
 
 #include "core/object.h"
-#include "core/trace.h"
-#include "wireup/private.h"
+#include "wireup/notice.h"
+#include "wireup/receive.h"
+#include "wireup/session.h"
+#include "wireup/teardown.h"
 
-#define STRANGER_ANSWERS_PER_SECOND 1000
-
-void ucx1_wireup_sign(struct ucx1_wireup *wireup, const struct ib_gid_attr *gid,
-		      struct ucx1_packet *packet)
-{
-	struct ucx1_ioc_location location = ucx1_gid_location(gid, wireup->lid);
-
-	memcpy(packet->gid, location.gid, sizeof(packet->gid));
-	packet->lid = cpu_to_be16(location.lid);
-	packet->location_flags = cpu_to_be16(location.flags);
-}
-
-void ucx1_wireup_send(struct ucx1_wireup *wireup, struct ucx1_route *route,
-		      struct ucx1_packet *packet)
-{
-	lockdep_assert_held(&wireup->lock);
-	trace_ucx1_packet_send(packet->type, packet->kind, packet->reason,
-			       be32_to_cpu(packet->from.context), be32_to_cpu(packet->to.context));
-	ucx1_packet_seal(packet);
-	if (ucx1_route_send(route, packet))
-		wireup->counters[UCX1_COUNT_OVERLOAD]++;
-	else
-		wireup->counters[UCX1_COUNT_SENT]++;
-}
+#define UNKNOWN_HOST_ANSWERS_PER_SECOND 1000
 
 u64 ucx1_wireup_counter(struct ucx1_port *port, enum ucx1_wireup_counter counter)
 {
@@ -51,8 +30,8 @@ int ucx1_wireup_create(struct ucx1_port *port)
 	xa_init(&wireup->directories);
 	xa_init_flags(&wireup->notices, XA_FLAGS_ALLOC1);
 	INIT_LIST_HEAD(&wireup->watched_hosts);
-	ratelimit_state_init(&wireup->stranger_limit, HZ, STRANGER_ANSWERS_PER_SECOND);
-	ratelimit_set_flags(&wireup->stranger_limit, RATELIMIT_MSG_ON_RELEASE);
+	ratelimit_state_init(&wireup->unknown_host_limit, HZ, UNKNOWN_HOST_ANSWERS_PER_SECOND);
+	ratelimit_set_flags(&wireup->unknown_host_limit, RATELIMIT_MSG_ON_RELEASE);
 
 	wireup->workqueue = alloc_workqueue("ucx1", WQ_UNBOUND, 0);
 	if (!wireup->workqueue)
@@ -64,7 +43,7 @@ int ucx1_wireup_create(struct ucx1_port *port)
 	if (err)
 		goto err_hosts;
 
-	wireup->control = ucx1_control_create(port, ucx1_wireup_receive, wireup);
+	wireup->control = ucx1_control_create(port, ucx1_receive_packet, wireup);
 	if (IS_ERR(wireup->control)) {
 		err = PTR_ERR(wireup->control);
 		goto err_peers;
@@ -115,7 +94,7 @@ static void fail_peers(struct ucx1_directory *directory, enum ucx1_ioc_failure r
 
 	list_splice_init(&directory->idle_peers, &directory->peers);
 	list_for_each_entry_safe(peer, next, &directory->peers, directory_entry)
-		ucx1_peer_fail(peer, reason, reason);
+		ucx1_session_fail(peer, reason, reason);
 }
 
 /* Peers' QPs and address vectors name the old LID, so none of them works now. */
@@ -128,7 +107,7 @@ void ucx1_wireup_port_changed(struct ucx1_port *port)
 
 	mutex_lock(&wireup->lock);
 	if (lid != wireup->lid) {
-		/* The notices are signed with the location that the peers know. */
+		/* The notices must carry the old LID, by which the peers know us. */
 		xa_for_each(&wireup->directories, id, directory) {
 			fail_peers(directory, UCX1_FAILURE_ADDRESS_CHANGED);
 			ucx1_context_tell(directory->ctx, UCX1_NEWS_ADDRESS);
@@ -155,11 +134,11 @@ int ucx1_directory_create(struct ucx1_context *ctx)
 	INIT_LIST_HEAD(&directory->peers);
 	INIT_LIST_HEAD(&directory->idle_peers);
 	INIT_LIST_HEAD(&directory->events);
-	INIT_LIST_HEAD(&directory->dead_links);
-	INIT_WORK(&directory->reap_work, ucx1_link_reap);
+	INIT_LIST_HEAD(&directory->free_links);
+	INIT_WORK(&directory->free_work, ucx1_link_free_work);
 	INIT_LIST_HEAD(&directory->cut_off);
-	INIT_DELAYED_WORK(&directory->drain_work, ucx1_ending_drain);
-	/* Random, so that a message for an earlier context does not fit either. */
+	INIT_DELAYED_WORK(&directory->drain_work, ucx1_endpoint_drain_work);
+	/* Random, so that messages for an earlier context match no endpoint of this one. */
 	directory->token = get_random_u64() & GENMASK_ULL(UCX1_ENDPOINT_TOKEN_BITS - 2, 0);
 
 	mutex_lock(&wireup->lock);
@@ -173,7 +152,7 @@ int ucx1_directory_create(struct ucx1_context *ctx)
 	return 0;
 }
 
-/* Fails all peers, and gives the context @gid in exchange for the one that they knew. */
+/* Fails all peers, gives the context @gid, and returns its old GID. */
 const struct ib_gid_attr *ucx1_directory_move(struct ucx1_context *ctx,
 					      const struct ib_gid_attr *gid)
 {
@@ -186,7 +165,7 @@ const struct ib_gid_attr *ucx1_directory_move(struct ucx1_context *ctx,
 	return gid;
 }
 
-/* Destroys the endpoints and their queues, and tells nobody yet. */
+/* Destroys the endpoints and their queues. ucx1_directory_destroy() tells the peers. */
 void ucx1_directory_stop(struct ucx1_context *ctx)
 {
 	struct ucx1_directory *directory = ctx->directory;
@@ -196,12 +175,13 @@ void ucx1_directory_stop(struct ucx1_context *ctx)
 	mutex_lock(&directory->wireup->lock);
 	directory->stopped = true;
 	xa_for_each(&directory->endpoints, index, endpoint) {
-		endpoint->attached = true;
+		/* Otherwise ucx1_endpoint_fail() might free it. */
+		ucx1_endpoint_attach(endpoint);
 		ucx1_endpoint_fail(endpoint, UCX1_FAILURE_WORKER_CLOSED, UCX1_FAILURE_NONE);
-		ucx1_endpoint_free(endpoint);
+		ucx1_endpoint_remove(endpoint);
 	}
 	mutex_unlock(&directory->wireup->lock);
-	flush_work(&directory->reap_work);
+	flush_work(&directory->free_work);
 }
 
 /* Tells the peers. All queues have stopped, so no message can follow the notice. */
@@ -213,7 +193,7 @@ void ucx1_directory_destroy(struct ucx1_context *ctx, enum ucx1_ioc_failure reas
 	fail_peers(directory, reason);
 	xa_erase(&directory->wireup->directories, ctx->id);
 	mutex_unlock(&directory->wireup->lock);
-	flush_work(&directory->reap_work);
+	flush_work(&directory->free_work);
 	cancel_delayed_work_sync(&directory->drain_work);
 
 	xa_destroy(&directory->generations);
