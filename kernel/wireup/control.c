@@ -18,14 +18,14 @@
 #define OVERFLOW_SIZE SZ_64K
 #define RECOVERY_RETRY HZ
 
-struct ucx1_hop {
+struct ucx1_ah {
 	struct kref kref;
-	struct ib_ah *ah;
+	struct ib_ah *ibah;
 	u32 qpn;
 	bool failed;
 };
 
-struct frame {
+struct datagram {
 	union rdma_network_hdr header;
 	struct ucx1_packet packet;
 };
@@ -33,9 +33,9 @@ struct frame {
 struct slot {
 	struct ib_cqe cqe;
 	struct list_head entry;
-	struct frame *frame; /* its own allocation, so that DMA shares no cache line */
+	struct datagram *datagram; /* its own allocation, so that DMA shares no cache line */
 	u64 dma;
-	struct ucx1_hop *hop; /* while being sent */
+	struct ucx1_ah *ah; /* while being sent */
 };
 
 struct ucx1_control {
@@ -58,45 +58,45 @@ struct ucx1_control {
 	struct slot slots[SEND_SLOTS + RECEIVE_SLOTS];
 };
 
-/* NULL on failure. */
-struct ucx1_hop *ucx1_hop_create(struct ucx1_control *control, struct rdma_ah_attr *path, u32 qpn)
+/* Returns NULL on failure. */
+struct ucx1_ah *ucx1_ah_create(struct ucx1_control *control, struct rdma_ah_attr *path, u32 qpn)
 {
-	struct ucx1_hop *hop = ucx1_object_alloc(UCX1_OBJECT_ROUTE, sizeof(*hop));
+	struct ucx1_ah *ah = ucx1_object_alloc(UCX1_OBJECT_ROUTE, sizeof(*ah));
 
-	if (!hop)
+	if (!ah)
 		return NULL;
-	hop->ah = rdma_create_ah(control->pd, path, RDMA_CREATE_AH_SLEEPABLE);
-	if (IS_ERR(hop->ah)) {
-		ucx1_object_free(UCX1_OBJECT_ROUTE, hop);
+	ah->ibah = rdma_create_ah(control->pd, path, RDMA_CREATE_AH_SLEEPABLE);
+	if (IS_ERR(ah->ibah)) {
+		ucx1_object_free(UCX1_OBJECT_ROUTE, ah);
 		return NULL;
 	}
-	kref_init(&hop->kref);
-	hop->qpn = qpn;
-	return hop;
+	kref_init(&ah->kref);
+	ah->qpn = qpn;
+	return ah;
 }
 
-static void release_hop(struct kref *kref)
+static void release_ah(struct kref *kref)
 {
-	struct ucx1_hop *hop = container_of(kref, struct ucx1_hop, kref);
+	struct ucx1_ah *ah = container_of(kref, struct ucx1_ah, kref);
 
-	rdma_destroy_ah(hop->ah, RDMA_DESTROY_AH_SLEEPABLE);
-	ucx1_object_free(UCX1_OBJECT_ROUTE, hop);
+	rdma_destroy_ah(ah->ibah, RDMA_DESTROY_AH_SLEEPABLE);
+	ucx1_object_free(UCX1_OBJECT_ROUTE, ah);
 }
 
-void ucx1_hop_put(struct ucx1_hop *hop)
+void ucx1_ah_put(struct ucx1_ah *ah)
 {
-	kref_put(&hop->kref, release_hop);
+	kref_put(&ah->kref, release_ah);
 }
 
-bool ucx1_hop_has_failed(const struct ucx1_hop *hop)
+bool ucx1_ah_has_failed(const struct ucx1_ah *ah)
 {
-	return READ_ONCE(hop->failed);
+	return READ_ONCE(ah->failed);
 }
 
 static int post_send(struct ucx1_control *control, struct slot *slot)
 {
 	struct ib_sge sge = {
-		.addr = slot->dma + offsetof(struct frame, packet),
+		.addr = slot->dma + offsetof(struct datagram, packet),
 		.length = sizeof(struct ucx1_packet),
 		.lkey = control->pd->local_dma_lkey,
 	};
@@ -108,17 +108,17 @@ static int post_send(struct ucx1_control *control, struct slot *slot)
 			.opcode = IB_WR_SEND,
 			.send_flags = IB_SEND_SIGNALED,
 		},
-		.ah = slot->hop->ah,
-		.remote_qpn = slot->hop->qpn,
+		.ah = slot->ah->ibah,
+		.remote_qpn = slot->ah->qpn,
 		.remote_qkey = CONTROL_QKEY,
 	};
 
-	ib_dma_sync_single_for_device(control->ibdev, slot->dma, sizeof(struct frame),
+	ib_dma_sync_single_for_device(control->ibdev, slot->dma, sizeof(struct datagram),
 				      DMA_BIDIRECTIONAL);
 	return ib_post_send(control->qp, &wr.wr, NULL);
 }
 
-int ucx1_control_send(struct ucx1_control *control, struct ucx1_hop *hop,
+int ucx1_control_send(struct ucx1_control *control, struct ucx1_ah *ah,
 		      const struct ucx1_packet *packet)
 {
 	struct slot *slot;
@@ -129,14 +129,14 @@ int ucx1_control_send(struct ucx1_control *control, struct ucx1_hop *hop,
 	if (!slot || control->stopped || control->failed)
 		goto out;
 
-	slot->frame->packet = *packet;
-	slot->hop = hop;
-	kref_get(&hop->kref);
+	slot->datagram->packet = *packet;
+	slot->ah = ah;
+	kref_get(&ah->kref);
 	err = post_send(control, slot);
 	if (err) {
 		/* The caller holds a reference too, so this cannot sleep. */
-		ucx1_hop_put(hop);
-		slot->hop = NULL;
+		ucx1_ah_put(ah);
+		slot->ah = NULL;
 	} else {
 		list_del(&slot->entry);
 		control->posted++;
@@ -146,22 +146,22 @@ out:
 	return err;
 }
 
-/* Whether many sends have yet to leave, or their completions and what follows to be read. */
-bool ucx1_control_is_behind(struct ucx1_control *control)
+/* Whether many sends are still queued, or the handling of completions has fallen behind. */
+bool ucx1_control_is_congested(struct ucx1_control *control)
 {
-	bool behind;
+	bool congested;
 
 	spin_lock(&control->lock);
-	behind = control->posted > RECEIVE_SLOTS + BACKLOG_SENDS;
+	congested = control->posted > RECEIVE_SLOTS + BACKLOG_SENDS;
 	spin_unlock(&control->lock);
-	return behind;
+	return congested;
 }
 
 static int post_receive(struct ucx1_control *control, struct slot *slot)
 {
 	u32 lkey = control->pd->local_dma_lkey;
 	struct ib_sge sge[] = {
-		{ slot->dma, sizeof(struct frame), lkey },
+		{ slot->dma, sizeof(struct datagram), lkey },
 		{ control->overflow_dma, OVERFLOW_SIZE, lkey },
 	};
 	struct ib_recv_wr wr = {
@@ -171,7 +171,7 @@ static int post_receive(struct ucx1_control *control, struct slot *slot)
 	};
 	int err;
 
-	ib_dma_sync_single_for_device(control->ibdev, slot->dma, sizeof(struct frame),
+	ib_dma_sync_single_for_device(control->ibdev, slot->dma, sizeof(struct datagram),
 				      DMA_BIDIRECTIONAL);
 	spin_lock(&control->lock);
 	err = ib_post_recv(control->qp, &wr, NULL);
@@ -260,9 +260,9 @@ static void send_done(struct ib_cq *cq, struct ib_wc *wc)
 	struct ucx1_control *control = cq->cq_context;
 
 	if (wc->status != IB_WC_SUCCESS && wc->status != IB_WC_WR_FLUSH_ERR)
-		WRITE_ONCE(slot->hop->failed, true);
-	ucx1_hop_put(slot->hop);
-	slot->hop = NULL;
+		WRITE_ONCE(slot->ah->failed, true);
+	ucx1_ah_put(slot->ah);
+	slot->ah = NULL;
 	spin_lock(&control->lock);
 	list_add(&slot->entry, &control->idle);
 	spin_unlock(&control->lock);
@@ -282,11 +282,12 @@ static enum rdma_network_type header_type(struct ucx1_control *control, const st
 	return ib_get_rdma_header_version(header) == 4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
 }
 
-static void deliver(struct ucx1_control *control, const struct frame *frame, const struct ib_wc *wc)
+static void deliver(struct ucx1_control *control, const struct datagram *datagram,
+		    const struct ib_wc *wc)
 {
 	struct ucx1_delivery delivery = {
-		.packet = &frame->packet,
-		.length = wc->byte_len - min_t(u32, wc->byte_len, sizeof(frame->header)),
+		.packet = &datagram->packet,
+		.length = wc->byte_len - min_t(u32, wc->byte_len, sizeof(datagram->header)),
 		.source_qpn = wc->src_qp,
 	};
 	/* A tag that only carries a priority names no VLAN. */
@@ -295,8 +296,8 @@ static void deliver(struct ucx1_control *control, const struct frame *frame, con
 
 	if (!(wc->wc_flags & IB_WC_GRH))
 		delivery.destination = ucx1_gid_choose(control->port, &init_net, 0);
-	else if (!ib_get_gids_from_rdma_hdr(&frame->header,
-					    header_type(control, wc, &frame->header),
+	else if (!ib_get_gids_from_rdma_hdr(&datagram->header,
+					    header_type(control, wc, &datagram->header),
 					    &delivery.source, &destination))
 		delivery.destination = ucx1_gid_find(control->port, &destination, vlan);
 
@@ -312,9 +313,9 @@ static void receive_done(struct ib_cq *cq, struct ib_wc *wc)
 
 	down_read(&control->delivery);
 	if (!control->stopped && wc->status == IB_WC_SUCCESS) {
-		ib_dma_sync_single_for_cpu(control->ibdev, slot->dma, sizeof(struct frame),
+		ib_dma_sync_single_for_cpu(control->ibdev, slot->dma, sizeof(struct datagram),
 					   DMA_BIDIRECTIONAL);
-		deliver(control, slot->frame, wc);
+		deliver(control, slot->datagram, wc);
 		/* Only completions set this, and they come one at a time. */
 		if (!control->failed)
 			post_receive(control, slot);
@@ -356,8 +357,8 @@ static int fill_slots(struct ucx1_control *control)
 	for (i = 0; i < ARRAY_SIZE(control->slots); i++) {
 		struct slot *slot = &control->slots[i];
 
-		slot->frame = alloc_buffer(control, sizeof(struct frame), &slot->dma);
-		if (!slot->frame)
+		slot->datagram = alloc_buffer(control, sizeof(struct datagram), &slot->dma);
+		if (!slot->datagram)
 			return -ENOMEM;
 		slot->cqe.done = i < SEND_SLOTS ? send_done : receive_done;
 		if (i < SEND_SLOTS)
@@ -450,7 +451,7 @@ void ucx1_control_stop(struct ucx1_control *control)
 }
 
 /*
- * The owner has put its hops. ib_drain_qp() would wait for ever on a dead
+ * The owner has put its address handles. ib_drain_qp() would wait for ever on a dead
  * adapter, so the slots are reclaimed here, whatever became of their work.
  */
 void ucx1_control_destroy(struct ucx1_control *control)
@@ -464,9 +465,9 @@ void ucx1_control_destroy(struct ucx1_control *control)
 	for (i = 0; i < ARRAY_SIZE(control->slots); i++) {
 		struct slot *slot = &control->slots[i];
 
-		if (slot->hop)
-			ucx1_hop_put(slot->hop);
-		free_buffer(control, slot->frame, sizeof(struct frame), slot->dma);
+		if (slot->ah)
+			ucx1_ah_put(slot->ah);
+		free_buffer(control, slot->datagram, sizeof(struct datagram), slot->dma);
 	}
 	free_buffer(control, control->overflow, OVERFLOW_SIZE, control->overflow_dma);
 	ib_dealloc_pd(control->pd);

@@ -7,7 +7,7 @@
 #include "wireup/packet.h"
 
 struct ucx1_control;
-struct ucx1_hop; /* an address handle and a QP number */
+struct ucx1_ah; /* a counted address handle, with the remote QP number */
 
 /* What the completion and the network header say of a packet. */
 struct ucx1_delivery {
@@ -27,12 +27,12 @@ int ucx1_control_start(struct ucx1_control *control);
 void ucx1_control_stop(struct ucx1_control *control);
 void ucx1_control_destroy(struct ucx1_control *control);
 u32 ucx1_control_qpn(const struct ucx1_control *control);
-int ucx1_control_send(struct ucx1_control *control, struct ucx1_hop *hop,
+int ucx1_control_send(struct ucx1_control *control, struct ucx1_ah *ah,
 		      const struct ucx1_packet *packet);
-bool ucx1_control_is_behind(struct ucx1_control *control);
+bool ucx1_control_is_congested(struct ucx1_control *control);
 
-struct ucx1_hop *ucx1_hop_create(struct ucx1_control *control, struct rdma_ah_attr *path, u32 qpn);
-void ucx1_hop_put(struct ucx1_hop *hop);
-bool ucx1_hop_has_failed(const struct ucx1_hop *hop);
+struct ucx1_ah *ucx1_ah_create(struct ucx1_control *control, struct rdma_ah_attr *path, u32 qpn);
+void ucx1_ah_put(struct ucx1_ah *ah);
+bool ucx1_ah_has_failed(const struct ucx1_ah *ah);
 
 #endif

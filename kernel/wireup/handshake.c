@@ -121,10 +121,10 @@ unsigned int ucx1_shake_receive(struct ucx1_shake *shake, enum ucx1_shake_messag
 }
 
 /*
- * Links end with their session, without a word of their own. So a link may only
- * take a message if this leaves @session knowing the sender's session, @from.
+ * When a session ends, its endpoints' links end too, and send no CLOSE. So such a link may
+ * accept a message only if, after this call, @session's peer is the sender's session, @from.
  */
-unsigned int ucx1_shake_vouch(struct ucx1_shake *session, u32 from)
+unsigned int ucx1_shake_check_session(struct ucx1_shake *session, u32 from)
 {
 	return from == session->peer_serial ? 0 : receive_request(session, from);
 }

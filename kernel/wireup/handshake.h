@@ -53,7 +53,7 @@ unsigned int ucx1_shake_prepared(struct ucx1_shake *shake);
 unsigned int ucx1_shake_configured(struct ucx1_shake *shake);
 unsigned int ucx1_shake_receive(struct ucx1_shake *shake, enum ucx1_shake_message message, u32 from,
 				u32 to);
-unsigned int ucx1_shake_vouch(struct ucx1_shake *session, u32 from);
+unsigned int ucx1_shake_check_session(struct ucx1_shake *session, u32 from);
 unsigned int ucx1_shake_receive_unknown(enum ucx1_shake_message message);
 bool ucx1_shake_close(struct ucx1_shake *shake);
 bool ucx1_shake_waiting(const struct ucx1_shake *shake);

@@ -295,7 +295,7 @@ static void retransmit(struct ucx1_link *link)
 	}
 	link->interval_ms = min(2 * link->interval_ms, longest);
 	/* The packet or its answer may still be in our own queues, so do not add to them. */
-	if (!late && ucx1_control_is_behind(wireup->control)) {
+	if (!late && ucx1_control_is_congested(wireup->control)) {
 		schedule_link(link, link->interval_ms);
 		return;
 	}
@@ -304,7 +304,7 @@ static void retransmit(struct ucx1_link *link)
 		ucx1_link_extend_deadline(link);
 	link->repeats++;
 	wireup->counters[UCX1_COUNT_REPEATED]++;
-	ucx1_route_doubt(link->peer->key.host->route);
+	ucx1_route_revalidate(link->peer->key.host->route);
 	send_state(link);
 }
 
@@ -412,7 +412,7 @@ unsigned int ucx1_link_receive(struct ucx1_link *link, const struct ucx1_packet 
 bool ucx1_link_check_session(struct ucx1_link *session, const struct ucx1_packet *packet)
 {
 	u32 serial = be32_to_cpu(packet->session);
-	unsigned int actions = ucx1_shake_vouch(&session->shake, serial);
+	unsigned int actions = ucx1_shake_check_session(&session->shake, serial);
 
 	if (actions & UCX1_DO_FAIL) {
 		session->ops->failed(session, UCX1_FAILURE_ENDPOINT_REMOVED, UCX1_FAILURE_NONE);

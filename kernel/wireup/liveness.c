@@ -35,8 +35,8 @@ bool ucx1_liveness_probe(struct ucx1_liveness *liveness, u32 now, u32 limit)
 }
 
 /*
- * The verdict comes early enough for a late tick. Silence alone proves nothing:
- * this host may have stalled, or the limit just been lowered.
+ * Three ticks short of the limit, so that even a late check falls within it. Probes must have
+ * gone unanswered too, because this host may have stalled, or the limit just been lowered.
  */
 bool ucx1_liveness_is_dead(const struct ucx1_liveness *liveness, u32 silence, u32 limit)
 {

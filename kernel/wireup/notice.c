@@ -45,7 +45,7 @@ static void notice_work(struct work_struct *work)
 		ucx1_object_free(UCX1_OBJECT_NOTICE, notice);
 	} else {
 		wireup->counters[UCX1_COUNT_REPEATED]++;
-		ucx1_route_doubt(notice->host->route);
+		ucx1_route_revalidate(notice->host->route);
 		send_notice(notice);
 	}
 	mutex_unlock(&wireup->lock);

@@ -13,7 +13,7 @@
 
 static_assert(sizeof(struct ucx1_packet) == 128);
 
-/* The link checks its own bits. This keeps out what other programs send astray. */
+/* The fabric already detects corruption. This rejects stray datagrams of other programs. */
 static __be32 checksum(const struct ucx1_packet *packet)
 {
 	return cpu_to_be32(~crc32_le(~0U, (const u8 *)packet,
@@ -87,7 +87,7 @@ enum ucx1_packet_verdict ucx1_packet_check(const struct ucx1_packet *packet, u32
 	return UCX1_PACKET_VALID;
 }
 
-/* Of a CLOSE or a GONE, which a later release may send for a reason that this one lacks. */
+/* The reason in a CLOSE or a GONE. One that only a later release knows counts as an abort. */
 enum ucx1_ioc_failure ucx1_packet_reason(const struct ucx1_packet *packet)
 {
 	return packet->reason < UCX1_FAILURE_COUNT ? packet->reason : UCX1_FAILURE_ENDPOINT_ABORTED;

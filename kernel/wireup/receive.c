@@ -9,7 +9,8 @@
 /* Links that a context holds for peers that have not finished the handshake. */
 #define MAX_HALF_OPEN 1024
 
-struct arrival {
+/* A packet that is being handled, and what has been looked up for it. */
+struct rx {
 	struct ucx1_wireup *wireup;
 	const struct ucx1_packet *packet;
 	const struct ib_gid_attr *gid; /* the local GID that it was sent to */
@@ -18,43 +19,42 @@ struct arrival {
 	struct ucx1_directory *directory;
 };
 
-static void count(struct arrival *arrival, enum ucx1_wireup_counter counter)
+static void count(struct rx *rx, enum ucx1_wireup_counter counter)
 {
-	arrival->wireup->counters[counter]++;
+	rx->wireup->counters[counter]++;
 }
 
-static struct ucx1_peer *find_peer(struct arrival *arrival)
+static struct ucx1_peer *find_peer(struct rx *rx)
 {
 	struct ucx1_peer_key key = {
-		.directory = arrival->directory,
-		.host = arrival->host,
-		.cookie = arrival->from.cookie,
-		.context = arrival->from.context,
+		.directory = rx->directory,
+		.host = rx->host,
+		.cookie = rx->from.cookie,
+		.context = rx->from.context,
 	};
 
-	return arrival->host ? ucx1_peer_find(&key) : NULL;
+	return rx->host ? ucx1_peer_find(&key) : NULL;
 }
 
 /* Whether an answer about a closed pair link may carry UCX1_PACKET_RELEASED. */
-static bool releases(struct arrival *arrival, enum ucx1_packet_type type)
+static bool releases(struct rx *rx, enum ucx1_packet_type type)
 {
-	const struct ucx1_packet *packet = arrival->packet;
+	const struct ucx1_packet *packet = rx->packet;
 
-	if (packet->kind != UCX1_LINK_PAIR || !arrival->directory ||
+	if (packet->kind != UCX1_LINK_PAIR || !rx->directory ||
 	    (type != UCX1_PACKET_CLOSE && packet->type != UCX1_PACKET_CLOSE))
 		return false;
-	return !ucx1_endpoint_may_send(find_peer(arrival), be32_to_cpu(packet->from.serial));
+	return !ucx1_endpoint_may_send(find_peer(rx), be32_to_cpu(packet->from.serial));
 }
 
 /* Answers without creating state, by swapping the addresses in the packet. */
-static void answer(struct arrival *arrival, enum ucx1_packet_type type,
-		   enum ucx1_ioc_failure reason)
+static void answer(struct rx *rx, enum ucx1_packet_type type, enum ucx1_ioc_failure reason)
 {
-	const struct ucx1_packet *packet = arrival->packet;
-	struct ucx1_wireup *wireup = arrival->wireup;
+	const struct ucx1_packet *packet = rx->packet;
+	struct ucx1_wireup *wireup = rx->wireup;
 	struct ucx1_packet reply = {
 		.type = type,
-		.flags = releases(arrival, type) ? UCX1_PACKET_RELEASED : 0,
+		.flags = releases(rx, type) ? UCX1_PACKET_RELEASED : 0,
 		.reason = reason,
 		.from = packet->to,
 		.to = packet->from,
@@ -66,18 +66,18 @@ static void answer(struct arrival *arrival, enum ucx1_packet_type type,
 	};
 	struct ucx1_route *route;
 
-	ucx1_agent_set_source(wireup, arrival->gid, &reply);
-	if (arrival->host) {
-		ucx1_agent_send(wireup, arrival->host->route, &reply);
+	ucx1_agent_set_source(wireup, rx->gid, &reply);
+	if (rx->host) {
+		ucx1_agent_send(wireup, rx->host->route, &reply);
 		return;
 	}
 
 	if (!__ratelimit(&wireup->unknown_host_limit)) {
-		count(arrival, UCX1_COUNT_OVERLOAD);
+		count(rx, UCX1_COUNT_OVERLOAD);
 		return;
 	}
-	route = ucx1_route_create(&wireup->router, arrival->gid, &arrival->from.location,
-				  arrival->from.control_qpn);
+	route = ucx1_route_create(&wireup->router, rx->gid, &rx->from.location,
+				  rx->from.control_qpn);
 	if (IS_ERR(route))
 		return;
 	ucx1_agent_send(wireup, route, &reply);
@@ -128,9 +128,9 @@ static struct ucx1_link *create_endpoint_link(struct ucx1_peer *peer,
 	return link;
 }
 
-static struct ucx1_link *get_session(struct arrival *arrival)
+static struct ucx1_link *get_session(struct rx *rx)
 {
-	struct ucx1_peer *peer = ucx1_peer_get(arrival->directory, &arrival->from);
+	struct ucx1_peer *peer = ucx1_peer_get(rx->directory, &rx->from);
 	struct ucx1_link *session;
 
 	if (IS_ERR(peer))
@@ -163,22 +163,22 @@ static bool was_removed(struct ucx1_peer *peer, const struct ucx1_packet *packet
 }
 
 /* Returns why the request is refused, if it is. */
-static enum ucx1_ioc_failure accept_request(struct arrival *arrival)
+static enum ucx1_ioc_failure accept_request(struct rx *rx)
 {
-	struct ucx1_directory *directory = arrival->directory;
-	const struct ucx1_packet *packet = arrival->packet;
+	struct ucx1_directory *directory = rx->directory;
+	const struct ucx1_packet *packet = rx->packet;
 	struct ucx1_link *link;
 
 	if ((packet->flags & UCX1_PACKET_OPTIONAL) &&
 	    directory->rc_count >= directory->ctx->params.max_optional_rc)
 		return UCX1_FAILURE_PEER_RESOURCES;
-	link = get_session(arrival);
+	link = get_session(rx);
 	if (!link)
 		return UCX1_FAILURE_PEER_RESOURCES;
 
 	if (packet->kind != UCX1_LINK_SESSION) {
 		if (!ucx1_link_check_session(link, packet)) {
-			count(arrival, UCX1_COUNT_STALE);
+			count(rx, UCX1_COUNT_STALE);
 			return UCX1_FAILURE_NONE;
 		}
 		if (was_removed(link->peer, packet))
@@ -191,21 +191,21 @@ static enum ucx1_ioc_failure accept_request(struct arrival *arrival)
 	return UCX1_FAILURE_NONE;
 }
 
-static void receive_first_request(struct arrival *arrival)
+static void receive_first_request(struct rx *rx)
 {
 	enum ucx1_ioc_failure refusal;
 
 	/* The request may create a session as well as its own link. */
-	if (arrival->directory->half_open + 2 > MAX_HALF_OPEN) {
-		count(arrival, UCX1_COUNT_OVERLOAD);
+	if (rx->directory->half_open + 2 > MAX_HALF_OPEN) {
+		count(rx, UCX1_COUNT_OVERLOAD);
 		/* BUSY extends a deadline, and only a session can time out. */
-		if (arrival->packet->kind == UCX1_LINK_SESSION)
-			answer(arrival, UCX1_PACKET_BUSY, UCX1_FAILURE_NONE);
+		if (rx->packet->kind == UCX1_LINK_SESSION)
+			answer(rx, UCX1_PACKET_BUSY, UCX1_FAILURE_NONE);
 		return;
 	}
-	refusal = accept_request(arrival);
+	refusal = accept_request(rx);
 	if (refusal)
-		answer(arrival, UCX1_PACKET_CLOSE, refusal);
+		answer(rx, UCX1_PACKET_CLOSE, refusal);
 }
 
 /* A link takes no parameters from a CLOSE, or from a packet for another incarnation. */
@@ -217,51 +217,51 @@ static bool needs_session_check(const struct ucx1_link *link, const struct ucx1_
 	       be32_to_cpu(packet->to.serial) == link->shake.serial;
 }
 
-static void receive_for_link(struct arrival *arrival)
+static void receive_for_link(struct rx *rx)
 {
-	const struct ucx1_packet *packet = arrival->packet;
-	struct ucx1_link *link = find_link(find_peer(arrival), packet);
+	const struct ucx1_packet *packet = rx->packet;
+	struct ucx1_link *link = find_link(find_peer(rx), packet);
 	unsigned int actions;
 
 	if (!link && packet->type == UCX1_PACKET_REQUEST) {
-		receive_first_request(arrival);
+		receive_first_request(rx);
 		return;
 	}
 	if (link && needs_session_check(link, packet) &&
 	    !ucx1_link_check_session(link->peer->session, packet)) {
-		count(arrival, UCX1_COUNT_STALE);
+		count(rx, UCX1_COUNT_STALE);
 		return;
 	}
 
 	actions = link ? ucx1_link_receive(link, packet) : ucx1_shake_receive_unknown(packet->type);
 	if (actions & UCX1_DO_REFUSE)
-		answer(arrival, UCX1_PACKET_CLOSE, UCX1_FAILURE_ENDPOINT_REMOVED);
+		answer(rx, UCX1_PACKET_CLOSE, UCX1_FAILURE_ENDPOINT_REMOVED);
 	if (!actions || (actions & UCX1_DO_REFUSE))
-		count(arrival, UCX1_COUNT_STALE);
+		count(rx, UCX1_COUNT_STALE);
 }
 
-static void receive_release(struct arrival *arrival)
+static void receive_release(struct rx *rx)
 {
-	const struct ucx1_packet *packet = arrival->packet;
+	const struct ucx1_packet *packet = rx->packet;
 
 	if (packet->flags & UCX1_PACKET_RELEASED)
-		ucx1_endpoint_receive_release(find_peer(arrival), be32_to_cpu(packet->from.serial));
+		ucx1_endpoint_receive_release(find_peer(rx), be32_to_cpu(packet->from.serial));
 }
 
 /* The link that the packet names, in this incarnation. */
-static struct ucx1_link *find_named_link(struct arrival *arrival)
+static struct ucx1_link *find_named_link(struct rx *rx)
 {
-	struct ucx1_link *link = find_link(find_peer(arrival), arrival->packet);
+	struct ucx1_link *link = find_link(find_peer(rx), rx->packet);
 
-	if (link && link->shake.serial == be32_to_cpu(arrival->packet->to.serial))
+	if (link && link->shake.serial == be32_to_cpu(rx->packet->to.serial))
 		return link;
-	count(arrival, UCX1_COUNT_STALE);
+	count(rx, UCX1_COUNT_STALE);
 	return NULL;
 }
 
-static void receive_done(struct arrival *arrival)
+static void receive_done(struct rx *rx)
 {
-	struct ucx1_link *link = find_named_link(arrival);
+	struct ucx1_link *link = find_named_link(rx);
 	struct ucx1_endpoint *endpoint = link ? link->endpoint : NULL;
 
 	if (endpoint && endpoint->owner != UCX1_OWNER_KERNEL) {
@@ -273,9 +273,9 @@ static void receive_done(struct arrival *arrival)
 	}
 }
 
-static void receive_busy(struct arrival *arrival)
+static void receive_busy(struct rx *rx)
 {
-	struct ucx1_link *link = find_named_link(arrival);
+	struct ucx1_link *link = find_named_link(rx);
 
 	if (link)
 		ucx1_link_extend_deadline(link);
@@ -295,14 +295,14 @@ static enum ucx1_ioc_failure reason_for(const struct ucx1_peer *peer,
 	return gone->notice && !was_known ? UCX1_FAILURE_NO_WORKER : ucx1_packet_reason(gone);
 }
 
-static void receive_gone(struct arrival *arrival)
+static void receive_gone(struct rx *rx)
 {
-	struct ucx1_peer *peer = find_peer(arrival);
+	struct ucx1_peer *peer = find_peer(rx);
 
 	if (peer)
-		ucx1_session_fail(peer, reason_for(peer, arrival->packet), UCX1_FAILURE_NONE);
+		ucx1_session_fail(peer, reason_for(peer, rx->packet), UCX1_FAILURE_NONE);
 	else
-		count(arrival, UCX1_COUNT_STALE);
+		count(rx, UCX1_COUNT_STALE);
 }
 
 /* A closing context still accepts sessions, so that those peers get its GONE and the reason. */
@@ -312,162 +312,162 @@ static bool is_listening(const struct ucx1_directory *directory, const struct uc
 	       (packet->type == UCX1_PACKET_REQUEST && packet->kind == UCX1_LINK_SESSION);
 }
 
-static void dispatch(struct arrival *arrival)
+static void dispatch(struct rx *rx)
 {
-	struct mem_cgroup *memcg = ucx1_account_enter(&arrival->directory->ctx->account);
+	struct mem_cgroup *memcg = ucx1_account_enter(&rx->directory->ctx->account);
 
-	switch (arrival->packet->type) {
+	switch (rx->packet->type) {
 	case UCX1_PACKET_DONE:
-		receive_done(arrival);
+		receive_done(rx);
 		break;
 	case UCX1_PACKET_GONE:
-		receive_gone(arrival);
+		receive_gone(rx);
 		break;
 	case UCX1_PACKET_BUSY:
-		receive_busy(arrival);
+		receive_busy(rx);
 		break;
 	default:
-		receive_for_link(arrival);
-		receive_release(arrival);
+		receive_for_link(rx);
+		receive_release(rx);
 	}
 	set_active_memcg(memcg);
 }
 
-static void receive_for_context(struct arrival *arrival)
+static void receive_for_context(struct rx *rx)
 {
-	const struct ucx1_packet *packet = arrival->packet;
+	const struct ucx1_packet *packet = rx->packet;
 	bool is_handshake = packet->type < UCX1_PACKET_CLOSE;
 	struct ucx1_directory *directory;
 
-	directory = xa_load(&arrival->wireup->directories, be32_to_cpu(packet->to.context));
+	directory = xa_load(&rx->wireup->directories, be32_to_cpu(packet->to.context));
 	if (directory && directory->ctx->cookie != be64_to_cpu(packet->to.cookie)) {
-		count(arrival, UCX1_COUNT_BAD_COOKIE);
+		count(rx, UCX1_COUNT_BAD_COOKIE);
 		return;
 	}
 
 	if (!directory || !is_listening(directory, packet)) {
 		if (!directory && is_handshake)
-			answer(arrival, UCX1_PACKET_GONE, UCX1_FAILURE_NO_WORKER);
-		count(arrival, UCX1_COUNT_STALE);
-	} else if (!ucx1_gid_same(arrival->gid, directory->ctx->gid)) {
+			answer(rx, UCX1_PACKET_GONE, UCX1_FAILURE_NO_WORKER);
+		count(rx, UCX1_COUNT_STALE);
+	} else if (!ucx1_gid_same(rx->gid, directory->ctx->gid)) {
 		if (is_handshake)
-			answer(arrival, UCX1_PACKET_GONE, UCX1_FAILURE_ADDRESS_CHANGED);
-		count(arrival, UCX1_COUNT_STALE);
+			answer(rx, UCX1_PACKET_GONE, UCX1_FAILURE_ADDRESS_CHANGED);
+		count(rx, UCX1_COUNT_STALE);
 	} else {
-		arrival->directory = directory;
-		dispatch(arrival);
+		rx->directory = directory;
+		dispatch(rx);
 	}
 	/* Last, because UCX1_PACKET_RELEASED in the answer depends on what a CLOSE did. */
 	if (!is_handshake && wants_answer(packet))
-		answer(arrival, UCX1_PACKET_NOTED, UCX1_FAILURE_NONE);
+		answer(rx, UCX1_PACKET_NOTED, UCX1_FAILURE_NONE);
 }
 
-static void receive_noted(struct arrival *arrival)
+static void receive_noted(struct rx *rx)
 {
-	const struct ucx1_packet *packet = arrival->packet;
+	const struct ucx1_packet *packet = rx->packet;
 	struct ucx1_directory *directory;
 
-	if (!ucx1_notice_ack(arrival->wireup, packet)) {
-		count(arrival, UCX1_COUNT_STALE);
+	if (!ucx1_notice_ack(rx->wireup, packet)) {
+		count(rx, UCX1_COUNT_STALE);
 		return;
 	}
-	directory = xa_load(&arrival->wireup->directories, be32_to_cpu(packet->to.context));
+	directory = xa_load(&rx->wireup->directories, be32_to_cpu(packet->to.context));
 	if (directory && directory->ctx->cookie == be64_to_cpu(packet->to.cookie)) {
-		arrival->directory = directory;
-		receive_release(arrival);
+		rx->directory = directory;
+		receive_release(rx);
 	}
 }
 
-static void receive_for_host(struct arrival *arrival)
+static void receive_for_host(struct rx *rx)
 {
-	const struct ucx1_packet *packet = arrival->packet;
-	struct ucx1_host *host = arrival->host;
+	const struct ucx1_packet *packet = rx->packet;
+	struct ucx1_host *host = rx->host;
 	bool ours = host && host->token == be64_to_cpu(packet->token);
 
 	if (packet->type == UCX1_PACKET_PROBE && host) {
-		answer(arrival, UCX1_PACKET_ALIVE, UCX1_FAILURE_NONE);
+		answer(rx, UCX1_PACKET_ALIVE, UCX1_FAILURE_NONE);
 	} else if (packet->type == UCX1_PACKET_ALIVE && ours) {
 		ucx1_host_answered(host, be32_to_cpu(packet->number));
 	} else if (packet->type == UCX1_PACKET_RESTARTED && ours) {
-		ucx1_notice_ack(arrival->wireup, packet);
+		ucx1_notice_ack(rx->wireup, packet);
 		ucx1_session_fail_host(host, UCX1_FAILURE_HOST_RESTARTED);
 	} else if (packet->type == UCX1_PACKET_NOTED) {
-		receive_noted(arrival);
+		receive_noted(rx);
 	} else if (!ours) {
-		count(arrival, UCX1_COUNT_STALE);
+		count(rx, UCX1_COUNT_STALE);
 	}
 }
 
-static void receive_valid(struct arrival *arrival, const struct ucx1_delivery *delivery)
+static void receive_valid(struct rx *rx, const struct ucx1_delivery *delivery)
 {
-	const struct ucx1_packet *packet = arrival->packet;
+	const struct ucx1_packet *packet = rx->packet;
 
 	trace_ucx1_packet_receive(packet->type, packet->kind, packet->reason,
 				  be32_to_cpu(packet->from.context),
 				  be32_to_cpu(packet->to.context));
-	if (!arrival->gid) {
-		count(arrival, UCX1_COUNT_STALE);
+	if (!rx->gid) {
+		count(rx, UCX1_COUNT_STALE);
 		return;
 	}
 	/* A forged source GID would aim our answers, and an RC QP, at a third party. */
-	if (ucx1_gid_is_ethernet(arrival->gid) &&
+	if (ucx1_gid_is_ethernet(rx->gid) &&
 	    memcmp(packet->gid, delivery->source.raw, sizeof(packet->gid))) {
-		count(arrival, UCX1_COUNT_GARBLED);
+		count(rx, UCX1_COUNT_GARBLED);
 		return;
 	}
 
-	arrival->from.epoch = be64_to_cpu(packet->from.epoch);
-	arrival->from.cookie = be64_to_cpu(packet->from.cookie);
-	arrival->from.context = be32_to_cpu(packet->from.context);
-	arrival->from.control_qpn = delivery->source_qpn;
-	arrival->from.location.lid = be16_to_cpu(packet->lid);
-	arrival->from.location.flags = be16_to_cpu(packet->location_flags);
-	memcpy(arrival->from.location.gid, packet->gid, sizeof(packet->gid));
+	rx->from.epoch = be64_to_cpu(packet->from.epoch);
+	rx->from.cookie = be64_to_cpu(packet->from.cookie);
+	rx->from.context = be32_to_cpu(packet->from.context);
+	rx->from.control_qpn = delivery->source_qpn;
+	rx->from.location.lid = be16_to_cpu(packet->lid);
+	rx->from.location.flags = be16_to_cpu(packet->location_flags);
+	memcpy(rx->from.location.gid, packet->gid, sizeof(packet->gid));
 
-	if (be64_to_cpu(packet->to.epoch) != arrival->wireup->epoch) {
+	if (be64_to_cpu(packet->to.epoch) != rx->wireup->epoch) {
 		if (wants_answer(packet))
-			answer(arrival, UCX1_PACKET_RESTARTED, UCX1_FAILURE_NONE);
-		count(arrival, UCX1_COUNT_STALE);
+			answer(rx, UCX1_PACKET_RESTARTED, UCX1_FAILURE_NONE);
+		count(rx, UCX1_COUNT_STALE);
 		return;
 	}
 
-	arrival->host = ucx1_host_find(arrival->wireup, arrival->gid, &arrival->from);
-	if (arrival->host) {
+	rx->host = ucx1_host_find(rx->wireup, rx->gid, &rx->from);
+	if (rx->host) {
 		/* The packet may end the host's last session. */
-		ucx1_host_hold(arrival->host);
-		ucx1_host_heard(arrival->host);
+		ucx1_host_hold(rx->host);
+		ucx1_host_heard(rx->host);
 	}
 	if (packet->type <= UCX1_PACKET_BUSY)
-		receive_for_context(arrival);
+		receive_for_context(rx);
 	else
-		receive_for_host(arrival);
-	if (arrival->host)
-		ucx1_host_put(arrival->host);
+		receive_for_host(rx);
+	if (rx->host)
+		ucx1_host_put(rx->host);
 }
 
 void ucx1_receive_packet(void *owner, const struct ucx1_delivery *delivery)
 {
-	struct arrival arrival = {
+	struct rx rx = {
 		.wireup = owner,
 		.packet = delivery->packet,
 		.gid = delivery->destination,
 	};
 
-	mutex_lock(&arrival.wireup->lock);
-	count(&arrival, UCX1_COUNT_RECEIVED);
+	mutex_lock(&rx.wireup->lock);
+	count(&rx, UCX1_COUNT_RECEIVED);
 	switch (ucx1_packet_check(delivery->packet, delivery->length)) {
 	case UCX1_PACKET_VALID:
-		receive_valid(&arrival, delivery);
+		receive_valid(&rx, delivery);
 		break;
 	case UCX1_PACKET_BAD_LENGTH:
-		count(&arrival, UCX1_COUNT_BAD_LENGTH);
+		count(&rx, UCX1_COUNT_BAD_LENGTH);
 		break;
 	case UCX1_PACKET_BAD_VERSION:
-		count(&arrival, UCX1_COUNT_BAD_VERSION);
+		count(&rx, UCX1_COUNT_BAD_VERSION);
 		break;
 	case UCX1_PACKET_GARBLED:
-		count(&arrival, UCX1_COUNT_GARBLED);
+		count(&rx, UCX1_COUNT_GARBLED);
 		break;
 	}
-	mutex_unlock(&arrival.wireup->lock);
+	mutex_unlock(&rx.wireup->lock);
 }

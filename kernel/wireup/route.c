@@ -6,15 +6,15 @@
 #include "wireup/route.h"
 
 #define GSI_QPN 1
-#define MAX_HELD_PACKETS 16
-#define TRUST_TIME HZ
+#define MAX_QUEUED_PACKETS 16
+#define REVALIDATE_INTERVAL HZ
 
-struct search {
+struct query {
 	struct ucx1_lookup lookup;
 	struct work_struct work;
 	struct ucx1_route *route;
-	unsigned int held;
-	struct ucx1_packet packets[MAX_HELD_PACKETS];
+	unsigned int queued;
+	struct ucx1_packet packets[MAX_QUEUED_PACKETS];
 };
 
 struct ucx1_route {
@@ -23,9 +23,9 @@ struct ucx1_route {
 	struct ucx1_ioc_location to;
 	u32 qpn;
 	unsigned int users;
-	unsigned long trusted_until;
-	struct ucx1_hop *hop;
-	struct search *search;
+	unsigned long valid_until;
+	struct ucx1_ah *ah;
+	struct query *query;
 };
 
 struct ucx1_route *ucx1_route_create(struct ucx1_router *router, const struct ib_gid_attr *from,
@@ -50,21 +50,21 @@ struct ucx1_route *ucx1_route_create(struct ucx1_router *router, const struct ib
 	return route;
 }
 
-static void set_hop(struct ucx1_route *route, struct ucx1_hop *hop)
+static void set_ah(struct ucx1_route *route, struct ucx1_ah *ah)
 {
-	if (route->hop)
-		ucx1_hop_put(route->hop);
-	route->hop = hop;
-	route->trusted_until = jiffies + TRUST_TIME;
+	if (route->ah)
+		ucx1_ah_put(route->ah);
+	route->ah = ah;
+	route->valid_until = jiffies + REVALIDATE_INTERVAL;
 }
 
-/* Keeps the old one if the device has no address handle left. */
-static void renew_hop(struct ucx1_route *route, struct rdma_ah_attr *path)
+/* Keeps the old AH if the device has no address handle left. */
+static void renew_ah(struct ucx1_route *route, struct rdma_ah_attr *path)
 {
-	struct ucx1_hop *hop = ucx1_hop_create(route->router->control, path, route->qpn);
+	struct ucx1_ah *ah = ucx1_ah_create(route->router->control, path, route->qpn);
 
-	if (hop)
-		set_hop(route, hop);
+	if (ah)
+		set_ah(route, ah);
 }
 
 void ucx1_route_put(struct ucx1_route *route)
@@ -72,7 +72,7 @@ void ucx1_route_put(struct ucx1_route *route)
 	lockdep_assert_held(route->router->lock);
 	if (--route->users)
 		return;
-	set_hop(route, NULL);
+	set_ah(route, NULL);
 	rdma_put_gid_attr(route->from);
 	ucx1_object_free(UCX1_OBJECT_ROUTE, route);
 }
@@ -82,100 +82,100 @@ const struct ib_gid_attr *ucx1_route_source(const struct ucx1_route *route)
 	return route->from;
 }
 
-static void end_search(struct work_struct *work)
+static void query_work(struct work_struct *work)
 {
-	struct search *search = container_of(work, struct search, work);
-	struct ucx1_route *route = search->route;
+	struct query *query = container_of(work, struct query, work);
+	struct ucx1_route *route = query->route;
 	struct ucx1_router *router = route->router;
 	struct rdma_ah_attr path;
 	unsigned int i;
 	int err;
 
 	err = ucx1_path_init(&path, route->from, &route->to, false);
-	err = ucx1_lookup_finish(&search->lookup, &path) ?: err;
+	err = ucx1_lookup_finish(&query->lookup, &path) ?: err;
 
 	mutex_lock(router->lock);
 	/* Packets for a host that is gone would wait for ARP, and on Soft-RoCE hold up the QP. */
 	if (err)
-		set_hop(route, NULL);
+		set_ah(route, NULL);
 	else
-		renew_hop(route, &path);
-	for (i = 0; route->hop && i < search->held; i++)
-		ucx1_control_send(router->control, route->hop, &search->packets[i]);
-	route->search = NULL;
+		renew_ah(route, &path);
+	for (i = 0; route->ah && i < query->queued; i++)
+		ucx1_control_send(router->control, route->ah, &query->packets[i]);
+	route->query = NULL;
 	ucx1_route_put(route);
 	mutex_unlock(router->lock);
 
-	ucx1_object_free(UCX1_OBJECT_ROUTE, search);
+	ucx1_object_free(UCX1_OBJECT_ROUTE, query);
 	if (atomic_dec_and_test(&router->lookups))
 		wake_up_var(&router->lookups);
 }
 
 static void lookup_done(struct ucx1_lookup *lookup)
 {
-	struct search *search = container_of(lookup, struct search, lookup);
+	struct query *query = container_of(lookup, struct query, lookup);
 
-	queue_work(search->route->router->workqueue, &search->work);
+	queue_work(query->route->router->workqueue, &query->work);
 }
 
-/* Gives the route a new hop, now or later, if it can. */
-static void find_hop(struct ucx1_route *route)
+/* Gives the route a new AH: at once, or when the lookup of the MAC address ends. */
+static void resolve(struct ucx1_route *route)
 {
 	struct rdma_ah_attr path;
-	struct search *search;
+	struct query *query;
 
-	if (route->search || ucx1_path_init(&path, route->from, &route->to, false))
+	if (route->query || ucx1_path_init(&path, route->from, &route->to, false))
 		return;
 	if (!ucx1_path_lacks_mac(&path)) {
-		renew_hop(route, &path);
+		renew_ah(route, &path);
 		return;
 	}
 
-	search = ucx1_object_alloc(UCX1_OBJECT_ROUTE, sizeof(*search));
-	if (!search)
+	query = ucx1_object_alloc(UCX1_OBJECT_ROUTE, sizeof(*query));
+	if (!query)
 		return;
-	search->route = route;
-	search->lookup.done = lookup_done;
-	INIT_WORK(&search->work, end_search);
-	if (ucx1_lookup_start(&search->lookup, &path)) {
-		ucx1_object_free(UCX1_OBJECT_ROUTE, search);
+	query->route = route;
+	query->lookup.done = lookup_done;
+	INIT_WORK(&query->work, query_work);
+	if (ucx1_lookup_start(&query->lookup, &path)) {
+		ucx1_object_free(UCX1_OBJECT_ROUTE, query);
 		return;
 	}
-	route->search = search;
+	route->query = query;
 	route->users++;
 	atomic_inc(&route->router->lookups);
 }
 
-/* An error is as good as a loss on the wire: every sender repeats. */
+/* Callers treat an error like a loss on the wire, and retransmit. */
 int ucx1_route_send(struct ucx1_route *route, const struct ucx1_packet *packet)
 {
-	struct search *search;
+	struct query *query;
 
 	lockdep_assert_held(route->router->lock);
-	/* Sending from a deleted GID, or by a hop that failed, would fail the QP for everyone. */
-	if (route->hop && (ucx1_hop_has_failed(route->hop) || ucx1_gid_is_deleted(route->from)))
-		set_hop(route, NULL);
-	if (!route->hop)
-		find_hop(route);
-	if (route->hop)
-		return ucx1_control_send(route->router->control, route->hop, packet);
+	/* Sending from a deleted GID, or by an AH that failed, would fail the QP for everyone. */
+	if (route->ah && (ucx1_ah_has_failed(route->ah) || ucx1_gid_is_deleted(route->from)))
+		set_ah(route, NULL);
+	if (!route->ah)
+		resolve(route);
+	if (route->ah)
+		return ucx1_control_send(route->router->control, route->ah, packet);
 
-	search = route->search;
-	if (!search || search->held == MAX_HELD_PACKETS)
+	query = route->query;
+	if (!query || query->queued == MAX_QUEUED_PACKETS)
 		return -ENOBUFS;
-	search->packets[search->held++] = *packet;
+	query->packets[query->queued++] = *packet;
 	return 0;
 }
 
-/* A packet has had no answer, perhaps because the address has moved to another interface. */
-void ucx1_route_doubt(struct ucx1_route *route)
+/* Called when a packet had no answer: the IP address may have moved to another MAC address. */
+void ucx1_route_revalidate(struct ucx1_route *route)
 {
-	if (route->hop && ucx1_gid_is_ethernet(route->from) &&
-	    time_after(jiffies, route->trusted_until))
-		find_hop(route);
+	if (route->ah && ucx1_gid_is_ethernet(route->from) &&
+	    time_after(jiffies, route->valid_until))
+		resolve(route);
 }
 
-/* Until no lookup is left. Nothing may start another. */
+/* Waits for all lookups to end. The caller ensures that no new one starts. */
 void ucx1_router_wait(struct ucx1_router *router)
 {
 	wait_var_event(&router->lookups, !atomic_read(&router->lookups));

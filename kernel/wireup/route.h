@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Routes to other control QPs. On Ethernet a route looks up its first hop when
- * it is first used, and holds packets back meanwhile, so that nobody waits for ARP.
+ * Routes to other control QPs. On Ethernet a route looks up its next hop when
+ * it is first used, and queues packets meanwhile, so that nobody waits for ARP.
  */
 #ifndef UCX1_WIREUP_ROUTE_H
 #define UCX1_WIREUP_ROUTE_H
@@ -13,7 +13,7 @@ struct ucx1_route;
 struct ucx1_router {
 	struct ucx1_control *control;
 	struct workqueue_struct *workqueue;
-	struct mutex *lock; /* the owner's, which it holds for all below but the last */
+	struct mutex *lock; /* the owner's; held for every call but ucx1_router_wait() */
 	atomic_t lookups;
 };
 
@@ -22,7 +22,7 @@ struct ucx1_route *ucx1_route_create(struct ucx1_router *router, const struct ib
 void ucx1_route_put(struct ucx1_route *route);
 const struct ib_gid_attr *ucx1_route_source(const struct ucx1_route *route);
 int ucx1_route_send(struct ucx1_route *route, const struct ucx1_packet *packet);
-void ucx1_route_doubt(struct ucx1_route *route);
+void ucx1_route_revalidate(struct ucx1_route *route);
 void ucx1_router_wait(struct ucx1_router *router);
 
 #endif

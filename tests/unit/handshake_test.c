@@ -208,11 +208,11 @@ static void start(struct run *run, int side)
 		act(run, side, kind, ucx1_shake_start(&link_of(run, side, kind)->shake), 0);
 }
 
-static bool vouch(struct run *run, int side, int serial)
+static bool check_session(struct run *run, int side, int serial)
 {
 	struct ucx1_shake *session = &link_of(run, side, SESSION)->shake;
 
-	act(run, side, SESSION, ucx1_shake_vouch(session, serial), serial);
+	act(run, side, SESSION, ucx1_shake_check_session(session, serial), serial);
 	return session->peer_serial == serial;
 }
 
@@ -226,7 +226,7 @@ static void deliver(struct run *run, struct packet packet)
 	if (request && !have_link(run, side, SESSION))
 		return;
 	if (packet.kind == RC && packet.type != UCX1_SHAKE_CLOSE &&
-	    (request || packet.to == shake->serial) && !vouch(run, side, packet.session))
+	    (request || packet.to == shake->serial) && !check_session(run, side, packet.session))
 		return;
 	if (request && !have_link(run, side, packet.kind))
 		return;
