@@ -50,7 +50,7 @@ make fuzz            each fuzzer for SECONDS= (900)
 make soak            random traffic and failures, for SECONDS= (1200) a run
 make check-hardware  the selftests, on the loaded module and a real adapter
 make bench           figures beside UCX, from a guest
-make lint            static checks; or lint-{format,shell,checkpatch,sparse,tidy}
+make lint            static checks; or lint-{format,shell,layers,checkpatch,sparse,tidy}
 make format
 make reference       Documentation/api.md, from the header's comments
 make abi             record the interfaces in Documentation/ABI/

@@ -9,7 +9,7 @@ USER_SOURCES := $(filter %.c,$(USER_FILES))
 USER_HEADERS := $(filter %.h,$(USER_FILES) $(KERNEL_FILES))
 SCRIPTS = $(shell grep -rlE '^.(!/bin/(ba)?sh| shellcheck shell=)' .ci tools tests)
 
-LINTERS := $(addprefix lint-,format shell checkpatch sparse tidy)
+LINTERS := $(addprefix lint-,format shell layers checkpatch sparse tidy)
 .PHONY: lint format $(LINTERS)
 
 # $(call stamps,CHECK,FILES)
@@ -29,6 +29,9 @@ lint-format: | setup-packages
 
 lint-shell: | setup-packages
 	$(Q)shellcheck --external-sources --format=gcc $(SCRIPTS)
+
+lint-layers: $(O)/kernel/6.12/ucx1.ko | setup-packages
+	$(Q)tools/lint/layers tools/lint/layers.rules $(O)
 
 # checkpatch
 
