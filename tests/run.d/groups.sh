@@ -10,7 +10,7 @@
 groups=(selftests-roce-6.12 clients-ib-6.12 selftests-{ib-6.12,plain-6.1,rxe-6.1,verbs-6.1} runner
 	model-ib-6.12 hosts-{ib-6.12,roce-6.1,rxe-6.12} fabric-{roce-6.12,ib-6.12}
 	doubled-{ib-6.12,rxe-6.12} tools-ib-6.12 clients-rxe-6.1 cluster-ib-6.1 offload-ib-6.12
-	oracle-{ib-6.12,rxe-6.1} {crowd,outage}-ib-6.12
+	oracle-{ib-6.12,rxe-6.1} {crowd,outage,compat}-ib-6.12
 	unwind-ib-6.1 fuzz chaos-{ib-6.12,rxe-6.1} unit)
 # The rest of the matrix, for --all.
 further_groups=(selftests-{iommu-6.12,ib-6.1,roce-6.1,rxe-6.12,verbs-6.12} model-ib-6.1
@@ -144,6 +144,14 @@ describe_group()
 	tools-*)
 		programs=(tests/tools/{ctl,perf})
 		in_guest "${machine[@]}"
+		;;
+	compat-*)
+		programs=(tests/compat/run)
+		# That needs no guest to say why the group is skipped.
+		[[ ! -e build/compat/skipped ]] || return 0
+		programs+=(build/compat/tests/{examples,tools/perf})
+		in_guest "${machine[@]}"
+		wrapper+=(env 'UCX1_TEST_ONLY=load|demo|every_operation|transports')
 		;;
 	install_*)
 		programs=(tests/tools/install)
