@@ -2,8 +2,11 @@
 /*
  * The interface of /dev/ucx1.
  *
- * One open file holds one context: the queues and keys of one worker on one
- * port. Every argument starts with its own size and may grow at the end, so
+ * An open file holds one context or one domain. A context is the queues of one
+ * worker on one port. A domain is a protection domain on one device: its keys
+ * work on and through all of its contexts, and no others.
+ *
+ * Every argument starts with its own size and may grow at the end, so
  * the command numbers carry no size; fields that a caller lacks count as zero.
  * Fields named out_* are written by the kernel; reserved fields, unknown flags
  * and an unknown tail must be zero.
@@ -13,8 +16,9 @@
  *   E2BIG          the argument has a non-zero tail that this module lacks
  *   EADDRNOTAVAIL  the port has no such GID, or none that the caller may use
  *   EAGAIN         rate limit; repeat the command later
- *   EBADF          a dma-buf's descriptor is not open, or does not allow the access
- *   EBADFD         the file has no context yet, or has one already
+ *   EBADF          a descriptor in the argument is not open, is not a domain's,
+ *                  or does not allow the access
+ *   EBADFD         the file does not hold what the command needs, or is not fresh
  *   EDQUOT         RLIMIT_MEMLOCK would be exceeded
  *   EEXIST         the context has its one object of this kind already
  *   EFAULT         bad pointer, or memory that cannot be pinned as asked
@@ -23,13 +27,14 @@
  *   EIO            the adapter refused a command
  *   ENETDOWN       the port is not active
  *   ENETUNREACH    there is no IP route from the context's GID to the peer's
- *   ENODEV         no such port, or the context has lost its device
+ *   ENODEV         no such port, or the context or the domain has ended
  *   ENOENT         no such object
  *   ENOKEY         the port is not a member of the partition
  *   ENOSPC         the context or the adapter has no more objects of this kind
  *   EOPNOTSUPP     the device cannot do this, or a flag is unknown
- *   EPERM          the context belongs to another address space
+ *   EPERM          the file or the domain belongs to another address space
  *   EUSERS         a limit for each user is reached; QUERY_QUOTA says which
+ *   EXDEV          the domain is on another device than the port
  */
 #ifndef _UAPI_UCX1_IOCTL_H
 #define _UAPI_UCX1_IOCTL_H
@@ -39,7 +44,7 @@
 
 #define UCX1_RELEASE "1.1.0"
 /* Grows when commands or fields are added or changed. */
-#define UCX1_ABI_VERSION 2
+#define UCX1_ABI_VERSION 3
 #define UCX1_IOC_TYPE 0xd7
 
 enum {
@@ -73,6 +78,8 @@ enum {
 	UCX1_CMD_PROBE_HOST,
 	UCX1_CMD_EVICT,
 	UCX1_CMD_READ_JOURNAL,
+	/* Those from here on are in this file again. */
+	UCX1_CMD_OPEN_DOMAIN,
 };
 
 #define UCX1_IOC(name) _IO(UCX1_IOC_TYPE, UCX1_CMD_##name)
@@ -97,6 +104,7 @@ enum ucx1_ioc_quota {
 	UCX1_QUOTA_QUEUES,
 	UCX1_QUOTA_KEYS,
 	UCX1_QUOTA_PINNED, /* in MiB, rounded up */
+	UCX1_QUOTA_DOMAINS, /* from OPEN_DOMAIN; a private one counts as its context */
 	UCX1_QUOTA_COUNT
 };
 
@@ -186,6 +194,8 @@ struct ucx1_ioc_location {
  * @out_engine: its name, for people
  * @out_device: name of the RDMA device
  * @out_unsupported: why the port cannot be served; empty if it can
+ * @out_device_index: the same for all ports of a device. While the module is loaded
+ *	no other device gets it, nor this one if it is removed and comes back.
  */
 struct ucx1_ioc_query_port {
 	__u32 size;
@@ -202,6 +212,21 @@ struct ucx1_ioc_query_port {
 	char out_engine[12];
 	char out_device[64];
 	char out_unsupported[96];
+	__u32 out_device_index;
+};
+
+/**
+ * struct ucx1_ioc_open_domain - UCX1_IOC(OPEN_DOMAIN): give a fresh file a domain
+ * @size: sizeof(struct ucx1_ioc_open_domain)
+ * @port_index: from QUERY_PORT; any port of the device, active or not
+ *
+ * The file takes REGISTER, DEREGISTER and the commands that need no context. Its
+ * regions end when it is released, when the address space that opened it goes, or
+ * when the device does. Contexts that are in the domain outlast the file.
+ */
+struct ucx1_ioc_open_domain {
+	__u32 size;
+	__u32 port_index;
 };
 
 /**
@@ -237,6 +262,8 @@ enum {
 	UCX1_OPEN_DC = 1 << 0,
 	/* Put a route header in every packet, also within the subnet. */
 	UCX1_OPEN_GLOBAL_ROUTE = 1 << 1,
+	/* Join the domain of @domain_fd. Otherwise the context gets a private one. */
+	UCX1_OPEN_IN_DOMAIN = 1 << 2,
 };
 
 #define UCX1_RECORD_SIZE 8
@@ -253,7 +280,7 @@ enum {
 #define UCX1_MIN_PEER_TIMEOUT_MS 200
 
 /**
- * struct ucx1_ioc_open - UCX1_IOC(OPEN): give the file its context
+ * struct ucx1_ioc_open - UCX1_IOC(OPEN): give a fresh file a context
  * @size: sizeof(struct ucx1_ioc_open)
  * @flags: UCX1_OPEN_*
  * @port_index: from QUERY_PORT
@@ -292,6 +319,9 @@ enum {
  * @out_cq: the completion ring, for sends and receives alike
  * @out_receive: the shared receive ring, a linked list that starts at entry 0
  * @out_display: where the process keeps what ucx1_inspect.h shows of it
+ * @domain_fd: a file that holds a domain on the port's device; 0 without
+ *	UCX1_OPEN_IN_DOMAIN
+ * @reserved2: zero
  */
 struct ucx1_ioc_open {
 	__u32 size;
@@ -330,6 +360,8 @@ struct ucx1_ioc_open {
 	struct ucx1_ioc_area out_cq;
 	struct ucx1_ioc_area out_receive;
 	struct ucx1_ioc_area out_display;
+	__s32 domain_fd;
+	__u32 reserved2;
 };
 
 /**
@@ -350,7 +382,7 @@ struct ucx1_ioc_plain {
  * @size: sizeof(struct ucx1_ioc_object)
  * @handle: the object
  *
- * UCX1_IOC(DEREGISTER) takes a region.
+ * UCX1_IOC(DEREGISTER) takes a region of the same file.
  *
  * UCX1_IOC(RESET_DCI) takes a queue id, discards the queue's work and starts
  * it again at index 0. If it fails with anything but EAGAIN, the DCI is gone,
@@ -427,7 +459,11 @@ enum {
  * @dmabuf_fd: like @dmabuf_offset, 0 without UCX1_REGION_DMABUF
  * @reserved: zero
  * @out_handle: for DEREGISTER
- * @out_key: local and remote key
+ * @out_key: local and remote key, for every context of the domain
+ *
+ * Works on a context's file and on a domain's, and the region ends with that context
+ * or that file. Only a context's file takes UCX1_REGION_WATCH. No other command waits
+ * for this one or for DEREGISTER.
  */
 struct ucx1_ioc_register {
 	__u32 size;
