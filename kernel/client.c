@@ -15,6 +15,7 @@ module_param(force_verbs, bool, 0444);
 MODULE_PARM_DESC(force_verbs, "Use in-kernel verbs on ConnectX too, which is slower and has no DC");
 
 static DEFINE_XARRAY_ALLOC(ports);
+static atomic_t last_device_index;
 static struct ib_client client;
 
 /* The port with this index or, unless @exact, the next one. */
@@ -70,6 +71,7 @@ static void port_event_work(struct work_struct *work)
 	if (!port->wireup)
 		return;
 	if (READ_ONCE(port->fatal)) {
+		ucx1_domain_file_end_all(port->device);
 		ucx1_context_end_all(port);
 		return;
 	}
@@ -145,7 +147,7 @@ err_stop:
 	return NULL;
 }
 
-/* Frees every object on the adapter. Waits for commands under way, but for no close. */
+/* Ends the port's contexts. Waits for commands under way, but for no close. */
 static void remove_port(struct ucx1_port *port)
 {
 	xa_erase(&ports, port->index);
@@ -164,6 +166,9 @@ static void destroy_device(struct ucx1_device *device)
 
 	for (i = 0; i < device->ibdev->phys_port_cnt && device->ports[i]; i++)
 		remove_port(device->ports[i]);
+	/* Without ports no domain can be opened. This waits for registrations under way. */
+	ucx1_domain_file_end_all(device);
+	ucx1_domain_wait_for_all(device);
 	if (device->engine && device->engine->detach)
 		device->engine->detach(device);
 	ucx1_object_free(UCX1_OBJECT_DEVICE, device);
@@ -194,6 +199,7 @@ static int add_device(struct ib_device *ibdev)
 	if (!device)
 		return -ENOMEM;
 	device->ibdev = ibdev;
+	device->index = atomic_inc_return(&last_device_index);
 	unsupported = attach_engine(device);
 
 	for (i = 0; i < count; i++) {

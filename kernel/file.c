@@ -1,31 +1,52 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* /dev/ucx1, which any user may open. */
+#include <linux/file.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/poll.h>
 
+#include "core/object.h"
 #include "ucx1.h"
+
+static struct ucx1_context *context_of(struct file *file)
+{
+	struct ucx1_file *state = file->private_data;
+
+	return state->ctx;
+}
 
 static int ucx1_open(struct inode *inode, struct file *file)
 {
-	struct ucx1_context *ctx = ucx1_context_alloc();
+	struct ucx1_file *state = ucx1_object_alloc(UCX1_OBJECT_FILE, sizeof(*state));
+	struct ucx1_context *ctx;
 
-	if (IS_ERR(ctx))
+	if (!state)
+		return -ENOMEM;
+	ctx = ucx1_context_alloc();
+	if (IS_ERR(ctx)) {
+		ucx1_object_free(UCX1_OBJECT_FILE, state);
 		return PTR_ERR(ctx);
-	file->private_data = ctx;
+	}
+	state->ctx = ctx;
+	file->private_data = state;
 	file->f_mapping = ctx->mapping.inode->i_mapping;
 	return nonseekable_open(inode, file);
 }
 
 static int ucx1_release(struct inode *inode, struct file *file)
 {
-	ucx1_context_release(file->private_data);
+	struct ucx1_file *state = file->private_data;
+
+	if (state->domain)
+		ucx1_domain_file_release(state->domain);
+	ucx1_context_release(state->ctx);
+	ucx1_object_free(UCX1_OBJECT_FILE, state);
 	return 0;
 }
 
 static int ucx1_mmap(struct file *file, struct vm_area_struct *vma)
 {
-	struct ucx1_context *ctx = file->private_data;
+	struct ucx1_context *ctx = context_of(file);
 
 	if (vma->vm_mm != ctx->account.mm)
 		return -EPERM;
@@ -34,7 +55,7 @@ static int ucx1_mmap(struct file *file, struct vm_area_struct *vma)
 
 static __poll_t ucx1_poll(struct file *file, poll_table *wait)
 {
-	struct ucx1_context *ctx = file->private_data;
+	struct ucx1_context *ctx = context_of(file);
 
 	poll_wait(file, &ctx->wait, wait);
 	return ucx1_context_readable(ctx) ? EPOLLIN | EPOLLRDNORM : 0;
@@ -49,6 +70,33 @@ static const struct file_operations ucx1_fops = {
 	.mmap = ucx1_mmap,
 	.poll = ucx1_poll,
 };
+
+static struct ucx1_domain *get_domain(struct file *file)
+{
+	struct ucx1_domain_file *dfile;
+
+	if (file->f_op != &ucx1_fops)
+		return ERR_PTR(-EBADF);
+	if (context_of(file)->account.mm != current->mm)
+		return ERR_PTR(-EPERM);
+	dfile = ucx1_file_domain(file->private_data);
+	if (!dfile)
+		return ERR_PTR(-EBADF);
+	return ucx1_region_table_get_domain(&dfile->regions) ?: ERR_PTR(-ENODEV);
+}
+
+/* Returns a reference to the domain that a descriptor of the calling process holds. */
+struct ucx1_domain *ucx1_file_get_domain(int fd)
+{
+	struct file *file = fget(fd);
+	struct ucx1_domain *domain;
+
+	if (!file)
+		return ERR_PTR(-EBADF);
+	domain = get_domain(file);
+	fput(file);
+	return domain;
+}
 
 static struct miscdevice ucx1_misc = {
 	.minor = MISC_DYNAMIC_MINOR,

@@ -9,7 +9,7 @@
 #include "ucx1.h"
 #include "wireup/wireup.h"
 
-#define OLDEST_ABI_VERSION 2
+#define OLDEST_ABI_VERSION 3
 #define MAX_CQ_ENTRIES BIT(20)
 #define MAX_RING_ENTRIES BIT(15) /* half the range of a 16-bit WQE index */
 
@@ -19,6 +19,7 @@ union argument {
 	struct ucx1_ioc_version version;
 	struct ucx1_ioc_query_quota query_quota;
 	struct ucx1_ioc_query_port query_port;
+	struct ucx1_ioc_open_domain open_domain;
 	struct ucx1_ioc_open open;
 	struct ucx1_ioc_query_address query_address;
 	struct ucx1_ioc_register region;
@@ -40,7 +41,7 @@ union argument {
 	struct ucx1_ioc_read_journal read_journal;
 };
 
-static int version(struct ucx1_context *ctx, union argument *arg)
+static int version(struct ucx1_file *file, union argument *arg)
 {
 	struct ucx1_ioc_version *cmd = &arg->version;
 
@@ -50,13 +51,13 @@ static int version(struct ucx1_context *ctx, union argument *arg)
 	return 0;
 }
 
-static int query_quota(struct ucx1_context *ctx, union argument *arg)
+static int query_quota(struct ucx1_file *file, union argument *arg)
 {
 	struct ucx1_ioc_query_quota *cmd = &arg->query_quota;
 
 	if (cmd->quota == UCX1_QUOTA_REFUSED)
-		cmd->quota = READ_ONCE(ctx->account.refused_by);
-	return ucx1_user_describe(ctx->account.user, cmd);
+		cmd->quota = READ_ONCE(file->ctx->account.refused_by);
+	return ucx1_user_describe(file->ctx->account.user, cmd);
 }
 
 static void describe_gid(struct ucx1_port *port, struct ucx1_ioc_query_port *cmd)
@@ -77,7 +78,7 @@ static void describe_gid(struct ucx1_port *port, struct ucx1_ioc_query_port *cmd
 	rdma_put_gid_attr(gid);
 }
 
-static int query_port(struct ucx1_context *ctx, union argument *arg)
+static int query_port(struct ucx1_file *file, union argument *arg)
 {
 	struct ucx1_ioc_query_port *cmd = &arg->query_port;
 	struct ucx1_port *port = ucx1_client_hold_port(cmd->index, false);
@@ -96,7 +97,24 @@ static int query_port(struct ucx1_context *ctx, union argument *arg)
 	cmd->out_tag_entries = port->device->tag_entries;
 	strscpy_pad(cmd->out_device, port->device->ibdev->name, sizeof(cmd->out_device));
 	strscpy_pad(cmd->out_unsupported, port->unsupported ?: "", sizeof(cmd->out_unsupported));
+	cmd->out_device_index = port->device->index;
 	ucx1_client_release_port(port);
+	return 0;
+}
+
+static int open_domain(struct ucx1_file *file, union argument *arg)
+{
+	struct ucx1_port *port = ucx1_client_hold_port(arg->open_domain.port_index, true);
+	struct ucx1_domain_file *dfile;
+
+	if (!port)
+		return -ENODEV;
+	dfile = ucx1_domain_file_open(port, &file->ctx->account);
+	ucx1_client_release_port(port);
+	if (IS_ERR(dfile))
+		return PTR_ERR(dfile);
+	/* Pairs with the load in ucx1_file_domain(). */
+	smp_store_release(&file->domain, dfile);
 	return 0;
 }
 
@@ -107,8 +125,10 @@ static bool is_ring_size(u32 size, u32 max)
 
 static int check_open(const struct ucx1_ioc_open *cmd)
 {
-	if (cmd->flags & ~(UCX1_OPEN_DC | UCX1_OPEN_GLOBAL_ROUTE))
+	if (cmd->flags & ~(UCX1_OPEN_DC | UCX1_OPEN_GLOBAL_ROUTE | UCX1_OPEN_IN_DOMAIN))
 		return -EOPNOTSUPP;
+	if ((cmd->domain_fd && !(cmd->flags & UCX1_OPEN_IN_DOMAIN)) || cmd->reserved2)
+		return -EINVAL;
 	if (!is_ring_size(cmd->cq_entries, MAX_CQ_ENTRIES) ||
 	    (cmd->cqe_size != 64 && cmd->cqe_size != 128) ||
 	    !is_ring_size(cmd->receive_entries, MAX_RING_ENTRIES) ||
@@ -129,20 +149,37 @@ static int check_open(const struct ucx1_ioc_open *cmd)
 	return 0;
 }
 
-static int open_context(struct ucx1_context *ctx, union argument *arg)
+static int open_on_port(struct ucx1_context *ctx, struct ucx1_domain *domain,
+			const struct ucx1_ioc_open *cmd)
+{
+	struct ucx1_port *port = ucx1_client_hold_port(cmd->port_index, true);
+	int err;
+
+	if (!port)
+		return -ENODEV;
+	err = ucx1_context_open(ctx, port, domain, cmd);
+	ucx1_client_release_port(port);
+	return err;
+}
+
+static int open_context(struct ucx1_file *file, union argument *arg)
 {
 	struct ucx1_ioc_open *cmd = &arg->open;
-	struct ucx1_port *port;
+	struct ucx1_context *ctx = file->ctx;
+	struct ucx1_domain *domain = NULL;
 	int err;
 
 	err = check_open(cmd);
 	if (err)
 		return err;
-	port = ucx1_client_hold_port(cmd->port_index, true);
-	if (!port)
-		return -ENODEV;
-	err = ucx1_context_open(ctx, port, cmd);
-	ucx1_client_release_port(port);
+	if (cmd->flags & UCX1_OPEN_IN_DOMAIN) {
+		domain = ucx1_file_get_domain(cmd->domain_fd);
+		if (IS_ERR(domain))
+			return PTR_ERR(domain);
+	}
+	err = open_on_port(ctx, domain, cmd);
+	if (domain)
+		ucx1_domain_put(domain);
 	if (err)
 		return err;
 
@@ -161,17 +198,18 @@ static int open_context(struct ucx1_context *ctx, union argument *arg)
 	return 0;
 }
 
-static int close_context(struct ucx1_context *ctx, union argument *arg)
+static int close_context(struct ucx1_file *file, union argument *arg)
 {
 	if (arg->plain.reserved)
 		return -EINVAL;
-	ucx1_context_end(ctx, UCX1_FAILURE_WORKER_CLOSED);
+	ucx1_context_end(file->ctx, UCX1_FAILURE_WORKER_CLOSED);
 	return 0;
 }
 
-static int query_address(struct ucx1_context *ctx, union argument *arg)
+static int query_address(struct ucx1_file *file, union argument *arg)
 {
 	struct ucx1_ioc_query_address *cmd = &arg->query_address;
+	struct ucx1_context *ctx = file->ctx;
 	bool dc = ctx->params.flags & UCX1_OPEN_DC;
 
 	ucx1_directory_identity(ctx, &cmd->out_identity);
@@ -185,51 +223,79 @@ static int query_address(struct ucx1_context *ctx, union argument *arg)
 	return 0;
 }
 
-static int register_region(struct ucx1_context *ctx, union argument *arg)
+/* Whether OPEN has succeeded, for commands that take no lock. The context may have ended. */
+static bool has_context(struct ucx1_file *file)
 {
-	return ucx1_region_create(ctx, &arg->region);
+	/* Pairs with the store that ends ucx1_context_open(). */
+	return smp_load_acquire(&file->ctx->state) != UCX1_CONTEXT_BLANK;
 }
 
-static int deregister_region(struct ucx1_context *ctx, union argument *arg)
+/* NULL if the file has neither a domain nor a context. */
+static struct ucx1_region_table *regions_of(struct ucx1_file *file)
 {
-	return ucx1_region_destroy(ctx, arg->object.handle);
+	struct ucx1_domain_file *dfile = ucx1_file_domain(file);
+
+	if (dfile)
+		return &dfile->regions;
+	return has_context(file) ? &file->ctx->regions : NULL;
 }
 
-static int read_stale(struct ucx1_context *ctx, union argument *arg)
+static int register_region(struct ucx1_file *file, union argument *arg)
 {
-	ucx1_region_read_stale(ctx, &arg->read_stale);
+	struct ucx1_region_table *table = regions_of(file);
+
+	if (!table)
+		return -EBADFD;
+	ucx1_account_refresh(table->account);
+	return ucx1_region_create(table, &arg->region);
+}
+
+static int deregister_region(struct ucx1_file *file, union argument *arg)
+{
+	struct ucx1_region_table *table = regions_of(file);
+
+	if (!table)
+		return -EBADFD;
+	ucx1_account_refresh(table->account);
+	return ucx1_region_destroy(table, arg->object.handle);
+}
+
+static int read_stale(struct ucx1_file *file, union argument *arg)
+{
+	ucx1_region_read_stale(file->ctx, &arg->read_stale);
 	return 0;
 }
 
-static int create_dci(struct ucx1_context *ctx, union argument *arg)
+static int create_dci(struct ucx1_file *file, union argument *arg)
 {
 	if (arg->create_queue.reserved)
 		return -EINVAL;
-	return ucx1_dci_create(ctx, &arg->create_queue.out_queue);
+	return ucx1_dci_create(file->ctx, &arg->create_queue.out_queue);
 }
 
-static int reset_dci(struct ucx1_context *ctx, union argument *arg)
+static int reset_dci(struct ucx1_file *file, union argument *arg)
 {
-	return ucx1_dci_reset(ctx, arg->object.handle);
+	return ucx1_dci_reset(file->ctx, arg->object.handle);
 }
 
-static int create_tag_queue(struct ucx1_context *ctx, union argument *arg)
+static int create_tag_queue(struct ucx1_file *file, union argument *arg)
 {
 	struct ucx1_ioc_identity own;
 
 	if (arg->create_queue.reserved)
 		return -EINVAL;
-	ucx1_directory_identity(ctx, &own);
-	return ucx1_tag_queue_create(ctx, &own.location, &arg->create_queue.out_queue);
+	ucx1_directory_identity(file->ctx, &own);
+	return ucx1_tag_queue_create(file->ctx, &own.location, &arg->create_queue.out_queue);
 }
 
-static int take_device_memory(struct ucx1_context *ctx, union argument *arg)
+static int take_device_memory(struct ucx1_file *file, union argument *arg)
 {
-	return ucx1_context_take_device_memory(ctx, &arg->device_memory);
+	return ucx1_context_take_device_memory(file->ctx, &arg->device_memory);
 }
 
-static int resolve(struct ucx1_context *ctx, union argument *arg)
+static int resolve(struct ucx1_file *file, union argument *arg)
 {
+	struct ucx1_context *ctx = file->ctx;
 	struct rdma_ah_attr path;
 	int err;
 
@@ -241,58 +307,58 @@ static int resolve(struct ucx1_context *ctx, union argument *arg)
 	return err;
 }
 
-static int create_endpoint(struct ucx1_context *ctx, union argument *arg)
+static int create_endpoint(struct ucx1_file *file, union argument *arg)
 {
-	return ucx1_endpoint_create(ctx, &arg->create_endpoint);
+	return ucx1_endpoint_create(file->ctx, &arg->create_endpoint);
 }
 
-static int start_endpoint(struct ucx1_context *ctx, union argument *arg)
+static int start_endpoint(struct ucx1_file *file, union argument *arg)
 {
-	return ucx1_endpoint_start(ctx, &arg->start_endpoint);
+	return ucx1_endpoint_start(file->ctx, &arg->start_endpoint);
 }
 
-static int adopt_endpoint(struct ucx1_context *ctx, union argument *arg)
+static int adopt_endpoint(struct ucx1_file *file, union argument *arg)
 {
-	return ucx1_endpoint_adopt(ctx, &arg->adopt_endpoint);
+	return ucx1_endpoint_adopt(file->ctx, &arg->adopt_endpoint);
 }
 
-static int end_endpoint(struct ucx1_context *ctx, union argument *arg)
+static int end_endpoint(struct ucx1_file *file, union argument *arg)
 {
-	return ucx1_endpoint_end(ctx, &arg->end_endpoint);
+	return ucx1_endpoint_end(file->ctx, &arg->end_endpoint);
 }
 
-static int destroy_endpoint(struct ucx1_context *ctx, union argument *arg)
+static int destroy_endpoint(struct ucx1_file *file, union argument *arg)
 {
-	return ucx1_endpoint_destroy(ctx, arg->object.handle);
+	return ucx1_endpoint_destroy(file->ctx, arg->object.handle);
 }
 
-static int read_events(struct ucx1_context *ctx, union argument *arg)
+static int read_events(struct ucx1_file *file, union argument *arg)
 {
-	ucx1_endpoint_read_events(ctx, &arg->read_events);
+	ucx1_endpoint_read_events(file->ctx, &arg->read_events);
 	return 0;
 }
 
-static int arm(struct ucx1_context *ctx, union argument *arg)
+static int arm(struct ucx1_file *file, union argument *arg)
 {
-	ucx1_context_arm(ctx, &arg->arm);
+	ucx1_context_arm(file->ctx, &arg->arm);
 	return 0;
 }
 
-static int wake(struct ucx1_context *ctx, union argument *arg)
+static int wake(struct ucx1_file *file, union argument *arg)
 {
 	if (arg->plain.reserved)
 		return -EINVAL;
-	/* Pairs with the store that ends ucx1_context_open(). */
-	if (smp_load_acquire(&ctx->state) == UCX1_CONTEXT_BLANK)
+	if (!has_context(file))
 		return -EBADFD;
-	ucx1_context_tell(ctx, UCX1_NEWS_EVENT);
+	ucx1_context_tell(file->ctx, UCX1_NEWS_EVENT);
 	return 0;
 }
 
 /* Rings every queue, whatever becomes of the others. */
-static int ring(struct ucx1_context *ctx, union argument *arg)
+static int ring(struct ucx1_file *file, union argument *arg)
 {
 	const u32 __user *queues = u64_to_user_ptr(arg->ring.queues);
+	struct ucx1_context *ctx = file->ctx;
 	int err = 0;
 	u32 i, id;
 
@@ -310,32 +376,32 @@ static int ring(struct ucx1_context *ctx, union argument *arg)
 	return err;
 }
 
-static int list_contexts(struct ucx1_context *ctx, union argument *arg)
+static int list_contexts(struct ucx1_file *file, union argument *arg)
 {
 	return ucx1_inspect_contexts(&arg->list_contexts);
 }
 
-static int list_endpoints(struct ucx1_context *ctx, union argument *arg)
+static int list_endpoints(struct ucx1_file *file, union argument *arg)
 {
 	return ucx1_inspect_endpoints(&arg->list_endpoints);
 }
 
-static int list_hosts(struct ucx1_context *ctx, union argument *arg)
+static int list_hosts(struct ucx1_file *file, union argument *arg)
 {
 	return ucx1_inspect_host(&arg->host, false);
 }
 
-static int probe_host(struct ucx1_context *ctx, union argument *arg)
+static int probe_host(struct ucx1_file *file, union argument *arg)
 {
 	return ucx1_inspect_host(&arg->host, true);
 }
 
-static int evict(struct ucx1_context *ctx, union argument *arg)
+static int evict(struct ucx1_file *file, union argument *arg)
 {
 	return ucx1_inspect_evict(&arg->evict);
 }
 
-static int read_journal(struct ucx1_context *ctx, union argument *arg)
+static int read_journal(struct ucx1_file *file, union argument *arg)
 {
 	return ucx1_journal_read(&arg->read_journal);
 }
@@ -361,19 +427,19 @@ enum needs {
 #define ORDER(name, function, type, last, state) ENTRY(name, function, type, last, state, false)
 
 static const struct command {
-	int (*run)(struct ucx1_context *ctx, union argument *arg);
+	int (*run)(struct ucx1_file *file, union argument *arg);
 	u32 size;
 	u32 min_size;
 	enum needs needs;
 	bool has_result;
 } commands[] = {
 	COMMAND(VERSION, version, version, out_release, NEEDS_NO_LOCK),
-	COMMAND(QUERY_PORT, query_port, query_port, out_unsupported, NEEDS_NO_LOCK),
-	COMMAND(OPEN, open_context, open, out_display, NEEDS_BLANK),
+	COMMAND(QUERY_PORT, query_port, query_port, out_device_index, NEEDS_NO_LOCK),
+	COMMAND(OPEN, open_context, open, reserved2, NEEDS_BLANK),
 	ORDER(CLOSE, close_context, plain, reserved, NEEDS_OPEN),
 	COMMAND(QUERY_ADDRESS, query_address, query_address, out_reserved, NEEDS_OPEN),
-	COMMAND(REGISTER, register_region, register, out_key, NEEDS_OPEN),
-	ORDER(DEREGISTER, deregister_region, object, handle, NEEDS_OPEN),
+	COMMAND(REGISTER, register_region, register, out_key, NEEDS_NO_LOCK),
+	ORDER(DEREGISTER, deregister_region, object, handle, NEEDS_NO_LOCK),
 	COMMAND(CREATE_DCI, create_dci, create_queue, out_queue, NEEDS_OPEN),
 	ORDER(RESET_DCI, reset_dci, object, handle, NEEDS_OPEN),
 	COMMAND(RESOLVE, resolve, resolve, out_vector, NEEDS_OPEN),
@@ -396,35 +462,43 @@ static const struct command {
 	COMMAND(PROBE_HOST, probe_host, host, out_overdue, NEEDS_NO_LOCK),
 	ORDER(EVICT, evict, evict, handle, NEEDS_NO_LOCK),
 	COMMAND(READ_JOURNAL, read_journal, read_journal, out_entry, NEEDS_NO_LOCK),
+	ORDER(OPEN_DOMAIN, open_domain, open_domain, port_index, NEEDS_BLANK),
 };
 
-static int run_command(struct ucx1_context *ctx, const struct command *command, union argument *arg)
+static int check_state(struct ucx1_file *file, enum needs needs)
 {
+	enum ucx1_context_state state = file->ctx->state;
+
+	if (state == UCX1_CONTEXT_ENDED)
+		return -ENODEV;
+	if (needs == NEEDS_BLANK)
+		return state == UCX1_CONTEXT_BLANK && !file->domain ? 0 : -EBADFD;
+	return state == UCX1_CONTEXT_OPEN ? 0 : -EBADFD;
+}
+
+static int run_command(struct ucx1_file *file, const struct command *command, union argument *arg)
+{
+	struct ucx1_context *ctx = file->ctx;
 	int err;
 
 	if (command->needs == NEEDS_NO_LOCK)
-		return command->run(ctx, arg);
+		return command->run(file, arg);
 
 	if (mutex_lock_killable(&ctx->lock))
 		return -EINTR;
 	if (command->needs != NEEDS_OPEN_ONLY)
 		ucx1_account_refresh(&ctx->account);
-	if (ctx->state == UCX1_CONTEXT_ENDED)
-		err = -ENODEV;
-	else if ((ctx->state == UCX1_CONTEXT_BLANK) != (command->needs == NEEDS_BLANK))
-		err = -EBADFD;
-	else
-		err = command->run(ctx, arg);
+	err = check_state(file, command->needs) ?: command->run(file, arg);
 	if (err == -EDQUOT)
 		ucx1_journal_memlock(ctx);
 	mutex_unlock(&ctx->lock);
 	return err;
 }
 
-/* If the result cannot be copied out, what was made goes with the context. */
-long ucx1_ioctl(struct file *file, unsigned int number, unsigned long user_arg)
+/* If the result cannot be copied out, what was made goes with the file. */
+long ucx1_ioctl(struct file *filp, unsigned int number, unsigned long user_arg)
 {
-	struct ucx1_context *ctx = file->private_data;
+	struct ucx1_file *file = filp->private_data;
 	void __user *user = (void __user *)user_arg;
 	unsigned int index = _IOC_NR(number);
 	const struct command *command;
@@ -435,7 +509,7 @@ long ucx1_ioctl(struct file *file, unsigned int number, unsigned long user_arg)
 	if (number != _IO(UCX1_IOC_TYPE, index) || index >= ARRAY_SIZE(commands))
 		return -ENOTTY;
 	command = &commands[array_index_nospec(index, ARRAY_SIZE(commands))];
-	if (current->mm != ctx->account.mm)
+	if (current->mm != file->ctx->account.mm)
 		return -EPERM;
 
 	if (get_user(size, (u32 __user *)user))
@@ -446,7 +520,7 @@ long ucx1_ioctl(struct file *file, unsigned int number, unsigned long user_arg)
 		return -E2BIG;
 	err = copy_struct_from_user(&arg, command->size, user, size);
 	if (!err)
-		err = run_command(ctx, command, &arg);
+		err = run_command(file, command, &arg);
 	if (!err && command->has_result && copy_to_user(user, &arg, min(size, command->size)))
 		err = -EFAULT;
 	return err;

@@ -82,7 +82,7 @@ struct ucx1_context *ucx1_context_alloc(void)
 	INIT_LIST_HEAD(&ctx->retired_rings);
 	INIT_LIST_HEAD(&ctx->stale_regions);
 	spin_lock_init(&ctx->stale_lock);
-	xa_init_flags(&ctx->regions, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	ucx1_region_table_init(&ctx->regions, &ctx->account, ctx);
 	xa_init_flags(&ctx->queues, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	ratelimit_state_init(&ctx->reset_limit, DCI_RESET_PERIOD, DCI_RESETS_PER_PERIOD);
 	ratelimit_set_flags(&ctx->reset_limit, RATELIMIT_MSG_ON_RELEASE);
@@ -117,7 +117,7 @@ void ucx1_context_release(struct ucx1_context *ctx)
 
 	ucx1_context_destroy_rings(ctx);
 	xa_destroy(&ctx->queues);
-	xa_destroy(&ctx->regions);
+	ucx1_region_table_destroy(&ctx->regions);
 	ucx1_mapping_destroy(&ctx->mapping);
 	ucx1_account_destroy(&ctx->account);
 	put_pid(ctx->pid);
@@ -150,6 +150,26 @@ static int bind_port(struct ucx1_context *ctx, struct ucx1_port *port)
 	return ucx1_port_find_pkey(port, &ctx->params.pkey, &ctx->pkey_index);
 }
 
+static int take_domain(struct ucx1_context *ctx, struct ucx1_domain *shared)
+{
+	struct ucx1_device *device = ctx->port->device;
+	struct ucx1_domain *domain;
+
+	if (shared && shared->device != device)
+		return -EXDEV;
+	domain = shared ? ucx1_domain_get(shared) : ucx1_domain_create(device, &ctx->account);
+	if (IS_ERR(domain))
+		return PTR_ERR(domain);
+	ctx->domain = domain;
+	return 0;
+}
+
+static void drop_domain(struct ucx1_context *ctx)
+{
+	ucx1_domain_put(ctx->domain);
+	ctx->domain = NULL;
+}
+
 static void close_engine(struct ucx1_context *ctx)
 {
 	ucx1_mapping_set_pfn(&ctx->mapping, &ctx->doorbell, 0);
@@ -165,8 +185,8 @@ static void journal(struct ucx1_context *ctx, enum ucx1_ioc_happening happening,
 	ucx1_journal_context(ctx, &entry);
 }
 
-/* The caller holds the context's lock and the port. */
-int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
+/* The caller holds the context's lock and the port. @domain is NULL for a private one. */
+int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct ucx1_domain *domain,
 		      const struct ucx1_ioc_open *params)
 {
 	int err;
@@ -184,6 +204,9 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 	err = ucx1_account_take(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
 	if (err)
 		return err;
+	err = take_domain(ctx, domain);
+	if (err)
+		goto err_quota;
 	err = ucx1_context_take_gid(ctx);
 	if (err)
 		goto err_gid;
@@ -206,10 +229,12 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
 	if (err)
 		goto err_directory;
 
+	ucx1_domain_add_context(ctx->domain, ctx);
+	ucx1_region_table_open(&ctx->regions, ctx->domain);
 	spin_lock(&port->lock);
 	list_add_tail(&ctx->port_entry, &port->contexts);
 	spin_unlock(&port->lock);
-	/* Pairs with the load in UCX1_IOC(WAKE), which takes no lock. */
+	/* Pairs with the load in commands that take no lock. */
 	smp_store_release(&ctx->state, UCX1_CONTEXT_OPEN);
 	journal(ctx, UCX1_JOURNAL_OPENED, UCX1_FAILURE_NONE);
 
@@ -230,6 +255,8 @@ err_rings:
 	xa_erase(&context_ids, ctx->id);
 err_gid:
 	ucx1_context_drop_gid(ctx);
+	drop_domain(ctx);
+err_quota:
 	ucx1_account_give_back(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
 	return err;
 }
@@ -246,6 +273,7 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 	WRITE_ONCE(ctx->ending, true);
 	trace_ucx1_context_end(ctx->id, 0, reason);
 	journal(ctx, UCX1_JOURNAL_ENDED, ctx->evicted ? UCX1_FAILURE_EVICTED : reason);
+	ucx1_domain_remove_context(ctx->domain, ctx);
 
 	/* First the queues, so that the peers hear of the end after the last message. */
 	ucx1_directory_stop(ctx);
@@ -253,12 +281,14 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 	if (ctx->params.flags & UCX1_OPEN_DC)
 		ctx->engine->quiesce(ctx);
 	ucx1_directory_destroy(ctx, reason);
+	/* Peers could still reach these through the domain's other contexts. */
+	ucx1_region_table_close(&ctx->regions);
 	/* No buffer is in use any more, so the process may end its requests. */
 	ucx1_context_tell(ctx, UCX1_NEWS_LOST);
 
-	ucx1_region_destroy_all(ctx);
 	close_engine(ctx);
 	device_del(&ctx->dev);
+	drop_domain(ctx);
 	ucx1_context_drop_gid(ctx);
 	xa_erase(&context_ids, ctx->id);
 	ucx1_account_give_back(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);

@@ -7,13 +7,42 @@
 
 #include "core/context.h"
 
+/* What UCX1_IOC(OPEN_DOMAIN) gives a file. */
+struct ucx1_domain_file {
+	struct ucx1_region_table regions;
+	struct mmu_notifier owner_notifier;
+	struct work_struct end_work;
+	struct list_head entry;
+	u32 device_index;
+};
+
+/* An open /dev/ucx1. */
+struct ucx1_file {
+	struct ucx1_context *ctx; /* has the file's account; stays blank on a domain's file */
+	struct ucx1_domain_file *domain; /* or NULL; set once, under the context's lock */
+};
+
+/* For callers that do not hold the context's lock. */
+static inline struct ucx1_domain_file *ucx1_file_domain(struct ucx1_file *file)
+{
+	/* Pairs with the store in UCX1_IOC(OPEN_DOMAIN). */
+	return smp_load_acquire(&file->domain);
+}
+
 /* client.c */
 int ucx1_client_init(void);
 void ucx1_client_exit(void);
 struct ucx1_port *ucx1_client_hold_port(u32 first, bool exact);
 void ucx1_client_release_port(struct ucx1_port *port);
 
+/* domain_file.c */
+struct ucx1_domain_file *ucx1_domain_file_open(struct ucx1_port *port,
+					       struct ucx1_account *account);
+void ucx1_domain_file_release(struct ucx1_domain_file *dfile);
+void ucx1_domain_file_end_all(struct ucx1_device *device);
+
 /* file.c */
+struct ucx1_domain *ucx1_file_get_domain(int fd);
 int ucx1_file_init(void);
 void ucx1_file_exit(void);
 
@@ -24,12 +53,12 @@ int ucx1_inspect_host(struct ucx1_ioc_host *cmd, bool probe);
 int ucx1_inspect_evict(struct ucx1_ioc_evict *cmd);
 
 /* ioctl.c */
-long ucx1_ioctl(struct file *file, unsigned int number, unsigned long arg);
+long ucx1_ioctl(struct file *filp, unsigned int number, unsigned long arg);
 
 /* lifecycle.c */
 struct ucx1_context *ucx1_context_alloc(void);
 void ucx1_context_release(struct ucx1_context *ctx);
-int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port,
+int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct ucx1_domain *domain,
 		      const struct ucx1_ioc_open *params);
 void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason);
 void ucx1_context_end_all(struct ucx1_port *port);

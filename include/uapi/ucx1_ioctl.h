@@ -104,7 +104,7 @@ enum ucx1_ioc_quota {
 	UCX1_QUOTA_QUEUES,
 	UCX1_QUOTA_KEYS,
 	UCX1_QUOTA_PINNED, /* in MiB, rounded up */
-	UCX1_QUOTA_DOMAINS, /* from OPEN_DOMAIN; a private one counts as its context */
+	UCX1_QUOTA_DOMAINS, /* private ones included */
 	UCX1_QUOTA_COUNT
 };
 
@@ -223,6 +223,9 @@ struct ucx1_ioc_query_port {
  * The file takes REGISTER, DEREGISTER and the commands that need no context. Its
  * regions end when it is released, when the address space that opened it goes, or
  * when the device does. Contexts that are in the domain outlast the file.
+ *
+ * An adapter may be asked for the PD only on first use, so its refusal can come
+ * from the domain's first OPEN or REGISTER.
  */
 struct ucx1_ioc_open_domain {
 	__u32 size;
@@ -502,6 +505,8 @@ struct ucx1_ioc_device_memory {
  * @size: sizeof(struct ucx1_ioc_read_stale)
  * @out_count: entries filled; more may wait if all are
  * @out_handles: watched regions that have gone stale; each is reported once
+ *
+ * A handle may be reported before its REGISTER has returned to another thread.
  */
 struct ucx1_ioc_read_stale {
 	__u32 size;

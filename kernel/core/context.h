@@ -4,13 +4,16 @@
  *
  * Locks, outermost first:
  *
- *   ucx1_context.lock        ioctls and shutdown; may pin memory and wait for
- *                            the firmware or for a link's work item
+ *   ucx1_context.lock        ioctls and shutdown; may wait for a page fault, for
+ *                            the firmware or for a link's work item. REGISTER
+ *                            and DEREGISTER do not take it: see region.h
  *   ucx1_port.removal_lock   opening against removal
+ *   ucx1_mlx5_domain.lock    allocation of the PD
+ *   ucx1_domain.lock         the list of a domain's contexts
  *   ucx1_wireup.lock         all wireup state of a port; never held across a
  *                            firmware command, so connections do not queue
  *   mmap_lock, then ucx1_mapping.lock
- *   ucx1_port.lock, ucx1_context.stale_lock
+ *   ucx1_port.lock, ucx1_context.stale_lock, domain_files_lock, a region table's xa_lock
  *   ucx1_context.event_lock
  */
 #ifndef UCX1_CORE_CONTEXT_H
@@ -19,6 +22,7 @@
 #include <linux/mmu_notifier.h>
 
 #include "core/gid.h"
+#include "core/region.h"
 #include "core/ring.h"
 
 struct ucx1_directory;
@@ -61,6 +65,8 @@ struct ucx1_context {
 	/* Constant once open. */
 	struct ucx1_port *port;
 	struct list_head port_entry;
+	struct ucx1_domain *domain;
+	struct list_head domain_entry;
 	const struct ucx1_engine *engine;
 	void *engine_state;
 	struct ucx1_directory *directory;
@@ -80,14 +86,14 @@ struct ucx1_context {
 	struct ucx1_ring *cq;
 	struct ucx1_ring *receive;
 
-	struct xarray regions;
+	struct ucx1_region_table regions;
 	spinlock_t stale_lock; /* @stale_regions; taken by MMU notifiers */
 	struct list_head stale_regions;
 	struct xarray queues;
 	bool evicted;
 	bool ending; /* send rings now go to @retired_rings */
 	struct list_head retired_rings; /* under the xa_lock of @queues */
-	atomic_t region_count;
+	atomic_t region_count; /* with those of the domain's file */
 	atomic_t queue_count;
 	atomic_t endpoint_count;
 	atomic_t memlock_refusals;
@@ -115,6 +121,12 @@ enum ucx1_news {
 	UCX1_NEWS_STALE,
 	UCX1_NEWS_LOST,
 };
+
+static inline void ucx1_context_count_regions(struct ucx1_context *ctx, int regions, long pages)
+{
+	atomic_add(regions, &ctx->region_count);
+	atomic_long_add(pages, &ctx->account.region_pages);
+}
 
 void ucx1_context_init_events(struct ucx1_context *ctx);
 void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_news news);

@@ -13,6 +13,7 @@
 
 struct ucx1_context;
 struct ucx1_device;
+struct ucx1_domain;
 struct ucx1_queue;
 struct ucx1_region;
 
@@ -35,15 +36,22 @@ struct ucx1_engine {
 	const char *(*attach)(struct ucx1_device *device);
 	void (*detach)(struct ucx1_device *device); /* optional */
 
+	/* A domain outlasts the contexts and keys that are made in it. */
+	int (*create_domain)(struct ucx1_domain *domain);
+	void (*destroy_domain)(struct ucx1_domain *domain);
+
 	/* Makes the CQ, the receive queue and the DC target; fills in the layout. */
 	int (*open)(struct ucx1_context *ctx);
 	int (*close)(struct ucx1_context *ctx);
 	/* Asks for ucx1_context_wake() once there are more completions than this. */
 	void (*arm)(struct ucx1_context *ctx, u32 consumed);
 
-	/* Pins the range, of the calling process or of a dma-buf, and fills in the key. */
-	int (*create_key)(struct ucx1_context *ctx, struct ucx1_region *region);
-	int (*destroy_key)(struct ucx1_context *ctx, struct ucx1_region *region);
+	/*
+	 * Pins the range, of the calling process or of a dma-buf, and fills in the key.
+	 * These two are called without locks, by any number of threads at once.
+	 */
+	int (*create_key)(struct ucx1_domain *domain, struct ucx1_region *region);
+	int (*destroy_key)(struct ucx1_domain *domain, struct ucx1_region *region);
 
 	/* Fills in the QP number. A DCI comes back ready to send. */
 	int (*create_queue)(struct ucx1_queue *queue);

@@ -15,7 +15,8 @@ static const char *const names[] = {
 	[UCX1_OBJECT_ROUTE] = "routes",	    [UCX1_OBJECT_HOST] = "hosts",
 	[UCX1_OBJECT_PEER] = "peers",	    [UCX1_OBJECT_ENDPOINT] = "endpoints",
 	[UCX1_OBJECT_LINK] = "links",	    [UCX1_OBJECT_NOTICE] = "notices",
-	[UCX1_OBJECT_USER] = "users",
+	[UCX1_OBJECT_USER] = "users",	    [UCX1_OBJECT_FILE] = "file_states",
+	[UCX1_OBJECT_DOMAIN] = "domains",
 };
 
 static_assert(ARRAY_SIZE(names) == UCX1_OBJECT_TYPES);

@@ -15,6 +15,8 @@ struct ucx1_device {
 	struct ib_device *ibdev;
 	const struct ucx1_engine *engine; /* NULL if none can serve the device */
 	void *engine_state;
+	u32 index;
+	atomic_t domain_count;
 	u32 caps;
 	u32 tag_entries;
 	u8 log_read_depth;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/uaccess.h>
 
+#include "core/context.h"
 #include "core/engine.h"
 #include "core/object.h"
 #include "core/region.h"
@@ -29,28 +30,31 @@ static unsigned long pages_pinned(const struct ucx1_region *region)
 	return region->is_dmabuf ? 0 : pages_spanned(region->address, region->length);
 }
 
-static int check_dmabuf(struct ucx1_context *ctx, const struct ucx1_ioc_register *cmd)
+static int check_dmabuf(struct ucx1_domain *domain, const struct ucx1_ioc_register *cmd)
 {
-	if (!(ctx->port->device->caps & UCX1_CAP_DMABUF))
+	if (!(domain->device->caps & UCX1_CAP_DMABUF))
 		return -EOPNOTSUPP;
 	return offset_in_page(cmd->address ^ cmd->dmabuf_offset) ? -EINVAL : 0;
 }
 
-static int check_request(struct ucx1_context *ctx, const struct ucx1_ioc_register *cmd)
+static int check_request(struct ucx1_region_table *table, struct ucx1_domain *domain,
+			 const struct ucx1_ioc_register *cmd)
 {
 	if (cmd->access & ~(KNOWN_ACCESS | UCX1_REGION_WATCH | UCX1_REGION_DMABUF))
+		return -EOPNOTSUPP;
+	if ((cmd->access & UCX1_REGION_WATCH) && !table->ctx)
 		return -EOPNOTSUPP;
 	if ((cmd->access & REMOTE_CHANGES) && !(cmd->access & UCX1_REGION_LOCAL_WRITE))
 		return -EINVAL;
 	if (!cmd->length || cmd->address + cmd->length < cmd->address || cmd->reserved)
 		return -EINVAL;
 	if (cmd->access & UCX1_REGION_DMABUF)
-		return check_dmabuf(ctx, cmd);
+		return check_dmabuf(domain, cmd);
 	if (cmd->dmabuf_fd || cmd->dmabuf_offset)
 		return -EINVAL;
 
 	/* Pinning does the charging, but would report the limit as ENOMEM. */
-	if (!ucx1_account_has_room(&ctx->account, pages_spanned(cmd->address, cmd->length)))
+	if (!ucx1_account_has_room(table->account, pages_spanned(cmd->address, cmd->length)))
 		return -EDQUOT;
 	return 0;
 }
@@ -149,12 +153,86 @@ static void give_quotas_back(struct ucx1_account *account, const struct ucx1_reg
 	ucx1_account_give_back(account, UCX1_QUOTA_KEYS, 1);
 }
 
-static int create_region(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
+static u32 context_id(const struct ucx1_region_table *table)
+{
+	return table->ctx ? table->ctx->id : 0;
+}
+
+static void count_regions(struct ucx1_region_table *table, struct ucx1_domain *domain, int regions,
+			  long pages)
+{
+	if (table->ctx)
+		ucx1_context_count_regions(table->ctx, regions, pages);
+	else
+		ucx1_domain_count_shared(domain, regions, pages);
+}
+
+/* Makes the region busy, and so the caller's. NULL if there is none, or it is busy already. */
+static struct ucx1_region *claim(struct ucx1_region_table *table, u32 handle)
+{
+	struct ucx1_region *region;
+
+	xa_lock(&table->handles);
+	region = xa_load(&table->handles, handle);
+	if (region && region->busy)
+		region = NULL;
+	if (region)
+		region->busy = true;
+	xa_unlock(&table->handles);
+	return region;
+}
+
+/* Hands a busy region to the table. False if that has closed: the region stays the caller's. */
+static bool publish(struct ucx1_region_table *table, struct ucx1_region *region)
+{
+	bool is_open;
+
+	xa_lock(&table->handles);
+	is_open = table->domain;
+	region->busy = !is_open;
+	xa_unlock(&table->handles);
+	return is_open;
+}
+
+static void forget_region(struct ucx1_region_table *table, struct ucx1_domain *domain,
+			  struct ucx1_region *region)
+{
+	/* Before the handle is free, or READ_STALE could report it for its next region. */
+	unwatch(region);
+	trace_ucx1_region_release(context_id(table), region->handle, region->length, 0);
+	xa_erase(&table->handles, region->handle);
+	count_regions(table, domain, -1, -pages_pinned(region));
+	give_quotas_back(table->account, region);
+	ucx1_object_free(UCX1_OBJECT_REGION, region);
+}
+
+/* For a closed table. If the adapter will not give up the key, its pages are leaked. */
+static void discard_region(struct ucx1_region_table *table, struct ucx1_domain *domain,
+			   struct ucx1_region *region)
+{
+	domain->device->engine->destroy_key(domain, region);
+	forget_region(table, domain, region);
+}
+
+static int create_key(struct ucx1_region_table *table, struct ucx1_domain *domain,
+		      struct ucx1_region *region)
+{
+	int err = domain->device->engine->create_key(domain, region);
+
+	/* Another thread may have taken the room that check_request() saw. */
+	if (err == -ENOMEM && !region->is_dmabuf &&
+	    !ucx1_account_has_room(table->account, pages_pinned(region)))
+		return -EDQUOT;
+	return err;
+}
+
+static int create_region(struct ucx1_region_table *table, struct ucx1_domain *domain,
+			 struct ucx1_ioc_register *cmd)
 {
 	struct ucx1_region *region;
 	int err;
 
-	err = check_request(ctx, cmd);
+	err = check_request(table, domain, cmd);
 	if (err)
 		return err;
 
@@ -167,79 +245,135 @@ static int create_region(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd
 	region->is_dmabuf = cmd->access & UCX1_REGION_DMABUF;
 	region->dmabuf_fd = cmd->dmabuf_fd;
 	region->dmabuf_offset = cmd->dmabuf_offset;
+	region->busy = true;
 
-	err = take_quotas(&ctx->account, region);
+	err = take_quotas(table->account, region);
 	if (err)
 		goto err_free;
-	err = xa_alloc(&ctx->regions, &cmd->out_handle, region, REGION_HANDLES, GFP_KERNEL_ACCOUNT);
+	err = xa_alloc(&table->handles, &region->handle, region, REGION_HANDLES,
+		       GFP_KERNEL_ACCOUNT);
 	if (err) {
 		err = err == -EBUSY ? -ENOSPC : err;
 		goto err_quotas;
 	}
-	region->handle = cmd->out_handle;
 	if (cmd->access & UCX1_REGION_WATCH)
-		err = watch(ctx, region);
+		err = watch(table->ctx, region);
 	if (!err)
-		err = ctx->engine->create_key(ctx, region);
+		err = create_key(table, domain, region);
 	if (err)
 		goto err_erase;
 
-	atomic_long_add(pages_pinned(region), &ctx->account.region_pages);
-	atomic_inc(&ctx->region_count);
+	count_regions(table, domain, 1, pages_pinned(region));
+	cmd->out_handle = region->handle;
 	cmd->out_key = region->key;
-	return 0;
+	if (publish(table, region))
+		return 0;
+	discard_region(table, domain, region);
+	return -ENODEV;
 
 err_erase:
 	unwatch(region);
-	xa_erase(&ctx->regions, cmd->out_handle);
+	xa_erase(&table->handles, region->handle);
 err_quotas:
-	give_quotas_back(&ctx->account, region);
+	give_quotas_back(table->account, region);
 err_free:
 	ucx1_object_free(UCX1_OBJECT_REGION, region);
 	return err;
 }
 
-int ucx1_region_create(struct ucx1_context *ctx, struct ucx1_ioc_register *cmd)
+int ucx1_region_create(struct ucx1_region_table *table, struct ucx1_ioc_register *cmd)
 {
-	int err = create_region(ctx, cmd);
+	struct ucx1_domain *domain = ucx1_region_table_get_domain(table);
+	int err;
 
-	trace_ucx1_region_register(ctx->id, err ? 0 : cmd->out_handle, cmd->length, err);
+	if (!domain)
+		return -ENODEV;
+	err = create_region(table, domain, cmd);
+	trace_ucx1_region_register(context_id(table), err ? 0 : cmd->out_handle, cmd->length, err);
+	if (err == -EDQUOT)
+		ucx1_domain_note_memlock(domain, table->ctx);
+	ucx1_domain_put(domain);
 	return err;
 }
 
-static void forget_region(struct ucx1_context *ctx, u32 handle)
-{
-	struct ucx1_region *region = xa_erase(&ctx->regions, handle);
-
-	unwatch(region);
-	atomic_long_sub(pages_pinned(region), &ctx->account.region_pages);
-	atomic_dec(&ctx->region_count);
-	give_quotas_back(&ctx->account, region);
-	trace_ucx1_region_release(ctx->id, handle, region->length, 0);
-	ucx1_object_free(UCX1_OBJECT_REGION, region);
-}
-
 /* A key that the adapter would not give up stays, so that this can be repeated. */
-int ucx1_region_destroy(struct ucx1_context *ctx, u32 handle)
+static int destroy_region(struct ucx1_region_table *table, struct ucx1_domain *domain, u32 handle)
 {
-	struct ucx1_region *region = xa_load(&ctx->regions, handle);
+	struct ucx1_region *region = claim(table, handle);
 	int err;
 
 	if (!region)
 		return -ENOENT;
-	err = ctx->engine->destroy_key(ctx, region);
-	if (!err)
-		forget_region(ctx, handle);
+	err = domain->device->engine->destroy_key(domain, region);
+	if (!err || !publish(table, region))
+		forget_region(table, domain, region);
 	return err;
 }
 
-void ucx1_region_destroy_all(struct ucx1_context *ctx)
+int ucx1_region_destroy(struct ucx1_region_table *table, u32 handle)
 {
+	struct ucx1_domain *domain = ucx1_region_table_get_domain(table);
+	int err;
+
+	if (!domain)
+		return -ENODEV;
+	err = destroy_region(table, domain, handle);
+	ucx1_domain_put(domain);
+	return err;
+}
+
+void ucx1_region_table_init(struct ucx1_region_table *table, struct ucx1_account *account,
+			    struct ucx1_context *ctx)
+{
+	xa_init_flags(&table->handles, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	table->account = account;
+	table->ctx = ctx;
+}
+
+/* A table is opened at most once. */
+void ucx1_region_table_open(struct ucx1_region_table *table, struct ucx1_domain *domain)
+{
+	xa_lock(&table->handles);
+	table->domain = ucx1_domain_get(domain);
+	xa_unlock(&table->handles);
+}
+
+/* Returns a reference, or NULL if the table is not open. */
+struct ucx1_domain *ucx1_region_table_get_domain(struct ucx1_region_table *table)
+{
+	struct ucx1_domain *domain;
+
+	xa_lock(&table->handles);
+	domain = table->domain ? ucx1_domain_get(table->domain) : NULL;
+	xa_unlock(&table->handles);
+	return domain;
+}
+
+/* Destroys the regions that are not busy. Does nothing if the table is not open. */
+void ucx1_region_table_close(struct ucx1_region_table *table)
+{
+	struct ucx1_domain *domain = NULL;
 	struct ucx1_region *region;
 	unsigned long handle;
 
-	xa_for_each(&ctx->regions, handle, region) {
-		if (ucx1_region_destroy(ctx, handle))
-			forget_region(ctx, handle);
+	xa_lock(&table->handles);
+	swap(domain, table->domain);
+	xa_unlock(&table->handles);
+	if (!domain)
+		return;
+
+	xa_for_each(&table->handles, handle, region) {
+		region = claim(table, handle);
+		if (region)
+			discard_region(table, domain, region);
+		cond_resched();
 	}
+	ucx1_domain_put(domain);
+}
+
+/* The table is closed, and its file has been released, so no region is busy. */
+void ucx1_region_table_destroy(struct ucx1_region_table *table)
+{
+	WARN_ON(!xa_empty(&table->handles));
+	xa_destroy(&table->handles);
 }

@@ -86,6 +86,7 @@ TRACE_EVENT(ucx1_host_fail,
 			   __entry->reason = reason;),
 	    TP_printk("gid=%pI6c lid=%u reason=%u", __entry->gid, __entry->lid, __entry->reason));
 
+/* The context is 0 for a region of a domain's file. */
 DECLARE_EVENT_CLASS(ucx1_region,
 		    TP_PROTO(u32 context, u32 handle, u64 length, int err),
 		    TP_ARGS(context, handle, length, err),

@@ -14,7 +14,7 @@
 struct ucx1_user {
 	struct hlist_node node;
 	kuid_t uid;
-	unsigned int files;
+	unsigned int files; /* and domains, which can outlast theirs */
 	atomic_long_t used[UCX1_QUOTA_COUNT];
 };
 
@@ -27,6 +27,7 @@ static struct quota {
 	[UCX1_QUOTA_QUEUES] = { "user_queues", 1 << 17 },
 	[UCX1_QUOTA_KEYS] = { "user_keys", 1 << 20 },
 	[UCX1_QUOTA_PINNED] = { "user_pinned_mb", 0, PAGES_PER_MIB_SHIFT },
+	[UCX1_QUOTA_DOMAINS] = { "user_domains", 8192 },
 };
 
 static_assert(ARRAY_SIZE(quotas) == UCX1_QUOTA_COUNT);
@@ -39,6 +40,8 @@ module_param_named(user_keys, quotas[UCX1_QUOTA_KEYS].limit, uint, 0644);
 MODULE_PARM_DESC(user_keys, "Most memory keys of one user (1048576)");
 module_param_named(user_pinned_mb, quotas[UCX1_QUOTA_PINNED].limit, uint, 0644);
 MODULE_PARM_DESC(user_pinned_mb, "Most MiB in one user's rings and keys (four times the RAM)");
+module_param_named(user_domains, quotas[UCX1_QUOTA_DOMAINS].limit, uint, 0644);
+MODULE_PARM_DESC(user_domains, "Most memory domains of one user (8192)");
 
 static DEFINE_MUTEX(users_lock);
 static DEFINE_HASHTABLE(users, 6);
@@ -83,6 +86,15 @@ struct ucx1_user *ucx1_user_get(kuid_t uid)
 	mutex_unlock(&users_lock);
 
 	ucx1_object_free(UCX1_OBJECT_USER, fresh);
+	return user;
+}
+
+/* Takes one more reference for a caller that has one. */
+struct ucx1_user *ucx1_user_hold(struct ucx1_user *user)
+{
+	mutex_lock(&users_lock);
+	user->files++;
+	mutex_unlock(&users_lock);
 	return user;
 }
 

@@ -4,21 +4,9 @@
 #include "core/work.h"
 #include "mlx5/private.h"
 
-static int create_pd(struct ucx1_mlx5_context *mctx)
+static int use_pd(struct ucx1_mlx5_context *mctx)
 {
-	u32 out[MLX5_ST_SZ_DW(alloc_pd_out)] = {};
-	u32 in[MLX5_ST_SZ_DW(alloc_pd_in)] = {};
-	int err;
-
-	MLX5_SET(alloc_pd_in, in, opcode, MLX5_CMD_OP_ALLOC_PD);
-	err = ucx1_mlx5_command(mctx->mdev, in, sizeof(in), out, sizeof(out));
-	mctx->pdn = MLX5_GET(alloc_pd_out, out, pd);
-	return err;
-}
-
-static int destroy_pd(struct ucx1_mlx5_context *mctx)
-{
-	return ucx1_mlx5_give_back(mctx->mdev, MLX5_CMD_OP_DEALLOC_PD, mctx->pdn);
+	return ucx1_mlx5_domain_pdn(mctx->ctx->domain, &mctx->pdn);
 }
 
 static int destroy_uar(struct ucx1_mlx5_context *mctx)
@@ -60,9 +48,9 @@ static int create_uar(struct ucx1_mlx5_context *mctx)
 
 static const struct part {
 	int (*create)(struct ucx1_mlx5_context *mctx);
-	int (*destroy)(struct ucx1_mlx5_context *mctx);
+	int (*destroy)(struct ucx1_mlx5_context *mctx); /* optional */
 } parts[] = {
-	[UCX1_MLX5_PD] = { create_pd, destroy_pd },
+	[UCX1_MLX5_PD] = { use_pd },
 	[UCX1_MLX5_UAR] = { create_uar, destroy_uar },
 	[UCX1_MLX5_CQ] = { ucx1_mlx5_create_cq, ucx1_mlx5_destroy_cq },
 	[UCX1_MLX5_FLUSH_KEY] = { ucx1_mlx5_create_flush_key, ucx1_mlx5_destroy_flush_key },
@@ -188,7 +176,7 @@ static int destroy_part(struct ucx1_mlx5_context *mctx, enum ucx1_mlx5_part part
 {
 	int err;
 
-	if (!test_bit(part, &mctx->made))
+	if (!test_bit(part, &mctx->made) || !parts[part].destroy)
 		return 0;
 	err = parts[part].destroy(mctx);
 	if (!err)

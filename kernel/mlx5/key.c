@@ -39,13 +39,13 @@ static int begin_key(struct key_command *cmd, size_t page_count, unsigned long p
 	return 0;
 }
 
-static int finish_key(struct ucx1_mlx5_context *mctx, struct key_command *cmd,
+static int finish_key(struct ucx1_mlx5_device *device, u32 pdn, struct key_command *cmd,
 		      struct ucx1_region *region)
 {
 	void *mkc = MLX5_ADDR_OF(create_mkey_in, cmd->in, memory_key_mkey_entry);
 	u32 out[MLX5_ST_SZ_DW(create_mkey_out)] = {};
 	/* Indices are reused. A count, unlike chance, never repeats any of the last 255 keys. */
-	u8 variant = atomic_inc_return(&mctx->device->key_count);
+	u8 variant = atomic_inc_return(&device->key_count);
 	int err;
 
 	MLX5_SET(mkc, mkc, lr, 1);
@@ -53,19 +53,19 @@ static int finish_key(struct ucx1_mlx5_context *mctx, struct key_command *cmd,
 	MLX5_SET(mkc, mkc, rr, !!(region->access & IB_ACCESS_REMOTE_READ));
 	MLX5_SET(mkc, mkc, rw, !!(region->access & IB_ACCESS_REMOTE_WRITE));
 	MLX5_SET(mkc, mkc, a, !!(region->access & IB_ACCESS_REMOTE_ATOMIC));
-	MLX5_SET(mkc, mkc, pd, mctx->pdn);
+	MLX5_SET(mkc, mkc, pd, pdn);
 	MLX5_SET(mkc, mkc, qpn, ANY_QP);
 	MLX5_SET(mkc, mkc, mkey_7_0, variant);
 	MLX5_SET64(mkc, mkc, start_addr, region->address);
 	MLX5_SET64(mkc, mkc, len, region->length);
 
-	err = ucx1_mlx5_command(mctx->mdev, cmd->in, cmd->size, out, sizeof(out));
+	err = ucx1_mlx5_command(device->mdev, cmd->in, cmd->size, out, sizeof(out));
 	region->key = mlx5_idx_to_mkey(MLX5_GET(create_mkey_out, out, mkey_index)) | variant;
 	kvfree(cmd->in);
 	return err;
 }
 
-static int create_umem_key(struct ucx1_mlx5_context *mctx, struct ucx1_region *region,
+static int create_umem_key(struct ucx1_mlx5_device *device, u32 pdn, struct ucx1_region *region,
 			   struct ib_umem *umem)
 {
 	unsigned long sizes = region->is_dmabuf ? PAGE_SIZE : PAGE_SIZES;
@@ -83,7 +83,7 @@ static int create_umem_key(struct ucx1_mlx5_context *mctx, struct ucx1_region *r
 
 	rdma_umem_for_each_dma_block(umem, &iter, page_size)
 		cmd.pages[i++] = cpu_to_be64(rdma_block_iter_dma_address(&iter));
-	return finish_key(mctx, &cmd, region);
+	return finish_key(device, pdn, &cmd, region);
 }
 
 static struct ib_umem *pin_range(struct ib_device *ibdev, const struct ucx1_region *region)
@@ -112,12 +112,16 @@ static struct ib_umem *pin_dmabuf(struct ib_device *ibdev, const struct ucx1_reg
 	return &pinned->umem;
 }
 
-int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region)
+int ucx1_mlx5_create_key(struct ucx1_domain *domain, struct ucx1_region *region)
 {
-	struct ucx1_device *device = ctx->port->device;
+	struct ucx1_device *device = domain->device;
 	struct ib_umem *umem;
+	u32 pdn;
 	int err;
 
+	err = ucx1_mlx5_domain_pdn(domain, &pdn);
+	if (err)
+		return err;
 	if (!(device->caps & UCX1_CAP_ATOMIC))
 		region->access &= ~IB_ACCESS_REMOTE_ATOMIC;
 
@@ -128,7 +132,7 @@ int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region)
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 
-	err = create_umem_key(to_mlx5(ctx), region, umem);
+	err = create_umem_key(device->engine_state, pdn, region, umem);
 	if (err) {
 		ib_umem_release(umem);
 		return err;
@@ -137,14 +141,14 @@ int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region)
 	return 0;
 }
 
-static int destroy_mkey(struct ucx1_mlx5_context *mctx, u32 key)
+static int destroy_mkey(struct ucx1_mlx5_device *device, u32 key)
 {
-	return ucx1_mlx5_give_back(mctx->mdev, MLX5_CMD_OP_DESTROY_MKEY, mlx5_mkey_to_idx(key));
+	return ucx1_mlx5_give_back(device->mdev, MLX5_CMD_OP_DESTROY_MKEY, mlx5_mkey_to_idx(key));
 }
 
-int ucx1_mlx5_destroy_key(struct ucx1_context *ctx, struct ucx1_region *region)
+int ucx1_mlx5_destroy_key(struct ucx1_domain *domain, struct ucx1_region *region)
 {
-	if (destroy_mkey(to_mlx5(ctx), region->key))
+	if (destroy_mkey(domain->device->engine_state, region->key))
 		return -EIO;
 	ib_umem_release(region->engine_state);
 	return 0;
@@ -164,14 +168,14 @@ int ucx1_mlx5_create_flush_key(struct ucx1_mlx5_context *mctx)
 	if (err)
 		return err;
 	cmd.pages[0] = cpu_to_be64(ucx1_ring_dma_at(mctx->flush_page, 0));
-	err = finish_key(mctx, &cmd, &region);
+	err = finish_key(mctx->device, mctx->pdn, &cmd, &region);
 	mctx->ctx->layout.flush_key = region.key;
 	return err;
 }
 
 int ucx1_mlx5_destroy_flush_key(struct ucx1_mlx5_context *mctx)
 {
-	return destroy_mkey(mctx, mctx->ctx->layout.flush_key);
+	return destroy_mkey(mctx->device, mctx->ctx->layout.flush_key);
 }
 
 /* WQEs address such a key from 0, whatever its start. */
@@ -188,12 +192,12 @@ int ucx1_mlx5_create_memic_key(struct ucx1_mlx5_context *mctx)
 	mkc = MLX5_ADDR_OF(create_mkey_in, cmd.in, memory_key_mkey_entry);
 	MLX5_SET(mkc, mkc, access_mode_1_0, MLX5_MKC_ACCESS_MODE_MEMIC & 3);
 	MLX5_SET(mkc, mkc, access_mode_4_2, MLX5_MKC_ACCESS_MODE_MEMIC >> 2);
-	err = finish_key(mctx, &cmd, &region);
+	err = finish_key(mctx->device, mctx->pdn, &cmd, &region);
 	mctx->memic_key = region.key;
 	return err;
 }
 
 int ucx1_mlx5_destroy_memic_key(struct ucx1_mlx5_context *mctx)
 {
-	return destroy_mkey(mctx, mctx->memic_key);
+	return destroy_mkey(mctx->device, mctx->memic_key);
 }

@@ -39,7 +39,7 @@ struct ucx1_mlx5_waiter {
 
 /* The firmware objects of a context, in an order in which they can be made. */
 enum ucx1_mlx5_part {
-	UCX1_MLX5_PD,
+	UCX1_MLX5_PD, /* the domain's, which the context does not destroy */
 	UCX1_MLX5_UAR,
 	UCX1_MLX5_CQ,
 	UCX1_MLX5_FLUSH_KEY,
@@ -85,6 +85,11 @@ int ucx1_mlx5_status(struct mlx5_core_dev *mdev, int err, void *in, void *out);
 int ucx1_mlx5_command(struct mlx5_core_dev *mdev, void *in, int in_size, void *out, int out_size);
 void *ucx1_mlx5_ring_command(struct ucx1_ring *ring, int *size);
 
+/* domain.c */
+int ucx1_mlx5_create_domain(struct ucx1_domain *domain);
+void ucx1_mlx5_destroy_domain(struct ucx1_domain *domain);
+int ucx1_mlx5_domain_pdn(struct ucx1_domain *domain, u32 *pdn);
+
 /* event.c */
 int ucx1_mlx5_events_start(struct ucx1_mlx5_device *device);
 void ucx1_mlx5_events_stop(struct ucx1_mlx5_device *device);
@@ -106,8 +111,8 @@ int ucx1_mlx5_destroy_cq(struct ucx1_mlx5_context *mctx);
 void ucx1_mlx5_arm(struct ucx1_context *ctx, u32 consumed);
 
 /* key.c */
-int ucx1_mlx5_create_key(struct ucx1_context *ctx, struct ucx1_region *region);
-int ucx1_mlx5_destroy_key(struct ucx1_context *ctx, struct ucx1_region *region);
+int ucx1_mlx5_create_key(struct ucx1_domain *domain, struct ucx1_region *region);
+int ucx1_mlx5_destroy_key(struct ucx1_domain *domain, struct ucx1_region *region);
 int ucx1_mlx5_create_flush_key(struct ucx1_mlx5_context *mctx);
 int ucx1_mlx5_destroy_flush_key(struct ucx1_mlx5_context *mctx);
 int ucx1_mlx5_create_memic_key(struct ucx1_mlx5_context *mctx);

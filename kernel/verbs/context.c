@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A context's PD, CQ and shared receive queue. */
+/* A context's CQ and shared receive queue. */
 #include "core/object.h"
 #include "verbs/private.h"
 
@@ -35,20 +35,14 @@ static int create_queues(struct ucx1_verbs_context *vctx, struct ib_device *ibde
 		.attr = { .max_wr = params->receive_entries - 1, .max_sge = 1 },
 	};
 	struct ib_srq *srq;
-	struct ib_pd *pd;
 	struct ib_cq *cq;
-
-	pd = ib_alloc_pd(ibdev, 0);
-	if (IS_ERR(pd))
-		return PTR_ERR(pd);
-	vctx->pd = pd;
 
 	cq = ib_create_cq(ibdev, ucx1_verbs_handle_completion, handle_event, vctx, &cq_attr);
 	if (IS_ERR(cq))
 		return PTR_ERR(cq);
 	vctx->cq = cq;
 
-	srq = ib_create_srq(pd, &srq_attr);
+	srq = ib_create_srq(vctx->pd, &srq_attr);
 	if (IS_ERR(srq))
 		return PTR_ERR(srq);
 	vctx->srq = srq;
@@ -68,12 +62,13 @@ int ucx1_verbs_open(struct ucx1_context *ctx)
 	if (!vctx)
 		return -ENOMEM;
 	vctx->ctx = ctx;
+	vctx->domain = ctx->domain->engine_state;
+	vctx->pd = vctx->domain->pd;
 	vctx->driver = device->engine_state;
 	vctx->free_blocks = ctx->params.cq_entries - ctx->params.receive_entries;
 	spin_lock_init(&vctx->lock);
 	init_waitqueue_head(&vctx->sends_done);
 	INIT_LIST_HEAD(&vctx->resumable);
-	xa_init_flags(&vctx->keys, XA_FLAGS_ACCOUNT);
 	xa_init_flags(&vctx->queues, XA_FLAGS_ACCOUNT);
 	ucx1_verbs_init_polling(vctx);
 	ctx->engine_state = vctx;
@@ -100,11 +95,10 @@ int ucx1_verbs_close(struct ucx1_context *ctx)
 	if (vctx->cq)
 		err = ib_destroy_cq_user(vctx->cq, NULL) ?: err;
 	irq_work_sync(&vctx->interrupt);
-	if (vctx->pd && !err)
-		ib_dealloc_pd_user(vctx->pd, NULL);
+	if (err)
+		WRITE_ONCE(vctx->domain->has_leaked_queue, true);
 
 	xa_destroy(&vctx->queues);
-	xa_destroy(&vctx->keys);
 	ctx->engine_state = NULL;
 	/* A queue that the driver would not destroy may still call its handlers. */
 	if (err)

@@ -57,6 +57,8 @@ static const char *attach(struct ucx1_device *device)
 const struct ucx1_engine ucx1_verbs_engine = {
 	.name = "verbs",
 	.attach = attach,
+	.create_domain = ucx1_verbs_create_domain,
+	.destroy_domain = ucx1_verbs_destroy_domain,
 	.open = ucx1_verbs_open,
 	.close = ucx1_verbs_close,
 	.arm = ucx1_verbs_arm,

@@ -4,16 +4,43 @@
 
 #define REMOTE_ACCESS (IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 
+/* What a WQE is checked against. A copy, so that deregistering need not wait for readers. */
+struct local_key {
+	u64 address;
+	u64 length;
+	u32 lkey;
+	bool writable;
+	struct rcu_head rcu;
+};
+
 /* Pinning says EFAULT. Any other reason of the driver's would mean something else to users. */
 static int registration_error(const struct ib_mr *mr)
 {
 	return PTR_ERR(mr) == -EFAULT ? -EFAULT : ucx1_verbs_error(PTR_ERR(mr));
 }
 
-int ucx1_verbs_create_key(struct ucx1_context *ctx, struct ucx1_region *region)
+static int add_local_key(struct ucx1_verbs_domain *vdomain, const struct ucx1_region *region,
+			 u32 lkey)
+{
+	struct local_key *key = kmalloc(sizeof(*key), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!key)
+		return -ENOMEM;
+	key->address = region->address;
+	key->length = region->length;
+	key->lkey = lkey;
+	key->writable = region->access & IB_ACCESS_LOCAL_WRITE;
+	err = xa_insert(&vdomain->keys, region->key, key, GFP_KERNEL_ACCOUNT);
+	if (err)
+		kfree(key);
+	return err;
+}
+
+int ucx1_verbs_create_key(struct ucx1_domain *domain, struct ucx1_region *region)
 {
 	u64 start = region->address, end = start + region->length;
-	struct ucx1_verbs_context *vctx = to_verbs(ctx);
+	struct ucx1_verbs_domain *vdomain = domain->engine_state;
 	struct ib_mr *mr;
 	int err;
 
@@ -25,26 +52,27 @@ int ucx1_verbs_create_key(struct ucx1_context *ctx, struct ucx1_region *region)
 	if (end <= start)
 		return -EFAULT;
 
-	mr = ib_reg_user_mr(vctx->pd, start, end - start, start, region->access);
+	mr = ib_reg_user_mr(vdomain->pd, start, end - start, start, region->access);
 	if (IS_ERR(mr))
 		return registration_error(mr);
 	region->engine_state = mr;
 	region->key = region->access & REMOTE_ACCESS ? mr->rkey : mr->lkey;
 
-	err = xa_insert(&vctx->keys, region->key, region, GFP_KERNEL_ACCOUNT);
+	err = add_local_key(vdomain, region, mr->lkey);
 	if (err)
 		ib_dereg_mr(mr);
 	return ucx1_verbs_error(err);
 }
 
-int ucx1_verbs_destroy_key(struct ucx1_context *ctx, struct ucx1_region *region)
+/* A WQE that has just passed the check is like one posted earlier: the device refuses it. */
+int ucx1_verbs_destroy_key(struct ucx1_domain *domain, struct ucx1_region *region)
 {
-	struct ucx1_verbs_context *vctx = to_verbs(ctx);
+	struct ucx1_verbs_domain *vdomain = domain->engine_state;
+	struct local_key *key = xa_erase(&vdomain->keys, region->key);
 
-	xa_erase(&vctx->keys, region->key);
-	/* Waits for whoever has already looked the key up. */
-	spin_lock_bh(&vctx->lock);
-	spin_unlock_bh(&vctx->lock);
+	/* It is gone already if an earlier attempt has failed. */
+	if (key)
+		kfree_rcu(key, rcu);
 	return ib_dereg_mr(region->engine_state) ? -EIO : 0;
 }
 
@@ -73,16 +101,15 @@ int ucx1_verbs_create_flush_key(struct ucx1_verbs_context *vctx)
 bool ucx1_verbs_check_buffer(struct ucx1_verbs_context *vctx, const struct ucx1_wqe_buffer *buffer,
 			     bool written, struct ib_sge *sge)
 {
-	const struct ucx1_region *region = xa_load(&vctx->keys, buffer->key);
-	const struct ib_mr *mr;
+	const struct local_key *key;
+	bool allowed;
 
-	lockdep_assert_held(&vctx->lock);
-	if (!region || (written && !(region->access & IB_ACCESS_LOCAL_WRITE)) ||
-	    buffer->length > region->length ||
-	    buffer->address - region->address > region->length - buffer->length)
-		return false;
-
-	mr = region->engine_state;
-	*sge = (struct ib_sge) { buffer->address, buffer->length, mr->lkey };
-	return true;
+	rcu_read_lock();
+	key = xa_load(&vctx->domain->keys, buffer->key);
+	allowed = key && (key->writable || !written) && buffer->length <= key->length &&
+		  buffer->address - key->address <= key->length - buffer->length;
+	if (allowed)
+		*sge = (struct ib_sge) { buffer->address, buffer->length, key->lkey };
+	rcu_read_unlock();
+	return allowed;
 }

@@ -42,10 +42,17 @@ struct ucx1_verbs_request {
 	union ucx1_wqe_copy copy;
 };
 
+struct ucx1_verbs_domain {
+	struct ib_pd *pd;
+	struct xarray keys; /* that WQEs may name; read under RCU */
+	bool has_leaked_queue; /* which still uses the PD */
+};
+
 struct ucx1_verbs_context {
 	struct ucx1_context *ctx;
+	struct ucx1_verbs_domain *domain;
 	const struct ucx1_verbs_driver *driver;
-	struct ib_pd *pd;
+	struct ib_pd *pd; /* the domain's */
 	struct ib_cq *cq;
 	struct ib_srq *srq;
 	struct ib_mr *flush_mr;
@@ -56,7 +63,6 @@ struct ucx1_verbs_context {
 	unsigned long linger_end; /* of the wait for an ending context's last sends */
 
 	/* Changed without the lock. What is erased stays valid for whoever holds it. */
-	struct xarray keys; /* regions */
 	struct xarray queues; /* by id */
 
 	spinlock_t lock; /* the rest, and the queues' state; taken in softirqs */
@@ -167,9 +173,13 @@ void ucx1_verbs_report_receive(struct ucx1_verbs_queue *vq, const struct ib_wc *
 bool ucx1_verbs_process_is_behind(struct ucx1_verbs_context *vctx);
 void ucx1_verbs_arm(struct ucx1_context *ctx, u32 consumed);
 
-/* key.c; the caller of the last holds the lock */
-int ucx1_verbs_create_key(struct ucx1_context *ctx, struct ucx1_region *region);
-int ucx1_verbs_destroy_key(struct ucx1_context *ctx, struct ucx1_region *region);
+/* domain.c */
+int ucx1_verbs_create_domain(struct ucx1_domain *domain);
+void ucx1_verbs_destroy_domain(struct ucx1_domain *domain);
+
+/* key.c */
+int ucx1_verbs_create_key(struct ucx1_domain *domain, struct ucx1_region *region);
+int ucx1_verbs_destroy_key(struct ucx1_domain *domain, struct ucx1_region *region);
 int ucx1_verbs_create_flush_key(struct ucx1_verbs_context *vctx);
 bool ucx1_verbs_check_buffer(struct ucx1_verbs_context *vctx, const struct ucx1_wqe_buffer *buffer,
 			     bool written, struct ib_sge *sge);

@@ -145,6 +145,26 @@ TEST_F(commands, each_needs_its_state)
 	}
 }
 
+TEST_F(commands, a_domain_takes_no_command_of_a_context)
+{
+	struct raw *domain = raw_domain(), *open = raw_open();
+	struct ucx1_ioc_open_domain cmd = { .port_index = domain->open.port_index };
+
+	EXPECT_EQ(-EBADFD, CALL(domain, OPEN_DOMAIN, &cmd));
+	EXPECT_EQ(-EBADFD, CALL(domain, OPEN, &domain->open));
+	EXPECT_EQ(-EBADFD, CALL(open, OPEN_DOMAIN, &cmd));
+	EXPECT_EQ(0, CALL(domain, QUERY_PORT, &(struct ucx1_ioc_query_port) {}));
+	EXPECT_EQ(NULL, raw_map(domain, &open->open.out_cq, PROT_READ));
+
+	for (const struct command *c = commands + WITHOUT_CONTEXT;
+	     c < commands + ARRAY_SIZE(commands); c++) {
+		if (c->number == UCX1_IOC(REGISTER) || c->number == UCX1_IOC(DEREGISTER))
+			continue;
+		EXPECT_EQ(-EBADFD, call_with_zeros(domain, c, c->size, false))
+		TH_LOG("%s", c->name);
+	}
+}
+
 static void use_inherited(struct child *parent, void *arg)
 {
 	struct raw *raw = arg;
@@ -211,7 +231,9 @@ TEST_F(commands, open_checks_every_field)
 	struct raw *raw = raw_blank();
 	struct ucx1_ioc_open cmd = raw->open;
 	const struct spoil spoils[] = {
-		SPOIL(cmd.flags, 1 << 2, EOPNOTSUPP),
+		SPOIL(cmd.flags, 1 << 3, EOPNOTSUPP),
+		SPOIL(cmd.domain_fd, 1, EINVAL),
+		SPOIL(cmd.reserved2, 1, EINVAL),
 		SPOIL(cmd.port_index, 1 << 30, ENODEV),
 		SPOIL(cmd.port_index, UINT32_MAX, ENODEV),
 		SPOIL(cmd.cq_entries, 0, EINVAL),
@@ -242,6 +264,33 @@ TEST_F(commands, open_checks_every_field)
 	};
 
 	EXPECT_TRUE(refuses(raw, UCX1_IOC(OPEN), &cmd, sizeof(cmd), spoils));
+}
+
+TEST_F(commands, opening_and_joining_a_domain_check_every_field)
+{
+	struct raw *domain = raw_blank(), *raw = raw_blank_in(domain);
+	struct ucx1_ioc_open_domain create = { .port_index = domain->open.port_index };
+	struct ucx1_ioc_open join = raw->open;
+	const struct spoil create_spoils[] = {
+		SPOIL(create.port_index, 1 << 30, ENODEV),
+		SPOIL(create.port_index, UINT32_MAX, ENODEV),
+		{},
+	};
+	const struct spoil join_spoils[] = {
+		SPOIL(join.domain_fd, -1, EBADF),
+		SPOIL(join.domain_fd, INT32_MAX, EBADF),
+		SPOIL(join.domain_fd, STDERR_FILENO, EBADF),
+		SPOIL(join.domain_fd, raw->fd, EBADF),
+		SPOIL(join.domain_fd, raw_blank()->fd, EBADF),
+		SPOIL(join.domain_fd, raw_open()->fd, EBADF),
+		SPOIL(join.flags, join.flags & ~UCX1_OPEN_IN_DOMAIN, EINVAL),
+		SPOIL(join.port_index, 1 << 30, ENODEV),
+		SPOIL(join.gid_index, 63, EADDRNOTAVAIL),
+		{},
+	};
+
+	EXPECT_TRUE(refuses(domain, UCX1_IOC(OPEN_DOMAIN), &create, sizeof(create), create_spoils));
+	EXPECT_TRUE(refuses(raw, UCX1_IOC(OPEN), &join, sizeof(join), join_spoils));
 }
 
 TEST_F(commands, register_checks_every_field)
@@ -486,6 +535,7 @@ TEST_F(commands, signals_do_not_fail_an_open)
 
 		EXPECT_EQ(0, CALL(raw, OPEN, &raw->open));
 		raw_drop(raw);
+		raw_drop(raw_domain());
 	}
 	setitimer(ITIMER_REAL, &(struct itimerval) {}, NULL);
 }

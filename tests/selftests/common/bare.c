@@ -32,12 +32,12 @@ uint32_t bare_register(struct bare *bare, void *address, size_t length, uint32_t
 	return cmd.out_key;
 }
 
-struct bare *bare_open(void)
+struct bare *bare_open_in(const struct raw *domain)
 {
 	struct ucx1_ioc_query_address address = {};
 	struct bare *bare = zalloc(sizeof(*bare));
 
-	bare->raw = raw_blank();
+	bare->raw = raw_blank_in(domain);
 	bare->raw->open.cq_entries = 256;
 	bare->raw->open.rnr_timer = 12;
 	bare->raw->open.retries = 7;
@@ -51,6 +51,11 @@ struct bare *bare_open(void)
 	bare->memory = zalloc(BARE_BYTES);
 	bare->key = bare_register(bare, bare->memory, BARE_BYTES, EVERY_RIGHT, NULL);
 	return bare;
+}
+
+struct bare *bare_open(void)
+{
+	return bare_open_in(NULL);
 }
 
 struct bare_queue bare_connect(struct bare *from, struct bare *to)

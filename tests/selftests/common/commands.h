@@ -11,7 +11,7 @@
 		.name = #id, .number = UCX1_IOC(id), .size = sizeof(struct ucx1_ioc_##type) \
 	}
 
-#define WITHOUT_CONTEXT 10
+#define WITHOUT_CONTEXT 11
 
 static const struct command {
 	const char *name;
@@ -29,7 +29,8 @@ static const struct command {
 	COMMAND(EVICT, evict),
 	COMMAND(READ_JOURNAL, read_journal),
 	COMMAND(OPEN, open),
-	/* The rest do. */
+	COMMAND(OPEN_DOMAIN, open_domain),
+	/* The rest do, though a domain is enough for REGISTER and DEREGISTER. */
 	COMMAND(CLOSE, plain),
 	COMMAND(QUERY_ADDRESS, query_address),
 	COMMAND(REGISTER, register),

@@ -94,6 +94,26 @@ struct raw *raw_open(void)
 	return raw_finish(raw_blank());
 }
 
+struct raw *raw_domain(void)
+{
+	struct raw *raw = raw_blank();
+	struct ucx1_ioc_open_domain cmd = { .port_index = raw->open.port_index };
+
+	MUST(CALL(raw, OPEN_DOMAIN, &cmd));
+	return raw;
+}
+
+struct raw *raw_blank_in(const struct raw *domain)
+{
+	struct raw *raw = raw_blank();
+
+	if (domain) {
+		raw->open.flags |= UCX1_OPEN_IN_DOMAIN;
+		raw->open.domain_fd = domain->fd;
+	}
+	return raw;
+}
+
 void raw_drop(struct raw *raw)
 {
 	struct raw **place = &raws;

@@ -33,6 +33,10 @@ struct raw *raw_blank(void);
 /* Gives it the context, and maps the status page. */
 struct raw *raw_finish(struct raw *raw);
 struct raw *raw_open(void);
+/* A file that holds a domain on the first usable port. */
+struct raw *raw_domain(void);
+/* As raw_blank(), but its @open asks to join @domain, unless that is NULL. */
+struct raw *raw_blank_in(const struct raw *domain);
 /* Closes the file alone, as a death would. */
 void raw_drop(struct raw *raw);
 /* Drops every file, then scene_end(). */

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The life of a domain's own file. Its regions end when the file is released, when
+ * the process's address space goes, or when the device does, whichever comes first.
+ * The domain itself lasts until its contexts have ended too.
+ */
+#include "core/object.h"
+#include "core/work.h"
+#include "ucx1.h"
+
+static DEFINE_SPINLOCK(domain_files_lock);
+static LIST_HEAD(domain_files);
+
+static void end_work(struct work_struct *work)
+{
+	ucx1_region_table_close(&container_of(work, struct ucx1_domain_file, end_work)->regions);
+}
+
+static void end_later(struct ucx1_domain_file *dfile)
+{
+	queue_work(ucx1_context_wq, &dfile->end_work);
+}
+
+/* A forked child may keep the file open long after its owner has died. */
+static void owner_exited(struct mmu_notifier *notifier, struct mm_struct *mm)
+{
+	end_later(container_of(notifier, struct ucx1_domain_file, owner_notifier));
+}
+
+static const struct mmu_notifier_ops owner_ops = {
+	.release = owner_exited,
+};
+
+/* The caller holds the port, and keeps @account until ucx1_domain_file_release(). */
+struct ucx1_domain_file *ucx1_domain_file_open(struct ucx1_port *port, struct ucx1_account *account)
+{
+	struct ucx1_domain_file *dfile;
+	struct ucx1_domain *domain;
+	int err;
+
+	if (port->unsupported)
+		return ERR_PTR(-EOPNOTSUPP);
+	domain = ucx1_domain_create(port->device, account);
+	if (IS_ERR(domain))
+		return ERR_CAST(domain);
+
+	dfile = ucx1_object_alloc(UCX1_OBJECT_FILE, sizeof(*dfile));
+	if (!dfile) {
+		err = -ENOMEM;
+		goto err_domain;
+	}
+	dfile->device_index = port->device->index;
+	dfile->owner_notifier.ops = &owner_ops;
+	INIT_WORK(&dfile->end_work, end_work);
+	ucx1_region_table_init(&dfile->regions, account, NULL);
+	err = mmu_notifier_register(&dfile->owner_notifier, account->mm);
+	if (err)
+		goto err_free;
+	ucx1_region_table_open(&dfile->regions, domain);
+	ucx1_domain_put(domain);
+
+	spin_lock(&domain_files_lock);
+	list_add_tail(&dfile->entry, &domain_files);
+	spin_unlock(&domain_files_lock);
+	/* An event may have swept the list just before we joined it. */
+	if (READ_ONCE(port->fatal))
+		end_later(dfile);
+	return dfile;
+
+err_free:
+	ucx1_object_free(UCX1_OBJECT_FILE, dfile);
+err_domain:
+	ucx1_domain_put(domain);
+	/* Registering the notifier gives up at any signal, which is no reason to fail. */
+	return ERR_PTR(err == -EINTR ? -ERESTARTNOINTR : err);
+}
+
+void ucx1_domain_file_release(struct ucx1_domain_file *dfile)
+{
+	/* These two are all that can queue the work. */
+	spin_lock(&domain_files_lock);
+	list_del(&dfile->entry);
+	spin_unlock(&domain_files_lock);
+	mmu_notifier_unregister(&dfile->owner_notifier, dfile->regions.account->mm);
+	cancel_work_sync(&dfile->end_work);
+
+	ucx1_region_table_close(&dfile->regions);
+	ucx1_region_table_destroy(&dfile->regions);
+	ucx1_object_free(UCX1_OBJECT_FILE, dfile);
+}
+
+/* Only starts to end them; ucx1_domain_wait_for_all() waits. */
+void ucx1_domain_file_end_all(struct ucx1_device *device)
+{
+	struct ucx1_domain_file *dfile;
+
+	spin_lock(&domain_files_lock);
+	list_for_each_entry(dfile, &domain_files, entry) {
+		if (dfile->device_index == device->index)
+			end_later(dfile);
+	}
+	spin_unlock(&domain_files_lock);
+}
