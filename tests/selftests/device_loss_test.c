@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Losing the adapter under live mappings gives errors, and the process can open it again. */
-#include <fcntl.h>
-#include <linux/userfaultfd.h>
-#include <pthread.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
-
 #include "common/plug.h"
 #include "common/puppet.h"
-#include "common/raw.h"
+#include "common/stall.h"
 #include "kselftest_harness.h"
 
 #define ID 3
+#define REMOVAL_US 2000000 /* enough for one that nothing holds up */
 
 static void break_firmware(void)
 {
@@ -127,14 +122,25 @@ static void check_victim(struct victim *victim)
 	MUST(ucx1_ep_close(ep, 0, NULL));
 }
 
+static uint32_t device_index(const struct raw *raw)
+{
+	struct ucx1_ioc_query_port port;
+
+	MUST(raw_find_port(raw->fd, &port));
+	return port.out_device_index;
+}
+
 TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
 {
 	struct puppet *stopped = puppet_start("", 0);
-	struct raw *raw = raw_open(), *blank = raw_blank();
+	struct raw *raw = raw_open(), *blank = raw_blank(), *domain = raw_domain();
+	struct raw *member = raw_finish(raw_blank_in(domain)), *latecomer;
+	uint32_t old_index = device_index(blank);
 	struct victim victims[2], fresh;
 	struct ucx1_worker *worker;
 	struct link *stale;
 
+	MUST(register_page(domain, &fresh));
 	start_victim(&victims[0], "transport=rc");
 	start_victim(&victims[1], dc_if_any());
 	puppet_reach(victims[0].node, stopped, UCX1_EP_PAIRED);
@@ -149,8 +155,11 @@ TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
 	variant->lose();
 	check_victim(&victims[0]);
 	check_victim(&victims[1]);
-	SLEEP_UNTIL(raw->status->lost);
+	SLEEP_UNTIL(raw->status->lost && member->status->lost);
 	SLEEP_UNTIL(!census_of("queues") && !census_of("regions") && !census_of("endpoints"));
+	SLEEP_UNTIL(!census_of("domains"));
+	EXPECT_LOST(register_page(domain, &fresh));
+	EXPECT_LOST(CALL_ON(domain, DEREGISTER, 1));
 	EXPECT_NE(0, CALL(blank, OPEN, &blank->open));
 	if (variant->stays_away) {
 		EXPECT_STREQ("", port_name());
@@ -163,6 +172,9 @@ TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
 	self->lost = false;
 	await_device();
 	start_victim(&fresh, "");
+	EXPECT_NE(old_index, device_index(blank));
+	latecomer = raw_blank_in(domain);
+	EXPECT_LOST(CALL(latecomer, OPEN, &latecomer->open));
 	/* The old workers stay lost, and their addresses lead nowhere. */
 	EXPECT_EQ(-ENODEV, ucx1_worker_progress(victims[0].node->worker));
 	set_liveness(SHORT_LIVENESS_MS);
@@ -171,57 +183,73 @@ TEST_F_TIMEOUT(loss, gives_errors_and_then_a_new_start, 180)
 	EXPECT_TRUE(stale->error == -ENETRESET || stale->error == -ETIMEDOUT);
 }
 
-static int faults;
-static volatile bool returned;
-
-/* Registers a page that nobody ever supplies. */
-static void *stall(void *raw)
-{
-	size_t page = getpagesize();
-	void *memory = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct uffdio_register range = { { (uintptr_t)memory, page },
-					 UFFDIO_REGISTER_MODE_MISSING };
-	struct ucx1_ioc_register region = { .address = (uintptr_t)memory, .length = 1 };
-
-	if (ioctl(faults, UFFDIO_REGISTER, &range))
-		FAIL("cannot hold a page back: %m");
-	CALL((struct raw *)raw, REGISTER, &region);
-	returned = true;
-	return NULL;
-}
+static volatile bool taken;
 
 static void *take_device(void *lose)
 {
 	((void (*)(void))lose)();
+	taken = true;
 	return NULL;
 }
 
-TEST_F_TIMEOUT(loss, reaches_others_while_one_context_is_stalled, 180)
+TEST_F_TIMEOUT(loss, waits_for_stalled_registrations_and_tells_their_files, 180)
 {
-	struct uffdio_api api = { .api = UFFD_API };
-	struct raw *stalled, *other;
-	pthread_t threads[2];
-	struct uffd_msg fault;
+	struct stall *on_context, *on_domain;
+	struct raw *stalled, *other, *domain;
+	pthread_t thread;
 
 	if (variant->lose != detach_driver && variant->lose != delete_link)
 		SKIP(return, "one way to lose the device is enough");
 	stalled = raw_open();
 	other = raw_open();
-	/* The program that takes the device must not keep the page held back. */
-	faults = syscall(SYS_userfaultfd, O_NONBLOCK | O_CLOEXEC);
-	ASSERT_EQ(0, ioctl(faults, UFFDIO_API, &api));
-	ASSERT_EQ(0, pthread_create(&threads[0], NULL, stall, stalled));
-	SLEEP_UNTIL(returned || read(faults, &fault, sizeof(fault)) > 0);
-	if (returned)
-		SKIP(return, "this kernel does not let userfaultfd hold a long-term pin");
+	domain = raw_domain();
+	on_context = stall_begin(stalled, register_page);
+	if (!on_context)
+		SKIP(return, NO_STALLED_PINS);
+	on_domain = stall_begin(domain, register_page);
 
 	self->lost = true;
-	ASSERT_EQ(0, pthread_create(&threads[1], NULL, take_device, variant->lose));
+	ASSERT_EQ(0, pthread_create(&thread, NULL, take_device, variant->lose));
+	SLEEP_UNTIL(other->status->lost && stalled->status->lost);
+	SLEEP_UNTIL(CALL_ON(domain, DEREGISTER, 0) == -ENODEV);
+	EXPECT_LOST(stall_end(on_context));
+	usleep(REMOVAL_US);
+	EXPECT_FALSE(taken);
+	EXPECT_LOST(stall_end(on_domain));
+	pthread_join(thread, NULL);
+
+	variant->restore();
+	self->lost = false;
+	await_device();
+}
+
+/* RING reads its list of queues under the context's lock. */
+static int ring_from_page(struct raw *raw, void *page)
+{
+	return CALL(raw, RING, (&(struct ucx1_ioc_ring) { .count = 1, .queues = (uintptr_t)page }));
+}
+
+TEST_F_TIMEOUT(loss, reaches_others_while_one_context_is_stalled, 180)
+{
+	struct raw *stalled, *other;
+	struct stall *stall;
+	pthread_t thread;
+
+	if (variant->lose != detach_driver && variant->lose != delete_link)
+		SKIP(return, "one way to lose the device is enough");
+	if (!device_has(UCX1_CAP_RING_COMMAND))
+		SKIP(return, "needs the verbs engine");
+	stalled = raw_open();
+	other = raw_open();
+	stall = stall_begin(stalled, ring_from_page);
+	ASSERT_NE(NULL, stall);
+
+	self->lost = true;
+	ASSERT_EQ(0, pthread_create(&thread, NULL, take_device, variant->lose));
 	SLEEP_UNTIL(other->status->lost);
 	EXPECT_FALSE(stalled->status->lost);
-	close(faults);
-	pthread_join(threads[0], NULL);
-	pthread_join(threads[1], NULL);
+	stall_end(stall);
+	pthread_join(thread, NULL);
 	EXPECT_TRUE(stalled->status->lost);
 
 	variant->restore();

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/puppet.h"
-#include "common/raw.h"
+#include "common/stall.h"
 #include "kselftest_harness.h"
 
 #define GREEDY 60001
@@ -48,6 +48,21 @@ static int take_memory(struct node *node)
 	return note(ucx1_mem_register(node->worker, memory, sizeof(memory), 0, &mem));
 }
 
+/* The library is not involved, so this words the refusal as the library would. */
+static int take_domain(struct node *node)
+{
+	struct ucx1_ioc_query_quota quota = { .quota = UCX1_QUOTA_REFUSED };
+	struct raw *raw = raw_blank();
+	struct ucx1_ioc_open_domain cmd = { .port_index = raw->open.port_index };
+	int err = CALL(raw, OPEN_DOMAIN, &cmd);
+
+	if (err != -EUSERS)
+		return MUST(err);
+	MUST(CALL(raw, QUERY_QUOTA, &quota));
+	snprintf(reason, sizeof(reason), "%s", quota.out_name);
+	return -ENOSPC;
+}
+
 FIXTURE(quota)
 {
 	char path[80], usual[16];
@@ -71,6 +86,7 @@ FIXTURE_VARIANT_ADD(quota, workers) { { "user_contexts", "3", UCX1_QUOTA_CONTEXT
 FIXTURE_VARIANT_ADD(quota, queues) { { "user_queues", "4", UCX1_QUOTA_QUEUES, take_queue } };
 FIXTURE_VARIANT_ADD(quota, keys) { { "user_keys", "5", UCX1_QUOTA_KEYS, take_memory } };
 FIXTURE_VARIANT_ADD(quota, pinned) { { "user_pinned_mb", "2", UCX1_QUOTA_PINNED, take_memory } };
+FIXTURE_VARIANT_ADD(quota, domains) { { "user_domains", "3", UCX1_QUOTA_DOMAINS, take_domain } };
 
 static struct ucx1_ioc_query_quota query(enum ucx1_ioc_quota quota)
 {
@@ -163,6 +179,28 @@ TEST_F(quota, does_not_bind_root)
 	struct child child = child_start(take_many, NULL);
 
 	EXPECT_EQ(0, child_wait(&child));
+}
+
+static void count_domains(struct child *parent, void *arg)
+{
+	struct raw *domain;
+
+	become_user(MODEST, MEMLOCK);
+	domain = raw_domain();
+	raw_finish(raw_blank_in(domain));
+	raw_finish(raw_blank_in(domain));
+	raw_open();
+	MUST(register_page(domain, &domain));
+	if (query(UCX1_QUOTA_CONTEXTS).out_used != 3 || query(UCX1_QUOTA_KEYS).out_used != 1)
+		FAIL("a domain counts as a context, or its key does not count");
+	raw_drop(domain);
+	if (query(UCX1_QUOTA_DOMAINS).out_used != 2 || query(UCX1_QUOTA_KEYS).out_used)
+		FAIL("a domain does not count for as long as its PD lasts, or its key counts longer");
+}
+
+TEST(each_domain_counts_once)
+{
+	EXPECT_EQ(0, child_run(count_domains, NULL));
 }
 
 static uint64_t charged_kernel_memory(void)

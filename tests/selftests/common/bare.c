@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -10,13 +11,34 @@
 	(UCX1_REGION_LOCAL_WRITE | UCX1_REGION_REMOTE_READ | UCX1_REGION_REMOTE_WRITE | \
 	 UCX1_REGION_REMOTE_ATOMIC)
 
+static struct mapped_ring {
+	void *memory;
+	size_t length;
+	struct mapped_ring *next;
+} *mapped_rings;
+
 static void *map_ring(const struct bare *bare, const struct ucx1_ioc_area *area)
 {
 	void *memory = raw_map(bare->raw, area, PROT_READ | PROT_WRITE);
+	struct mapped_ring *ring = zalloc(sizeof(*ring));
 
 	if (!memory)
 		FAIL("cannot map a ring: %m");
+	*ring = (struct mapped_ring) { memory, area->length, mapped_rings };
+	mapped_rings = ring;
 	return memory;
+}
+
+void bare_end(void)
+{
+	while (mapped_rings) {
+		struct mapped_ring *ring = mapped_rings;
+
+		mapped_rings = ring->next;
+		munmap(ring->memory, ring->length);
+		free(ring);
+	}
+	raw_end();
 }
 
 uint32_t bare_register(struct bare *bare, void *address, size_t length, uint32_t access,

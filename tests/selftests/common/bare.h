@@ -40,6 +40,8 @@ struct bare_wqe {
 struct bare *bare_open(void);
 /* In @domain, or if that is NULL in a private one. */
 struct bare *bare_open_in(const struct raw *domain);
+/* Unmaps every ring, which would keep its file open, and then raw_end(). */
+void bare_end(void);
 uint32_t bare_register(struct bare *bare, void *address, size_t length, uint32_t access,
 		       uint32_t *handle);
 struct bare_queue bare_connect(struct bare *from, struct bare *to);

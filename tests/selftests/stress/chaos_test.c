@@ -16,7 +16,7 @@
 #include "kselftest_harness.h"
 
 #define THREADS 3
-#define FILES 4
+#define FILES 5
 #define AREAS 16
 #define SCRATCH_BYTES (64 << 10)
 #define MEMLOCK (16 << 20)
@@ -27,6 +27,7 @@ union argument {
 	uint32_t words[128];
 	uint64_t wide[64];
 	struct ucx1_ioc_open open;
+	struct ucx1_ioc_open_domain domain;
 	struct ucx1_ioc_query_address address;
 	struct ucx1_ioc_register region;
 	struct ucx1_ioc_create_queue queue;
@@ -98,6 +99,14 @@ static void make_plausible(unsigned long number, union argument *arg)
 		arg->open.tag_entries = below(4) ? 0 : 4;
 		if (!raw_find_port(files[0].fd, &port))
 			arg->open.port_index = port.index;
+		if (below(2)) {
+			arg->open.flags |= UCX1_OPEN_IN_DOMAIN;
+			arg->open.domain_fd = files[below(FILES)].fd;
+		}
+		break;
+	case UCX1_IOC(OPEN_DOMAIN):
+		if (!raw_find_port(files[0].fd, &port))
+			arg->domain.port_index = port.index;
 		break;
 	case UCX1_IOC(REGISTER):
 		arg->region.access = below(16) | (below(2) ? UCX1_REGION_WATCH : 0);
@@ -229,6 +238,10 @@ static void replace(struct file *file)
 	if (fd < 0 || dup2(fd, file->fd) < 0)
 		FAIL("cannot open /dev/ucx1: %m");
 	close(fd);
+	if (!below(4))
+		give_command(file, index_of(UCX1_IOC(OPEN_DOMAIN)));
+	/* The first try often names a file that holds no domain. */
+	give_command(file, index_of(UCX1_IOC(OPEN)));
 	give_command(file, index_of(UCX1_IOC(OPEN)));
 	give_command(file, index_of(UCX1_IOC(QUERY_ADDRESS)));
 }
@@ -378,6 +391,7 @@ TEST_F_TIMEOUT(chaos, leaves_nothing_behind, 86400)
 	TH_LOG("%ju of %ju random secrets looked like pointers",
 	       (uintmax_t)totals->secrets_like_pointers, (uintmax_t)totals->secrets);
 	EXPECT_LT(totals->secrets_like_pointers * 10, totals->secrets);
+	EXPECT_GT(totals->successes[index_of(UCX1_IOC(OPEN_DOMAIN))], 0);
 	EXPECT_GT(succeeded, ARRAY_SIZE(commands) / 2);
 }
 

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "common/duo.h"
-#include "common/raw.h"
+#include "common/stall.h"
 #include "injector.h"
 #include "kselftest_harness.h"
 
@@ -42,11 +42,12 @@ FIXTURE_TEARDOWN(unwind)
 }
 
 struct trial {
-	struct raw *a, *b;
+	struct raw *a, *b, *domain;
 	void (*prepare)(struct trial *trial);
 	/* Some steps can be done without, so it may succeed all the same. */
 	int (*run)(struct trial *trial);
 	bool blank; /* there is one file, without a context */
+	bool in_domain; /* the files ask to join @domain */
 	bool tags;
 	bool without_dc;
 	bool never_refuses;
@@ -56,7 +57,7 @@ struct trial {
 
 static struct raw *blank_for(const struct trial *trial)
 {
-	struct raw *raw = raw_blank();
+	struct raw *raw = raw_blank_in(trial->domain);
 
 	raw->open.tag_entries = trial->tags ? 4 : 0;
 	if (trial->without_dc)
@@ -71,6 +72,7 @@ static bool try_step(const char *what, struct trial trial, unsigned int step,
 	bool came;
 	int result;
 
+	trial.domain = trial.in_domain ? raw_domain() : NULL;
 	trial.a = trial.blank ? blank_for(&trial) : raw_finish(blank_for(&trial));
 	trial.b = trial.blank ? NULL : raw_finish(blank_for(&trial));
 	if (trial.prepare)
@@ -88,6 +90,8 @@ static bool try_step(const char *what, struct trial trial, unsigned int step,
 	raw_drop(trial.a);
 	if (trial.b)
 		raw_drop(trial.b);
+	if (trial.domain)
+		raw_drop(trial.domain);
 	return came;
 }
 
@@ -145,6 +149,48 @@ static int register_memory(struct trial *trial)
 
 	trial->region = cmd.out_handle;
 	return err;
+}
+
+static int open_domain(struct trial *trial)
+{
+	struct ucx1_ioc_open_domain cmd = { .port_index = trial->a->open.port_index };
+
+	return CALL(trial->a, OPEN_DOMAIN, &cmd);
+}
+
+static int register_in_domain(struct trial *trial)
+{
+	return register_page(trial->domain, trial);
+}
+
+static void fill_domain(struct trial *trial)
+{
+	MUST(register_in_domain(trial));
+}
+
+static int release_domain(struct trial *trial)
+{
+	raw_drop(trial->domain);
+	trial->domain = NULL;
+	return 0;
+}
+
+TEST_F_TIMEOUT(unwind, domains, 1200)
+{
+	struct trial trial = { .run = open_domain, .blank = true };
+
+	/* The mlx5 engine gives no command before the domain's first use. */
+	trial.may_take_no_step = injector == &command_injector;
+	try_each_step("OPEN_DOMAIN", trial);
+	trial = (struct trial) { .run = open_context, .blank = true, .in_domain = true };
+	try_each_step("OPEN in a domain", trial);
+	trial.run = register_in_domain;
+	try_each_step("REGISTER in a domain", trial);
+	trial.prepare = fill_domain;
+	trial.run = release_domain;
+	trial.never_refuses = true;
+	trial.may_take_no_step = injector != &command_injector;
+	try_each_step("releasing a domain", trial);
 }
 
 static int create_dci(struct trial *trial)
