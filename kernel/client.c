@@ -71,8 +71,8 @@ static void port_event_work(struct work_struct *work)
 	if (!port->wireup)
 		return;
 	if (READ_ONCE(port->fatal)) {
-		ucx1_domain_file_end_all(port->device);
 		ucx1_context_end_all(port);
+		ucx1_domain_file_end_all(port->device);
 		return;
 	}
 	ucx1_wireup_port_changed(port);

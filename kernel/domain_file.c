@@ -11,9 +11,25 @@
 static DEFINE_SPINLOCK(domain_files_lock);
 static LIST_HEAD(domain_files);
 
+static void end_regions(struct ucx1_domain_file *dfile)
+{
+	struct ucx1_domain *domain = ucx1_region_table_get_domain(&dfile->regions);
+
+	if (!domain)
+		return;
+	/*
+	 * The contexts die with the same address space. They go first, so that their last
+	 * sends still have keys, and peers hear of a death instead of meeting a bad key.
+	 */
+	if (!atomic_read(&dfile->regions.account->mm->mm_users))
+		ucx1_context_end_all_in(domain, UCX1_FAILURE_WORKER_DIED);
+	ucx1_region_table_close(&dfile->regions);
+	ucx1_domain_put(domain);
+}
+
 static void end_work(struct work_struct *work)
 {
-	ucx1_region_table_close(&container_of(work, struct ucx1_domain_file, end_work)->regions);
+	end_regions(container_of(work, struct ucx1_domain_file, end_work));
 }
 
 static void end_later(struct ucx1_domain_file *dfile)
@@ -84,7 +100,7 @@ void ucx1_domain_file_release(struct ucx1_domain_file *dfile)
 	mmu_notifier_unregister(&dfile->owner_notifier, dfile->regions.account->mm);
 	cancel_work_sync(&dfile->end_work);
 
-	ucx1_region_table_close(&dfile->regions);
+	end_regions(dfile);
 	ucx1_region_table_destroy(&dfile->regions);
 	ucx1_object_free(UCX1_OBJECT_FILE, dfile);
 }

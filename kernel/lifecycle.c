@@ -273,7 +273,6 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 	WRITE_ONCE(ctx->ending, true);
 	trace_ucx1_context_end(ctx->id, 0, reason);
 	journal(ctx, UCX1_JOURNAL_ENDED, ctx->evicted ? UCX1_FAILURE_EVICTED : reason);
-	ucx1_domain_remove_context(ctx->domain, ctx);
 
 	/* First the queues, so that the peers hear of the end after the last message. */
 	ucx1_directory_stop(ctx);
@@ -286,6 +285,7 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 	/* No buffer is in use any more, so the process may end its requests. */
 	ucx1_context_tell(ctx, UCX1_NEWS_LOST);
 
+	ucx1_domain_remove_context(ctx->domain, ctx);
 	close_engine(ctx);
 	device_del(&ctx->dev);
 	drop_domain(ctx);
@@ -319,6 +319,16 @@ void ucx1_context_end_all(struct ucx1_port *port)
 			return;
 
 		end_locking(ctx, UCX1_FAILURE_DEVICE_LOST);
+		put_device(&ctx->dev);
+	}
+}
+
+void ucx1_context_end_all_in(struct ucx1_domain *domain, enum ucx1_ioc_failure reason)
+{
+	struct ucx1_context *ctx;
+
+	while ((ctx = ucx1_domain_get_any_context(domain))) {
+		end_locking(ctx, reason);
 		put_device(&ctx->dev);
 	}
 }

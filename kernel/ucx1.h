@@ -62,6 +62,7 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct u
 		      const struct ucx1_ioc_open *params);
 void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason);
 void ucx1_context_end_all(struct ucx1_port *port);
+void ucx1_context_end_all_in(struct ucx1_domain *domain, enum ucx1_ioc_failure reason);
 
 /* source.c */
 void ucx1_context_init_gid(struct ucx1_context *ctx);

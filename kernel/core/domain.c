@@ -77,9 +77,22 @@ void ucx1_domain_add_context(struct ucx1_domain *domain, struct ucx1_context *ct
 void ucx1_domain_remove_context(struct ucx1_domain *domain, struct ucx1_context *ctx)
 {
 	mutex_lock(&domain->lock);
-	list_del_init(&ctx->domain_entry);
+	list_del(&ctx->domain_entry);
 	ucx1_context_count_regions(ctx, -domain->shared_regions, -domain->shared_pages);
 	mutex_unlock(&domain->lock);
+}
+
+/* Returns a context with a reference to its struct device, or NULL if there is none. */
+struct ucx1_context *ucx1_domain_get_any_context(struct ucx1_domain *domain)
+{
+	struct ucx1_context *ctx;
+
+	mutex_lock(&domain->lock);
+	ctx = list_first_entry_or_null(&domain->contexts, typeof(*ctx), domain_entry);
+	if (ctx)
+		get_device(&ctx->dev);
+	mutex_unlock(&domain->lock);
+	return ctx;
 }
 
 /* Updates each context, so that whoever inspects one needs no reference to its domain. */

@@ -36,6 +36,7 @@ void ucx1_domain_wait_for_all(struct ucx1_device *device);
 
 void ucx1_domain_add_context(struct ucx1_domain *domain, struct ucx1_context *ctx);
 void ucx1_domain_remove_context(struct ucx1_domain *domain, struct ucx1_context *ctx);
+struct ucx1_context *ucx1_domain_get_any_context(struct ucx1_domain *domain);
 void ucx1_domain_count_shared(struct ucx1_domain *domain, int regions, long pages);
 void ucx1_domain_note_memlock(struct ucx1_domain *domain, struct ucx1_context *only);
 

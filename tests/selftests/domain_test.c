@@ -260,6 +260,37 @@ TEST_F(domain, it_ends_with_its_owner_though_a_child_holds_the_file)
 	EXPECT_EQ(0, kill(heir, SIGKILL));
 }
 
+static void connect_and_wait(struct child *parent, void *arg)
+{
+	struct raw *domain = raw_domain(), *raw = raw_finish(raw_blank_in(domain));
+
+	place_on(domain);
+	raw_await(raw, raw_connect(raw, &raw->identity, UCX1_START_RC), UCX1_ENDPOINT_RC);
+	if (device_has(UCX1_CAP_DC))
+		MUST(CALL(raw, CREATE_DCI, &(struct ucx1_ioc_create_queue) {}));
+	child_send(parent, "", 1);
+	pause();
+}
+
+/* Otherwise peers would meet a bad key before they hear of the death. */
+TEST_F(domain, a_dead_owners_keys_outlast_its_queues)
+{
+	struct child owner;
+	long regions, queues;
+
+	NEED_LAB("slow down firmware commands");
+	regions = census_of("regions");
+	queues = census_of("queues");
+	owner = child_start(connect_and_wait, NULL);
+	child_receive(&owner, &(char) { 0 }, 1);
+	lab_knob("command_delay_us", 100000);
+	ASSERT_EQ(0, kill(owner.pid, SIGKILL));
+	SLEEP_UNTIL(census_of("regions") == regions);
+	EXPECT_EQ(queues, census_of("queues"));
+	lab_restore();
+	child_wait(&owner);
+}
+
 static struct ucx1_ioc_list_contexts list(struct raw *raw)
 {
 	struct ucx1_ioc_list_contexts cmd = { .port_index = raw->open.port_index,

@@ -15,7 +15,7 @@ static struct mapped_ring {
 	void *memory;
 	size_t length;
 	struct mapped_ring *next;
-} *mapped_rings;
+} * mapped_rings;
 
 static void *map_ring(const struct bare *bare, const struct ucx1_ioc_area *area)
 {
