@@ -11,11 +11,13 @@
 	(UCX1_REGION_LOCAL_WRITE | UCX1_REGION_REMOTE_READ | UCX1_REGION_REMOTE_WRITE | \
 	 UCX1_REGION_REMOTE_ATOMIC)
 
-static struct mapped_ring {
+struct mapped_ring {
 	void *memory;
 	size_t length;
 	struct mapped_ring *next;
-} * mapped_rings;
+};
+
+static struct mapped_ring *mapped_rings;
 
 static void *map_ring(const struct bare *bare, const struct ucx1_ioc_area *area)
 {

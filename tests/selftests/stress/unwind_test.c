@@ -184,6 +184,9 @@ TEST_F_TIMEOUT(unwind, domains, 1200)
 	try_each_step("OPEN_DOMAIN", trial);
 	trial = (struct trial) { .run = open_context, .blank = true, .in_domain = true };
 	try_each_step("OPEN in a domain", trial);
+	/* mlx5_ib makes a key without a command, and ib_core cannot retry freeing a PD. */
+	if (injector == &command_injector && device_has(UCX1_CAP_RING_COMMAND))
+		return;
 	trial.run = register_in_domain;
 	try_each_step("REGISTER in a domain", trial);
 	trial.prepare = fill_domain;
