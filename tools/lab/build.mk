@@ -5,7 +5,8 @@ LAB_KERNELS := 6.1 6.12
 LAB_MODULES := $(LAB_KERNELS:%=$(O)/kernel/%/ucx1.ko)
 DEBUG_MODULE := $(O)/kernel/debug/ucx1.ko
 LAB_HANDLE := $(call objects,native,tools/lab/labctl/lab.c)
-SETUPS := $(addprefix setup-,kernels kernel-tools qemu ucx ucx-newest clients debug-kernel)
+SETUPS := $(addprefix setup-,kernels kernel-tools qemu ucx ucx-threads ucx-newest clients \
+	debug-kernel)
 
 .PHONY: lab lab-base lab-debug setup-packages $(SETUPS)
 

@@ -16,7 +16,7 @@ ucx_configure()
 {
 	cd "$1/src" || return
 	[[ -x configure ]] || nice ./autogen.sh
-	nice ./configure --prefix="$2" "${ucx_options[@]}"
+	nice ./configure --prefix="$2" "${ucx_options[@]}" "${@:3}"
 }
 
 ucx_install()
@@ -26,17 +26,29 @@ ucx_install()
 	mv -T "$1/staged$2" "$2"
 }
 
-setup_ucx()
+# ucx_build FOLDER [OPTION...]
+ucx_build()
 {
-	local prefix=$cache/ucx-release work=$cache/ucx-release.partial
+	local prefix=$cache/$1 work=$cache/$1.partial
 
 	[[ ! -d $prefix ]] || return 0
 	archive_open
 	fresh_dir "$work"
 	step "fetching UCX's source" archive_source ucx "$work/src"
-	step "configuring UCX" ucx_configure "$work" "$prefix"
+	step "configuring UCX" ucx_configure "$work" "$prefix" "${@:2}"
 	step "building UCX (once; about 4 minutes of CPU time)" ucx_install "$work" "$prefix"
 	rm -r "$work"
+}
+
+setup_ucx()
+{
+	ucx_build ucx-release
+}
+
+# A separate build, because support for threads slows single-threaded workers too.
+setup_ucx_threads()
+{
+	ucx_build ucx-threads --enable-mt
 }
 
 ucx_newest_version=1.22
