@@ -49,7 +49,8 @@ make check-debug     the selftests, failing allocations and chaos, under KASAN a
 make fuzz            each fuzzer for SECONDS= (900)
 make soak            random traffic and failures, for SECONDS= (1200) a run
 make check-hardware  the selftests, on the loaded module and a real adapter
-make bench           figures beside UCX, from a guest
+make bench           figures beside UCX, from a guest; needs micromamba
+make bench-grid      only instructions per operation; CELLS=REGEX and TREE=CHECKOUT choose
 make lint            static checks; or lint-{format,shell,checkpatch,sparse,tidy}
 make format
 make reference       Documentation/api.md, from the header's comments

@@ -6,7 +6,7 @@ WERROR ?= -Werror
 OBJCOPY ?= objcopy
 
 # Only the lab's goals may install packages, and they do so before they compile.
-LAB_GOALS := lab lab-% check check-% lint lint-% format demo bench deb fuzz soak abi
+LAB_GOALS := lab lab-% check check-% lint lint-% format demo bench bench-% deb fuzz soak abi
 PACKAGES := $(if $(filter $(LAB_GOALS),$(filter-out check-hardware,$(MAKECMDGOALS))),setup-packages)
 
 # Expanded late: a fresh machine has no compiler until the set-up has run.

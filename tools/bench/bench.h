@@ -33,6 +33,7 @@ void set_command_delay(unsigned int us);
 /* control.c */
 void measure_startup(void);
 void measure_connections(void);
+void measure_pinned(void);
 void measure_death(void);
 
 /* everyone.c */

@@ -2,15 +2,29 @@
 
 UCX := $(CACHE)/ucx-release
 BENCH_COMMON := $(call objects,native,$(wildcard tools/bench/*.c)) $(LAB_HANDLE)
+GRID := $(O)/bench/grid
+GRID_PEERS := $(addprefix $(GRID).,ucx-release ucx-threads ucx-newest)
+# The tree of ucx1 that the grid measures, and a regular expression for the names of its cells.
+TREE := .
+CELLS := .
 
-.PHONY: bench
-bench: lab-base ucp $(O)/bench/ucx1 $(O)/bench/ucx $(O)/bench/native
-	$(Q)tools/bench/run $(MESSAGES)
+.PHONY: bench bench-grid
+bench: lab-base $(O)/bench/ucx1 $(O)/bench/ucx
+	$(Q)tools/bench/run
+	$(Q)$(MAKE) bench-grid
 
-# The library's own objects, which the program calls as it would the shared library.
-$(O)/bench/native: private LIBS = $(LTO_LINK)
-$(O)/bench/native: $(O)/obj/native/tools/bench/native/main.o $(call objects,lto,$(LIB_SOURCES))
-	$(link)
+bench-grid: $(if $(filter .,$(TREE)),lab-base ucp) $(GRID) $(GRID_PEERS)
+	$(Q)status=0; \
+	tools/bench/grid/measure --cells '$(value CELLS)' '$(TREE)' >$(GRID).ucx1 || status=1; \
+	tools/bench/grid/report --chart $(GRID).svg $(GRID).ucx1 $(GRID_PEERS) && exit $$status
+
+# UCX's figures change only with the program, so they are kept, and always have every cell.
+$(GRID).ucx-release: | setup-ucx
+$(GRID).ucx-newest: | setup-ucx-newest
+$(GRID).ucx-threads: | setup-ucx-threads
+$(GRID).ucx-threads: private MEASURE_OPTIONS = --cells /threads/
+$(GRID_PEERS): $(GRID).%: $(GRID) tools/bench/grid/measure | lab-base
+	$(Q)tools/bench/grid/measure $(MEASURE_OPTIONS) $* >$@.new && mv $@.new $@
 
 $(O)/bench/ucx1: private LIBS = $(call use-libucx1,..)
 $(O)/bench/ucx1: $(call objects,native,$(wildcard tools/bench/ucx1/*.c)) $(BENCH_COMMON) $(LIBUCX1)
@@ -22,4 +36,13 @@ $(O)/obj/native/tools/bench/ucx/%.o: tools/bench/ucx/%.c | setup-ucx
 
 $(O)/bench/ucx: private LIBS = -L$(UCX)/lib -Wl,--enable-new-dtags,-rpath,$(UCX)/lib -lucp -luct -lucs
 $(O)/bench/ucx: $(call objects,native,$(wildcard tools/bench/ucx/*.c)) $(BENCH_COMMON)
+	$(link)
+
+$(O)/obj/native/tools/bench/grid/%.o: FLAGS = $(TOOL_FLAGS) -isystem $(UCX)/include
+$(O)/obj/native/tools/bench/grid/%.o: tools/bench/grid/%.c | setup-ucx
+	$(compile)
+
+# With no path built in, LD_LIBRARY_PATH chooses the library.
+$(GRID): private LIBS = -L$(UCX)/lib -Wl,-z,now,-rpath-link,$(UCX)/lib -lucp
+$(GRID): $(call objects,native,$(wildcard tools/bench/grid/*.c)) $(LAB_HANDLE)
 	$(link)

@@ -84,6 +84,16 @@ void measure_connections(void)
 	crew_dismiss();
 }
 
+void measure_pinned(void)
+{
+	receiver_start(0);
+	node_open(0, NULL);
+	receiver_greet();
+	receiver_await(1);
+	report("worker_kib", read_number("/proc/self/status", "VmPin:"));
+	crew_dismiss();
+}
+
 static pid_t victim;
 static double *killed_at;
 

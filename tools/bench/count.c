@@ -30,13 +30,7 @@ static int compare(const void *a, const void *b)
 	return (x > y) - (x < y);
 }
 
-uint32_t middle_of(uint32_t *samples, size_t count)
-{
-	qsort(samples, count, sizeof(*samples), compare);
-	return samples[count / 2];
-}
-
-int count_median(uint32_t (*sample)(void))
+static int count_median(uint32_t (*sample)(void))
 {
 	uint32_t samples[SAMPLES];
 
@@ -44,7 +38,8 @@ int count_median(uint32_t (*sample)(void))
 		sample();
 	for (int i = 0; i < SAMPLES; i++)
 		samples[i] = sample();
-	return middle_of(samples, SAMPLES);
+	qsort(samples, SAMPLES, sizeof(*samples), compare);
+	return samples[SAMPLES / 2];
 }
 
 static int measure_bracket(void)

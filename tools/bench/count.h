@@ -3,8 +3,7 @@
 #ifndef BENCH_COUNT_H
 #define BENCH_COUNT_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "ticks.h"
 
 #define SAMPLES 1001
 
@@ -15,18 +14,6 @@
 /* A prime, so that the samples are spread over all endpoints. */
 #define STRIDE 7919
 
-/* The memory clobber keeps the loading of a call's arguments between two of these. */
-static inline uint32_t ticks(void)
-{
-	uint32_t low;
-
-	__asm__ volatile("rdtsc" : "=a"(low) : : "rdx", "memory");
-	return low;
-}
-
-/* Sorts them. */
-uint32_t middle_of(uint32_t *samples, size_t count);
-int count_median(uint32_t (*sample)(void));
 /*
  * @sample returns the difference of two ticks(). Gives the median of SAMPLES
  * of those, less that of an empty bracket.
@@ -38,7 +25,5 @@ int count_send(uint32_t (*sample)(void));
 double count_messages(void (*deliver)(unsigned int count), unsigned int count);
 
 #define BATCH 16
-/* Bytes that are not one word, for which libucx1 has a path of its own. */
-#define LONGER 24
 
 #endif

@@ -6,20 +6,16 @@
 #include <string.h>
 #include <time.h>
 
+#include "bench.h"
 #include "lab.h"
-#include "stream.h"
 
 const char *transport;
 static struct lab *lab;
 
 static const struct scenario common_scenarios[] = {
-	{ "startup", measure_startup },
-	{ "connections", measure_connections },
-	{ "death", measure_death },
-	{ "everyone", measure_everyone },
-	{ "streams", measure_streams },
-	{ "side_costs", measure_side_costs },
-	{ 0 },
+	{ "startup", measure_startup },	  { "connections", measure_connections },
+	{ "pinned", measure_pinned },	  { "death", measure_death },
+	{ "everyone", measure_everyone }, { 0 },
 };
 
 void report(const char *name, double value)

@@ -55,7 +55,7 @@ function heading(title)
 # @relation is "<", "<=", or empty for a figure without a target.
 function row(title, name, compared, relation, limit,    ours, theirs, ratio, met, target, verdict)
 {
-	ours = subject "." name
+	ours = "ucx1." name
 	theirs = compared ? "ucx." name : ""
 	ratio = ours in figure && known(theirs) > 0 ? figure[ours] / figure[theirs] : ""
 	if (relation) {
@@ -79,7 +79,5 @@ function end_table()
 	printf "\n%d targets met, %d missed\n", verdicts["met"], verdicts["MISSED"]
 	exit missing > 0
 }
-
-BEGIN { subject = "ucx1" }
 
 { figure[$1] = $1 ~ /\./ ? $2 + 0 : $2 }

@@ -7,26 +7,6 @@ function call(title, name, rc_limit, dc_limit)
 	row(title ", DC", "dc." name, 1, dc_limit ? "<=" : "", dc_limit)
 }
 
-# The target is a share of what UCX needs in this run.
-function against(title, name, relation, share)
-{
-	row(title ", RC", "rc." name, 1, relation, share * known("ucx.rc." name))
-	row(title ", DC", "dc." name, 1, relation, share * known("ucx.dc." name))
-}
-
-# One row for each cost of the 8-byte tagged message; for the others, those unlike UCX's.
-function side_costs(title, stream, all,    count, costs, i, name, label)
-{
-	count = split("fences locked doorbells wqe_bytes dma_reads cqes", costs)
-	split("fences,locked,doorbells,WQE bytes,DMA reads,CQEs", label, ",")
-	for (i = 1; i <= count; i++) {
-		name = stream "_typical_" costs[i]
-		if (all || cell("ucx1.rc." name) != cell("ucx.rc." name) ||
-		    cell("ucx1.dc." name) != cell("ucx.dc." name))
-			against(title ": " label[i], name, "<=", 1)
-	}
-}
-
 # Two figures that should not differ by more than @slack.
 function flat(title, name, first, last, slack)
 {
@@ -46,12 +26,6 @@ function scale(transport, few, many,    prefix)
 	flat("making one, " transport, prefix "create", "first", "last", 1.25)
 }
 
-function native(title, name)
-{
-	row(title ", warm", "native." name "_warm")
-	row(title ", cold", "native." name "_cold")
-}
-
 function software(kernel,    name)
 {
 	name = kernel
@@ -65,53 +39,16 @@ function software(kernel,    name)
 END {
 	begin_table()
 
-	heading("Instructions per call, 8 bytes")
-	call("put", "put", 80, 106)
-	row("floor for a put, RC", "rc.floor")
-	row("floor for a put, DC", "dc.floor")
-	call("active message", "message", 83, 103)
-	call("active message of 24 bytes", "longer_message")
-	call("tagged send", "tag_send", 105, 124)
-	call("posting a tagged receive", "tag_receive", 66, 66)
-	call("progress, one expected message", "tag_progress", 132, 128)
+	heading("Instructions per call")
 	call("empty progress", "progress", 25, 25)
 	row("post and match, 10 receives waiting", "rc.match_few")
 	# One more link of a hash chain may be followed, when posting and when matching.
 	row("post and match, 100,000 waiting", "rc.match_many", 0, "<=",
 	    known("ucx1.rc.match_few") + 12)
 
-	heading("Instructions per call of one UCP binary, on either libucp.so.0")
-	subject = "drop_in"
-	against("ucp_put_nbx", "put_nbx", "<=", 0.6)
-	against("ucp_tag_send_nbx", "tag_send", "<=", 0.6)
-	against("ucp_tag_recv_nbx", "tag_receive", "<=", 0.6)
-	against("ucp_worker_progress, one message", "tag_progress", "<=", 0.6)
-	against("ucp_worker_progress, empty", "progress", "<=", 0.6)
-	subject = "ucx1"
-
-	heading("Mean instructions per operation, both ends, of " known("ucx1.rc.messages"))
-	against("tagged, 8 bytes", "tag_8_mean", "<=", 0.5)
-	against("put, 8 bytes", "put_mean", "<=", 0.5)
-	against("get, 8 bytes", "get_mean", "<", 1)
-	against("fetch-and-add", "fetch_add_mean", "<", 1)
-	against("tagged, 256 bytes", "tag_256_mean", "<", 1)
-	against("tagged, 4 KiB", "tag_4k_mean", "<", 1)
-	against("tagged, 64 KiB (a tenth as many)", "tag_64k_mean", "<", 1)
-	against("tagged, 1 MiB (a hundredth)", "tag_1m_mean", "<", 1)
-
-	heading("Other costs of a typical operation; past 8 bytes, where they differ")
-	side_costs("tagged, 8 bytes", "tag_8", 1)
-	side_costs("put", "put")
-	side_costs("get", "get")
-	side_costs("fetch-and-add", "fetch_add")
-	side_costs("256 bytes", "tag_256")
-	side_costs("4 KiB", "tag_4k")
-	side_costs("64 KiB", "tag_64k")
-	side_costs("1 MiB", "tag_1m")
-	against("mean with credits: doorbells", "tag_8_doorbells")
-	against("mean with credits: CQEs", "tag_8_cqes")
-	row("doorbells for a batch of 16 puts, RC", "rc.batch_doorbells", 0, "<=", 1)
-	row("doorbells for a batch of 16 puts, DC", "dc.batch_doorbells", 0, "<=", 1)
+	heading("Doorbells for a batch of 16 puts")
+	row("RC", "rc.batch_doorbells", 0, "<=", 1)
+	row("DC", "dc.batch_doorbells", 0, "<=", 1)
 
 	heading("Instructions with few and many endpoints, which send in turn")
 	scale("DC", "10", "100,000")
@@ -158,14 +95,6 @@ END {
 	heading("Control packets between two idle hosts in 30 s")
 	row("1 endpoint", "dc.idle_one")
 	row("1,000 endpoints", "dc.idle_many", 0, "<=", known("ucx1.dc.idle_one") + 4)
-
-	heading("Nanoseconds on the host, without an adapter")
-	native("put", "put")
-	native("active message", "message")
-	native("active message of 24 bytes", "longer_message")
-	native("tagged send", "tag_send")
-	native("receive, progress and release", "tag_receive")
-	native("empty progress", "progress")
 
 	print "\nInstructions per tagged message on RC, both ends, by protocol"
 	printf "%10s %10s %10s %10s\n", "bytes", "copied", "zero-copy", "rendezvous"

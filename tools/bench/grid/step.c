@@ -45,17 +45,17 @@ static void on_trap(int number, siginfo_t *info, void *context)
 	classify((const uint8_t *)registers[REG_RIP]);
 }
 
-void step_through(void (*call)(size_t length), size_t length)
+void step_through(void (*call)(void))
 {
 	stepping = true;
 	__asm__ volatile("int3" ::: "memory");
-	call(length);
+	call();
 	stepping = false;
 }
 
-static void run_known_sequence(size_t word)
+static void run_known_sequence(void)
 {
-	size_t other = 0;
+	size_t word = 0, other = 0;
 
 	__asm__ volatile("sfence; lfence; mfence; lock incq %0; xchg %1, %0"
 			 : "+m"(word), "+r"(other));
@@ -67,7 +67,7 @@ void step_init(void)
 
 	if (sigaction(SIGTRAP, &action, NULL))
 		err(1, "sigaction");
-	step_through(run_known_sequence, 0);
+	step_through(run_known_sequence);
 	if (stepped.fences != 3 || stepped.locked != 2)
 		errx(1, "3 fences and 2 locked instructions count as %u and %u", stepped.fences,
 		     stepped.locked);

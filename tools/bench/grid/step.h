@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Running a call one instruction at a time, to count those that cost far more than one. */
-#ifndef BENCH_STEP_H
-#define BENCH_STEP_H
+#ifndef GRID_STEP_H
+#define GRID_STEP_H
 
-#include <stddef.h>
 #include <stdint.h>
 
 struct stepped {
@@ -15,6 +14,6 @@ extern struct stepped stepped;
 /* Ends the program unless a known sequence is counted right. */
 void step_init(void);
 /* Adds to stepped. */
-void step_through(void (*call)(size_t length), size_t length);
+void step_through(void (*call)(void));
 
 #endif

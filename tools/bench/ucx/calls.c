@@ -19,9 +19,7 @@ static uct_md_h md;
 static struct side sender, receiver;
 static uct_ep_h endpoints[MANY];
 static unsigned int endpoint_count;
-static uct_rkey_t rkey;
-static uint64_t payload = PAYLOAD, target, target_address;
-static uint64_t longer[LONGER / sizeof(uint64_t)];
+static uint64_t payload = PAYLOAD, target;
 
 static ucs_status_t on_message(void *arg, void *data, size_t length, unsigned int flags)
 {
@@ -46,36 +44,12 @@ static void finish(ucs_status_t status)
 	payload++;
 }
 
-static uint32_t sample_put(void)
-{
-	uint32_t start = ticks();
-	ucs_status_t status = uct_ep_put_short(sender.ep, &payload, sizeof(payload), target_address,
-					       rkey);
-	uint32_t end = ticks();
-
-	finish(status);
-	return end - start;
-}
-
 static uint32_t sample_message(void)
 {
 	uint32_t start = ticks();
 	ucs_status_t status = uct_ep_am_short(sender.ep, 0, 0, &payload, sizeof(payload));
 	uint32_t end = ticks();
 
-	finish(status);
-	return end - start;
-}
-
-static uint32_t sample_longer_message(void)
-{
-	ucs_status_t status;
-	uint32_t start, end;
-
-	longer[0] = payload;
-	start = ticks();
-	status = uct_ep_am_short(sender.ep, 0, 0, longer, sizeof(longer));
-	end = ticks();
 	finish(status);
 	return end - start;
 }
@@ -140,12 +114,12 @@ static void join_rc(struct side *from, struct side *to)
 	check(uct_ep_connect_to_ep(from->ep, (void *)device, (void *)ep), "uct_ep_connect_to_ep");
 }
 
-static void connect_rc(const char *name)
+static void connect_rc(void)
 {
 	uct_ep_params_t params = { .field_mask = UCT_EP_PARAM_FIELD_IFACE };
 
-	open_side(&sender, name);
-	open_side(&receiver, name);
+	open_side(&sender, "rc_verbs");
+	open_side(&receiver, "rc_verbs");
 	params.iface = sender.iface;
 	check(uct_ep_create(&params, &sender.ep), "uct_ep_create");
 	params.iface = receiver.iface;
@@ -180,32 +154,6 @@ static void connect_dc(void)
 	open_side(&sender, "dc_mlx5");
 	open_side(&receiver, "dc_mlx5");
 	grow_dc_endpoints(1);
-}
-
-static void expose_target(void)
-{
-	uct_rkey_bundle_t bundle;
-	char key[ADDRESS_MAX];
-	uct_mem_h mem;
-
-	check(uct_md_mem_reg(md, &target, sizeof(target), UCT_MD_MEM_ACCESS_ALL, &mem), "register");
-	check(uct_md_mkey_pack(md, mem, key), "uct_md_mkey_pack");
-	check(uct_rkey_unpack(component, key, &bundle), "uct_rkey_unpack");
-	rkey = bundle.rkey;
-	target_address = (uintptr_t)&target;
-}
-
-void measure_calls(void)
-{
-	open_domain();
-	if (strcmp(transport, "rc"))
-		connect_dc();
-	else
-		connect_rc("rc_mlx5");
-	expose_target();
-	report("put", count_send(sample_put));
-	report("message", count_send(sample_message));
-	report("longer_message", count_send(sample_longer_message));
 }
 
 void measure_scaling(void)
@@ -246,7 +194,7 @@ static void deliver(unsigned int count)
 void measure_software(void)
 {
 	open_domain();
-	connect_rc("rc_verbs");
+	connect_rc();
 	report("software_single", count_messages(deliver, 1));
 	report("software_batch", count_messages(deliver, BATCH));
 }

@@ -18,12 +18,9 @@
 const char *const library_name = "ucx";
 
 const struct scenario library_scenarios[] = {
-	{ "calls", measure_calls },
 	{ "scaling", measure_scaling },
 	{ "software", measure_software },
-	{ "tags", measure_tags },
 	{ "progress", measure_progress },
-	{ "puts", measure_puts },
 	{ 0 },
 };
 
@@ -69,7 +66,7 @@ void node_preload(void)
 	uct_release_component_list(components);
 }
 
-ucp_context_h open_context(uint64_t features)
+static ucp_context_h open_context(uint64_t features)
 {
 	ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -85,7 +82,7 @@ ucp_context_h open_context(uint64_t features)
 	return context;
 }
 
-ucp_worker_h open_worker(ucp_context_h context)
+static ucp_worker_h open_worker(ucp_context_h context)
 {
 	ucp_worker_params_t params = {
 		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,

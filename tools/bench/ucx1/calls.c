@@ -15,7 +15,6 @@ static struct ucx1_ep *endpoints[MANY], *ep;
 static unsigned int endpoint_count;
 static struct ucx1_rkey *rkey;
 static uint64_t payload, target, target_address;
-static uint64_t longer[LONGER / sizeof(uint64_t)];
 
 static void on_message(void *arg, const struct ucx1_message *message)
 {
@@ -41,16 +40,6 @@ static void finish(int result)
 	payload++;
 }
 
-static uint32_t sample_put(void)
-{
-	uint32_t start = ticks();
-	int result = ucx1_put_short(ep, &payload, sizeof(payload), target_address, rkey);
-	uint32_t end = ticks();
-
-	finish(result);
-	return end - start;
-}
-
 static uint32_t sample_message(void)
 {
 	uint32_t start = ticks();
@@ -59,27 +48,6 @@ static uint32_t sample_message(void)
 
 	finish(result);
 	return end - start;
-}
-
-static uint32_t sample_longer_message(void)
-{
-	uint32_t start, end;
-	int result;
-
-	longer[0] = payload;
-	start = ticks();
-	result = ucx1_am_short(ep, 0, 0, longer, sizeof(longer));
-	end = ticks();
-	finish(result);
-	return end - start;
-}
-
-static uint32_t sample_floor(void)
-{
-	uint32_t spent = floor_put(ep, &payload, target_address, rkey);
-
-	finish(0);
-	return spent;
 }
 
 static uint64_t count_batch_doorbells(void)
@@ -160,11 +128,7 @@ void measure_calls(void)
 	open_pair();
 	grow_endpoints(1);
 	expose_target();
-	report("put", count_send(sample_put));
-	report("message", count_send(sample_message));
-	report("longer_message", count_send(sample_longer_message));
 	report("progress", count_instructions(sample_progress));
-	report("floor", count_instructions(sample_floor));
 	report("batch_doorbells", (double)count_batch_doorbells());
 	ucx1_rkey_free(rkey);
 	close_pair();

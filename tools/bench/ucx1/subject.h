@@ -12,10 +12,6 @@ struct ucx1_worker *open_worker(void);
 /* Sends PAYLOAD and flushes. */
 void greet(struct ucx1_worker *worker, struct ucx1_ep *ep);
 
-/* floor.c. Returns ticks, which are those of an ordinary put when the queue needs thought. */
-uint32_t floor_put(struct ucx1_ep *ep, const uint64_t *data, uint64_t address,
-		   const struct ucx1_rkey *rkey);
-
 void measure_calls(void);
 void measure_scaling(void);
 void measure_software(void);

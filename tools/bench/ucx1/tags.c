@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Tagged messages between two workers of one process. ../ucx/tags.c is its twin. */
+/* Tagged messages between two workers of one process. */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +17,6 @@ static struct ucx1_worker *sender, *receiver;
 static struct ucx1_ep *ep;
 static uint64_t payload = PAYLOAD, target;
 static uint8_t source[LARGEST], sink[LARGEST];
-static uint32_t receive_ticks, send_ticks, progress_ticks;
 
 static struct ucx1_match exactly(uint64_t tag)
 {
@@ -55,19 +54,18 @@ static void finish(struct ucx1_request *request)
 	check(ucx1_request_release(request, 0));
 }
 
-static void exchange(void)
+/* Posting a receive, and the progress call that matches it. */
+static uint32_t sample_match(void)
 {
 	struct ucx1_request *request;
-	uint32_t start = ticks();
+	uint32_t start = ticks(), spent;
 	int posted = ucx1_tag_receive(receiver, &target, 8, exactly(TAG), NULL, &request), sent;
 
-	receive_ticks = ticks() - start;
-	start = ticks();
+	spent = ticks() - start;
 	sent = ucx1_tag_send(ep, &payload, 8, TAG, NULL, NULL);
-	send_ticks = ticks() - start;
 	start = ticks();
 	ucx1_worker_progress(receiver);
-	progress_ticks = ticks() - start;
+	spent += ticks() - start;
 
 	check(posted);
 	check(sent);
@@ -76,30 +74,7 @@ static void exchange(void)
 		errx(1, "a tagged message was garbled");
 	while (check(ucx1_worker_progress(sender)) + check(ucx1_worker_progress(receiver)))
 		;
-}
-
-static uint32_t sample_receive(void)
-{
-	exchange();
-	return receive_ticks;
-}
-
-static uint32_t sample_send(void)
-{
-	exchange();
-	return send_ticks;
-}
-
-static uint32_t sample_progress(void)
-{
-	exchange();
-	return progress_ticks;
-}
-
-static uint32_t sample_match(void)
-{
-	exchange();
-	return receive_ticks + progress_ticks;
+	return spent;
 }
 
 static void post_others(uint64_t first, uint64_t end)
@@ -111,10 +86,6 @@ static void post_others(uint64_t first, uint64_t end)
 void measure_tags(void)
 {
 	open_pair();
-	report("tag_send", count_send(sample_send));
-	report("tag_receive", count_instructions(sample_receive));
-	report("tag_progress", count_instructions(sample_progress));
-	report("worker_kib", read_number("/proc/self/status", "VmPin:") / 2);
 	post_others(0, FEW);
 	report("match_few", count_instructions(sample_match));
 	post_others(FEW, CROWD);
