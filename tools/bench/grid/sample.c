@@ -12,6 +12,7 @@
 #define BUSY_ENDPOINTS 80
 #define BUSY_OPERATIONS 320
 #define FIRST_LAPS 8
+#define STAGGER 128
 #define SETTLE_POLLS 20
 #define SETTLE_US 50000
 
@@ -49,6 +50,19 @@ static void settle(void)
 	}
 }
 
+/*
+ * Gives the endpoints different histories. Otherwise all would need credits in the same lap, and
+ * a cell would be charged for all of them or for none.
+ */
+static void stagger(const struct cell *cell)
+{
+	for (unsigned int step = 1; step <= STAGGER; step++) {
+		unsigned int endpoints = larger(cell->setup.endpoints * step / STAGGER, 1);
+
+		run_rounds(cell, lap_of(endpoints), endpoints);
+	}
+}
+
 static void open_and_warm(const struct setup *setup)
 {
 	unsigned int busy = setup->endpoints < BUSY_ENDPOINTS ? setup->endpoints : BUSY_ENDPOINTS;
@@ -65,6 +79,7 @@ static void open_and_warm(const struct setup *setup)
 	run_rounds(&plain, busy * BUSY_OPERATIONS / IN_FLIGHT, busy);
 	settle();
 	run_rounds(&plain, FIRST_LAPS * lap_of(setup->endpoints), setup->endpoints);
+	stagger(&plain);
 	settle();
 }
 

@@ -61,8 +61,9 @@ function summarize(transport,    value, i)
 	if (against_ucx)
 		printf "  above %.2f: %d cells\n", CELL_TARGET, above[transport]
 	for (i = 1; i <= other_count; i++)
-		printf "  more %s: %d of %d cells\n", other_names[i], more[transport, i],
-		    compared[transport, i]
+		if (compared[transport, i])
+			printf "  more %s: %d of %d cells\n", other_names[i], more[transport, i],
+			    compared[transport, i]
 }
 
 # The columns of the costs other than instructions.
