@@ -6,7 +6,7 @@
  */
 #ifdef __CHECKER__
 /* sparse cannot parse the array parameter of regexec(). */
-#define _REGEX_NELTS(count)
+#define _REGEX_NELTS(...)
 #endif
 
 #include <err.h>
