@@ -6,7 +6,7 @@
  * it to another worker.
  *
  * Unless its threads setting says multi, one thread at a time may use a worker
- * and everything made from it.
+ * and everything made from it. Registered memory belongs to the process.
  *
  * A function that fails returns a negative errno, and ucx1_last_error() says
  * why. An operation has three other results:
@@ -14,7 +14,7 @@
  *   0                 done: its buffers may be reused
  *   UCX1_IN_PROGRESS  started: its completion will end, exactly once
  *   -EAGAIN           no resource: nothing happened; call progress and try
- *                     again, or wait in line with ucx1_ep_queue()
+ *                     again, or have ucx1_ep_queue() try it
  *
  * An endpoint's operations start in the order of their calls, and its messages
  * arrive in that order; the manual's delivery.md has the whole contract.
@@ -142,6 +142,7 @@ struct ucx1_options {
 	uint32_t device_segment_size;
 	uint32_t device_segments;
 	uint32_t peer_timeout;
+	uint32_t private_memory;
 };
 
 /* Fills in the defaults, then what UCX1_* variables say. @size is sizeof(*options). */
@@ -166,7 +167,10 @@ struct ucx1_completion {
 
 /* Without @options, takes the defaults and the environment. */
 int ucx1_worker_open(const struct ucx1_options *options, struct ucx1_worker **worker);
-/* Cancels all work, and frees the worker with its endpoints, memory and listeners. */
+/*
+ * Cancels all work, and frees the worker with its endpoints and listeners. Registered
+ * memory is freed with the last worker that shares it.
+ */
 int ucx1_worker_close(struct ucx1_worker *worker);
 /* Changes the threads setting between single and serialized, before the first endpoint. */
 int ucx1_worker_set_threads(struct ucx1_worker *worker, unsigned int threads);
@@ -368,7 +372,7 @@ struct ucx1_ep_info {
 	uint32_t max_message; /* payload of a copied or zero-copy message, at most */
 	uint32_t max_copy; /* bytes in a copied put or get, at most */
 	uint32_t credits; /* messages that may be sent without a new grant */
-	uint32_t queued; /* items waiting in line, and work not yet in a ring */
+	uint32_t queued; /* items in the pending queue, and work not yet in a ring */
 	uint64_t operations;
 	uint64_t bytes;
 	uint32_t rail, peer_rail; /* that carry its messages */
@@ -380,13 +384,13 @@ struct ucx1_ep_info {
 
 int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info);
 
-/* Waiting in line */
+/* The pending queue */
 
 struct ucx1_pending {
 	/*
 	 * With a @status of 0, try the operation again: return -EAGAIN to stay
-	 * first in line, or anything else to leave it. With an error, the
-	 * endpoint has failed or was cancelled, and the item has left the line.
+	 * first in the queue, or anything else to leave it. With an error, the
+	 * endpoint has failed or was cancelled, and the item has left the queue.
 	 */
 	int (*resume)(struct ucx1_pending *pending, int status);
 	void *internal[3];
@@ -394,7 +398,7 @@ struct ucx1_pending {
 
 /* -EBUSY: the operation could go now. While items wait, other sends get -EAGAIN. */
 int ucx1_ep_queue(struct ucx1_ep *ep, struct ucx1_pending *pending);
-/* Takes the endpoint's items out of line and hands them to @take, in order. Returns how many. */
+/* Takes the endpoint's items out of the queue and hands them to @take, in order. Returns how many. */
 int ucx1_ep_purge(struct ucx1_ep *ep, void (*take)(struct ucx1_pending *pending, void *arg),
 		  void *arg);
 
@@ -450,9 +454,16 @@ enum {
 	UCX1_MEM_ALL = 0xf,
 	/* Another thread may be using the worker, so its cache is not emptied to make room. */
 	UCX1_MEM_ANY_THREAD = 1 << 8,
+	/* It stays registered while no worker is open, and then works with the next one. */
+	UCX1_MEM_KEEP = 1 << 9,
 };
 
-/* Pins the range, which counts against RLIMIT_MEMLOCK once for each rail. */
+/*
+ * Pins the range on the worker's adapters, which counts against RLIMIT_MEMLOCK once for
+ * each. It then works with every worker of the process on those adapters, earlier or
+ * later, unless this worker or that one has private_memory. It holds up no other thread.
+ * If another may be using the worker, give UCX1_MEM_ANY_THREAD.
+ */
 int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
 		      struct ucx1_mem **mem);
 /*
@@ -462,6 +473,8 @@ int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length, 
  */
 int ucx1_mem_register_dmabuf(struct ucx1_worker *worker, int fd, uint64_t offset, size_t length,
 			     unsigned int access, struct ucx1_mem **mem);
+/* 1 if the memory works with @worker, else 0. A device that has come back is a new one. */
+int ucx1_mem_fits(const struct ucx1_mem *mem, struct ucx1_worker *worker);
 /* The first byte. */
 void *ucx1_mem_address(const struct ucx1_mem *mem);
 
@@ -469,9 +482,9 @@ void *ucx1_mem_address(const struct ucx1_mem *mem);
 int ucx1_mem_deregister(struct ucx1_mem *mem);
 /* Writes what a peer needs to reach the memory, and returns its length. */
 int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size);
-/* The key works on every endpoint to the worker that packed it, and gives -ESTALE on others. */
+/* The key works on every endpoint to a worker that has the memory, and gives -ESTALE on others. */
 int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey **rkey);
-/* 1 if @ep leads to that worker, 0 if to another; -ENOTCONN while it dials. */
+/* 1 if @ep leads to such a worker, 0 if to another; -ENOTCONN while it dials. */
 int ucx1_rkey_fits(const struct ucx1_rkey *rkey, struct ucx1_ep *ep);
 /* The first byte, and the number of bytes, that the key reaches. */
 uint64_t ucx1_rkey_address(const struct ucx1_rkey *rkey);
@@ -545,13 +558,14 @@ struct ucx1_atomic {
 /*
  * Atomic against other atomics through the same adapter, not against its host's CPUs.
  * Unless that is a ConnectX, a 4-byte one rewrites the 8-byte word that it is part of.
- * So that all use one adapter, an endpoint whose peer_rail is not 0 gives -EOPNOTSUPP.
+ * All use the first adapter of the worker that registered the memory: an endpoint that
+ * leads to another gives -EOPNOTSUPP.
  */
 int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
 		const struct ucx1_rkey *rkey, struct ucx1_completion *completion);
 
 /*
- * Requests: data of any size, from any buffer. These calls wait in line by
+ * Requests: data of any size, from any buffer. These calls queue by
  * themselves. With 0 the work is done, there is no request and no callback runs.
  * With UCX1_IN_PROGRESS there is a request, which ends exactly once and which
  * the program releases. If @request is NULL it is released for the program,

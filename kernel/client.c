@@ -54,6 +54,24 @@ struct ucx1_port *ucx1_client_hold_port(u32 first, bool exact)
 	return NULL;
 }
 
+/*
+ * As ucx1_client_hold_port(), to make objects on the port. mlx5_ib announces a device before
+ * it can register memory, and crashes if asked to, so its probe has to have ended. That wait
+ * is made without the hold, because a probe that fails removes the device.
+ */
+struct ucx1_port *ucx1_client_hold_ready_port(u32 index)
+{
+	struct ucx1_port *port;
+
+	while ((port = ucx1_client_hold_port(index, true)) && READ_ONCE(port->may_be_probing)) {
+		up_read(&port->removal_lock);
+		wait_for_device_probe();
+		WRITE_ONCE(port->may_be_probing, false);
+		put_device(&port->dev);
+	}
+	return port;
+}
+
 void ucx1_client_release_port(struct ucx1_port *port)
 {
 	up_read(&port->removal_lock);
@@ -119,6 +137,7 @@ static struct ucx1_port *add_port(struct ucx1_device *device, u32 number, const 
 		return NULL;
 	port->device = device;
 	port->number = number;
+	port->may_be_probing = device->engine == &ucx1_verbs_engine;
 	port->unsupported = ucx1_port_check_protocol(device->ibdev, number) ?: unsupported;
 	init_rwsem(&port->removal_lock);
 	spin_lock_init(&port->lock);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* /dev/ucx1, which any user may open. */
-#include <linux/file.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/poll.h>
@@ -70,33 +69,6 @@ static const struct file_operations ucx1_fops = {
 	.mmap = ucx1_mmap,
 	.poll = ucx1_poll,
 };
-
-static struct ucx1_domain *get_domain(struct file *file)
-{
-	struct ucx1_domain_file *dfile;
-
-	if (file->f_op != &ucx1_fops)
-		return ERR_PTR(-EBADF);
-	if (context_of(file)->account.mm != current->mm)
-		return ERR_PTR(-EPERM);
-	dfile = ucx1_file_domain(file->private_data);
-	if (!dfile)
-		return ERR_PTR(-EBADF);
-	return ucx1_region_table_get_domain(&dfile->regions) ?: ERR_PTR(-ENODEV);
-}
-
-/* Returns a reference to the domain that a descriptor of the calling process holds. */
-struct ucx1_domain *ucx1_file_get_domain(int fd)
-{
-	struct file *file = fget(fd);
-	struct ucx1_domain *domain;
-
-	if (!file)
-		return ERR_PTR(-EBADF);
-	domain = get_domain(file);
-	fput(file);
-	return domain;
-}
 
 static struct miscdevice ucx1_misc = {
 	.minor = MISC_DYNAMIC_MINOR,

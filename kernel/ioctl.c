@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The commands of /dev/ucx1. Handlers work on a kernel copy of their argument. */
+#include <linux/file.h>
 #include <linux/nospec.h>
 #include <linux/uaccess.h>
 
@@ -104,7 +105,7 @@ static int query_port(struct ucx1_file *file, union argument *arg)
 
 static int open_domain(struct ucx1_file *file, union argument *arg)
 {
-	struct ucx1_port *port = ucx1_client_hold_port(arg->open_domain.port_index, true);
+	struct ucx1_port *port = ucx1_client_hold_ready_port(arg->open_domain.port_index);
 	struct ucx1_domain_file *dfile;
 
 	if (!port)
@@ -152,7 +153,7 @@ static int check_open(const struct ucx1_ioc_open *cmd)
 static int open_on_port(struct ucx1_context *ctx, struct ucx1_domain *domain,
 			const struct ucx1_ioc_open *cmd)
 {
-	struct ucx1_port *port = ucx1_client_hold_port(cmd->port_index, true);
+	struct ucx1_port *port = ucx1_client_hold_ready_port(cmd->port_index);
 	int err;
 
 	if (!port)
@@ -160,6 +161,34 @@ static int open_on_port(struct ucx1_context *ctx, struct ucx1_domain *domain,
 	err = ucx1_context_open(ctx, port, domain, cmd);
 	ucx1_client_release_port(port);
 	return err;
+}
+
+static struct ucx1_domain *get_domain_of_file(struct file *filp)
+{
+	struct ucx1_file *file = filp->private_data;
+	struct ucx1_domain_file *dfile;
+
+	if (filp->f_op->unlocked_ioctl != ucx1_ioctl)
+		return ERR_PTR(-EBADF);
+	if (file->ctx->account.mm != current->mm)
+		return ERR_PTR(-EPERM);
+	dfile = ucx1_file_domain(file);
+	if (!dfile)
+		return ERR_PTR(-EBADF);
+	return ucx1_region_table_get_domain(&dfile->regions) ?: ERR_PTR(-ENODEV);
+}
+
+/* Returns a reference to the domain that a descriptor of the calling process holds. */
+static struct ucx1_domain *get_domain(int fd)
+{
+	struct file *filp = fget(fd);
+	struct ucx1_domain *domain;
+
+	if (!filp)
+		return ERR_PTR(-EBADF);
+	domain = get_domain_of_file(filp);
+	fput(filp);
+	return domain;
 }
 
 static int open_context(struct ucx1_file *file, union argument *arg)
@@ -173,7 +202,7 @@ static int open_context(struct ucx1_file *file, union argument *arg)
 	if (err)
 		return err;
 	if (cmd->flags & UCX1_OPEN_IN_DOMAIN) {
-		domain = ucx1_file_get_domain(cmd->domain_fd);
+		domain = get_domain(cmd->domain_fd);
 		if (IS_ERR(domain))
 			return PTR_ERR(domain);
 	}
@@ -184,17 +213,17 @@ static int open_context(struct ucx1_file *file, union argument *arg)
 		return err;
 
 	cmd->out_id = ctx->id;
-	cmd->out_cq_record = UCX1_CQ_RECORD;
-	cmd->out_receive_record = UCX1_RECEIVE_RECORD;
+	cmd->out_cq_dbrec = UCX1_CQ_DBREC;
+	cmd->out_receive_dbrec = UCX1_RECEIVE_DBREC;
 	cmd->out_doorbell_offset = ctx->layout.doorbell_offset;
 	cmd->out_doorbell_stride = ctx->layout.doorbell_stride;
 	cmd->out_peer_timeout_ms = ucx1_peer_timeout_ms(ctx);
 	cmd->out_status = ucx1_area_describe(&ctx->status->area);
-	cmd->out_records = ucx1_area_describe(&ctx->records->area);
+	cmd->out_dbrecs = ucx1_area_describe(&ctx->dbrecs->area);
 	cmd->out_doorbell = ucx1_area_describe(&ctx->doorbell);
 	cmd->out_cq = ucx1_area_describe(&ctx->cq->area);
 	cmd->out_receive = ucx1_area_describe(&ctx->receive->area);
-	cmd->out_display = ucx1_area_describe(&ctx->display);
+	cmd->out_stats = ucx1_area_describe(&ctx->stats);
 	return 0;
 }
 
@@ -303,7 +332,7 @@ static int resolve(struct ucx1_file *file, union argument *arg)
 		return -EOPNOTSUPP;
 	err = ucx1_context_path(ctx, ctx->gid, &arg->resolve.location, &path);
 	if (!err)
-		ctx->engine->write_vector(ctx, &path, arg->resolve.out_vector);
+		ctx->engine->write_av(ctx, &path, arg->resolve.out_av);
 	return err;
 }
 
@@ -350,7 +379,7 @@ static int wake(struct ucx1_file *file, union argument *arg)
 		return -EINVAL;
 	if (!has_context(file))
 		return -EBADFD;
-	ucx1_context_tell(file->ctx, UCX1_NEWS_EVENT);
+	ucx1_context_tell(file->ctx, UCX1_CHANGE_OTHER);
 	return 0;
 }
 
@@ -442,7 +471,7 @@ static const struct command {
 	ORDER(DEREGISTER, deregister_region, object, handle, NEEDS_NO_LOCK),
 	COMMAND(CREATE_DCI, create_dci, create_queue, out_queue, NEEDS_OPEN),
 	ORDER(RESET_DCI, reset_dci, object, handle, NEEDS_OPEN),
-	COMMAND(RESOLVE, resolve, resolve, out_vector, NEEDS_OPEN),
+	COMMAND(RESOLVE, resolve, resolve, out_av, NEEDS_OPEN),
 	COMMAND(CREATE_ENDPOINT, create_endpoint, create_endpoint, out_reserved, NEEDS_OPEN),
 	ORDER(START_ENDPOINT, start_endpoint, start_endpoint, reserved, NEEDS_OPEN),
 	COMMAND(ADOPT_ENDPOINT, adopt_endpoint, adopt_endpoint, out_state, NEEDS_OPEN),
@@ -456,8 +485,8 @@ static const struct command {
 	COMMAND(CREATE_TAG_QUEUE, create_tag_queue, create_queue, out_queue, NEEDS_OPEN),
 	COMMAND(DEVICE_MEMORY, take_device_memory, device_memory, out_area, NEEDS_OPEN),
 	COMMAND(QUERY_QUOTA, query_quota, query_quota, out_name, NEEDS_NO_LOCK),
-	COMMAND(LIST_CONTEXTS, list_contexts, list_contexts, out_display.reserved, NEEDS_NO_LOCK),
-	COMMAND(LIST_ENDPOINTS, list_endpoints, list_endpoints, out_display, NEEDS_NO_LOCK),
+	COMMAND(LIST_CONTEXTS, list_contexts, list_contexts, out_stats.reserved, NEEDS_NO_LOCK),
+	COMMAND(LIST_ENDPOINTS, list_endpoints, list_endpoints, out_stats, NEEDS_NO_LOCK),
 	COMMAND(LIST_HOSTS, list_hosts, host, out_overdue, NEEDS_NO_LOCK),
 	COMMAND(PROBE_HOST, probe_host, host, out_overdue, NEEDS_NO_LOCK),
 	ORDER(EVICT, evict, evict, handle, NEEDS_NO_LOCK),

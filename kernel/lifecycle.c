@@ -283,7 +283,7 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 	/* Peers could still reach these through the domain's other contexts. */
 	ucx1_region_table_close(&ctx->regions);
 	/* No buffer is in use any more, so the process may end its requests. */
-	ucx1_context_tell(ctx, UCX1_NEWS_LOST);
+	ucx1_context_tell(ctx, UCX1_CHANGE_LOST);
 
 	ucx1_domain_remove_context(ctx->domain, ctx);
 	close_engine(ctx);

@@ -45,7 +45,7 @@ static void move(struct ucx1_context *ctx, const struct ib_gid_attr *gid)
 		err = ctx->engine->move_target(ctx);
 	rdma_put_gid_attr(old);
 
-	ucx1_context_tell(ctx, UCX1_NEWS_ADDRESS);
+	ucx1_context_tell(ctx, UCX1_CHANGE_ADDRESS);
 	/*
 	 * If this GID has gone too, the review that follows makes the target. Ending
 	 * the context here would let the device go while our caller holds its GID.

@@ -33,6 +33,7 @@ static inline struct ucx1_domain_file *ucx1_file_domain(struct ucx1_file *file)
 int ucx1_client_init(void);
 void ucx1_client_exit(void);
 struct ucx1_port *ucx1_client_hold_port(u32 first, bool exact);
+struct ucx1_port *ucx1_client_hold_ready_port(u32 index);
 void ucx1_client_release_port(struct ucx1_port *port);
 
 /* domain_file.c */
@@ -42,7 +43,6 @@ void ucx1_domain_file_release(struct ucx1_domain_file *dfile);
 void ucx1_domain_file_end_all(struct ucx1_device *device);
 
 /* file.c */
-struct ucx1_domain *ucx1_file_get_domain(int fd);
 int ucx1_file_init(void);
 void ucx1_file_exit(void);
 

@@ -13,15 +13,13 @@
 #include "ucx1_ioctl.h"
 
 /*
- * The display is sparse shared memory that the process writes as it works, so it
- * can be read while the process is stopped. Nothing in it is to be trusted. It
- * has a head for the context, a slot for each endpoint index from 0 on, and then a
- * struct ucx1_ioc_queue_display for each queue id. The rest of a slot is private.
+ * The statistics page is sparse shared memory that the process writes as it works, so
+ * it can be read while the process is stopped. Nothing in it is to be trusted. It has a
+ * head for the context, a struct ucx1_ioc_endpoint_stats for each endpoint index from 0
+ * on, and then a struct ucx1_ioc_queue_stats for each queue id.
  */
-#define UCX1_DISPLAY_HEAD 512
-#define UCX1_DISPLAY_SLOT 128
-
-#define UCX1_DISPLAY_DROPS 32
+#define UCX1_STATS_HEAD 512
+#define UCX1_STATS_DROPS 32
 
 enum ucx1_ioc_id_space {
 	UCX1_IDS_RECEIVER, /* of ucx1_am_send() */
@@ -42,7 +40,7 @@ struct ucx1_ioc_drops {
 };
 
 /**
- * struct ucx1_ioc_context_display - the display's head
+ * struct ucx1_ioc_context_stats - the head of the statistics page
  * @messages: sent on endpoints that have since been closed
  * @remote_operations: likewise, puts, gets and atomics
  * @bytes: in all of those
@@ -50,11 +48,11 @@ struct ucx1_ioc_drops {
  * @dropped: messages without a handler or endpoint, or malformed
  * @unexpected_messages: that wait for a receive
  * @unexpected_bytes: of payload held for the program
- * @last_failure: of any endpoint, as in struct ucx1_ioc_endpoint_display
+ * @last_failure: of any endpoint, as in struct ucx1_ioc_endpoint_stats
  * @reserved: zero
  * @drops: those of @dropped that were active messages, by id
  */
-struct ucx1_ioc_context_display {
+struct ucx1_ioc_context_stats {
 	__aligned_u64 messages;
 	__aligned_u64 remote_operations;
 	__aligned_u64 bytes;
@@ -64,7 +62,7 @@ struct ucx1_ioc_context_display {
 	__aligned_u64 unexpected_bytes;
 	__u32 last_failure;
 	__u32 reserved;
-	struct ucx1_ioc_drops drops[UCX1_DISPLAY_DROPS];
+	struct ucx1_ioc_drops drops[UCX1_STATS_DROPS];
 };
 
 enum ucx1_ioc_stage {
@@ -76,37 +74,36 @@ enum ucx1_ioc_stage {
 	UCX1_STAGE_FAILED,
 };
 
-/* Other bits are private, and read as 0. */
 enum {
-	UCX1_DISPLAY_RC = 1 << 0,
-	UCX1_DISPLAY_CLOSING = 1 << 1,
+	UCX1_STATS_RC = 1 << 0,
+	UCX1_STATS_CLOSING = 1 << 1,
 	/* It has asked for credits, and has no more than its count says. */
-	UCX1_DISPLAY_ASKED = 1 << 2,
+	UCX1_STATS_ASKED = 1 << 2,
 	/* The peer holds all the unexpected payload that it wants to. */
-	UCX1_DISPLAY_PEER_FULL = 1 << 3,
+	UCX1_STATS_PEER_FULL = 1 << 3,
 	/* The library's own, such as a lane. */
-	UCX1_DISPLAY_INTERNAL = 1 << 4,
-	UCX1_DISPLAY_FLAGS = (1 << 5) - 1,
+	UCX1_STATS_INTERNAL = 1 << 4,
+	UCX1_STATS_FLAGS = (1 << 5) - 1,
 };
 
 /* From here on, failures are the library's own. */
 #define UCX1_FIRST_LIBRARY_FAILURE 64
 
 /**
- * struct ucx1_ioc_endpoint_display - the start of an endpoint's slot
+ * struct ucx1_ioc_endpoint_stats - an endpoint in the statistics page
  * @messages: sent
  * @remote_operations: puts, gets and atomics
  * @bytes: in all of those
  * @credits: messages that it may send before it has to ask, or to wait for an answer
- * @waiting: items in its line, and WQEs that are in no ring yet
- * @flags: UCX1_DISPLAY_*
+ * @waiting: items in its pending queue, and WQEs that are in no ring yet
+ * @flags: UCX1_STATS_*
  * @dci: id of the queue that it borrowed last
  * @stage: enum ucx1_ioc_stage
  * @failure: enum ucx1_ioc_failure, or one of the library's
  * @peer_rail: that it leads to
- * @reserved: private, and reads as 0
+ * @reserved: zero
  */
-struct ucx1_ioc_endpoint_display {
+struct ucx1_ioc_endpoint_stats {
 	__aligned_u64 messages;
 	__aligned_u64 remote_operations;
 	__aligned_u64 bytes;
@@ -121,11 +118,11 @@ struct ucx1_ioc_endpoint_display {
 };
 
 /**
- * struct ucx1_ioc_queue_display - a send queue
+ * struct ucx1_ioc_queue_stats - a send queue
  * @tail: index of the oldest block whose completion the process has not seen
  * @borrower: handle of the endpoint that has had a DCI last
  */
-struct ucx1_ioc_queue_display {
+struct ucx1_ioc_queue_stats {
 	__u32 tail;
 	__u32 borrower;
 };
@@ -150,7 +147,7 @@ struct ucx1_ioc_queue_display {
  * @out_pinned: bytes that the context counts against that limit
  * @out_process_pinned: bytes that its whole process does
  * @out_command: name of the thread that opened it; may hold any bytes
- * @out_display: its head
+ * @out_stats: its head
  */
 struct ucx1_ioc_list_contexts {
 	__u32 size;
@@ -167,7 +164,7 @@ struct ucx1_ioc_list_contexts {
 	__aligned_u64 out_pinned;
 	__aligned_u64 out_process_pinned;
 	char out_command[UCX1_COMMAND_SIZE];
-	struct ucx1_ioc_context_display out_display;
+	struct ucx1_ioc_context_stats out_stats;
 };
 
 /**
@@ -182,7 +179,7 @@ struct ucx1_ioc_list_contexts {
  * @out_in_flight: blocks of its send queue that the process has not seen complete
  * @out_peer_context: id of the other context; 0 while unknown
  * @out_peer: the port of that
- * @out_display: its slot
+ * @out_stats: what the process says of it
  * @out_silent_ms: since the peer's host was heard, if probes of it go unanswered; else 0
  * @out_reserved: zero
  */
@@ -197,7 +194,7 @@ struct ucx1_ioc_list_endpoints {
 	__u32 out_in_flight;
 	__u32 out_peer_context;
 	struct ucx1_ioc_location out_peer;
-	struct ucx1_ioc_endpoint_display out_display;
+	struct ucx1_ioc_endpoint_stats out_stats;
 	__u32 out_silent_ms;
 	__u32 out_reserved;
 };
@@ -264,7 +261,7 @@ enum ucx1_ioc_happening {
  * @time_ns: since the epoch
  * @memlock_limit: of the context's process, in bytes
  * @happening: enum ucx1_ioc_happening
- * @failure: as in struct ucx1_ioc_endpoint_display
+ * @failure: as in struct ucx1_ioc_endpoint_stats
  * @context: its id, or 0
  * @handle: of the endpoint, or 0
  * @pid: as in struct ucx1_ioc_list_contexts

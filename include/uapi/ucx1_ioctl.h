@@ -269,7 +269,7 @@ enum {
 	UCX1_OPEN_IN_DOMAIN = 1 << 2,
 };
 
-#define UCX1_RECORD_SIZE 8
+#define UCX1_DBREC_SIZE 8
 #define UCX1_RECEIVE_STRIDE 32
 #define UCX1_SEND_BLOCK 64
 #define UCX1_MAX_QUEUES 65536
@@ -311,17 +311,17 @@ enum {
  * @tag_entries: size of the adapter's list of tagged buffers, a power of two; or 0
  * @peer_timeout_ms: give up a silent host sooner than liveness_ms says; or 0
  * @out_id: names the context under /sys/class/ucx1
- * @out_cq_record: offset of the CQ's doorbell record in @out_records
- * @out_receive_record: likewise, for the receive queue
+ * @out_cq_dbrec: offset of the CQ's doorbell record in @out_dbrecs
+ * @out_receive_dbrec: likewise, for the receive queue
  * @out_doorbell_offset: the first doorbell register in @out_doorbell
  * @out_doorbell_stride: distance to the second one
  * @out_peer_timeout_ms: the limit that applies now
  * @out_status: struct ucx1_ioc_status
- * @out_records: doorbell records, written by the process
+ * @out_dbrecs: doorbell records, written by the process
  * @out_doorbell: the adapter's doorbell page, write-only
  * @out_cq: the completion ring, for sends and receives alike
  * @out_receive: the shared receive ring, a linked list that starts at entry 0
- * @out_display: where the process keeps what ucx1_inspect.h shows of it
+ * @out_stats: the statistics page, which ucx1_inspect.h describes
  * @domain_fd: a file that holds a domain on the port's device; 0 without
  *	UCX1_OPEN_IN_DOMAIN
  * @reserved2: zero
@@ -352,17 +352,17 @@ struct ucx1_ioc_open {
 	__u32 tag_entries;
 	__u32 peer_timeout_ms;
 	__u32 out_id;
-	__u32 out_cq_record;
-	__u32 out_receive_record;
+	__u32 out_cq_dbrec;
+	__u32 out_receive_dbrec;
 	__u32 out_doorbell_offset;
 	__u32 out_doorbell_stride;
 	__u32 out_peer_timeout_ms;
 	struct ucx1_ioc_area out_status;
-	struct ucx1_ioc_area out_records;
+	struct ucx1_ioc_area out_dbrecs;
 	struct ucx1_ioc_area out_doorbell;
 	struct ucx1_ioc_area out_cq;
 	struct ucx1_ioc_area out_receive;
-	struct ucx1_ioc_area out_display;
+	struct ucx1_ioc_area out_stats;
 	__s32 domain_fd;
 	__u32 reserved2;
 };
@@ -518,7 +518,7 @@ struct ucx1_ioc_read_stale {
  * struct ucx1_ioc_queue - a send queue
  * @id: appears as the user index in its completions
  * @qpn: for its control segments
- * @record: offset of its doorbell record in the context's records
+ * @dbrec: offset of its doorbell record in the context's @out_dbrecs
  * @blocks: size of the ring
  * @matching_qpn: of the QP that takes an RC queue's tagged messages, or 0
  * @reserved: zero
@@ -527,7 +527,7 @@ struct ucx1_ioc_read_stale {
 struct ucx1_ioc_queue {
 	__u32 id;
 	__u32 qpn;
-	__u32 record;
+	__u32 dbrec;
 	__u32 blocks;
 	__u32 matching_qpn;
 	__u32 reserved;
@@ -580,13 +580,13 @@ struct ucx1_ioc_reply {
 	__u32 reserved;
 };
 
-#define UCX1_VECTOR_SIZE 48
+#define UCX1_AV_SIZE 48
 
 /**
  * struct ucx1_ioc_resolve - UCX1_IOC(RESOLVE): find the path to a port
  * @size: sizeof(struct ucx1_ioc_resolve)
  * @location: the port
- * @out_vector: a WQE address vector without key and target number; only the
+ * @out_av: a WQE address vector without key and target number; only the
  *	first 16 bytes count unless its extension bit is set
  *
  * Needs UCX1_OPEN_DC. On Ethernet it may wait 1.5 s for a MAC address. The vector
@@ -595,7 +595,7 @@ struct ucx1_ioc_reply {
 struct ucx1_ioc_resolve {
 	__u32 size;
 	struct ucx1_ioc_location location;
-	__u8 out_vector[UCX1_VECTOR_SIZE];
+	__u8 out_av[UCX1_AV_SIZE];
 };
 
 /* Why an endpoint failed. These values also go on the wire. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "core/context.h"
-#include "core/display.h"
+#include "core/stats.h"
 #include "core/engine.h"
 #include "core/path.h"
 #include "core/work.h"
@@ -21,19 +21,19 @@ void ucx1_context_wake(struct ucx1_context *ctx)
 }
 
 /* Safe in any context, once the rings exist. */
-void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_news news)
+void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_change change)
 {
 	struct ucx1_ioc_status *page = ucx1_ring_at(ctx->status, 0);
 	unsigned long flags;
 
 	spin_lock_irqsave(&ctx->event_lock, flags);
-	if (news == UCX1_NEWS_LOST) {
+	if (change == UCX1_CHANGE_LOST) {
 		WRITE_ONCE(page->evicted, ctx->evicted);
 		WRITE_ONCE(page->lost, ctx->published.lost = 1);
 	}
-	if (news == UCX1_NEWS_ADDRESS)
+	if (change == UCX1_CHANGE_ADDRESS)
 		WRITE_ONCE(page->address_changes, ++ctx->published.address_changes);
-	if (news == UCX1_NEWS_STALE)
+	if (change == UCX1_CHANGE_STALE)
 		WRITE_ONCE(page->stale_regions, ++ctx->published.stale_regions);
 	/* Pairs with the acquiring load in the library's progress call. */
 	smp_store_release(&page->events, ++ctx->published.events);
@@ -126,7 +126,7 @@ int ucx1_context_create_rings(struct ucx1_context *ctx)
 	err = create_ring(ctx, &ctx->status, PAGE_SIZE, UCX1_RING_READ_ONLY);
 	if (err)
 		return err;
-	err = create_ring(ctx, &ctx->records, UCX1_QUEUE_RECORD(params->max_queues), 0);
+	err = create_ring(ctx, &ctx->dbrecs, UCX1_QUEUE_DBREC(params->max_queues), 0);
 	if (err)
 		return err;
 	err = create_ring(ctx, &ctx->receive, params->receive_entries * UCX1_RECEIVE_STRIDE, 0);
@@ -140,23 +140,23 @@ int ucx1_context_create_rings(struct ucx1_context *ctx)
 		*(u8 *)ucx1_ring_at(ctx->cq, end - 1) = CQE_INVALID;
 
 	ctx->doorbell.page_count = 1;
-	return ucx1_mapping_publish(&ctx->mapping, &ctx->doorbell) ?: ucx1_display_create(ctx);
+	return ucx1_mapping_publish(&ctx->mapping, &ctx->doorbell) ?: ucx1_stats_create(ctx);
 }
 
 void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use)
 {
-	ucx1_ring_unmap_dma(ctx->records, still_in_use);
+	ucx1_ring_unmap_dma(ctx->dbrecs, still_in_use);
 	ucx1_ring_unmap_dma(ctx->receive, still_in_use);
 	ucx1_ring_unmap_dma(ctx->cq, still_in_use);
 }
 
 void ucx1_context_destroy_rings(struct ucx1_context *ctx)
 {
-	struct ucx1_ring **rings[] = { &ctx->cq, &ctx->receive, &ctx->records, &ctx->status };
+	struct ucx1_ring **rings[] = { &ctx->cq, &ctx->receive, &ctx->dbrecs, &ctx->status };
 	struct ucx1_ring *ring, *next;
 	unsigned int i;
 
-	ucx1_display_destroy(ctx);
+	ucx1_stats_destroy(ctx);
 	ucx1_mapping_withdraw(&ctx->mapping, &ctx->doorbell);
 	ucx1_mapping_withdraw(&ctx->mapping, &ctx->device_memory);
 	list_for_each_entry_safe(ring, next, &ctx->retired_rings, entry)

@@ -80,9 +80,9 @@ struct ucx1_context {
 
 	struct ucx1_area doorbell;
 	struct ucx1_area device_memory;
-	struct ucx1_area display;
+	struct ucx1_area stats;
 	struct ucx1_ring *status;
-	struct ucx1_ring *records;
+	struct ucx1_ring *dbrecs;
 	struct ucx1_ring *cq;
 	struct ucx1_ring *receive;
 
@@ -110,16 +110,16 @@ struct ucx1_context {
 };
 
 /* The first doorbell records are the CQ's, the receive queue's, and one that stays zero. */
-#define UCX1_CQ_RECORD 0
-#define UCX1_RECEIVE_RECORD UCX1_RECORD_SIZE
-#define UCX1_IDLE_RECORD (2 * UCX1_RECORD_SIZE)
-#define UCX1_QUEUE_RECORD(id) (((id) + 3) * UCX1_RECORD_SIZE)
+#define UCX1_CQ_DBREC 0
+#define UCX1_RECEIVE_DBREC UCX1_DBREC_SIZE
+#define UCX1_IDLE_DBREC (2 * UCX1_DBREC_SIZE)
+#define UCX1_QUEUE_DBREC(id) (((id) + 3) * UCX1_DBREC_SIZE)
 
-enum ucx1_news {
-	UCX1_NEWS_EVENT,
-	UCX1_NEWS_ADDRESS,
-	UCX1_NEWS_STALE,
-	UCX1_NEWS_LOST,
+enum ucx1_change {
+	UCX1_CHANGE_OTHER,
+	UCX1_CHANGE_ADDRESS,
+	UCX1_CHANGE_STALE,
+	UCX1_CHANGE_LOST,
 };
 
 static inline void ucx1_context_count_regions(struct ucx1_context *ctx, int regions, long pages)
@@ -129,7 +129,7 @@ static inline void ucx1_context_count_regions(struct ucx1_context *ctx, int regi
 }
 
 void ucx1_context_init_events(struct ucx1_context *ctx);
-void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_news news);
+void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_change change);
 void ucx1_context_wake(struct ucx1_context *ctx);
 void ucx1_context_arm(struct ucx1_context *ctx, const struct ucx1_ioc_arm *arm);
 bool ucx1_context_readable(struct ucx1_context *ctx);

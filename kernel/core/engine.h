@@ -69,8 +69,7 @@ struct ucx1_engine {
 				  unsigned long *pfn, u32 *key);
 
 	/* With UCX1_CAP_DC, and only for contexts that have asked for it. */
-	void (*write_vector)(struct ucx1_context *ctx, const struct rdma_ah_attr *path,
-			     void *vector);
+	void (*write_av)(struct ucx1_context *ctx, const struct rdma_ah_attr *path, void *to);
 	int (*reset_dci)(struct ucx1_queue *queue);
 	/* Replaces the DC target with one for the context's new GID. */
 	int (*move_target)(struct ucx1_context *ctx);

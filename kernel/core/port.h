@@ -42,6 +42,7 @@ struct ucx1_port {
 
 	struct rw_semaphore removal_lock; /* held for reading while opening */
 	bool removed;
+	bool may_be_probing; /* its driver, on which the engine depends */
 
 	spinlock_t lock; /* the two below */
 	struct ucx1_port_state state;

@@ -7,10 +7,9 @@
 #define PSN_MASK GENMASK(23, 0)
 
 /* The adapter must not be running the queue, or it would take this for new work. */
-void ucx1_queue_clear_record(struct ucx1_queue *queue)
+void ucx1_queue_clear_dbrec(struct ucx1_queue *queue)
 {
-	memset(ucx1_ring_at(queue->ctx->records, UCX1_QUEUE_RECORD(queue->id)), 0,
-	       UCX1_RECORD_SIZE);
+	memset(ucx1_ring_at(queue->ctx->dbrecs, UCX1_QUEUE_DBREC(queue->id)), 0, UCX1_DBREC_SIZE);
 }
 
 struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, enum ucx1_queue_kind kind,
@@ -46,7 +45,7 @@ struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, enum ucx1_queue_k
 		err = PTR_ERR(queue->ring);
 		goto err_erase;
 	}
-	ucx1_queue_clear_record(queue);
+	ucx1_queue_clear_dbrec(queue);
 	err = ctx->engine->create_queue(queue);
 	if (err)
 		goto err_ring;
@@ -124,7 +123,7 @@ void ucx1_queue_describe(const struct ucx1_queue *queue, struct ucx1_ioc_queue *
 {
 	out->id = queue->id;
 	out->qpn = queue->qpn;
-	out->record = UCX1_QUEUE_RECORD(queue->id);
+	out->dbrec = UCX1_QUEUE_DBREC(queue->id);
 	out->blocks = ucx1_queue_blocks(queue);
 	out->matching_qpn = queue->matching_qpn;
 	out->reserved = 0;

@@ -40,7 +40,7 @@ struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, enum ucx1_queue_k
 void ucx1_queue_destroy(struct ucx1_queue *queue);
 int ucx1_queue_connect(struct ucx1_queue *queue, const struct ib_gid_attr *from,
 		       const struct ucx1_ioc_location *to, const struct ucx1_rc_params *peer);
-void ucx1_queue_clear_record(struct ucx1_queue *queue);
+void ucx1_queue_clear_dbrec(struct ucx1_queue *queue);
 void ucx1_queue_stop(struct ucx1_queue *queue);
 void ucx1_queue_describe(const struct ucx1_queue *queue, struct ucx1_ioc_queue *out);
 struct ucx1_rc_params ucx1_queue_rc_params(const struct ucx1_queue *queue);

@@ -76,7 +76,7 @@ static bool invalidate(struct mmu_interval_notifier *notifier,
 		trace_ucx1_region_stale(ctx->id, region->handle, region->length, 0);
 		region->stale = true;
 		list_add_tail(&region->stale_entry, &ctx->stale_regions);
-		ucx1_context_tell(ctx, UCX1_NEWS_STALE);
+		ucx1_context_tell(ctx, UCX1_CHANGE_STALE);
 	}
 	spin_unlock(&ctx->stale_lock);
 	return true;

@@ -131,7 +131,7 @@ static int map_rings(struct ucx1_mlx5_context *mctx)
 	mctx->flush_page = page;
 
 	return ucx1_ring_map_dma(page, ibdev)		      ?:
-		       ucx1_ring_map_dma(ctx->records, ibdev) ?:
+		       ucx1_ring_map_dma(ctx->dbrecs, ibdev)  ?:
 		       ucx1_ring_map_dma(ctx->receive, ibdev) ?:
 								ucx1_ring_map_dma(ctx->cq, ibdev);
 }

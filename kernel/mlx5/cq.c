@@ -38,7 +38,7 @@ int ucx1_mlx5_create_cq(struct ucx1_mlx5_context *mctx)
 	MLX5_SET(cqc, cqc, log_page_size, UCX1_MLX5_LOG_PAGE);
 	MLX5_SET(cqc, cqc, uar_page, mctx->uar);
 	MLX5_SET(cqc, cqc, c_eqn_or_apu_element, mctx->device->eqn);
-	MLX5_SET64(cqc, cqc, dbr_addr, ucx1_ring_dma_at(ctx->records, UCX1_CQ_RECORD));
+	MLX5_SET64(cqc, cqc, dbr_addr, ucx1_ring_dma_at(ctx->dbrecs, UCX1_CQ_DBREC));
 	/* An overrun is the process's own problem, and must not flood the log. */
 	MLX5_SET(cqc, cqc, oi, 1);
 
@@ -70,10 +70,10 @@ int ucx1_mlx5_destroy_cq(struct ucx1_mlx5_context *mctx)
 void ucx1_mlx5_arm(struct ucx1_context *ctx, u32 consumed)
 {
 	struct ucx1_mlx5_context *mctx = to_mlx5(ctx);
-	__be32 *record = ucx1_ring_at(ctx->records, UCX1_CQ_RECORD);
+	__be32 *dbrec = ucx1_ring_at(ctx->dbrecs, UCX1_CQ_DBREC);
 	struct mlx5_core_cq cq = {
 		.cqn = mctx->cq.cqn,
-		.arm_db = &record[1],
+		.arm_db = &dbrec[1],
 		.arm_sn = atomic_read(&mctx->cq_events),
 	};
 

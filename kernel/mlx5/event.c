@@ -24,8 +24,8 @@ static int handle_event(struct notifier_block *nb, unsigned long event, void *da
 	list_for_each_entry(waiter, &device->waiters, entry) {
 		if (waiter->event != event || waiter->number != (number & NUMBER_MASK))
 			continue;
-		if (waiter->doomed)
-			ucx1_context_end_later(waiter->doomed, UCX1_FAILURE_DEVICE_LOST);
+		if (waiter->failing)
+			ucx1_context_end_later(waiter->failing, UCX1_FAILURE_DEVICE_LOST);
 		complete(&waiter->done);
 	}
 	spin_unlock_irqrestore(&device->lock, flags);

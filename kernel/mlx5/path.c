@@ -7,12 +7,12 @@
 #include "core/path.h"
 #include "mlx5/private.h"
 
-#define VECTOR_HAS_GRH BIT(30)
-#define VECTOR_GID_INDEX GENMASK(27, 20)
-#define VECTOR_PRIORITY GENMASK(3, 1)
-#define VECTOR_REVERSE_LEVEL GENMASK(27, 24)
+#define AV_HAS_GRH BIT(30)
+#define AV_GID_INDEX GENMASK(27, 20)
+#define AV_PRIORITY GENMASK(3, 1)
+#define AV_REVERSE_LEVEL GENMASK(27, 24)
 
-static_assert(sizeof(struct mlx5_av) == UCX1_VECTOR_SIZE);
+static_assert(sizeof(struct mlx5_av) == UCX1_AV_SIZE);
 
 void ucx1_mlx5_write_service_level(struct ucx1_context *ctx, void *ads)
 {
@@ -52,7 +52,7 @@ static u16 vector_source_port(struct ucx1_context *ctx, const struct ib_global_r
 						    jhash(&grh->dgid, sizeof(grh->dgid), ctx->id));
 }
 
-void ucx1_mlx5_write_vector(struct ucx1_context *ctx, const struct rdma_ah_attr *path, void *vector)
+void ucx1_mlx5_write_av(struct ucx1_context *ctx, const struct rdma_ah_attr *path, void *to)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(path);
 	bool global = rdma_ah_get_ah_flags(path) & IB_AH_GRH;
@@ -63,20 +63,20 @@ void ucx1_mlx5_write_vector(struct ucx1_context *ctx, const struct rdma_ah_attr 
 	if (global) {
 		av.hop_limit = grh->hop_limit;
 		av.tclass = grh->traffic_class;
-		av.grh_gid_fl = cpu_to_be32(VECTOR_HAS_GRH | grh->flow_label |
-					    FIELD_PREP(VECTOR_GID_INDEX, grh->sgid_index));
+		av.grh_gid_fl = cpu_to_be32(AV_HAS_GRH | grh->flow_label |
+					    FIELD_PREP(AV_GID_INDEX, grh->sgid_index));
 		memcpy(av.rgid, grh->dgid.raw, sizeof(av.rgid));
 	}
 
 	if (ucx1_path_is_ethernet(path)) {
-		av.stat_rate_sl = FIELD_PREP(VECTOR_PRIORITY, ucx1_mlx5_priority(ctx));
+		av.stat_rate_sl = FIELD_PREP(AV_PRIORITY, ucx1_mlx5_priority(ctx));
 		av.udp_sport = cpu_to_be16(vector_source_port(ctx, grh));
 		av.tclass = (av.tclass & UCX1_MLX5_DSCP) | INET_ECN_ECT_0;
 		memcpy(av.rmac, path->roce.dmac, sizeof(av.rmac));
 	} else {
 		av.stat_rate_sl = rdma_ah_get_sl(path);
-		av.dqp_dct |= cpu_to_be32(FIELD_PREP(VECTOR_REVERSE_LEVEL, rdma_ah_get_sl(path)));
+		av.dqp_dct |= cpu_to_be32(FIELD_PREP(AV_REVERSE_LEVEL, rdma_ah_get_sl(path)));
 		av.rlid = cpu_to_be16(rdma_ah_get_dlid(path));
 	}
-	memcpy(vector, &av, sizeof(av));
+	memcpy(to, &av, sizeof(av));
 }

@@ -32,7 +32,7 @@ struct ucx1_mlx5_device {
 struct ucx1_mlx5_waiter {
 	struct list_head entry;
 	struct completion done;
-	struct ucx1_context *doomed; /* that the event ends, or NULL */
+	struct ucx1_context *failing; /* that the event ends, or NULL */
 	u32 number;
 	u8 event;
 };
@@ -125,8 +125,7 @@ int ucx1_mlx5_destroy_memic(struct ucx1_mlx5_context *mctx);
 /* path.c */
 void ucx1_mlx5_write_path(const struct rdma_ah_attr *path, u32 qpn, u32 remote_qpn, void *ads);
 void ucx1_mlx5_write_service_level(struct ucx1_context *ctx, void *ads);
-void ucx1_mlx5_write_vector(struct ucx1_context *ctx, const struct rdma_ah_attr *path,
-			    void *vector);
+void ucx1_mlx5_write_av(struct ucx1_context *ctx, const struct rdma_ah_attr *path, void *to);
 
 /* qp.c */
 int ucx1_mlx5_create_queue(struct ucx1_queue *queue);

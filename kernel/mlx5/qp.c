@@ -171,7 +171,7 @@ static int create_qp(struct ucx1_queue *queue, void *in, int size, u32 *qpn)
 	void *qpc = MLX5_ADDR_OF(create_qp_in, in, qpc);
 	struct ucx1_context *ctx = queue->ctx;
 	struct ucx1_mlx5_context *mctx = to_mlx5(ctx);
-	size_t record = MLX5_GET(qpc, qpc, no_sq) ? UCX1_IDLE_RECORD : UCX1_QUEUE_RECORD(queue->id);
+	size_t dbrec = MLX5_GET(qpc, qpc, no_sq) ? UCX1_IDLE_DBREC : UCX1_QUEUE_DBREC(queue->id);
 	u32 out[MLX5_ST_SZ_DW(create_qp_out)] = {};
 	int err;
 
@@ -181,7 +181,7 @@ static int create_qp(struct ucx1_queue *queue, void *in, int size, u32 *qpn)
 	MLX5_SET(qpc, qpc, user_index, queue->id);
 	MLX5_SET(qpc, qpc, ts_format, mlx5_get_qp_default_ts(mctx->mdev));
 	MLX5_SET(qpc, qpc, log_page_size, UCX1_MLX5_LOG_PAGE);
-	MLX5_SET64(qpc, qpc, dbr_addr, ucx1_ring_dma_at(ctx->records, record));
+	MLX5_SET64(qpc, qpc, dbr_addr, ucx1_ring_dma_at(ctx->dbrecs, dbrec));
 	/* A DCI never receives, but the firmware wants a receive queue all the same. */
 	MLX5_SET(qpc, qpc, rq_type, MLX5_SRQ_RQ);
 	MLX5_SET(qpc, qpc, srqn_rmpn_xrqn, mctx->receive_queue);
@@ -280,7 +280,7 @@ int ucx1_mlx5_reset_dci(struct ucx1_queue *queue)
 
 	if (err)
 		return err;
-	ucx1_queue_clear_record(queue);
+	ucx1_queue_clear_dbrec(queue);
 	return start_queue(queue);
 }
 

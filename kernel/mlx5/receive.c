@@ -36,7 +36,7 @@ static void set_ring(struct ucx1_mlx5_context *mctx, void *wq)
 	MLX5_SET(wq, wq, log_wq_stride, ilog2(UCX1_RECEIVE_STRIDE));
 	MLX5_SET(wq, wq, log_wq_sz, ilog2(ctx->params.receive_entries));
 	MLX5_SET(wq, wq, log_wq_pg_sz, UCX1_MLX5_LOG_PAGE);
-	MLX5_SET64(wq, wq, dbr_addr, ucx1_ring_dma_at(ctx->records, UCX1_RECEIVE_RECORD));
+	MLX5_SET64(wq, wq, dbr_addr, ucx1_ring_dma_at(ctx->dbrecs, UCX1_RECEIVE_DBREC));
 }
 
 static int create_rmp(struct ucx1_mlx5_context *mctx)
@@ -126,7 +126,7 @@ int ucx1_mlx5_create_receive_queue(struct ucx1_mlx5_context *mctx)
 
 	if (err)
 		return err;
-	mctx->receive_error.doomed = mctx->ctx;
+	mctx->receive_error.failing = mctx->ctx;
 	ucx1_mlx5_expect(mctx->device, &mctx->receive_error, MLX5_EVENT_TYPE_SRQ_CATAS_ERROR,
 			 mctx->receive_queue);
 	return 0;

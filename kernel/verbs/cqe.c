@@ -112,9 +112,9 @@ void ucx1_verbs_report_receive(struct ucx1_verbs_queue *vq, const struct ib_wc *
 /* Only a hint, so it needs no lock and may be lied to. */
 bool ucx1_verbs_process_is_behind(struct ucx1_verbs_context *vctx)
 {
-	__be32 *record = ucx1_ring_at(vctx->ctx->records, UCX1_CQ_RECORD);
+	__be32 *dbrec = ucx1_ring_at(vctx->ctx->dbrecs, UCX1_CQ_DBREC);
 
-	return (be32_to_cpu(READ_ONCE(*record)) ^ READ_ONCE(vctx->cq_produced)) & CONSUMED_MASK;
+	return (be32_to_cpu(READ_ONCE(*dbrec)) ^ READ_ONCE(vctx->cq_produced)) & CONSUMED_MASK;
 }
 
 void ucx1_verbs_arm(struct ucx1_context *ctx, u32 consumed)

@@ -47,9 +47,9 @@ static int post_next(struct ucx1_verbs_context *vctx)
 bool ucx1_verbs_refill(struct ucx1_verbs_context *vctx)
 {
 	struct ucx1_context *ctx = vctx->ctx;
-	__be32 *record = ucx1_ring_at(ctx->records, UCX1_RECEIVE_RECORD);
-	/* Pairs with the library's barrier before it writes the record. */
-	u16 returned = be32_to_cpu(smp_load_acquire(record)) - vctx->receives_taken;
+	__be32 *dbrec = ucx1_ring_at(ctx->dbrecs, UCX1_RECEIVE_DBREC);
+	/* Pairs with the library's barrier before it writes the doorbell record. */
+	u16 returned = be32_to_cpu(smp_load_acquire(dbrec)) - vctx->receives_taken;
 	u32 count, room = ctx->params.receive_entries - 1 - vctx->receives_posted;
 
 	for (count = 0; count < min3((u32)returned, room, (u32)REFILL_BATCH); count++) {

@@ -4,7 +4,7 @@
 
 #include "verbs/private.h"
 
-#define SEND_COUNTER sizeof(__be32) /* a QP's record has the receive counter first */
+#define SEND_COUNTER sizeof(__be32) /* a QP's doorbell record has the receive counter first */
 
 static void copy_block(struct ucx1_verbs_queue *vq, union ucx1_wqe_copy *copy, u32 block)
 {
@@ -193,12 +193,12 @@ static bool post_chain(struct ucx1_verbs_queue *vq)
 	return has_wqes(vq);
 }
 
-static void read_record(struct ucx1_verbs_queue *vq)
+static void read_dbrec(struct ucx1_verbs_queue *vq)
 {
-	__be32 *record = ucx1_ring_at(vq->vctx->ctx->records,
-				      UCX1_QUEUE_RECORD(vq->queue->id) + SEND_COUNTER);
-	/* Pairs with the library's barrier before it writes the record. */
-	u16 ahead = be32_to_cpu(smp_load_acquire(record)) - vq->head;
+	__be32 *dbrec = ucx1_ring_at(vq->vctx->ctx->dbrecs,
+				     UCX1_QUEUE_DBREC(vq->queue->id) + SEND_COUNTER);
+	/* Pairs with the library's barrier before it writes the doorbell record. */
+	u16 ahead = be32_to_cpu(smp_load_acquire(dbrec)) - vq->head;
 
 	if (vq->state != UCX1_VERBS_RUNNING && vq->state != UCX1_VERBS_WAITING)
 		return;
@@ -223,7 +223,7 @@ int ucx1_verbs_ring(struct ucx1_context *ctx, u32 queue_id)
 		spin_lock_bh(&vctx->lock);
 		vq = xa_load(&vctx->queues, queue_id);
 		if (vq && first)
-			read_record(vq);
+			read_dbrec(vq);
 		more = vq && post_chain(vq);
 		spin_unlock_bh(&vctx->lock);
 	}

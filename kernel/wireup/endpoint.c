@@ -163,5 +163,5 @@ void ucx1_endpoint_report(struct ucx1_endpoint *endpoint)
 		return;
 	if (list_empty(&endpoint->event_entry))
 		list_add_tail(&endpoint->event_entry, &directory->events);
-	ucx1_context_tell(directory->ctx, UCX1_NEWS_EVENT);
+	ucx1_context_tell(directory->ctx, UCX1_CHANGE_OTHER);
 }

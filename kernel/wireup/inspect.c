@@ -2,7 +2,7 @@
 /* The ioctls that inspect a port. A context's rings can be read while it has a directory. */
 #include <linux/cred.h>
 
-#include "core/display.h"
+#include "core/stats.h"
 #include "wireup/teardown.h"
 
 #define MIN_PROBE_GAP_MS 10
@@ -27,13 +27,13 @@ static void show_context(struct ucx1_context *ctx, struct ucx1_ioc_list_contexts
 	cmd->out_endpoints = atomic_read(&ctx->endpoint_count);
 	cmd->out_queues = atomic_read(&ctx->queue_count);
 	cmd->out_regions = atomic_read(&ctx->region_count);
-	cmd->out_unread = ucx1_display_unread(ctx);
+	cmd->out_unread = ucx1_stats_unread(ctx);
 	cmd->out_memlock_refusals = atomic_read(&ctx->memlock_refusals);
 	cmd->out_memlock_limit = ucx1_account_limit_bytes(&ctx->account);
 	cmd->out_pinned = ucx1_account_pinned_bytes(&ctx->account);
 	cmd->out_process_pinned = atomic64_read(&ctx->account.mm->pinned_vm) << PAGE_SHIFT;
 	memcpy(cmd->out_command, ctx->comm, sizeof(cmd->out_command));
-	cmd->out_display = ucx1_display_context(ctx);
+	cmd->out_stats = ucx1_stats_context(ctx);
 }
 
 int ucx1_wireup_list_contexts(struct ucx1_wireup *wireup, struct ucx1_ioc_list_contexts *cmd)
@@ -72,12 +72,11 @@ static void show_endpoint(struct ucx1_endpoint *endpoint, struct ucx1_ioc_list_e
 	cmd->out_failure = state.failure;
 	cmd->out_peer_context = endpoint->peer_context;
 	cmd->out_peer = endpoint->peer_location;
-	cmd->out_display = ucx1_display_endpoint(ctx, cmd->index);
-	if (!(cmd->out_display.flags & UCX1_DISPLAY_RC))
-		cmd->out_in_flight = ucx1_display_in_flight(ctx, cmd->out_display.dci,
-							    state.handle);
+	cmd->out_stats = ucx1_stats_endpoint(ctx, cmd->index);
+	if (!(cmd->out_stats.flags & UCX1_STATS_RC))
+		cmd->out_in_flight = ucx1_stats_in_flight(ctx, cmd->out_stats.dci, state.handle);
 	else if (state.flags & UCX1_ENDPOINT_RC)
-		cmd->out_in_flight = ucx1_display_in_flight(ctx, state.queue.id, 0);
+		cmd->out_in_flight = ucx1_stats_in_flight(ctx, state.queue.id, 0);
 	else
 		cmd->out_in_flight = 0;
 }

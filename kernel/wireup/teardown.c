@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "core/display.h"
+#include "core/stats.h"
 #include "core/trace.h"
 #include "wireup/notice.h"
 #include "wireup/predecessor.h"
@@ -222,7 +222,7 @@ void ucx1_endpoint_close(struct ucx1_endpoint *endpoint, enum ucx1_ioc_ending ho
 	if (endpoint->state == UCX1_STATE_ACTIVE) {
 		/* Only the process knows why it aborts, and it says so on its statistics page. */
 		if (abort)
-			log_failure(endpoint, ucx1_display_endpoint(ctx, index).failure);
+			log_failure(endpoint, ucx1_stats_endpoint(ctx, index).failure);
 		disconnect(endpoint, reason, reason);
 		ucx1_peer_drop_if_unused(peer);
 	} else if (endpoint->state == UCX1_STATE_BLANK) {

@@ -110,7 +110,7 @@ void ucx1_wireup_port_changed(struct ucx1_port *port)
 		/* The notices must carry the old LID, by which the peers know us. */
 		xa_for_each(&wireup->directories, id, directory) {
 			fail_peers(directory, UCX1_FAILURE_ADDRESS_CHANGED);
-			ucx1_context_tell(directory->ctx, UCX1_NEWS_ADDRESS);
+			ucx1_context_tell(directory->ctx, UCX1_CHANGE_ADDRESS);
 		}
 		wireup->lid = lid;
 	}

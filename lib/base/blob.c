@@ -45,6 +45,7 @@ int blob_export(const struct blob_type *type, void *blob, void *buffer, size_t s
 int blob_import(const struct blob_type *type, void *blob, const void *buffer, size_t length)
 {
 	struct blob_header header = {};
+	size_t expected;
 
 	if (!buffer)
 		return fail_null(type->name);
@@ -62,12 +63,15 @@ int blob_import(const struct blob_type *type, void *blob, const void *buffer, si
 	    header.checksum != checksum(buffer, be16toh(header.length)))
 		return fail(-EINVAL, "the %s is garbled; pass what %s wrote, unchanged", type->name,
 			    type->maker);
-	if (header.version > type->version || header.version < type->version - type->older ||
-	    be16toh(header.length) != type->length)
+	expected = header.version == 1 && type->first_length ? type->first_length : 0;
+	if (header.version == type->version)
+		expected = type->length;
+	if (be16toh(header.length) != expected)
 		return fail(-EPROTONOSUPPORT,
 			    "the %s has format %u, not %u; use one release on both sides",
 			    type->name, header.version, type->version);
 
-	memcpy(blob, buffer, type->length);
+	memset(blob, 0, type->length);
+	memcpy(blob, buffer, expected);
 	return 0;
 }

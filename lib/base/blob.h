@@ -20,8 +20,8 @@ struct blob_type {
 	const char *maker; /* the function whose output this is */
 	uint8_t kind;
 	uint8_t version;
-	uint8_t older; /* how many versions before that have the same layout */
 	uint16_t length;
+	uint16_t first_length; /* of version 1, if that still opens; the fields after it read 0 */
 };
 
 /* @blob starts with a struct blob_header. */

@@ -7,6 +7,10 @@
 #include <stdint.h>
 #include <sys/cdefs.h>
 
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "libucx1's messages are in host order, which has to be little-endian"
+#endif
+
 #define EXPORT __attribute__((visibility("default")))
 #define HOT_INLINE __always_inline
 #define OUT_OF_LINE __attribute__((noinline))
@@ -22,6 +26,12 @@
 #endif
 #define container_of(pointer, type, member) \
 	((type *)(void *)(((char *)(pointer)) - offsetof(type, member)))
+
+/* Stops the compiler from reordering stores, or making a memcpy() of them. */
+static HOT_INLINE void keep_order(void)
+{
+	__asm__ volatile("" ::: "memory");
+}
 
 static inline uint64_t smaller(uint64_t a, uint64_t b)
 {

@@ -17,6 +17,11 @@ static inline int fail_null(const char *argument)
 	return fail(-EINVAL, "%s is NULL", argument);
 }
 
+static inline int fail_handle(const char *kind)
+{
+	return fail(-EBADF, "the %s was closed, or inherited through fork()", kind);
+}
+
 static inline int fail_memory(void)
 {
 	return fail(-ENOMEM, "out of memory");

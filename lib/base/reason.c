@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <errno.h>
-
 #include <string.h>
 
 #include "base/error.h"
@@ -66,7 +65,7 @@ static const struct {
 	[FAILURE_WORKER_ENDED] = { ECONNRESET,
 		"the peer's process died or closed its worker; get a new address" },
 	[FAILURE_OLD_WIRE] = { EPROTONOSUPPORT,
-		"the peer has wire format 1, not 2; use one release on both sides" },
+		"the peer has wire format 1, not 3; use one release on both sides" },
 	[FAILURE_DIAL_REFUSED] = { ECONNREFUSED,
 		"nothing listens on that address and port" },
 	[FAILURE_DIAL_REJECTED] = { ECONNREFUSED,
@@ -88,7 +87,14 @@ int failure_error(unsigned int failure)
 	return failure < FAILURES && failures[failure].error ? -failures[failure].error : -EIO;
 }
 
-int fail_because(unsigned int failure)
+/* Whether the peer's adapter will never answer again. */
+bool failure_means_gone(unsigned int failure)
+{
+	return (failure >= UCX1_FAILURE_WORKER_CLOSED && failure <= UCX1_FAILURE_DEVICE_LOST) ||
+	       failure == FAILURE_WORKER_ENDED;
+}
+
+COLD int fail_because(unsigned int failure)
 {
 	return fail(failure_error(failure), "%s", failure_reason(failure));
 }
@@ -101,7 +107,7 @@ const char *failure_reason(unsigned int failure)
 }
 
 /* Sets the reason for work that has ended with @error, which @failure may be the cause of. */
-void failure_explain(unsigned int failure, int error)
+COLD void failure_explain(unsigned int failure, int error)
 {
 	if (failure && failure_error(failure) == error)
 		set_reason("%s", failure_reason(failure));

@@ -3,6 +3,7 @@
 #ifndef UCX1_BASE_REASON_H
 #define UCX1_BASE_REASON_H
 
+#include <stdbool.h>
 #include <uapi/ucx1_inspect.h>
 
 /* The module's reasons, and then the library's own. ucx1ctl sees these numbers: add at the end. */
@@ -30,6 +31,7 @@ enum failure {
 /* These take any number, since a newer module or library may know more. */
 int failure_error(unsigned int failure);
 const char *failure_reason(unsigned int failure);
+bool failure_means_gone(unsigned int failure);
 int fail_because(unsigned int failure);
 void failure_explain(unsigned int failure, int error);
 

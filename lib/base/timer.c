@@ -45,7 +45,8 @@ int timers_run(struct list *timers)
 		struct timer *timer = timer_of(timers->next);
 
 		timer_stop(timer);
-		timer->fire(timer);
+		if (timer->fire)
+			timer->fire(timer);
 		count++;
 	}
 	return count;

@@ -8,7 +8,7 @@
 struct timer {
 	struct list entry;
 	uint64_t at;
-	void (*fire)(struct timer *timer);
+	void (*fire)(struct timer *timer); /* NULL if only its running matters */
 };
 
 static inline void timer_init(struct timer *timer, void (*fire)(struct timer *timer))

@@ -6,9 +6,10 @@
 
 #include "connect/poller.h"
 #include "connect/wire.h"
-#include "transport/endpoint.h"
-#include "transport/lane.h"
-#include "transport/schedule.h"
+#include "worker/close.h"
+#include "worker/endpoint.h"
+#include "worker/failure.h"
+#include "worker/lane.h"
 
 #define KEEPALIVES_IN_LIMIT 8
 
@@ -18,6 +19,7 @@ struct dial {
 	socklen_t to_length;
 	struct wire_request request;
 	struct wire_answer answer;
+	uint64_t since;
 	size_t received;
 	bool sent;
 };
@@ -48,7 +50,7 @@ static int failure_of_errno(int error)
 /* A listener may take as long as it likes, but its host has to answer as any peer's does. */
 static void bound_silence(const struct watch *watch)
 {
-	int limit = (int)watch->worker->device.context.out_peer_timeout_ms;
+	int limit = (int)watch->worker->group.first->peer_timeout_ms;
 	int seconds = (int)larger(limit / KEEPALIVES_IN_LIMIT / 1000, 1), on = 1;
 
 	setsockopt(watch->fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
@@ -57,12 +59,13 @@ static void bound_silence(const struct watch *watch)
 	setsockopt(watch->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit, sizeof(limit));
 }
 
-/* Returns an error for the program's mistake. A refusal dooms the endpoint, now or later. */
+/* Returns an error for the program's mistake. A refusal fails the endpoint, now or later. */
 static int call(struct dial *dial, struct ucx1_ep *ep)
 {
 	int fd = dial->watch.fd;
 
 	watch_tie(&dial->watch, ep);
+	watch_start_deadline(&dial->watch, watch_fail_endpoint, dial->since);
 	dial->sent = false;
 	dial->received = 0;
 	bound_silence(&dial->watch);
@@ -70,7 +73,7 @@ static int call(struct dial *dial, struct ucx1_ep *ep)
 	    bind(fd, (struct sockaddr *)&dial->from, sizeof(dial->from)))
 		return fail_errno("calling from that address");
 	if (connect(fd, (struct sockaddr *)&dial->to, dial->to_length) && errno != EINPROGRESS) {
-		ep_doom(ep, failure_of_errno(errno));
+		conn_fail_later(ep->conn, failure_of_errno(errno));
 		return 0;
 	}
 	return watch_for(&dial->watch, EPOLLOUT);
@@ -91,33 +94,19 @@ static int call_again(struct dial *dial)
 
 static int claim_other_end(struct ucx1_ep *ep, const struct wire_answer *answer)
 {
-	struct ucx1_ioc_create_endpoint cmd = {
-		.match = UCX1_MATCH_PEER_NUMBER,
-		.number = be32toh(answer->number),
-		.blank = ep->handle,
-	};
 	const struct rail_choice choice = { FIRST_RAIL, ANY_RAIL };
 	struct addresses peer;
 	struct route route;
-	int err;
 
-	if (address_unpack(answer->address, sizeof(answer->address), &peer))
+	if (addresses_unpack(answer->address, sizeof(answer->address), &peer))
 		return FAILURE_DIAL_PROTOCOL;
-	if (address_check_version(peer.rails))
+	if (peer.rails[0].outdated)
 		return FAILURE_OLD_WIRE;
-	if (route_messages(ep->worker, &peer, choice, &route) ||
-	    (ep->backlog &&
-	     ep->backlog->longest_message + ep->worker->header_size > route.address->segment_size))
+	if (route_messages(ep->worker, &peer, choice, &route))
 		return FAILURE_DIAL_MISMATCH;
-
-	cmd.peer = route.address->identity;
-	err = device_command(&ep->worker->device, UCX1_IOC(CREATE_ENDPOINT), &cmd, sizeof(cmd));
-	if (err)
-		return failure_of_route(err);
 	lanes_plan(ep, &peer, route.address);
-	if (ep_set_peer(ep, route.address, route.transport) || ep_start(ep))
-		return UCX1_FAILURE_LOCAL_RESOURCES;
-	return 0;
+	return (int)route.rail->transport->set_peer(ep->conn, route.address,
+						    be32toh(answer->number));
 }
 
 static int read_answer(struct dial *dial)
@@ -137,8 +126,7 @@ static int read_answer(struct dial *dial)
 	if (be32toh(answer.verdict) != WIRE_ACCEPTED)
 		return FAILURE_DIAL_REJECTED;
 
-	ep->flags &= ~EP_DIALLING;
-	ep_stop_connect_timer(ep);
+	timer_stop(&dial->watch.deadline);
 	return claim_other_end(ep, &answer);
 }
 
@@ -163,7 +151,7 @@ static void dial_ready(struct watch *watch)
 	int failure;
 
 	/* After its answer, all that a server does is hang up. */
-	if (!(ep->flags & EP_DIALLING)) {
+	if (ep->conn->state != CONN_DIALLING) {
 		destroy_dial(watch);
 		return;
 	}
@@ -197,29 +185,12 @@ static int write_request(struct ucx1_worker *worker, struct ucx1_dial_options op
 	return 0;
 }
 
-/* From here on the endpoint owns @dial. */
-static int start(struct ucx1_ep *ep, struct dial *dial, struct sockaddr_storage *from)
-{
-	int err;
-
-	ep->stage = STAGE_CONNECTING;
-	ep->flags |= EP_DIALLING;
-	ep_require_pair(ep);
-	if (from)
-		dial->from = *from;
-	err = call(dial, ep) ?: ep_start_connect_timer(ep);
-	if (!err && from && !ep->failure)
-		getsockname(dial->watch.fd, (struct sockaddr *)from,
-			    &(socklen_t) { sizeof(*from) });
-	return err;
-}
-
 EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address, socklen_t length,
 		     const struct ucx1_dial_options *dial_options,
 		     const struct ucx1_ep_options *given_options, struct ucx1_ep **ep_out)
 {
 	WORKER_GUARD(worker);
-	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_LATER };
+	struct connect connect = { .match = UCX1_MATCH_LATER, .paired = true };
 	struct ucx1_dial_options given = {};
 	struct ucx1_ep_options options;
 	struct ucx1_ep *ep;
@@ -246,13 +217,20 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 		free(dial);
 		return err;
 	}
-	err = ep_create(worker, &cmd, &options, &ep);
+	err = ep_create(worker->group.first, &connect, &options, &ep);
 	if (err) {
 		destroy_dial(&dial->watch);
 		return err;
 	}
 
-	err = start(ep, dial, given.from);
+	/* From here on the endpoint owns it. */
+	dial->since = timer_now();
+	if (given.from)
+		dial->from = *given.from;
+	err = call(dial, ep);
+	if (!err && given.from && !ep->conn->failure)
+		getsockname(dial->watch.fd, (struct sockaddr *)given.from,
+			    &(socklen_t) { sizeof(*given.from) });
 	if (err)
 		ep_destroy(ep);
 	else

@@ -5,9 +5,9 @@
 
 #include "connect/poller.h"
 #include "connect/wire.h"
-#include "transport/endpoint.h"
-#include "transport/lane.h"
-#include "transport/schedule.h"
+#include "worker/close.h"
+#include "worker/endpoint.h"
+#include "worker/lane.h"
 
 /* Connections that have not yet said who they are. More wait in the kernel's backlog. */
 #define MAX_UNREAD 256
@@ -28,7 +28,6 @@ struct ucx1_conn_request {
 	struct watch watch;
 	struct ucx1_listener *listener;
 	struct list entry;
-	struct timer deadline; /* with connect_timeout, runs until the request has been read */
 	struct sockaddr_storage from, to;
 	struct ucx1_conn_info info;
 	struct wire_request wire;
@@ -40,7 +39,6 @@ struct ucx1_conn_request {
 static void free_request(struct ucx1_conn_request *request)
 {
 	request->listener->unread -= !request->announced;
-	timer_stop(&request->deadline);
 	list_remove(&request->entry);
 	watch_close(&request->watch);
 	free(request);
@@ -78,13 +76,13 @@ static void read_request(struct watch *watch)
 		return;
 	if (err || blob_import(&wire_request_type, &checked, &request->wire, sizeof(checked)) ||
 	    be32toh(checked.private_length) > UCX1_PRIVATE_MAX) {
-		watch->worker->shown->dropped++;
+		worker_stats(watch->worker)->dropped++;
 		free_request(request);
 		return;
 	}
 
 	watch_for(watch, 0);
-	timer_stop(&request->deadline);
+	timer_stop(&watch->deadline);
 	request->announced = true;
 	listener->unread--;
 	/* Those that are unread stay at the end of the list, oldest first. */
@@ -99,13 +97,12 @@ static const struct watch_type request_type = { read_request, reject };
 
 static void give_up_request(struct timer *timer)
 {
-	free_request(container_of(timer, struct ucx1_conn_request, deadline));
+	free_request(container_of(timer, struct ucx1_conn_request, watch.deadline));
 }
 
 /* False if the listener should take a rest. */
 static bool take_connection(struct ucx1_listener *listener)
 {
-	struct ucx1_worker *worker = listener->watch.worker;
 	struct ucx1_conn_request *request = calloc(1, sizeof(*request));
 	int err;
 
@@ -127,10 +124,8 @@ static bool take_connection(struct ucx1_listener *listener)
 	list_init(&request->entry);
 	list_move_last(&listener->requests, &request->entry);
 	listener->unread++;
-	timer_init(&request->deadline, give_up_request);
 	request->since = timer_now();
-	if (worker->options.connect_timeout)
-		worker_start_timer(worker, &request->deadline, worker->options.connect_timeout);
+	watch_start_deadline(&request->watch, give_up_request, request->since);
 	if (watch_for(&request->watch, EPOLLIN))
 		free_request(request);
 	return true;
@@ -160,7 +155,7 @@ static void listener_ready(struct watch *watch)
 		return;
 	/* The socket stays readable, and would keep progress busy. */
 	watch_for(watch, 0);
-	worker_start_timer(watch->worker, &listener->pause, ACCEPT_PAUSE);
+	loop_start_timer(&watch->worker->group.loop, &listener->pause, ACCEPT_PAUSE);
 }
 
 static void end_pause(struct timer *timer)
@@ -168,7 +163,7 @@ static void end_pause(struct timer *timer)
 	struct ucx1_listener *listener = container_of(timer, struct ucx1_listener, pause);
 
 	if (watch_for(&listener->watch, EPOLLIN))
-		worker_start_timer(listener->watch.worker, timer, ACCEPT_PAUSE);
+		loop_start_timer(&listener->watch.worker->group.loop, timer, ACCEPT_PAUSE);
 }
 
 static void destroy_listener(struct watch *watch)
@@ -273,21 +268,6 @@ EXPORT int ucx1_reject(struct ucx1_conn_request *request)
 	return err;
 }
 
-/*
- * The client's endpoint has no peer until the answer reaches it, so it is the
- * client that starts the pairing. Until then this side only watches it.
- */
-static int await_client(struct ucx1_ep *ep, const struct address *address, int transport)
-{
-	int err = ep_set_peer(ep, address, transport);
-
-	if (err)
-		return err;
-	ep_require_pair(ep);
-	ep->flags |= EP_ACCEPTING;
-	return ep_start_connect_timer(ep) ?: ep_start(ep);
-}
-
 static void destroy_caller(struct watch *watch)
 {
 	watch_close(watch);
@@ -300,9 +280,9 @@ static void caller_hung_up(struct watch *watch)
 
 	destroy_caller(watch);
 	/* It may have paired, sent and closed meanwhile, which the kernel tells better. */
-	ep_read_events(ep->worker);
-	if (ep->flags & EP_ACCEPTING)
-		ep_doom(ep, UCX1_FAILURE_ENDPOINT_ABORTED);
+	ep->conn->rail->transport->refresh(ep->conn->rail);
+	if (ep->conn->state == CONN_ACCEPTING)
+		conn_fail_later(ep->conn, UCX1_FAILURE_ENDPOINT_ABORTED);
 }
 
 static const struct watch_type caller_type = { caller_hung_up, destroy_caller };
@@ -311,7 +291,7 @@ static const struct watch_type caller_type = { caller_hung_up, destroy_caller };
 static int watch_caller(struct ucx1_ep *ep, struct ucx1_conn_request *request)
 {
 	struct watch *watch = malloc(sizeof(*watch));
-	int err = watch ? watch_take_over(watch, ep->worker->root, &caller_type, &request->watch) :
+	int err = watch ? watch_take_over(watch, ep->worker, &caller_type, &request->watch) :
 			  fail_memory();
 
 	if (err) {
@@ -319,6 +299,7 @@ static int watch_caller(struct ucx1_ep *ep, struct ucx1_conn_request *request)
 		return err;
 	}
 	watch_tie(watch, ep);
+	watch_start_deadline(watch, watch_fail_endpoint, timer_now());
 	return watch_for(watch, EPOLLIN);
 }
 
@@ -328,7 +309,10 @@ static int make_endpoint(struct ucx1_worker *worker, struct ucx1_conn_request *r
 	WORKER_GUARD(worker);
 	/* The client made its endpoint before it knew of our rails. */
 	const struct rail_choice choice = { ANY_RAIL, FIRST_RAIL };
-	struct ucx1_ioc_create_endpoint cmd = { .match = UCX1_MATCH_OWN_NUMBER };
+	/* Its endpoint has no peer until the answer reaches it, so it starts the pairing. */
+	struct connect connect = { .match = UCX1_MATCH_OWN_NUMBER,
+				   .paired = true,
+				   .accepting = true };
 	struct ucx1_ep_options options;
 	struct wire_answer wire = {};
 	struct addresses peer;
@@ -338,8 +322,7 @@ static int make_endpoint(struct ucx1_worker *worker, struct ucx1_conn_request *r
 
 	err = result ? ep_read_options(worker, given, &options) : fail_null("ep");
 	if (!err)
-		err = address_unpack(request->wire.address, sizeof(request->wire.address), &peer) ?:
-			      address_check_version(peer.rails);
+		err = addresses_unpack(request->wire.address, sizeof(request->wire.address), &peer);
 	if (!err)
 		err = route_messages(worker, &peer, choice, &route);
 	if (err)
@@ -348,13 +331,13 @@ static int make_endpoint(struct ucx1_worker *worker, struct ucx1_conn_request *r
 	if (err < 0)
 		return err;
 
-	cmd.peer = route.address->identity;
-	err = ep_create(route.rail, &cmd, &options, &ep);
+	connect.peer = route.address;
+	err = ep_create(route.rail, &connect, &options, &ep);
 	if (err)
 		return err;
-	wire.number = htobe32(cmd.number);
+	wire.number = htobe32(connect.number);
 	lanes_plan(ep, &peer, route.address);
-	err = await_client(ep, route.address, route.transport);
+	err = route.rail->transport->start(ep->conn, false);
 	if (!err) {
 		answer(request, &wire, WIRE_ACCEPTED);
 		err = watch_caller(ep, request);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "connect/poller.h"
+#include "worker/failure.h"
 
 #define EVENTS_PER_RUN 64
 
@@ -55,6 +56,7 @@ static __attribute__((constructor)) void prepare_for_fork(void)
 static void *watch_sockets(void *arg)
 {
 	struct poller *poller = arg;
+	struct rail *rail = poller->worker->group.first;
 	struct pollfd fds[] = {
 		{ .fd = poller->resume_fd, .events = POLLIN },
 		{ .fd = poller->epoll_fd, .events = POLLIN },
@@ -68,7 +70,7 @@ static void *watch_sockets(void *arg)
 		waiting = !fds[0].revents;
 		if (waiting) {
 			__atomic_store_n(&poller->ready, true, __ATOMIC_RELEASE);
-			device_plain_command(&poller->worker->device, UCX1_IOC(WAKE));
+			rail->transport->wake(rail);
 		} else {
 			eventfd_read(poller->resume_fd, &count);
 		}
@@ -97,7 +99,7 @@ static int run_ready(struct ucx1_worker *worker)
 
 static void forget_endpoint(struct ucx1_ep *ep)
 {
-	struct watch *watch = ep_connection(ep)->socket;
+	struct watch *watch = ep_extra(ep)->socket;
 
 	watch->type->destroy(watch);
 }
@@ -186,6 +188,7 @@ static int adopt(struct watch *watch, struct ucx1_worker *worker, const struct w
 
 	if (!err) {
 		*watch = (struct watch) { .type = type, .worker = worker, .fd = fd };
+		timer_init(&watch->deadline, NULL);
 		list_add_last(&poller->watches, &watch->entry);
 		list_add_last(&sockets, &watch->process_entry);
 	}
@@ -233,7 +236,25 @@ int watch_take_over(struct watch *watch, struct ucx1_worker *worker, const struc
 void watch_tie(struct watch *watch, struct ucx1_ep *ep)
 {
 	watch->ep = ep;
-	ep_connection(ep)->socket = watch;
+	ep_extra(ep)->socket = watch;
+}
+
+/* With connect_timeout, has @expired called unless the watch is closed by then. */
+void watch_start_deadline(struct watch *watch, void (*expired)(struct timer *timer), uint64_t since)
+{
+	struct rail_group *group = &watch->worker->group;
+	uint64_t timeout = group->options.connect_timeout;
+
+	watch->deadline.fire = expired;
+	if (timeout)
+		loop_start_timer(&group->loop, &watch->deadline,
+				 timeout - smaller(timer_now() - since, timeout));
+}
+
+/* For the deadline of a watch that is tied. */
+void watch_fail_endpoint(struct timer *timer)
+{
+	ep_fail(container_of(timer, struct watch, deadline)->ep, FAILURE_DIAL_TIMEOUT);
 }
 
 /* With no @events, not even a hang-up is reported. */
@@ -252,7 +273,8 @@ int watch_for(struct watch *watch, uint32_t events)
 void watch_close(struct watch *watch)
 {
 	if (watch->ep)
-		ep_connection(watch->ep)->socket = NULL;
+		ep_extra(watch->ep)->socket = NULL;
+	timer_stop(&watch->deadline);
 	list_remove(&watch->entry);
 	if (watch->fd < 0)
 		return;

@@ -6,7 +6,7 @@
 #ifndef UCX1_CONNECT_POLLER_H
 #define UCX1_CONNECT_POLLER_H
 
-#include "transport/types.h"
+#include "worker/types.h"
 
 struct watch;
 
@@ -21,6 +21,7 @@ struct watch {
 	struct ucx1_ep *ep; /* that waits for this socket, if any */
 	struct list entry;
 	struct list process_entry;
+	struct timer deadline;
 	int fd;
 };
 
@@ -32,6 +33,9 @@ int watch_accept(struct watch *watch, const struct watch *listener, const struct
 int watch_take_over(struct watch *watch, struct ucx1_worker *worker, const struct watch_type *type,
 		    struct watch *from);
 void watch_tie(struct watch *watch, struct ucx1_ep *ep);
+void watch_start_deadline(struct watch *watch, void (*expired)(struct timer *timer),
+			  uint64_t since);
+void watch_fail_endpoint(struct timer *timer);
 int watch_for(struct watch *watch, uint32_t events);
 void watch_close(struct watch *watch);
 int watch_read(struct watch *watch, void *buffer, size_t size, size_t *done);

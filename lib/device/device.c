@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -17,7 +16,8 @@
 
 _Static_assert(UCX1_GID_AUTO == UCX1_ANY_GID, "the setting goes to the kernel as it is");
 
-int device_command(struct device *device, unsigned long number, void *argument, size_t size)
+OUT_OF_LINE int device_command(struct device *device, unsigned long number, void *argument,
+			       size_t size)
 {
 	return module_command(device->fd, number, argument, size);
 }
@@ -44,13 +44,6 @@ void device_ring(struct device *device, const uint32_t *queues, uint32_t count)
 	device_command(device, UCX1_IOC(RING), &cmd, sizeof(cmd));
 }
 
-size_t memlock_limit(void)
-{
-	struct rlimit limit;
-
-	return getrlimit(RLIMIT_MEMLOCK, &limit) ? 0 : smaller(limit.rlim_cur, SIZE_MAX);
-}
-
 static void name_quota(struct device *device, const char *doing)
 {
 	struct ucx1_ioc_query_quota quota = { .quota = UCX1_QUOTA_REFUSED };
@@ -60,13 +53,13 @@ static void name_quota(struct device *device, const char *doing)
 		   quota.out_used);
 }
 
-void device_give_reason(struct device *device, int err, const char *doing, size_t need)
+COLD void device_give_reason(struct device *device, int err, const char *doing, size_t need)
 {
 	const char *name = device->port.out_device;
 
 	if (err == -EDQUOT)
 		set_reason(OVER_MEMLOCK, doing, memlock_limit() / 1024, (need + 1023) / 1024,
-			   device->pinned / 1024);
+			   device_pinned(device) / 1024);
 	else if (err == -EUSERS)
 		name_quota(device, doing);
 	else if (err == -ENODEV && device->status && device->status->evicted)
@@ -134,13 +127,14 @@ static int open_context(struct device *device, const struct ucx1_options *option
 	size_t page = getpagesize();
 	size_t rings = (size_t)options->cq_entries * options->cqe_size +
 		       (size_t)options->receive_buffers * UCX1_RECEIVE_STRIDE +
-		       (size_t)options->max_queues * UCX1_RECORD_SIZE + 2 * page;
+		       (size_t)options->max_queues * UCX1_DBREC_SIZE + 2 * page;
 	int err;
 
 	device->context = (struct ucx1_ioc_open) {
-		.flags = (dc ? UCX1_OPEN_DC : 0) |
+		.flags = UCX1_OPEN_IN_DOMAIN | (dc ? UCX1_OPEN_DC : 0) |
 			 (options->global_route ? UCX1_OPEN_GLOBAL_ROUTE : 0),
 		.port_index = device->port.index,
+		.domain_fd = device->domain->fd,
 		.cq_entries = options->cq_entries,
 		.cqe_size = options->cqe_size,
 		.receive_entries = options->receive_buffers,
@@ -182,18 +176,6 @@ static int open_context(struct device *device, const struct ucx1_options *option
 	return 0;
 }
 
-static int open_with_flush_page(struct device *device, const struct ucx1_options *options)
-{
-	void *page = mmap(NULL, getpagesize(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	int err;
-
-	if (page == MAP_FAILED)
-		return fail_errno("opening a worker");
-	err = open_context(device, options, page);
-	munmap(page, getpagesize());
-	return err;
-}
-
 static void *map_area(struct device *device, const struct ucx1_ioc_area *area, int protection,
 		      int flags)
 {
@@ -214,31 +196,45 @@ static int map_context(struct device *device)
 	const struct ucx1_ioc_open *context = &device->context;
 
 	device->status = device_map(device, &context->out_status, PROT_READ);
-	device->records = device_map(device, &context->out_records, PROT_READ | PROT_WRITE);
+	device->dbrecs = device_map(device, &context->out_dbrecs, PROT_READ | PROT_WRITE);
 	device->doorbell = device_map(device, &context->out_doorbell, PROT_WRITE);
 	device->cq = device_map(device, &context->out_cq, PROT_READ | PROT_WRITE);
 	device->receive = device_map(device, &context->out_receive, PROT_READ | PROT_WRITE);
-	device->display = map_area(device, &context->out_display, PROT_READ | PROT_WRITE, 0);
-	if (device->status && device->records && device->doorbell && device->cq &&
-	    device->receive && device->display)
+	device->stats = map_area(device, &context->out_stats, PROT_READ | PROT_WRITE, 0);
+	if (device->status && device->dbrecs && device->doorbell && device->cq && device->receive &&
+	    device->stats)
 		return 0;
 	return fail_errno("mapping the worker's queues");
 }
 
-int device_open(struct device *device, const struct ucx1_ioc_query_port *port,
-		const struct ucx1_options *options)
+static int open_file(struct device *device, const struct ucx1_ioc_query_port *port)
 {
-	int err;
-
-	device->fd = module_open();
-	if (device->fd < 0)
-		return device->fd;
 	device->port = *port;
-	err = open_with_flush_page(device, options);
-	if (!err)
-		err = map_context(device);
+	device->fd = module_open();
+	return device->fd < 0 ? device->fd : 0;
+}
+
+int device_open_domain(struct device *device, const struct ucx1_ioc_query_port *port)
+{
+	struct ucx1_ioc_open_domain cmd = { .port_index = port->index };
+	int err = open_file(device, port);
+
 	if (err)
-		device_close(device);
+		return err;
+	err = device_command(device, UCX1_IOC(OPEN_DOMAIN), &cmd, sizeof(cmd));
+	return err ? device_explain(device, err, "opening a worker", 0) : 0;
+}
+
+int device_open(struct device *device, struct device *domain,
+		const struct ucx1_ioc_query_port *port, const struct ucx1_options *options)
+{
+	void *page = mmap(NULL, getpagesize(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int err = page == MAP_FAILED ? fail_errno("opening a worker") : open_file(device, port);
+
+	device->domain = domain;
+	if (!err)
+		err = open_context(device, options, page) ?: map_context(device);
+	munmap(page, getpagesize());
 	return err;
 }
 
@@ -253,10 +249,11 @@ void device_close(struct device *device)
 	const struct ucx1_ioc_open *context = &device->context;
 
 	unmap(device->status, &context->out_status);
-	unmap(device->records, &context->out_records);
+	unmap(device->dbrecs, &context->out_dbrecs);
 	unmap(device->doorbell, &context->out_doorbell);
 	unmap(device->cq, &context->out_cq);
 	unmap(device->receive, &context->out_receive);
-	unmap(device->display, &context->out_display);
-	close(device->fd);
+	unmap(device->stats, &context->out_stats);
+	if (device->port.size && device->fd >= 0)
+		close(device->fd);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The open /dev/ucx1: a context, commands, mappings, and their errors in words. */
+/* The open /dev/ucx1: a context or a domain, commands, mappings, and their errors in words. */
 #ifndef UCX1_DEVICE_DEVICE_H
 #define UCX1_DEVICE_DEVICE_H
 
@@ -8,25 +8,29 @@
 #include <ucx1.h>
 
 #include "base/error.h"
+#include "base/memlock.h"
 
 #define FIRST_RECEIVE_BUFFERS 128
 
 struct device {
 	int fd;
+	struct device *domain; /* NULL for a domain, which has nothing from @context on */
 	struct ucx1_ioc_query_port port;
-	struct ucx1_ioc_open context;
 	atomic_size_t pinned; /* rings and registered memory, to explain the memlock limit */
+	struct ucx1_ioc_open context;
 
 	const struct ucx1_ioc_status *status;
-	uint8_t *records;
+	uint8_t *dbrecs;
 	uint8_t *doorbell;
 	uint8_t *cq;
 	uint8_t *receive;
-	uint8_t *display;
+	uint8_t *stats;
 };
 
-int device_open(struct device *device, const struct ucx1_ioc_query_port *port,
-		const struct ucx1_options *options);
+/* For a device that is zeroed. It has to be closed whether or not these succeed. */
+int device_open_domain(struct device *device, const struct ucx1_ioc_query_port *port);
+int device_open(struct device *device, struct device *domain,
+		const struct ucx1_ioc_query_port *port, const struct ucx1_options *options);
 void device_close(struct device *device);
 
 /* These return a negative errno and leave the reason to the caller. */
@@ -46,8 +50,12 @@ static inline int device_explain(struct device *device, int err, const char *doi
 	return err == -EDQUOT ? -ENOMEM : err;
 }
 
+static inline size_t device_pinned(const struct device *device)
+{
+	return device->pinned + (device->domain ? device->domain->pinned : 0);
+}
+
 void *device_map(struct device *device, const struct ucx1_ioc_area *area, int protection);
 int device_lacks_gid(const struct ucx1_ioc_query_port *port, const struct ucx1_options *options);
-size_t memlock_limit(void);
 
 #endif

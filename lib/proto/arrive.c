@@ -1,76 +1,67 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "proto/active.h"
 #include "proto/arrive.h"
-#include "proto/fetch.h"
+#include "proto/envelope.h"
 #include "proto/incoming.h"
+#include "proto/offload.h"
 #include "proto/peer.h"
+#include "proto/send.h"
 #include "proto/stream.h"
 #include "proto/tag.h"
-#include "transport/endpoint.h"
+#include "worker/table.h"
 
-/* Takes @length bytes off the front of the payload. NULL if there are fewer. */
-static const void *take(struct incoming *message, size_t length)
+EXPORT int ucx1_am_set_receiver(struct ucx1_worker *worker, unsigned int id,
+				ucx1_am_receiver *receiver, void *arg)
 {
-	const uint8_t *start = message->shown.data;
+	WORKER_GUARD(worker);
+	int err = worker_check(worker) ?: send_check_id(id);
 
-	if (message->arrived < length)
+	if (!err)
+		worker->proto->receivers[id] = (struct receiver) { receiver, arg };
+	return err;
+}
+
+/* NULL if the program has closed it. With UCX1_EP_HALF_CLOSE it may have it back. */
+static struct ucx1_ep *reply_endpoint(struct ucx1_ep *ep)
+{
+	if (ep->state != EP_OPEN && !(ep->conn->half_close && ep_reopen(ep)))
 		return NULL;
-	message->shown.data = start + length;
-	message->arrived -= length;
-	return start;
+	if (ep->owner == OWNER_PEER)
+		ep_become(ep, EP_OPEN, OWNER_REPLY);
+	return ep;
 }
 
-static bool fits_its_kind(const struct incoming *message)
+/* The message is whole, or waits at the sender. */
+static void run_handler(struct incoming *message)
 {
-	static const uint16_t allowed[] = {
-		[KIND_TAG] = WIRE_RENDEZVOUS | WIRE_SYNC,
-		[KIND_ACTIVE] = WIRE_RENDEZVOUS | WIRE_REPLY,
-		[KIND_STREAM] = WIRE_RENDEZVOUS,
-	};
-	const struct ucx1_incoming *shown = &message->shown;
+	struct ucx1_worker *worker = message->worker;
+	struct proto *proto = worker->proto;
+	struct receiver receiver = proto->receivers[message->shown.tag];
 
-	if (message->flags & ~allowed[message->kind])
-		return false;
-	if (message->kind == KIND_ACTIVE)
-		return shown->tag < UCX1_RECEIVER_IDS && shown->header_length <= UCX1_AM_HEADER_MAX;
-	return !shown->header_length && (message->kind == KIND_TAG || incoming_is_remote(message));
+	message->shown.wants_reply = !!(message->flags & WIRE_REPLY);
+	if (message->shown.wants_reply && receiver.run)
+		message->shown.reply = reply_endpoint(message->peer->ep);
+	/* The handler may close the endpoint, and a borrowed message would not hear of it. */
+	if (message->state == INCOMING_BORROWED)
+		message->peer = NULL;
+
+	proto->handling = message;
+	if (receiver.run)
+		receiver.run(receiver.arg, &message->shown);
+	if (!receiver.run || (proto->handling && incoming_is_remote(message)))
+		rail_count_drop(worker->group.first, UCX1_IDS_RECEIVER, message->shown.tag);
+	if (proto->handling)
+		incoming_drop(message);
+	proto->handling = NULL;
 }
 
-/* For a borrowed message that starts with an envelope. False if it makes no sense. */
-bool arrive_parse(struct incoming *message)
+/* False without memory. */
+static bool active_arrive(struct incoming *message)
 {
-	const void *bytes = take(message, sizeof(struct wire_envelope));
-	struct ucx1_incoming *shown = &message->shown;
-	struct wire_envelope envelope;
-
-	if (!bytes)
-		return false;
-	memcpy(&envelope, bytes, sizeof(envelope));
-	if (le16toh(envelope.kind) > KIND_STREAM)
-		return false;
-	message->kind = le16toh(envelope.kind);
-	message->flags = le16toh(envelope.flags);
-	shown->length = le64toh(envelope.length);
-	shown->header_length = le32toh(envelope.header_length);
-	if (message->flags & (WIRE_SYNC | WIRE_RENDEZVOUS))
-		message->send_id = le64toh(envelope.send_id);
-
-	if (incoming_is_remote(message)) {
-		bytes = take(message, sizeof(struct wire_window));
-		if (!bytes)
-			return false;
-		message->window = window_from_wire(bytes);
-	}
-	shown->header = take(message, shown->header_length);
-	if (!shown->header || !fits_its_kind(message))
-		return false;
-	if (!shown->header_length)
-		shown->header = NULL;
-
-	if (incoming_is_remote(message))
-		return !message->arrived && shown->length && message->send_id;
-	return message->arrived <= shown->length &&
-	       shown->length <= (message->kind == KIND_ACTIVE ? WIRE_ACTIVE_MAX : WIRE_EAGER_MAX);
+	if (!incoming_is_whole(message))
+		message = incoming_own(message, true);
+	if (message && (incoming_is_whole(message) || incoming_is_remote(message)))
+		run_handler(message);
+	return message;
 }
 
 static bool dispatch(struct incoming *message)
@@ -80,12 +71,13 @@ static bool dispatch(struct incoming *message)
 	return message->kind == KIND_ACTIVE ? active_arrive(message) : stream_arrive(message);
 }
 
-void arrive_first(void *worker, const struct ucx1_message *from)
+FLATTEN void arrive_first(void *worker, const struct ucx1_message *from)
 {
+	const struct rail_group *group = &((struct ucx1_worker *)worker)->group;
 	struct incoming message;
 
 	incoming_borrow(&message, worker, KIND_TAG, from);
-	if (!arrive_parse(&message) || (message.kind == KIND_TAG && worker_frames(worker))) {
+	if (!envelope_parse(&message) || (message.kind == KIND_TAG && group->options.tag_offload)) {
 		peer_reject(worker, from);
 		return;
 	}
@@ -98,15 +90,15 @@ void arrive_first(void *worker, const struct ucx1_message *from)
 			return;
 		}
 		/* It cannot be fetched any more, but keeps its place. */
-		if (incoming_is_remote(&message) && from->ep->stage == STAGE_FAILED)
+		if (incoming_is_remote(&message) && ep_has_failed(from->ep))
 			incoming_lose(&message);
 	}
 	if (dispatch(&message))
 		return;
 	/* There may never be room for one of any length. */
 	if (message.shown.length > WIRE_EAGER_MAX && !incoming_is_remote(&message)) {
-		message.worker->shown->dropped++;
-		ep_reject(from->ep, UCX1_FAILURE_LOCAL_RESOURCES);
+		worker_stats(message.worker)->dropped++;
+		conn_reject(from->ep->conn, UCX1_FAILURE_LOCAL_RESOURCES);
 	} else {
 		peer_defer(worker, from->ep);
 	}
@@ -131,7 +123,19 @@ void arrive_more(void *worker, const struct ucx1_message *from)
 	if (message->request)
 		incoming_finish(message, 0);
 	else if (message->kind == KIND_ACTIVE)
-		active_run_handler(message);
+		run_handler(message);
 	else
 		incoming_free(message);
+}
+
+/* With tag_offload, a message that the adapter has matched with no receive. */
+void arrive_unmatched(struct rail_group *group, const struct tag_message *tagged)
+{
+	struct ucx1_worker *worker = container_of(group, struct ucx1_worker, group);
+	struct incoming message;
+
+	if (tagged->id == MESSAGE_FETCHED)
+		send_receive_fetched(worker, tagged);
+	else if (!offload_parse(&message, worker, tagged) && !tag_arrive(&message))
+		peer_defer(worker, tagged->shown.ep);
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "proto/data.h"
-#include "transport/memory.h"
 
 static int measure_iovec(struct data *data)
 {
@@ -23,9 +22,9 @@ static int init_dmabuf(struct data *data, const struct ucx1_worker *worker, stru
 {
 	if (data->type != UCX1_CONTIGUOUS)
 		return fail(-EINVAL, "data in a dma-buf must be UCX1_CONTIGUOUS");
-	if (mem->worker != worker)
+	if (!mem_key(mem, worker->group.first))
 		return fail(-EINVAL, "the dma-buf is not registered with this worker");
-	if (!range_holds((uintptr_t)mem->address, mem->length, (uintptr_t)data->buffer,
+	if (!range_holds((uintptr_t)mem->range.address, mem->range.length, (uintptr_t)data->buffer,
 			 data->length))
 		return fail(-ERANGE, "%zu bytes at %p are outside their dma-buf", data->length,
 			    data->buffer);
@@ -35,12 +34,14 @@ static int init_dmabuf(struct data *data, const struct ucx1_worker *worker, stru
 	return 0;
 }
 
-int data_init_other(struct data *data, const struct ucx1_worker *worker,
-		    const struct ucx1_request_options *options)
+/* For data whose buffer and length are set. */
+int data_init(struct data *data, const struct ucx1_worker *worker,
+	      const struct ucx1_request_options *options)
 {
+	data->type = options->datatype;
 	if (data->type > UCX1_PACKED)
 		return fail(-EINVAL, "%u is no enum ucx1_datatype", options->datatype);
-	if (options->mem && options->mem->is_dmabuf)
+	if (options->mem && mem_is_dmabuf(options->mem))
 		return init_dmabuf(data, worker, options->mem);
 	if (data->type == UCX1_PACKED) {
 		data->packer = options->packer;
@@ -51,19 +52,13 @@ int data_init_other(struct data *data, const struct ucx1_worker *worker,
 	return data->type == UCX1_IOVEC ? measure_iovec(data) : 0;
 }
 
-/* How many bytes lie in a row from @offset, which is within the data; 0 if it is packed. */
-size_t data_span(struct data *data, size_t offset, uint8_t **start)
+OUT_OF_LINE size_t data_span_other(struct data *data, size_t offset, uint8_t **start)
 {
 	const struct iovec *iov = data->buffer;
 
 	*start = NULL;
 	if (data->type == UCX1_PACKED)
 		return 0;
-	if (data->type != UCX1_IOVEC) {
-		*start = (uint8_t *)data->buffer + offset;
-		return data->length - offset;
-	}
-
 	if (offset < data->cursor_offset) {
 		data->cursor = 0;
 		data->cursor_offset = 0;
@@ -106,7 +101,7 @@ static void add_to_shadow(struct shadow *shadow, size_t offset, const void *from
 	shadow->length += length;
 }
 
-void data_write(struct data *data, size_t offset, const void *from, size_t length)
+OUT_OF_LINE void data_write_other(struct data *data, size_t offset, const void *from, size_t length)
 {
 	uint8_t *start;
 
@@ -130,8 +125,10 @@ static bool ranges_overlap(const void *a, size_t a_length, const void *b, size_t
 	       (uintptr_t)b < (uintptr_t)a + a_length;
 }
 
-bool data_overlaps(const struct data *data, const uint8_t *start, size_t length)
+/* @arg is a struct data. */
+bool data_overlaps(const void *arg, const uint8_t *start, size_t length)
 {
+	const struct data *data = arg;
 	const struct iovec *iov = data->buffer;
 
 	if (data->type == UCX1_CONTIGUOUS || data->type == DATA_DMABUF)

@@ -3,7 +3,7 @@
 #ifndef UCX1_PROTO_DATA_H
 #define UCX1_PROTO_DATA_H
 
-#include "transport/types.h"
+#include "worker/types.h"
 
 /* Contiguous, and out of the CPU's reach. What is written to it waits in a shadow. */
 #define DATA_DMABUF (UCX1_PACKED + 1)
@@ -27,23 +27,28 @@ struct data {
 	struct shadow shadow;
 };
 
-int data_init_other(struct data *data, const struct ucx1_worker *worker,
-		    const struct ucx1_request_options *options);
-size_t data_span(struct data *data, size_t offset, uint8_t **start);
+int data_init(struct data *data, const struct ucx1_worker *worker,
+	      const struct ucx1_request_options *options);
+size_t data_span_other(struct data *data, size_t offset, uint8_t **start);
 void data_read(struct data *data, size_t offset, void *to, size_t length);
-void data_write(struct data *data, size_t offset, const void *from, size_t length);
-bool data_overlaps(const struct data *data, const uint8_t *start, size_t length);
+void data_write_other(struct data *data, size_t offset, const void *from, size_t length);
+bool data_overlaps(const void *arg, const uint8_t *start, size_t length);
 
-static HOT_INLINE int data_init(struct data *data, const struct ucx1_worker *worker,
-				const void *buffer, size_t length,
-				const struct ucx1_request_options *options)
+/* How many bytes lie in a row from @offset, which is within the data; 0 if it is packed. */
+static HOT_INLINE size_t data_span(struct data *data, size_t offset, uint8_t **start)
 {
-	data->buffer = (void *)buffer;
-	data->length = length;
-	data->type = options->datatype;
-	if (likely(data->type == UCX1_CONTIGUOUS && buffer && !options->mem))
-		return 0;
-	return data_init_other(data, worker, options);
+	if (unlikely(data->type == UCX1_IOVEC || data->type == UCX1_PACKED))
+		return data_span_other(data, offset, start);
+	*start = (uint8_t *)data->buffer + offset;
+	return data->length - offset;
+}
+
+static HOT_INLINE void data_write(struct data *data, size_t offset, const void *from, size_t length)
+{
+	if (unlikely(data->type != UCX1_CONTIGUOUS))
+		data_write_other(data, offset, from, length);
+	else if (length)
+		copy_bytes((uint8_t *)data->buffer + offset, from, length);
 }
 
 #endif

@@ -1,25 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "proto/fetch.h"
-#include "proto/incoming.h"
 #include "proto/peer.h"
-#include "proto/stream.h"
+#include "proto/request.h"
 #include "proto/stripe.h"
 #include "proto/transfer.h"
-#include "transport/am.h"
-#include "transport/endpoint.h"
-#include "transport/schedule.h"
-
-struct wire_window window_from_wire(const void *bytes)
-{
-	struct wire_window window;
-
-	memcpy(&window, bytes, sizeof(window));
-	window.address = le64toh(window.address);
-	window.length = le64toh(window.length);
-	for (size_t i = 0; i < ARRAY_SIZE(window.keys); i++)
-		window.keys[i] = le32toh(window.keys[i]);
-	return window;
-}
+#include "worker/pending.h"
 
 static bool takes_windows(const struct ucx1_request *request)
 {
@@ -28,28 +13,12 @@ static bool takes_windows(const struct ucx1_request *request)
 
 static int read_window(struct ucx1_request *request)
 {
-	struct wire_window *window = &request->message->window;
-	const struct lanes *lanes = ep_lanes(request->ep);
+	struct window *window = &request->message->window;
 	size_t before = request->offset;
 	int err;
 
 	request->address = window->address;
-	request->rkey = (struct ucx1_rkey) {
-		.address = window->address,
-		.length = window->length,
-		.access = UCX1_MEM_REMOTE_READ,
-		.rails = 1 << request->ep->peer_rail,
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(window->keys); i++) {
-		request->rkey.keys[i].key = window->keys[i];
-		request->rkey.rails |= !!window->keys[i] << i;
-	}
-	request->rkey.keys[request->ep->peer_rail].owner = request->ep->peer_life;
-	for (uint32_t i = 0; lanes && i < lanes->count; i++) {
-		const struct address *address = &lanes->lanes[i].address;
-
-		request->rkey.keys[address->rail].owner = identity_life(&address->identity);
-	}
+	memcpy(request->keys, window->keys, sizeof(request->keys));
 	err = transfer_part(request, smaller(window->length, request->end - request->offset));
 
 	window->address = request->address;
@@ -63,19 +32,18 @@ static int pull(struct ucx1_request *request)
 	struct incoming *message = request->message;
 	int err = request_take_id(request);
 	struct wire_pull wire = {
-		.receive_id = htole64(request->id),
-		.offset = htole64(message->taken),
-		.length = htole64(request->end - request->offset),
-		.takes_window = htole64(takes_windows(request)),
+		.receive_id = request->id,
+		.offset = message->taken,
+		.length = request->end - request->offset,
+		.takes_window = takes_windows(request),
 	};
 
 	if (!err)
-		err = am_short(request->ep, plain_head(WIRE_PULL, message->send_id), &wire,
-			       sizeof(wire));
+		err = peer_send(request->ep, WIRE_PULL, message->send_id, &wire, sizeof(wire));
 	if (err)
 		return err;
 	message->window.length = 0;
-	request->flags |= REQUEST_AWAITING;
+	request->phase = PHASE_AWAITING;
 	return 0;
 }
 
@@ -101,12 +69,12 @@ static int fetch_step(struct ucx1_request *request)
 
 	/* Part of the request, so that a program that then exits does not strand the sender. */
 	if (ends_message(message)) {
-		err = am_short(request->ep, plain_head(WIRE_DONE, message->send_id), NULL, 0);
+		err = peer_send(request->ep, WIRE_DONE, message->send_id, NULL, 0);
 		if (err)
 			return err;
 		message->send_id = 0;
 	}
-	request->flags |= REQUEST_FETCHED;
+	request->phase = PHASE_FETCHED;
 	return 0;
 }
 
@@ -115,7 +83,7 @@ static void fetch_settled(struct ucx1_request *request)
 	struct incoming *message = request->message;
 	int error = request->error;
 
-	if (!error && !(request->flags & REQUEST_FETCHED)) {
+	if (!error && request->phase != PHASE_FETCHED) {
 		request_run(request);
 		return;
 	}
@@ -125,39 +93,29 @@ static void fetch_settled(struct ucx1_request *request)
 
 	request_drop_id(request);
 	request_unpin(request);
-	if (message->kind == KIND_STREAM)
-		stream_fetched(message, error);
-	else
-		incoming_finish(message, error);
+	request->fetched(message, error);
 }
 
 /* Fetches the message's next @length bytes into its request, after what that holds. */
-void fetch_start(struct incoming *message, size_t length)
+OUT_OF_LINE void fetch_start(struct incoming *message, size_t length,
+			     void (*fetched)(struct incoming *message, int error))
 {
 	struct ucx1_request *request = message->request;
-	struct list entry = request->entry;
 
 	request_bind(request, message->peer->ep, fetch_step);
-	/* A stream receive keeps its place in its queue. */
-	if (message->kind == KIND_STREAM)
-		request->entry = entry;
 	request->settled = fetch_settled;
+	request->fetched = fetched;
 	request->message = message;
 	request->end = request->offset + length;
 	request->protocol = PROTOCOL_RENDEZVOUS;
-	request->flags &= ~REQUEST_FETCHED;
+	request->phase = PHASE_BEGUN;
 	request_run(request);
 }
 
 void fetch_cancel(struct ucx1_request *request)
 {
-	if (!incoming_is_remote(request->message)) {
-		incoming_finish(request->message, -ECANCELED);
-		return;
-	}
 	/* Its turn may never come if the sender has stopped. */
-	if ((request->flags & REQUEST_QUEUED) && ep_leave_line(request->ep, &request->item))
-		request->flags &= ~REQUEST_QUEUED;
+	request_dequeue(request);
 	request_stop(request, -ECANCELED);
 }
 
@@ -174,12 +132,12 @@ static struct ucx1_request *find_receive(void *worker, const struct ucx1_message
 void fetch_receive_window(void *worker, const struct ucx1_message *message)
 {
 	struct ucx1_request *request = find_receive(worker, message);
-	struct wire_window window = {};
+	struct window window = {};
 
 	if (!request)
 		return;
 	if (message->length == sizeof(window))
-		window = window_from_wire(message->data);
+		memcpy(&window, message->data, sizeof(window));
 	if (!window.length || !takes_windows(request)) {
 		peer_reject(worker, message);
 		return;

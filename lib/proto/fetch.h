@@ -6,12 +6,12 @@
 #ifndef UCX1_PROTO_FETCH_H
 #define UCX1_PROTO_FETCH_H
 
-#include "proto/proto.h"
+#include "proto/types.h"
 
-void fetch_start(struct incoming *message, size_t length);
+void fetch_start(struct incoming *message, size_t length,
+		 void (*fetched)(struct incoming *message, int error));
 void fetch_cancel(struct ucx1_request *request);
 void fetch_receive_window(void *worker, const struct ucx1_message *message);
 void fetch_receive_data(void *worker, const struct ucx1_message *message);
-struct wire_window window_from_wire(const void *bytes);
 
 #endif

@@ -3,12 +3,11 @@
 #include <stdio.h>
 
 #include "proto/fetch.h"
+#include "proto/incoming.h"
 #include "proto/peer.h"
-#include "proto/request.h"
 #include "proto/stream.h"
 #include "proto/tag.h"
-#include "transport/schedule.h"
-#include "transport/sleep.h"
+#include "worker/progress.h"
 
 #define MAX_AREA (1 << 20)
 
@@ -21,7 +20,7 @@ static int check(const struct ucx1_request *request)
 {
 	int err = request ? worker_check(request->worker) : fail_null("request");
 
-	if (!err && (request->flags & REQUEST_RELEASED) && !request->worker->in_progress)
+	if (!err && request->holder == HOLDER_NOBODY && !request->worker->in_progress)
 		return fail_handle("request");
 	return err;
 }
@@ -56,13 +55,6 @@ EXPORT void *ucx1_request_area(struct ucx1_request *request)
 	return request ? request->area : NULL;
 }
 
-/* Whether check() would pass, with no lock to take. */
-static HOT_INLINE bool is_plainly_held(const struct ucx1_request *request)
-{
-	return request && request->worker && request->worker->quick_proto &&
-	       !(request->flags & REQUEST_RELEASED);
-}
-
 static HOT_INLINE int status_of(const void *subject)
 {
 	const struct ucx1_request *request = subject;
@@ -70,16 +62,11 @@ static HOT_INLINE int status_of(const void *subject)
 	return likely(request->status >= 0) ? request->status : request_explain(request);
 }
 
-static OUT_OF_LINE int status_in_full(struct ucx1_request *request)
+EXPORT FLATTEN int ucx1_request_status(struct ucx1_request *request)
 {
 	WORKER_GUARD(worker_of(request));
 
 	return check(request) ?: status_of(request);
-}
-
-EXPORT int ucx1_request_status(struct ucx1_request *request)
-{
-	return likely(is_plainly_held(request)) ? status_of(request) : status_in_full(request);
 }
 
 EXPORT int ucx1_request_wait(struct ucx1_request *request, int timeout_ms)
@@ -123,7 +110,7 @@ EXPORT int ucx1_request_end(struct ucx1_request *request, int status)
 
 	if (err)
 		return err;
-	if (request->kind != REQUEST_OWN_WORK || (request->flags & REQUEST_ENDING))
+	if (request->kind != REQUEST_OWN_WORK || request->state == REQUEST_ENDING)
 		return fail(-EINVAL, "the request is not from ucx1_request_begin(), or has ended");
 	if (status > 0)
 		return fail(-EINVAL, "a status is 0 or a negative errno, not %d", status);
@@ -172,14 +159,10 @@ EXPORT int ucx1_request_query(struct ucx1_request *request, struct ucx1_request_
 
 static void cancel_send(struct ucx1_request *request)
 {
-	if (!(request->flags & REQUEST_BEGUN)) {
-		if (!ep_leave_line(request->ep, &request->item))
-			return;
-		request->flags &= ~REQUEST_QUEUED;
+	if (request->phase == PHASE_UNSENT && request_dequeue(request))
 		request_stop(request, -ECANCELED);
-	} else if (request->kind == REQUEST_TAG_SEND && (request->flags & REQUEST_AWAITING)) {
+	else if (request->kind == REQUEST_TAG_SEND && request->phase == PHASE_AWAITING)
 		peer_send_note(request->ep, WIRE_CANCEL, request->id);
-	}
 }
 
 EXPORT int ucx1_request_cancel(struct ucx1_request *request)
@@ -187,64 +170,52 @@ EXPORT int ucx1_request_cancel(struct ucx1_request *request)
 	WORKER_GUARD(worker_of(request));
 	int err = check(request);
 
-	if (err || (request->flags & (REQUEST_ENDING | REQUEST_CANCELLING)))
+	if (err || request->state == REQUEST_ENDING || request->cancelling)
 		return err;
-
-	request->flags |= REQUEST_CANCELLING;
+	request->cancelling = true;
 	if (request->kind < REQUEST_TAG_RECEIVE)
 		cancel_send(request);
-	else if (request->kind == REQUEST_TAG_RECEIVE && (request->flags & REQUEST_POSTED))
+	else if (request->state == REQUEST_POSTED)
 		tag_cancel(request);
 	else if (request->kind == REQUEST_STREAM_RECEIVE)
 		stream_cancel(request);
-	else if (request->kind == REQUEST_MESSAGE_RECEIVE)
+	else if (request->kind == REQUEST_MESSAGE_RECEIVE && incoming_is_remote(request->message))
 		fetch_cancel(request);
+	else if (request->kind == REQUEST_MESSAGE_RECEIVE)
+		incoming_finish(request->message, -ECANCELED);
 	return 0;
 }
 
 EXPORT int ucx1_request_withdraw(struct ucx1_request *request)
 {
-	const uint32_t looked_at = REQUEST_POSTED | REQUEST_OFFLOADED | REQUEST_RELEASED;
-
 	WORKER_GUARD(worker_of(request));
 	int err = check(request);
 
 	if (err)
 		return err;
-	if (request->kind != REQUEST_TAG_RECEIVE || (request->flags & looked_at) != REQUEST_POSTED)
+	if (request->state != REQUEST_POSTED || request->listed ||
+	    request->holder != HOLDER_PROGRAM)
 		return fail(-EBUSY, "the request is no tagged receive that waits in software");
 	request->done = NULL;
 	tag_cancel(request);
 	return 0;
 }
 
-static HOT_INLINE int release(struct ucx1_request *request, unsigned int flags)
+EXPORT FLATTEN int ucx1_request_release(struct ucx1_request *request, unsigned int flags)
 {
-	request->flags |= REQUEST_RELEASED;
+	WORKER_GUARD(worker_of(request));
+	int err = request ? worker_check(request->worker) : fail_null("request");
+
+	if (unlikely(err))
+		return err;
+	if (request->holder == HOLDER_NOBODY)
+		return fail_handle("request");
+	if (flags & ~UCX1_NO_CALLBACK)
+		return fail(-EINVAL, "flags %#x has bits other than UCX1_NO_CALLBACK", flags);
+	request->holder = HOLDER_NOBODY;
 	if (likely(request->status != UCX1_IN_PROGRESS))
 		request_free(request);
 	else if (flags & UCX1_NO_CALLBACK)
 		request->done = NULL;
 	return 0;
-}
-
-static OUT_OF_LINE int release_in_full(struct ucx1_request *request, unsigned int flags)
-{
-	WORKER_GUARD(worker_of(request));
-	int err = check(request);
-
-	if (err)
-		return err;
-	if (request->flags & REQUEST_RELEASED)
-		return fail_handle("request");
-	if (flags & ~UCX1_NO_CALLBACK)
-		return fail(-EINVAL, "flags %#x has bits other than UCX1_NO_CALLBACK", flags);
-	return release(request, flags);
-}
-
-EXPORT int ucx1_request_release(struct ucx1_request *request, unsigned int flags)
-{
-	if (likely(is_plainly_held(request) && !(flags & ~UCX1_NO_CALLBACK)))
-		return release(request, flags);
-	return release_in_full(request, flags);
 }

@@ -3,29 +3,12 @@
 #include "proto/incoming.h"
 #include "proto/landing.h"
 #include "proto/peer.h"
-#include "transport/close.h"
-#include "transport/endpoint.h"
-
-/* Frees a new receive whose data cannot be written. */
-int receive_check_data(struct ucx1_request *request)
-{
-	const struct data *data = &request->data;
-	int err = 0;
-
-	if (data->type == UCX1_PACKED && !data->packer->unpack)
-		err = fail_null("the packer's unpack function");
-	if (data->type == DATA_DMABUF && !(data->dmabuf->access & UCX1_MEM_LOCAL_WRITE))
-		err = fail(-EACCES, "a receive needs a dma-buf with UCX1_MEM_LOCAL_WRITE");
-	if (err)
-		request_free(request);
-	return err;
-}
 
 /* A whole message whose bytes are still in the receive buffer. */
 void incoming_borrow(struct incoming *message, struct ucx1_worker *worker, enum wire_kind kind,
 		     const struct ucx1_message *from)
 {
-	memset(message, 0, offsetof(struct incoming, small));
+	memset(message, 0, offsetof(struct incoming, window));
 	message->shown.tag = from->header;
 	message->shown.length = from->length;
 	message->shown.data = from->data;
@@ -37,10 +20,10 @@ void incoming_borrow(struct incoming *message, struct ucx1_worker *worker, enum 
 
 static void count_unexpected(struct ucx1_worker *worker, int64_t change)
 {
-	uint32_t limit = worker->options.unexpected_limit;
+	uint32_t limit = worker->group.options.unexpected_limit;
 
-	worker->shown->unexpected_bytes += change;
-	worker->full = limit && worker->shown->unexpected_bytes >= limit;
+	worker_stats(worker)->unexpected_bytes += change;
+	worker->group.full = limit && worker_stats(worker)->unexpected_bytes >= limit;
 }
 
 static bool store(struct incoming *message, bool with_payload)
@@ -66,7 +49,7 @@ static bool store(struct incoming *message, bool with_payload)
 }
 
 /* Makes a borrowed message outlive its receive buffer. NULL without memory. */
-struct incoming *incoming_own(struct incoming *borrowed, bool with_payload)
+OUT_OF_LINE struct incoming *incoming_own(struct incoming *borrowed, bool with_payload)
 {
 	struct freelist *spare = &borrowed->worker->proto->spare_incoming;
 	struct incoming *message;
@@ -76,7 +59,7 @@ struct incoming *incoming_own(struct incoming *borrowed, bool with_payload)
 	message = freelist_get(spare, sizeof(*message));
 	if (!message)
 		return NULL;
-	memcpy(message, borrowed, offsetof(struct incoming, small));
+	memcpy(message, borrowed, offsetof(struct incoming, match));
 	if (!store(message, with_payload)) {
 		freelist_put(spare, message);
 		return NULL;
@@ -89,7 +72,7 @@ struct incoming *incoming_own(struct incoming *borrowed, bool with_payload)
 		const struct ucx1_ep *ep = message->peer->ep;
 
 		/* While its own sends keep a closed endpoint alive, the peer cannot tell. */
-		message->late = ep_connection(ep)->lingers && !ep->half_close &&
+		message->late = ep->state == EP_LINGERING && !ep->conn->half_close &&
 				list_empty(&message->peer->waiting);
 		list_move_last(&message->peer->incoming, &message->peer_entry);
 		if (!incoming_is_remote(message) && !incoming_is_whole(message))
@@ -101,7 +84,7 @@ struct incoming *incoming_own(struct incoming *borrowed, bool with_payload)
 /* A closed endpoint may have been kept only for this message. */
 static void let_go_of_endpoint(const struct incoming *message)
 {
-	if (message->peer && (message->peer->ep->flags & EP_CLOSING))
+	if (message->peer && message->peer->ep->state != EP_OPEN)
 		ep_review(message->peer->ep);
 }
 
@@ -180,18 +163,17 @@ static void copy_to_receive(struct ucx1_request *request, const void *data, size
 
 static bool is_cut_off(const struct ucx1_ep *ep)
 {
-	return ep->stage == STAGE_FAILED &&
-	       (ep_connection(ep)->kernel_flags & UCX1_ENDPOINT_CUT_OFF);
+	return ep_has_failed(ep) && (ep->conn->status & UCX1_ENDPOINT_CUT_OFF);
 }
 
 /* The rest of its data will not come, because its endpoint has failed. */
-void incoming_lose(struct incoming *message)
+OUT_OF_LINE void incoming_lose(struct incoming *message)
 {
 	const struct ucx1_ep *ep = message->peer->ep;
 
-	message->failure = ep->failure ?: UCX1_FAILURE_ENDPOINT_ABORTED;
+	message->failure = ep->conn->failure ?: UCX1_FAILURE_ENDPOINT_ABORTED;
 	message->error = failure_error(message->failure);
-	message->vital = ep->by_peer ? ep_connection(ep)->peer_vital : ep->vital;
+	message->vital = ep_is_by_peer(ep) ? ep->peer_vital : ep->vital;
 }
 
 /* Ends the receive of a message in fragments, whose sender may stay silent for good. */
@@ -202,7 +184,7 @@ void incoming_give_up(struct incoming *message)
 }
 
 /* Gives a tagged or active message, which is on no queue, to its receive. */
-void incoming_deliver(struct incoming *message, struct ucx1_request *request)
+OUT_OF_LINE void incoming_deliver(struct incoming *message, struct ucx1_request *request)
 {
 	struct incoming *owned = message;
 
@@ -217,7 +199,7 @@ void incoming_deliver(struct incoming *message, struct ucx1_request *request)
 	if (!incoming_is_whole(message) && !message->error) {
 		owned = incoming_own(message, false);
 		if (!owned) {
-			ep_doom(message->peer->ep, UCX1_FAILURE_LOCAL_RESOURCES);
+			conn_fail_later(message->peer->ep->conn, UCX1_FAILURE_LOCAL_RESOURCES);
 			end_receive(request, -ENOMEM);
 			return;
 		}
@@ -231,7 +213,8 @@ void incoming_deliver(struct incoming *message, struct ucx1_request *request)
 	if (incoming_is_whole(owned) || owned->error)
 		incoming_finish(owned, owned->error);
 	else if (incoming_is_remote(owned))
-		fetch_start(owned, smaller(request->message_length, request->data.length));
+		fetch_start(owned, smaller(request->message_length, request->data.length),
+			    incoming_finish);
 	else if (is_cut_off(owned->peer->ep))
 		incoming_give_up(owned);
 }
@@ -304,7 +287,7 @@ EXPORT int ucx1_incoming_receive(struct ucx1_incoming *shown_message, void *buff
 	struct call call = { buffer, length, options, REQUEST_MESSAGE_RECEIVE, 0 };
 	struct incoming *message = incoming_of(shown_message);
 	struct ucx1_request *request;
-	int err = check(message) ?: receive_create(message->worker, call, &request);
+	int err = check(message) ?: request_create(message->worker, call, &request);
 
 	if (err)
 		return err;

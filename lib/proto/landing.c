@@ -1,26 +1,28 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "proto/incoming.h"
 #include "proto/landing.h"
-#include "transport/endpoint.h"
-#include "transport/schedule.h"
+#include "proto/request.h"
+#include "worker/pending.h"
+#include "worker/table.h"
 
+/* It leads from the first rail to the first rail. */
 static int open_loopback(struct ucx1_worker *worker)
 {
 	const struct ucx1_ep_options options = { .size = sizeof(options),
 						 .flags = UCX1_EP_ONE_WAY };
 	struct ucx1_ep **loopback = &worker->proto->loopback;
-	uint8_t address[UCX1_ADDRESS_MAX];
+	struct rail *rail = worker->group.first;
+	uint8_t address[ADDRESS_RECORD_MAX];
 	int length, err;
 
-	if (*loopback && (*loopback)->stage != STAGE_FAILED)
+	if (*loopback && !ep_has_failed(*loopback))
 		return 0;
 	if (*loopback)
 		ucx1_ep_close(*loopback, UCX1_CANCEL, NULL);
 	*loopback = NULL;
-	length = address_pack_rail(worker, address, sizeof(address));
+	length = rail->transport->pack(rail, 0, address);
 	err = length < 0 ? length : ucx1_connect(worker, address, length, &options, loopback);
 	if (!err)
-		ep_hide(*loopback);
+		ep_become(*loopback, EP_OPEN, OWNER_LIBRARY);
 	return err;
 }
 
@@ -50,22 +52,16 @@ static int post_get(struct ucx1_request *receive)
 	uint8_t *from = shadow->bytes + receive->end;
 	struct ucx1_iov to = {
 		.buffer = (uint8_t *)receive->data.buffer + shadow->offset + receive->end,
-		.length = smaller(shadow->length - receive->end,
+		.length = smaller(smaller(shadow->length - receive->end, UCX1_ZCOPY_MAX),
 				  cache_reach(receive->pinned, from)),
 		.mem = receive->data.dmabuf,
 	};
-	struct ucx1_rkey rkey = {
-		.keys[0].key = receive->pinned->mem->keys[0],
-		.keys[0].owner = receive->ep->peer_life,
-		.address = (uintptr_t)from,
-		.length = smaller(to.length, UCX1_ZCOPY_MAX),
-		.access = UCX1_MEM_REMOTE_READ,
-		.rails = 1,
-	};
+	struct rma rma = { FORM_ZCOPY, .address = (uintptr_t)from,
+			   .completion = &receive->completion };
 	int err;
 
-	to.length = rkey.length;
-	err = ucx1_get_zcopy(receive->ep, &to, 1, rkey.address, &rkey, &receive->completion);
+	receive->keys[0] = receive->pinned->mem->keys[0].value;
+	err = request_post(receive, receive->ep->conn, &to, rma);
 	if (err >= 0)
 		receive->end += to.length;
 	return err;
@@ -92,23 +88,23 @@ static void land_next(struct ucx1_request *receive)
 		return;
 	}
 	request_unpin(receive);
-	receive->pinned = cache_get(&worker->proto->cache, shadow->bytes + receive->end,
+	receive->pinned = cache_get(&worker->cache, shadow->bytes + receive->end,
 				    shadow->length - receive->end, CACHE_SOURCE);
-	err = worker->lost ? -ENODEV : receive->pinned ? open_loopback(worker) : -ENOMEM;
-	if (!err) {
-		receive->ep = worker->proto->loopback;
-		receive->item.resume = resume;
-		err = ep_join_line(receive->ep, &receive->item);
-	}
-	if (err)
+	err = worker_is_lost(worker) ? -ENODEV : receive->pinned ? open_loopback(worker) : -ENOMEM;
+	if (err) {
 		end(receive, err);
+		return;
+	}
+	receive->ep = worker->proto->loopback;
+	receive->item.resume = resume;
+	ep_enqueue(receive->ep, &receive->item, ITEM_REQUEST);
 }
 
 /* Ends a receive into a dma-buf that has had its whole message, or @error. */
-void landing_start(struct ucx1_request *receive, int error)
+COLD void landing_start(struct ucx1_request *receive, int error)
 {
 	/* It is too late to cancel. */
-	receive->flags |= REQUEST_ENDING;
+	receive->state = REQUEST_ENDING;
 	receive->completion = (struct ucx1_completion) { .done = landed };
 	receive->pinned = NULL;
 	receive->end = 0;

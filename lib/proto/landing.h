@@ -3,7 +3,7 @@
 #ifndef UCX1_PROTO_LANDING_H
 #define UCX1_PROTO_LANDING_H
 
-#include "proto/proto.h"
+#include "proto/types.h"
 
 void landing_start(struct ucx1_request *receive, int error);
 

@@ -25,7 +25,7 @@ void match_destroy(struct match_table *table)
 }
 
 /* Keeps it at most half full. Without memory the chains just get longer. */
-void match_grow(struct match_table *table)
+COLD void match_grow(struct match_table *table)
 {
 	struct match_table grown = { .mask = 2 * table->mask + 1,
 				     .spare = bucket_count(table) / 2 };

@@ -38,27 +38,20 @@ static HOT_INLINE struct match_node **match_slot(const struct match_table *table
 	return slot;
 }
 
-/* True if the caller must now call match_grow(). */
-static HOT_INLINE bool match_insert(struct match_table *table, struct match_node *node,
-				    uint64_t tag)
+static HOT_INLINE void match_add(struct match_table *table, struct match_node *node)
 {
-	struct match_node **bucket = match_bucket(table, tag), *first = *bucket;
+	struct match_node **bucket = match_bucket(table, node->tag), *first = *bucket;
 
 	for (struct match_node *other = first; unlikely(other); other = other->chain) {
-		if (other->tag == tag) {
+		if (other->tag == node->tag) {
 			list_add_last(&other->same, &node->same);
-			return false;
+			return;
 		}
 	}
 	list_init(&node->same);
 	node->chain = first;
 	*bucket = node;
-	return !--table->spare;
-}
-
-static inline void match_add(struct match_table *table, struct match_node *node)
-{
-	if (match_insert(table, node, node->tag))
+	if (unlikely(!--table->spare))
 		match_grow(table);
 }
 

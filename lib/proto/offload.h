@@ -6,14 +6,20 @@
 #ifndef UCX1_PROTO_OFFLOAD_H
 #define UCX1_PROTO_OFFLOAD_H
 
-#include "proto/proto.h"
+#include "proto/types.h"
 
 void offload_post(struct ucx1_request *request);
 void offload_withdraw(struct ucx1_request *request);
-void offload_receive_unmatched(void *worker, const struct ucx1_message *message);
-
+int offload_parse(struct incoming *message, struct ucx1_worker *worker,
+		  const struct tag_message *tagged);
 void offload_consumed(void *receive);
-void offload_placed(void *receive, const struct framed_message *message);
+void offload_placed(void *receive, const struct tag_message *message);
 void offload_failed(void *receive, int error);
+
+/* The rail whose adapter matches tags, or NULL. */
+static inline struct rail *offload_rail(const struct ucx1_worker *worker)
+{
+	return unlikely(worker->group.first->tags) ? worker->group.first : NULL;
+}
 
 #endif

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "proto/peer.h"
-#include "transport/am.h"
-#include "transport/endpoint.h"
-#include "transport/lane.h"
-#include "transport/receive.h"
-#include "transport/schedule.h"
+#include "worker/endpoint.h"
+#include "worker/lane.h"
+#include "worker/pending.h"
 
 /* A message of no more than a header, which has to wait. */
 struct note {
@@ -15,14 +13,10 @@ struct note {
 	enum wire_id id;
 };
 
-/* Makes one if there is none. NULL without memory. */
-struct peer *peer_get(struct ucx1_ep *ep)
+COLD struct peer *peer_create(struct ucx1_ep *ep)
 {
-	struct peer *peer = *peer_slot(ep);
+	struct peer *peer = calloc(1, sizeof(*peer));
 
-	if (peer)
-		return peer;
-	peer = calloc(1, sizeof(*peer));
 	if (!peer)
 		return NULL;
 	peer->ep = ep;
@@ -31,99 +25,110 @@ struct peer *peer_get(struct ucx1_ep *ep)
 	list_init(&peer->stream);
 	list_init(&peer->stream_receives);
 	list_init(&peer->readable_entry);
-	*peer_slot(ep) = peer;
+	ep->peer = peer;
 	return peer;
 }
 
-static int introduce(struct ucx1_ep *ep, struct ucx1_worker *rail, struct head head)
+/* One of the protocols' own short messages, whose turn it is. */
+OUT_OF_LINE FLATTEN int peer_send(struct ucx1_ep *ep, enum wire_id id, uint64_t header,
+				  const void *data, size_t length)
 {
-	uint8_t address[UCX1_SHORT_MAX];
-	int length = address_pack_rail(rail, address, sizeof(address));
+	struct send send = { FORM_SHORT, id, .header = header, .data = data, .length = length };
 
-	return length < 0 ? length : am_short(ep, head, address, length);
+	return conn_send(ep->conn, &send);
+}
+
+static int introduce(struct ucx1_ep *ep, struct rail *rail, enum wire_id id, uint64_t header)
+{
+	uint8_t record[ADDRESS_RECORD_MAX];
+	int length = rail->transport->pack(rail, 0, record);
+
+	/* The endpoint goes on without a lane whose rail is lost. */
+	if (length < 0)
+		return id == WIRE_LANE ? 0 : length;
+	return peer_send(ep, id, header, record, length);
 }
 
 /* The first tells of the endpoint's own rail, and each of the others of a lane's. */
 static int send_greeting(struct ucx1_ep *ep, unsigned int number)
 {
-	uint64_t flags = (ep->vital ? WIRE_VITAL : 0) | (ep->half_close ? WIRE_HALF_CLOSE : 0);
-	uint64_t speed = ep->worker->info.speed;
+	uint64_t flags = (ep->vital ? WIRE_VITAL : 0) |
+			 (ep->conn->half_close ? WIRE_HALF_CLOSE : 0);
+	uint64_t speed = ep->conn->rail->info.speed;
 	const struct lane *lane;
 
 	if (!number)
-		return introduce(ep, ep->worker, plain_head(WIRE_HELLO, flags));
+		return introduce(ep, ep->conn->rail, WIRE_HELLO, flags);
 	lane = &ep_lanes(ep)->lanes[number - 1];
-	return introduce(ep, lane->rail, plain_head(WIRE_LANE, speed << 32 | lane->address.rail));
+	return introduce(ep, lane->rail, WIRE_LANE, speed << 32 | lane->address.rail);
 }
 
-/* 0 once the other end will know who sends and can answer; until then -EAGAIN. */
-int peer_prepare(struct ucx1_ep *ep)
+COLD int peer_greet(struct ucx1_ep *ep)
 {
 	struct peer *peer = peer_get(ep);
-	int err;
+	int err = peer ? ep_await_pair(ep) : fail_memory();
 
-	if (!peer)
-		return fail_memory();
-	if (peer->greeted)
-		return 0;
-	err = ep_await_pair(ep);
 	while (!err && peer->greetings <= (ep_lanes(ep) ? ep_lanes(ep)->count : 0)) {
 		err = send_greeting(ep, peer->greetings);
 		peer->greetings += !err;
 	}
-	peer->greeted = !err;
+	if (!err)
+		peer->greeted = true;
 	return err;
 }
 
 /* The message makes no sense. That is the end of its endpoint, and of nothing else. */
-void peer_reject(struct ucx1_worker *worker, const struct ucx1_message *message)
+COLD void peer_reject(struct ucx1_worker *worker, const struct ucx1_message *message)
 {
-	worker->shown->dropped++;
+	worker_stats(worker)->dropped++;
 	if (message->ep)
-		ep_reject(message->ep, FAILURE_PROTOCOL);
+		conn_reject(message->ep->conn, FAILURE_PROTOCOL);
 }
 
-/* There is no memory for the message. It waits if it can; if not, none may follow it. */
-void peer_defer(struct ucx1_worker *worker, struct ucx1_ep *ep)
+/*
+ * There is no memory for the message, and nothing has been changed. It is offered again
+ * later, unless an adapter has counted it: then it is lost, and none may follow it.
+ */
+COLD void peer_defer(struct ucx1_worker *worker, struct ucx1_ep *ep)
 {
-	if (receive_again_later(worker))
+	worker->group.put_back = !worker->group.options.tag_offload;
+	if (worker->group.put_back)
 		return;
-	worker->shown->dropped++;
-	worker->starved = true;
+	worker_stats(worker)->dropped++;
+	worker->group.starved = true;
 	if (ep)
-		ep_reject(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+		conn_reject(ep->conn, UCX1_FAILURE_LOCAL_RESOURCES);
 }
 
 /* NULL if the message, which needs a greeted pair, has been dealt with. */
 struct peer *peer_of_message(struct ucx1_worker *worker, const struct ucx1_message *message)
 {
 	struct ucx1_ep *ep = message->ep;
-	struct peer *peer;
 
-	if (!ep || ep->stage == STAGE_UNCLAIMED) {
+	if (unlikely(!ep || ep->conn->state == CONN_PASSIVE)) {
 		peer_reject(worker, message);
 		return NULL;
 	}
-	peer = peer_get(ep);
-	if (!peer)
+	if (unlikely(!peer_get(ep)))
 		peer_defer(worker, ep);
-	return peer;
+	return ep->peer;
 }
 
 /* If the program has not made its end of the pair, the library uses it meanwhile. */
 void peer_receive_hello(void *worker, const struct ucx1_message *message)
 {
+	struct ucx1_ep *ep = message->ep;
 	struct addresses peer;
 
-	if (!message->ep || address_unpack(message->data, message->length, &peer)) {
+	if (!ep || addresses_unpack(message->data, message->length, &peer)) {
 		peer_reject(worker, message);
 		return;
 	}
-	ep_connection(message->ep)->peer_vital = message->header & WIRE_VITAL;
-	if (message->ep->stage == STAGE_UNCLAIMED)
-		ep_borrow(message->ep, peer.rails);
-	if (message->ep->by_peer)
-		message->ep->half_close = message->header & WIRE_HALF_CLOSE;
+	ep->peer_vital = message->header & WIRE_VITAL;
+	if (ep->conn->state == CONN_PASSIVE)
+		ep_answer_to(ep, peer.rails);
+	if (ep_is_by_peer(ep))
+		ep->conn->half_close = message->header & WIRE_HALF_CLOSE;
 }
 
 void peer_receive_lane(void *worker, const struct ucx1_message *message)
@@ -132,7 +137,7 @@ void peer_receive_lane(void *worker, const struct ucx1_message *message)
 
 	if (!peer_of_message(worker, message))
 		return;
-	if (address_unpack(message->data, message->length, &peer))
+	if (addresses_unpack(message->data, message->length, &peer))
 		peer_reject(worker, message);
 	else
 		lanes_add(message->ep, (uint32_t)message->header, peer.rails,
@@ -141,11 +146,11 @@ void peer_receive_lane(void *worker, const struct ucx1_message *message)
 
 static int send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
 {
-	int err = ep_await_pair(ep) ?: am_short(ep, plain_head(id, header), NULL, 0);
+	int err = ep_await_pair(ep) ?: peer_send(ep, id, header, NULL, 0);
 
 	/* The peer would wait for it for ever. */
 	if (err && err != -EAGAIN)
-		ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+		conn_fail_later(ep->conn, UCX1_FAILURE_LOCAL_RESOURCES);
 	return err;
 }
 
@@ -159,21 +164,17 @@ static int resume_note(struct ucx1_pending *item, int status)
 	return 0;
 }
 
-void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
+OUT_OF_LINE void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
 {
-	struct freelist *spare = &ep->worker->proto->spare_notes;
 	struct note *note;
 
-	if (ep->stage == STAGE_FAILED ||
-	    (ep_may_bypass_line(ep) && send_note(ep, id, header) != -EAGAIN))
+	if (ep_has_failed(ep) || (ep_may_go(ep) && send_note(ep, id, header) != -EAGAIN))
 		return;
-
-	note = freelist_get(spare, sizeof(*note));
-	if (note) {
-		*note = (struct note) { { .resume = resume_note }, ep->worker, ep, header, id };
-		if (!ep_join_line(ep, &note->item))
-			return;
-		freelist_put(spare, note);
+	note = freelist_get(&ep->worker->proto->spare_notes, sizeof(*note));
+	if (!note) {
+		conn_fail_later(ep->conn, UCX1_FAILURE_LOCAL_RESOURCES);
+		return;
 	}
-	ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+	*note = (struct note) { { .resume = resume_note }, ep->worker, ep, header, id };
+	ep_enqueue(ep, &note->item, ITEM_REQUEST);
 }

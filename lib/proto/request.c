@@ -1,22 +1,24 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "proto/request.h"
-#include "transport/close.h"
-#include "transport/endpoint.h"
-#include "transport/memory.h"
-#include "transport/op.h"
-#include "transport/schedule.h"
+#include "worker/failure.h"
+#include "worker/pending.h"
 
 #define FIRST_IDS 64
 
 const struct ucx1_request_options request_defaults = { .size = sizeof(request_defaults) };
 
-int request_check_options(const struct ucx1_request_options *options, uint32_t flags,
-			  bool takes_unit)
+OUT_OF_LINE int request_check_options(const struct ucx1_request_options *options, uint32_t flags,
+				      bool takes_unit)
 {
 	struct ucx1_request_options copy = {};
-	int err = read_sized(&copy, options,
-			     SIZED(struct ucx1_request_options, storage, "the request's options"));
+	int err = 0;
 
+	if (likely(options->size == sizeof(copy)))
+		copy = *options;
+	else
+		err = read_sized(&copy, options,
+				 SIZED(struct ucx1_request_options, storage,
+				       "the request's options"));
 	if (!err && (copy.flags & ~flags))
 		return fail(-EINVAL, "flags %#x do not apply to this call", copy.flags & ~flags);
 	if (!err && copy.unit && !takes_unit)
@@ -24,7 +26,7 @@ int request_check_options(const struct ucx1_request_options *options, uint32_t f
 	return err;
 }
 
-struct ucx1_request *request_grow_pool(struct ucx1_worker *worker)
+COLD struct ucx1_request *request_grow_pool(struct ucx1_worker *worker)
 {
 	struct proto *proto = worker->proto;
 	struct ucx1_request *request = malloc(sizeof(*request) + proto->area_size);
@@ -51,54 +53,80 @@ void request_free_pool(struct proto *proto)
 	}
 }
 
+/* For a new request whose data is not plainly contiguous. */
+OUT_OF_LINE int request_init_data(struct ucx1_request *request,
+				  const struct ucx1_request_options *options)
+{
+	bool sends = request->kind <= REQUEST_STREAM_SEND,
+	     receives = request->kind >= REQUEST_TAG_RECEIVE;
+	struct data *data = &request->data;
+	int err = data_init(data, request->worker, options);
+
+	if (!err && data->type == UCX1_PACKED) {
+		if (request->kind == REQUEST_PUT || request->kind == REQUEST_GET)
+			return fail(-EINVAL, "a put or get cannot be UCX1_PACKED");
+		if (sends ? !data->packer->pack : receives && !data->packer->unpack)
+			return fail(-EINVAL, "the packer's %spack function is NULL",
+				    sends ? "" : "un");
+	}
+	if (err || data->type != DATA_DMABUF)
+		return err;
+	if (request->flags & UCX1_EAGER)
+		return fail(-EINVAL, "a dma-buf cannot be sent with UCX1_EAGER");
+	if (receives && !(data->dmabuf->range.access & UCX1_MEM_LOCAL_WRITE))
+		return fail(-EACCES, "a receive needs a dma-buf with UCX1_MEM_LOCAL_WRITE");
+	if (request->kind == REQUEST_STREAM_RECEIVE)
+		return fail(-EOPNOTSUPP, "a dma-buf cannot receive a stream");
+	return 0;
+}
+
 /* Sets the reason for a request that has ended with an error, and returns that. */
-int request_explain(const struct ucx1_request *request)
+COLD int request_explain(const struct ucx1_request *request)
 {
 	if (request->status == -EMSGSIZE && request->message_length > request->data.length)
 		return fail(-EMSGSIZE, "a message of %zu bytes was truncated to its receive's %zu",
 			    request->message_length, request->data.length);
-	failure_explain(request->flags >> REQUEST_FAILURE_SHIFT, request->status);
+	failure_explain(request->failure, request->status);
 	return request->status;
 }
 
 /* The request is about to end because of an endpoint's @failure. */
 void request_blame(struct ucx1_request *request, uint8_t failure, bool vital)
 {
-	request->flags &= (1U << REQUEST_FAILURE_SHIFT) - 1;
-	request->flags |= (uint32_t)failure << REQUEST_FAILURE_SHIFT;
+	request->failure = failure;
 	if (vital)
 		worker_tell_loss(request->worker, failure);
 }
 
-/* A peer that closes once it has the data may outrun its adapter's acknowledgment. */
-static bool may_have_served(const struct ucx1_request *request, int error)
+/* Whether a peer that has closed in good order may have had all of it. */
+static bool may_have_served(const struct ucx1_request *request)
 {
-	return error == -ESHUTDOWN && request->kind <= REQUEST_PUT &&
+	return ep_peer_has_closed(request->ep) && request->kind <= REQUEST_PUT &&
 	       request->protocol != PROTOCOL_RENDEZVOUS &&
-	       request->offset == request->data.length &&
-	       !(request->flags & (UCX1_SYNC | REQUEST_STARTING));
+	       request->offset == request->data.length && !(request->flags & UCX1_SYNC) &&
+	       request->holder != HOLDER_CALL;
 }
 
-/* For a send, put, get or atomic that is about to end with @error. */
-void request_note_error(struct ucx1_request *request, int error)
+/* For a send, put, get or atomic that is about to end with its error. */
+static COLD void note_error(struct ucx1_request *request)
 {
 	struct ucx1_ep *ep = request->ep;
 
-	if (ep->stage != STAGE_FAILED || error != ep_error(ep))
+	if (!ep_has_failed(ep) || request->error != conn_error(ep->conn))
 		return;
-	request_blame(request, ep->failure, ep->vital && !may_have_served(request, error));
+	request_blame(request, ep->conn->failure, ep->vital && !may_have_served(request));
 	/* One that its call refuses was never the endpoint's. */
-	if (!(request->flags & REQUEST_STARTING))
+	if (request->holder != HOLDER_CALL)
 		ep_lose_work(ep);
 }
 
 /* Only in progress, and with no state half changed. */
-void request_call_back(struct ucx1_request *request, int status)
+int request_call_back(struct ucx1_pending *item, int status)
 {
-	bool pooled_and_released = (request->flags & (REQUEST_RELEASED | REQUEST_OWN_STORAGE)) ==
-				   REQUEST_RELEASED;
-
+	struct ucx1_request *request = container_of(item, struct ucx1_request, item);
 	/* Otherwise the callback may release the request, or free its storage. */
+	bool pooled_and_released = request->holder == HOLDER_NOBODY && !request->own_storage;
+
 	request->status = status;
 	if (unlikely(status < 0))
 		request_explain(request);
@@ -106,47 +134,32 @@ void request_call_back(struct ucx1_request *request, int status)
 		request->done(request, status, request->user);
 	if (pooled_and_released)
 		request_free(request);
-}
-
-static int call_back(struct ucx1_pending *item, int status)
-{
-	request_call_back(container_of(item, struct ucx1_request, item), status);
 	return 0;
-}
-
-void request_defer_end(struct ucx1_request *request, int status)
-{
-	request->item.resume = call_back;
-	item_finish_next(request->worker, &request->item, status);
 }
 
 static void completed(struct ucx1_completion *completion)
 {
 	struct ucx1_request *request = container_of(completion, struct ucx1_request, completion);
 
-	/* In line, it may be waiting for its buffer's key to come free. */
-	if (request->flags & REQUEST_QUEUED)
-		ep_wake(request->ep);
+	/* In the pending queue, it may be waiting for its buffer's key to come free. */
+	if (request->state == REQUEST_RUNNING)
+		conn_wake(request->ep->conn);
 	request_settle(request);
 }
 
+static void conclude(struct ucx1_request *request);
+
+/* Leaves its entry alone, since a stream receive keeps its place in its queue. */
 void request_bind(struct ucx1_request *request, struct ucx1_ep *ep,
 		  int (*step)(struct ucx1_request *request))
 {
 	request->ep = ep;
 	request->step = step;
-	request->settled = request_conclude;
-	request->completion = (struct ucx1_completion) { .done = completed };
-	request->error = 0;
+	request->settled = conclude;
 	request->end = request->data.length;
-	request->id = 0;
-	request->pinned = NULL;
 	request->mem = request->data.type == DATA_DMABUF ? request->data.dmabuf : NULL;
-	request->stripes = NULL;
-	request->stripes_away = 0;
-	request->message = NULL;
-	request->header_length = 0;
-	list_init(&request->entry);
+	request->completion = (struct ucx1_completion) { .done = completed };
+	memset(&request->error, 0, REQUEST_SPAN(error, peer_id));
 }
 
 /* Only a request that has failed has any. Its offset then counts bytes that never went. */
@@ -163,7 +176,8 @@ static void discard_stripes(struct ucx1_request *request)
 
 void request_settle(struct ucx1_request *request)
 {
-	if (request->completion.count || (request->flags & (REQUEST_QUEUED | REQUEST_AWAITING)))
+	if (request->completion.count || request->state == REQUEST_RUNNING ||
+	    request->phase == PHASE_AWAITING)
 		return;
 	request->error = request->error ?: request->completion.status;
 	discard_stripes(request);
@@ -171,24 +185,34 @@ void request_settle(struct ucx1_request *request)
 }
 
 /* It stops waiting for the peer, and ends once the adapter has let go of its buffer. */
-void request_stop(struct ucx1_request *request, int error)
+OUT_OF_LINE void request_stop(struct ucx1_request *request, int error)
 {
 	request->error = request->error ?: error;
-	request->flags &= ~REQUEST_AWAITING;
-	if (request->kind <= REQUEST_STREAM_SEND)
-		list_remove(&request->entry);
+	if (request->phase == PHASE_AWAITING) {
+		request->phase = PHASE_BEGUN;
+		if (request->kind <= REQUEST_STREAM_SEND)
+			list_remove(&request->entry);
+	}
 	request_settle(request);
+}
+
+/* False if it was not in its endpoint's pending queue. */
+bool request_dequeue(struct ucx1_request *request)
+{
+	if (request->state != REQUEST_RUNNING || !ep_dequeue(request->ep, &request->item))
+		return false;
+	request->state = REQUEST_WAITING;
+	return true;
 }
 
 static void after_step(struct ucx1_request *request, int err)
 {
-	/* The peer would wait for the rest of a message for ever. QUEUED keeps it from ending. */
-	if (err && request->kind <= REQUEST_STREAM_SEND && (request->flags & REQUEST_BEGUN) &&
-	    !request->error && request->ep->worker)
+	/* The peer would wait for the rest of a message for ever. This one is still running. */
+	if (unlikely(err) && request->kind <= REQUEST_STREAM_SEND &&
+	    request->phase != PHASE_UNSENT && !request->error)
 		ep_fail(request->ep, UCX1_FAILURE_LOCAL_RESOURCES);
-
-	request->flags &= ~REQUEST_QUEUED;
-	if (err)
+	request->state = REQUEST_WAITING;
+	if (unlikely(err))
 		request_stop(request, err);
 	else
 		request_settle(request);
@@ -213,39 +237,36 @@ void request_run(struct ucx1_request *request)
 	struct ucx1_ep *ep = request->ep;
 	int err = -EAGAIN;
 
-	request->flags |= REQUEST_QUEUED;
-	if (ep->stage == STAGE_FAILED)
-		err = ep_explain(ep);
-	else if (ep_may_bypass_line(ep))
+	request->state = REQUEST_RUNNING;
+	if (unlikely(ep_has_failed(ep)))
+		err = conn_explain(ep->conn);
+	else if (likely(ep_may_go(ep)))
 		err = request->step(request);
-
-	if (err == -EAGAIN && !(request->flags & UCX1_AT_ONCE)) {
-		request->item.resume = resume;
-		err = ep_join_line(ep, &request->item);
-		if (!err)
-			return;
+	if (likely(err != -EAGAIN) || (request->flags & UCX1_AT_ONCE)) {
+		after_step(request, err);
+		return;
 	}
-	after_step(request, err);
+	request->item.resume = resume;
+	ep_enqueue(ep, &request->item, ITEM_REQUEST);
 }
 
 /* The result for a call that sends: work that is done at once needs no request. */
 int request_start(struct ucx1_request *request, struct ucx1_request **result)
 {
 	request->message_length = request->data.length;
-	request->flags |= REQUEST_STARTING;
+	request->holder = HOLDER_CALL;
 	request_run(request);
-	request->flags &= ~REQUEST_STARTING;
-
 	if (request->status == UCX1_IN_PROGRESS)
 		return request_hand_over(request, result);
-	request->flags |= REQUEST_RELEASED;
+	request->holder = HOLDER_NOBODY;
 	request_free(request);
 	return request->status;
 }
 
 static void end_if_revoked(struct ucx1_request *request)
 {
-	if (!cache_revoke(&request->worker->proto->cache, &request->data, request->exposure))
+	if (!cache_revoke(&request->worker->cache, request->exposure, data_overlaps,
+			  &request->data))
 		return;
 	list_remove(&request->entry);
 	request_end(request, request->error);
@@ -255,54 +276,59 @@ static void end_if_revoked(struct ucx1_request *request)
 void request_pin(struct ucx1_request *request, uint8_t *start, size_t length,
 		 enum cache_class class)
 {
-	struct cache *cache = &request->worker->proto->cache;
+	struct cache *cache = &request->worker->cache;
+	struct rail *rail = request->ep->conn->rail;
 
 	if (request->data.type == DATA_DMABUF)
 		request->pinned = cache_get_dmabuf(cache, request->data.dmabuf);
 	else
 		request->pinned = cache_get(cache, start, length, class);
-	if (request->pinned && !memory_extend(request->pinned->mem, request->ep->worker))
+	if (request->pinned && rail != cache->rail && !mem_extend(request->pinned->mem, rail))
 		request_unpin(request);
 }
 
-void request_unpin(struct ucx1_request *request)
+static COLD void retry_revoking(struct proto *proto)
 {
-	struct proto *proto = request->worker->proto;
-	struct cache_entry *entry = request->pinned;
-	bool destroys = entry && entry->retired && entry->users == 1;
-
-	if (entry)
-		cache_put(&proto->cache, entry);
-	request->pinned = NULL;
-
-	for (struct list *at = proto->revoking.next; destroys && at != &proto->revoking;) {
+	for (struct list *at = proto->revoking.next; at != &proto->revoking;) {
 		at = at->next;
 		end_if_revoked(container_of(at->prev, struct ucx1_request, entry));
 	}
 }
 
-/* A failed send does not end while the peer could still read its buffer. */
-void request_conclude(struct ucx1_request *request)
+void request_unpin(struct ucx1_request *request)
 {
-	struct proto *proto = request->worker->proto;
+	struct cache_entry *entry = request->pinned;
+	bool destroys;
 
+	if (!entry)
+		return;
+	destroys = entry->retired && entry->users == 1;
+	cache_put(&request->worker->cache, entry);
+	request->pinned = NULL;
+	if (destroys)
+		retry_revoking(request->worker->proto);
+}
+
+/* A failed send does not end while the peer could still read its buffer. */
+static void conclude(struct ucx1_request *request)
+{
 	request_drop_id(request);
 	request_unpin(request);
-	if (request->error)
-		request_note_error(request, request->error);
-	if (request->ep->flags & EP_CLOSING)
+	if (unlikely(request->error))
+		note_error(request);
+	if (unlikely(request->ep->state != EP_OPEN))
 		ep_review(request->ep);
-	if (!request->error || !(request->flags & REQUEST_EXPOSED)) {
+	if (likely(!request->error) || !request->exposure.endpoint) {
 		request_end(request, request->error);
 		return;
 	}
-	request->flags |= REQUEST_ENDING;
-	request->exposure.serial = proto->cache.serial;
-	list_move_last(&proto->revoking, &request->entry);
+	request->state = REQUEST_ENDING;
+	request->exposure.serial = request->worker->cache.serial;
+	list_add_last(&request->worker->proto->revoking, &request->entry);
 	end_if_revoked(request);
 }
 
-static int grow_ids(struct proto *proto)
+static COLD int grow_ids(struct proto *proto)
 {
 	uint32_t count = proto->id_count ? 2 * proto->id_count : FIRST_IDS;
 	struct id_slot *ids = count ? reallocarray(proto->ids, count, sizeof(*ids)) : NULL;
@@ -333,7 +359,7 @@ int request_take_id(struct ucx1_request *request)
 	slot->generation = (slot->generation + 1) & INT32_MAX;
 	request->id = (uint64_t)slot->generation << 32 | proto->free_id;
 	/* A frame has room for no more. A send is answered once, so no answer comes late. */
-	if (request->kind == REQUEST_TAG_SEND && worker_frames(request->worker))
+	if (request->kind == REQUEST_TAG_SEND && request->worker->group.options.tag_offload)
 		request->id = proto->free_id;
 	proto->free_id = slot->next_free;
 	return 0;
@@ -359,8 +385,7 @@ struct ucx1_request *request_find(const struct ucx1_ep *ep, uint64_t id)
 	struct ucx1_request *request;
 
 	request = (uint32_t)id < proto->id_count ? proto->ids[(uint32_t)id].request : NULL;
-	if (!request || request->id != id || request->ep != ep ||
-	    !(request->flags & REQUEST_AWAITING))
+	if (!request || request->id != id || request->ep != ep || request->phase != PHASE_AWAITING)
 		return NULL;
 	return request;
 }

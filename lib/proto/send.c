@@ -1,75 +1,90 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include "proto/envelope.h"
 #include "proto/peer.h"
+#include "proto/request.h"
 #include "proto/send.h"
 #include "proto/stripe.h"
-#include "transport/am.h"
-#include "transport/endpoint.h"
-#include "transport/memory.h"
-#include "transport/schedule.h"
+#include "worker/pending.h"
 
-#define MAX_PREFIX (sizeof(struct wire_envelope) + sizeof(struct wire_window) + UCX1_AM_HEADER_MAX)
+/* A header costs the receiver more than this much payload, so it always goes eagerly. */
+#define ALWAYS_EAGER INCOMING_SMALL
+#define AM_FLAGS (UCX1_REPLY | UCX1_EAGER | UCX1_RENDEZVOUS | UCX1_AT_ONCE)
 
-/* One message: a prefix, then as much of the request's data as fits. */
-struct piece {
-	struct ucx1_request *request;
-	struct head head;
-	const void *prefix;
-	size_t prefix_length;
-	size_t length;
-};
-
-static size_t pack_piece(void *to, size_t room, void *arg)
+static HOT_INLINE bool is_matchable(const struct ucx1_ep *ep, enum request_kind kind)
 {
-	const struct piece *piece = arg;
-
-	(void)room;
-	if (piece->prefix_length)
-		memcpy(to, piece->prefix, piece->prefix_length);
-	data_read(&piece->request->data, piece->request->offset,
-		  (uint8_t *)to + piece->prefix_length, piece->length);
-	return piece->prefix_length + piece->length;
+	return kind == REQUEST_TAG_SEND && ep->worker->group.options.tag_offload;
 }
 
-/* Returns the protocol that it used, or an error. */
-static int post_piece(struct piece *piece)
+/* The id of a message that is all in one piece, and has no envelope. */
+static HOT_INLINE unsigned int whole_id(const struct ucx1_ep *ep, enum request_kind kind)
 {
-	struct ucx1_request *request = piece->request;
-	struct ucx1_iov iov[] = { { (void *)piece->prefix, piece->prefix_length, NULL },
-				  { .length = piece->length } };
-	bool readable = request->data.type != DATA_DMABUF || !piece->length;
-	uint8_t small[UCX1_SHORT_MAX];
-	int err;
+	if (kind == REQUEST_STREAM_SEND)
+		return WIRE_STREAM;
+	return is_matchable(ep, kind) ? MESSAGE_TAGGED : WIRE_TAG;
+}
 
-	if (readable && piece->prefix_length + piece->length <= sizeof(small)) {
-		/* A packer is asked for each byte once, so only when the send will go. */
-		err = am_probe(request->ep);
-		if (!err)
-			err = am_short(request->ep, piece->head, small,
-				       pack_piece(small, sizeof(small), piece));
-		return err ?: PROTOCOL_INLINE;
+/* For data that the CPU can read. */
+static HOT_INLINE bool wants_rendezvous(const struct ucx1_ep *ep, enum request_kind kind,
+					uint32_t flags, size_t length)
+{
+	/* What asks for a rendezvous may land in the receive, so the data has to cover it. */
+	if (is_matchable(ep, kind) && (length <= ALWAYS_EAGER || length > ep->conn->max_message))
+		return length > ALWAYS_EAGER;
+	if (flags & (UCX1_EAGER | UCX1_RENDEZVOUS))
+		return !(flags & UCX1_EAGER) && length;
+	/* An active message's handler counts on the data, and only what it keeps fills the peer. */
+	return length >= ep->worker->group.options.rendezvous_threshold ||
+	       (kind != REQUEST_AM_SEND && ep->conn->peer_full && length > ALWAYS_EAGER);
+}
+
+static HOT_INLINE enum form copied_form(const struct send *send)
+{
+	return send->prefix_length + send->length <= UCX1_SHORT_MAX ? FORM_SHORT : FORM_COPY;
+}
+
+static size_t pack_piece(void *to, size_t length, void *arg)
+{
+	struct ucx1_request *request = arg;
+
+	data_read(&request->data, request->offset, to, length);
+	return length;
+}
+
+/* Sends one message: the prefix, then as much of the request's data as fits. */
+static FLATTEN int send_piece(struct ucx1_request *request, struct send send)
+{
+	struct conn *conn = request->ep->conn;
+	struct ucx1_iov iov = { .mem = request->mem };
+	struct sge entry;
+	int err = 0;
+
+	send.length = smaller(request->end - request->offset,
+			      conn->max_message - send.prefix_length);
+	send.form = copied_form(&send);
+	iov.length = send.length;
+	if (request->data.type == UCX1_IOVEC || request->data.type == UCX1_PACKED) {
+		send.pack = pack_piece;
+		send.data = request;
+	} else if (send.length) {
+		iov.buffer = (uint8_t *)request->data.buffer + request->offset;
+		send.data = iov.buffer;
 	}
-	if (readable && (piece->prefix_length > UCX1_INLINE_MAX || !request->pinned))
-		return am_copy(request->ep, piece->head, pack_piece, piece) ?: PROTOCOL_COPIED;
-
-	iov[1].buffer = (uint8_t *)request->data.buffer + request->offset;
-	iov[1].mem = request->mem ?: request->pinned->mem;
-	err = am_zcopy(request->ep, piece->head, iov, 2, &request->completion);
-	return err < 0 ? err : PROTOCOL_ZCOPY;
-}
-
-static int send_piece(struct piece piece)
-{
-	struct ucx1_request *request = piece.request;
-	int protocol;
-
-	piece.length = smaller(request->end - request->offset,
-			       request->ep->max_message - piece.prefix_length);
-	protocol = post_piece(&piece);
-	if (protocol < 0)
-		return protocol;
-	request->offset += piece.length;
-	request->protocol = larger(request->protocol, protocol);
-	request->flags |= REQUEST_BEGUN;
+	if (!iov.mem && request->pinned && send.form == FORM_COPY &&
+	    send.prefix_length <= UCX1_INLINE_MAX)
+		iov.mem = request->pinned->mem;
+	if (iov.mem && iov.buffer) {
+		err = mem_resolve(&iov, conn->rail, 0, &entry);
+		send.form = FORM_ZCOPY;
+		send.length = 0;
+		send.entries = &entry;
+		send.count = 1;
+		send.completion = &request->completion;
+	}
+	err = err ?: conn_send(conn, &send);
+	if (err < 0)
+		return err;
+	request->offset += iov.length;
+	request_begin(request, protocol_of(send.form));
 	return 0;
 }
 
@@ -77,12 +92,11 @@ static int send_rest(struct ucx1_request *request, enum wire_id id)
 {
 	int err = 0;
 
-	while (!err && request->offset < request->end)
-		err = send_piece((struct piece) {
-			.request = request,
-			.head.id = id,
-			.head.header = id == WIRE_DATA ? request->peer_id : request->offset,
-		});
+	while (!err && request->offset < request->end) {
+		uint64_t header = id == WIRE_DATA ? request->peer_id : request->offset;
+
+		err = send_piece(request, (struct send) { .id = id, .header = header });
+	}
 	return err;
 }
 
@@ -94,35 +108,12 @@ static int send_more(struct ucx1_request *request)
 /* Pins what lies in a row at the request's offset, if that is worth it. Returns how much. */
 static size_t pin(struct ucx1_request *request, size_t limit, uint8_t **start)
 {
-	struct ucx1_worker *worker = request->worker;
 	size_t length = smaller(data_span(&request->data, request->offset, start), limit);
 
-	if (!request->pinned && (length >= worker->options.zcopy_threshold || request->mem))
+	if (!request->pinned &&
+	    (length >= request->worker->group.options.zcopy_threshold || request->mem))
 		request_pin(request, *start, length, CACHE_SOURCE);
 	return smaller(cache_reach(request->pinned, *start), length);
-}
-
-static struct wire_window open_window(struct ucx1_request *request, size_t limit)
-{
-	struct ucx1_ep *ep = request->ep;
-	struct wire_window window = {};
-	struct ucx1_mem *mem;
-	uint8_t *start;
-	size_t length = pin(request, smaller(limit, UCX1_ZCOPY_MAX), &start);
-
-	if (!length)
-		return window;
-	mem = request->pinned->mem;
-	for (uint32_t i = 0; stripe_suits(ep, length) && i < ep_lanes(ep)->count; i++)
-		memory_extend(mem, ep_lanes(ep)->lanes[i].rail);
-	request->exposure.endpoint = cache_name(ep);
-	cache_show(request->pinned, cache_name(ep));
-
-	window.address = htole64((uintptr_t)start);
-	window.length = htole64(length);
-	for (size_t i = 0; i < ARRAY_SIZE(window.keys); i++)
-		window.keys[i] = htole32(mem->keys[i]);
-	return window;
 }
 
 static void pin_for_eager(struct ucx1_request *request)
@@ -135,79 +126,71 @@ static void pin_for_eager(struct ucx1_request *request)
 		request_unpin(request);
 }
 
-static bool is_matchable(const struct ucx1_request *request)
+/* Empty if nothing can be pinned. Otherwise the peer counts as having had its key. */
+static struct window open_window(struct ucx1_request *request, size_t limit)
 {
-	return request->kind == REQUEST_TAG_SEND && worker_frames(request->worker);
-}
-
-/* Has the peer's adapter read the whole of the data, if it finds a receive for it. */
-static int send_to_adapter(struct ucx1_request *request, const struct wire_window *window)
-{
-	struct head head = { MESSAGE_RENDEZVOUS, request->id, request->match.tag };
 	struct ucx1_ep *ep = request->ep;
-	struct wire_rendezvous wire = {
-		.window.va = to_be64(le64toh(window->address)),
-		.window.rkey = to_be32(le32toh(window->keys[0])),
-		.window.len = to_be32(request->data.length),
-		.dc_target = htobe32(ep->worker->address.out_dc_target),
-		.dc_key = htobe64(ep->worker->address.out_dc_key),
-		.handle = htobe32(ep_peer_tag(ep) >> 8),
-	};
-	int err;
+	struct window window = {};
+	struct ucx1_mem *mem;
+	uint8_t *start;
 
-	for (size_t i = 0; i < ARRAY_SIZE(wire.later_keys); i++)
-		wire.later_keys[i] = htobe32(le32toh(window->keys[i + 1]));
-	err = am_short(ep, head, &wire, sizeof(wire));
-	if (!err)
-		request->flags |= REQUEST_BEGUN | REQUEST_OFFLOADED;
-	return err;
+	window.length = pin(request, smaller(limit, UCX1_ZCOPY_MAX), &start);
+	if (!window.length)
+		return window;
+	window.address = (uintptr_t)start;
+	mem = request->pinned->mem;
+	for (uint32_t i = 0; stripe_suits(ep, window.length) && i < ep_lanes(ep)->count; i++)
+		mem_extend(mem, ep_lanes(ep)->lanes[i].rail);
+	for_each_rail(rail, &request->worker->group) {
+		const struct key *key = mem_key(mem, rail);
+
+		window.keys[rail->number] = key ? key->value : 0;
+	}
+	cache_show(request->pinned, ep_index(ep) + 1);
+	return window;
 }
 
-static int send_envelope(struct ucx1_request *request, uint16_t flags,
-			 const struct wire_window *window)
+static int send_envelope(struct ucx1_request *request, uint16_t flags, const struct window *window)
 {
-	struct wire_envelope envelope = {
-		.length = htole64(request->data.length),
-		.send_id = htole64(request->id),
-		.header_length = htole32(request->header_length),
-		.kind = htole16(request->kind),
-		.flags = htole16(flags),
-	};
-	unsigned int id = is_matchable(request) ? MESSAGE_TAGGED_ENVELOPE : WIRE_FIRST;
-	uint8_t prefix[MAX_PREFIX], *at = mempcpy(prefix, &envelope, sizeof(envelope));
+	struct envelope envelope = { request->data.length, request->id, request->header_length,
+				     request->kind, flags };
+	uint8_t prefix[ENVELOPE_MAX];
+	struct send send = { .header = request->match.tag, .prefix = prefix };
 
-	if (window)
-		at = mempcpy(at, window, sizeof(*window));
-	at = mempcpy(at, request->header, request->header_length);
-	return send_piece((struct piece) { request, plain_head(id, request->match.tag), prefix,
-					   at - prefix, 0 });
+	send.id = is_matchable(request->ep, request->kind) ? MESSAGE_TAGGED_ENVELOPE : WIRE_FIRST;
+	send.prefix_length = envelope_write(prefix, envelope, window, request->header);
+	return send_piece(request, send);
 }
 
 /* An adapter puts all that follows the frame in the receive, so a send's id goes in the frame. */
 static int send_whole(struct ucx1_request *request)
 {
-	struct head head = { is_matchable(request) ? MESSAGE_TAGGED : WIRE_TAG,
-			     request->flags & UCX1_SYNC ? request->id : 0, request->match.tag };
+	struct send send = { .id = whole_id(request->ep, request->kind),
+			     .header = request->match.tag };
 
-	return send_piece((struct piece) { .request = request, .head = head });
+	send.context = request->flags & UCX1_SYNC ? request->id : 0;
+	return send_piece(request, send);
 }
 
 static int send_rendezvous(struct ucx1_request *request, uint16_t flags)
 {
-	struct wire_window window = open_window(request, request->data.length);
+	struct window window = open_window(request, request->data.length);
+	enum offer offer = window.length == request->data.length ? OFFER_WHOLE : OFFER_PART;
+	struct conn *conn = request->ep->conn;
 	int err;
 
 	request->end = 0;
-	if (is_matchable(request) && request->ep->peer_fetches &&
-	    le64toh(window.length) == request->data.length)
-		err = send_to_adapter(request, &window);
+	if (offer == OFFER_WHOLE && is_matchable(request->ep, request->kind) && conn->peer_fetches)
+		offer = OFFER_TO_ADAPTER;
+	if (offer == OFFER_TO_ADAPTER)
+		err = conn->rail->tags->offer(conn, request->match.tag, request->id, &window);
 	else
 		err = send_envelope(request, flags, &window);
 	if (err)
 		return err;
-	request->protocol = PROTOCOL_RENDEZVOUS;
-	request->flags |= request->pinned ? REQUEST_EXPOSED : 0;
-	request->flags |= le64toh(window.length) == request->data.length ? REQUEST_ALL_OFFERED : 0;
+	request_begin(request, PROTOCOL_RENDEZVOUS);
+	request->offer = offer;
+	request->exposure.endpoint = request->pinned ? ep_index(request->ep) + 1 : 0;
 	return 0;
 }
 
@@ -217,131 +200,206 @@ static int send_first(struct ucx1_request *request, uint16_t flags)
 
 	if (flags & WIRE_RENDEZVOUS)
 		err = send_rendezvous(request, flags);
+	else if (is_matchable(request->ep, request->kind))
+		err = send_whole(request);
 	else
-		err = is_matchable(request) ? send_whole(request) :
-					      send_envelope(request, flags, NULL);
+		err = send_envelope(request, flags, NULL);
 	if (!err && (flags & (WIRE_SYNC | WIRE_RENDEZVOUS))) {
-		request->flags |= REQUEST_AWAITING;
-		list_move_last(&(*peer_slot(request->ep))->waiting, &request->entry);
+		request->phase = PHASE_AWAITING;
+		list_add_last(&request->ep->peer->waiting, &request->entry);
 	}
 	return err;
 }
 
-static bool wants_rendezvous(const struct ucx1_request *request)
+static uint16_t wire_flags(const struct ucx1_request *request)
 {
 	size_t length = request->data.length;
+	bool rendezvous = wants_rendezvous(request->ep, request->kind, request->flags, length);
 
-	/* What asks for a rendezvous may land in the receive, so the data has to cover it. */
-	if (is_matchable(request) && length <= ALWAYS_EAGER)
-		return false;
-	if (request->data.type == DATA_DMABUF ||
-	    (is_matchable(request) && length > request->ep->max_message))
-		return length;
-	if (request->flags & (UCX1_EAGER | UCX1_RENDEZVOUS))
-		return !(request->flags & UCX1_EAGER) && length;
-	/* Its handler counts on the data, and only what that keeps fills the receiver. */
-	if (request->kind == REQUEST_AM_SEND)
-		return length >= request->worker->options.rendezvous_threshold;
-	return send_needs_rendezvous(request->ep, length);
+	if (request->data.type == DATA_DMABUF)
+		rendezvous = length > (is_matchable(request->ep, request->kind) ? ALWAYS_EAGER : 0);
+	return (request->flags & UCX1_SYNC ? WIRE_SYNC : 0) |
+	       (request->flags & UCX1_REPLY ? WIRE_REPLY : 0) | (rendezvous ? WIRE_RENDEZVOUS : 0);
 }
 
 /* Until it has begun, each attempt chooses anew: the receiver may have filled up meanwhile. */
 static int send_step(struct ucx1_request *request)
 {
 	struct ucx1_ep *ep = request->ep;
-	size_t length = request->data.length, prefix = 0;
-	uint16_t flags = (request->flags & UCX1_SYNC ? WIRE_SYNC : 0) |
-			 (request->flags & UCX1_REPLY ? WIRE_REPLY : 0) |
-			 (wants_rendezvous(request) ? WIRE_RENDEZVOUS : 0);
+	size_t length = request->data.length, prefix = 0, room = ep->conn->max_message;
 	bool stream = request->kind == REQUEST_STREAM_SEND;
+	uint16_t flags = wire_flags(request);
 	int err;
 
-	if (request->flags & REQUEST_BEGUN)
+	if (request->phase != PHASE_UNSENT)
 		return send_more(request);
 	/* The peer's segment size is not known yet. */
-	if (ep->flags & EP_DIALLING)
-		return ep_refuse(ep, NULL);
-
+	if (ep->conn->state == CONN_DIALLING)
+		return conn_refuse(ep->conn, NULL);
 	if (request->kind == REQUEST_AM_SEND)
-		prefix = sizeof(struct wire_envelope) + request->header_length;
+		prefix = sizeof(struct envelope) + request->header_length;
 	if ((request->flags & UCX1_AT_ONCE) && ((flags & (WIRE_SYNC | WIRE_RENDEZVOUS)) ||
 						prefix + length > UCX1_SHORT_MAX || request->mem))
 		return -EAGAIN;
-	if (flags || stream || prefix + length > ep->max_message)
-		err = peer_prepare(ep);
-	else
-		err = ep_await_ready(ep);
+	err = flags || stream || prefix + length > room ? peer_prepare(ep) : ep_await_ready(ep);
 	if (!err && (flags & (WIRE_SYNC | WIRE_RENDEZVOUS)))
 		err = request_take_id(request);
 	if (err)
 		return err;
-
 	request->end = length;
 	/* What shares its one message with a long header is copied anyway. */
-	if (!(flags & WIRE_RENDEZVOUS) &&
-	    (prefix <= UCX1_INLINE_MAX || prefix + length > ep->max_message))
+	if (!(flags & WIRE_RENDEZVOUS) && (prefix <= UCX1_INLINE_MAX || prefix + length > room))
 		pin_for_eager(request);
 	if (!flags && stream)
 		return send_more(request);
-	if (!flags && !prefix && length <= ep->max_message)
+	if (!flags && !prefix && length <= room)
 		return send_whole(request);
 	return send_first(request, flags) ?: send_more(request);
 }
 
-int send_create(struct ucx1_ep *ep, struct call call, struct ucx1_request **request)
+static OUT_OF_LINE int send_by_request(struct ucx1_ep *ep, const struct call *call, uint64_t tag,
+				       const struct ucx1_am *am, struct ucx1_request **result)
 {
-	int err = ep_check(ep) ?: request_create(ep->worker->root, call, request);
+	struct ucx1_request *request;
+	int err = request_create(ep->worker, *call, &request);
 
 	if (err)
 		return err;
-	if ((*request)->data.type == DATA_DMABUF && ((*request)->flags & UCX1_EAGER)) {
-		request_free(*request);
-		return fail(-EINVAL, "a dma-buf cannot be sent with UCX1_EAGER");
+	request_bind(request, ep, send_step);
+	request->match.tag = tag;
+	if (am) {
+		request->header_length = am->header_length;
+		copy_short(request->header, am->header, am->header_length);
 	}
-	if (call.options && call.options->datatype == UCX1_PACKED && !call.options->packer->pack) {
-		request_free(*request);
-		return fail_null("the packer's pack function");
+	return request_start(request, result);
+}
+
+/*
+ * A message that is copied in one piece has ended when it is posted, and so needs no request.
+ * This sends what send_step() would. False, with nothing sent, if it takes more than that.
+ */
+static HOT_INLINE bool send_at_once(struct ucx1_ep *ep, struct call call, uint64_t tag,
+				    const struct ucx1_am *am)
+{
+	struct send send = { .header = tag, .data = call.buffer, .length = call.length };
+	struct conn *conn = ep->conn;
+	uint8_t prefix[ENVELOPE_MAX];
+	uint32_t flags;
+
+	if (!ep->direct || conn->state != CONN_READY || (!call.buffer && call.length) ||
+	    !options_are_plain(call.options, call.flags & (UCX1_REPLY | UCX1_EAGER)))
+		return false;
+	flags = call.options && call.kind != REQUEST_TAG_SEND ? call.options->flags : 0;
+	if (wants_rendezvous(ep, call.kind, flags, call.length) ||
+	    (call.length > UCX1_SHORT_MAX &&
+	     call.length >= ep->worker->group.options.zcopy_threshold) ||
+	    ((call.kind == REQUEST_STREAM_SEND || (flags & UCX1_REPLY)) && !peer_is_greeted(ep)))
+		return false;
+	if (am) {
+		struct envelope envelope = { call.length, 0, am->header_length, KIND_ACTIVE,
+					     flags & UCX1_REPLY ? WIRE_REPLY : 0 };
+
+		send.prefix = prefix;
+		send.prefix_length = envelope_write(prefix, envelope, NULL, am->header);
 	}
-	(*request)->match.tag = 0;
-	request_bind(*request, ep, send_step);
+	send.id = am ? WIRE_FIRST : whole_id(ep, call.kind);
+	send.form = copied_form(&send);
+	if (send.form == FORM_COPY && send.prefix_length + send.length > conn->max_message)
+		return false;
+	return (call.kind == REQUEST_STREAM_SEND && !call.length) || !conn_send(conn, &send);
+}
+
+static HOT_INLINE int send_message(struct ucx1_ep *ep, struct call call, uint64_t tag,
+				   const struct ucx1_am *am, struct ucx1_request **request)
+{
+	WORKER_GUARD(ep_worker(ep));
+	int err = ep_check(ep);
+
+	if (likely(!err) && call.kind == REQUEST_STREAM_SEND && ep->stream_refused)
+		err = fail_because(UCX1_FAILURE_ENDPOINT_CLOSED);
+	if (unlikely(err) || likely(send_at_once(ep, call, tag, am)))
+		return err;
+	return send_by_request(ep, (struct call[]) { call }, tag, am, request);
+}
+
+EXPORT FLATTEN int ucx1_tag_send(struct ucx1_ep *ep, const void *buffer, size_t length,
+				 uint64_t tag, const struct ucx1_request_options *options,
+				 struct ucx1_request **request)
+{
+	struct call call = { buffer, length, options, REQUEST_TAG_SEND, UCX1_SYNC | UCX1_AT_ONCE };
+
+	return send_message(ep, call, tag, NULL, request);
+}
+
+int send_check_id(unsigned int id)
+{
+	if (id >= UCX1_RECEIVER_IDS)
+		return fail(-EINVAL, "id %u is not below UCX1_RECEIVER_IDS (%d)", id,
+			    UCX1_RECEIVER_IDS);
 	return 0;
 }
 
-/* NULL if the send has ended since, which is no fault of the peer's. */
-static struct ucx1_request *find_send(const struct ucx1_message *message)
+EXPORT FLATTEN int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length,
+				const struct ucx1_am *am,
+				const struct ucx1_request_options *options,
+				struct ucx1_request **request)
 {
-	struct ucx1_request *request = request_find(message->ep, message->header & ~WIRE_CANCELLED);
+	struct call call = { buffer, length, options, REQUEST_AM_SEND, AM_FLAGS };
 
+	if (!am || (!am->header && am->header_length))
+		return fail_null(am ? "the header" : "am");
+	if (am->header_length > UCX1_AM_HEADER_MAX)
+		return fail(-EMSGSIZE, "a header of %u bytes is more than UCX1_AM_HEADER_MAX (%d)",
+			    am->header_length, UCX1_AM_HEADER_MAX);
+	return send_check_id(am->id) ?: send_message(ep, call, am->id, am, request);
+}
+
+EXPORT FLATTEN int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t length,
+				    const struct ucx1_request_options *options,
+				    struct ucx1_request **request)
+{
+	struct call call = { buffer, length, options, REQUEST_STREAM_SEND,
+			     UCX1_EAGER | UCX1_AT_ONCE };
+
+	return send_message(ep, call, 0, NULL, request);
+}
+
+/* NULL if the send has ended since, which is no fault of the peer's. */
+static struct ucx1_request *find_send(void *worker, const struct ucx1_message *message)
+{
+	struct ucx1_request *request;
+
+	if (!peer_of_message(worker, message))
+		return NULL;
+	request = request_find(message->ep, message->header & ~WIRE_CANCELLED);
 	return request && request->kind <= REQUEST_STREAM_SEND ? request : NULL;
 }
 
 static void end_as_told(struct ucx1_request *request, int error)
 {
 	/* The receiver has said that it will not read, so the key may stay in the cache. */
-	request->flags &= ~REQUEST_EXPOSED;
+	request->exposure.endpoint = 0;
 	if (request->protocol == PROTOCOL_RENDEZVOUS) {
 		request->offset = error ? 0 : request->data.length;
 		request->end = request->offset;
-		request->flags &= ~REQUEST_WANTS_WINDOW;
 	}
 	request_stop(request, error);
 }
 
 void send_receive_done(void *worker, const struct ucx1_message *message)
 {
-	struct ucx1_request *request = peer_of_message(worker, message) ? find_send(message) : NULL;
-	bool cancelled = message->header & WIRE_CANCELLED;
+	struct ucx1_request *request = find_send(worker, message);
 
 	if (!request)
 		return;
-	if (!cancelled) {
+	if (!(message->header & WIRE_CANCELLED)) {
 		end_as_told(request, 0);
 	} else if (request->kind == REQUEST_STREAM_SEND) {
 		/* The endpoint goes on, as the peer's close may be waiting for our receives. */
-		ep_connection(message->ep)->unread = true;
+		message->ep->stream_refused = true;
 		request_blame(request, UCX1_FAILURE_ENDPOINT_CLOSED, false);
 		end_as_told(request, -ESHUTDOWN);
-	} else if (request->flags & REQUEST_CANCELLING) {
+	} else if (request->cancelling) {
 		end_as_told(request, -ECANCELED);
 	} else {
 		peer_reject(worker, message);
@@ -349,65 +407,60 @@ void send_receive_done(void *worker, const struct ucx1_message *message)
 }
 
 /* It names no endpoint, so the window that it echoes has to vouch for it. */
-void send_receive_finished(void *arg, const struct ucx1_message *message)
+void send_receive_fetched(struct ucx1_worker *worker, const struct tag_message *message)
 {
-	uint32_t id = container_of(message, struct framed_message, shown)->context;
-	struct ucx1_worker *worker = arg;
 	const struct proto *proto = worker->proto;
-	struct ucx1_request *request = id < proto->id_count ? proto->ids[id].request : NULL;
-	const uint32_t needed = REQUEST_OFFLOADED | REQUEST_AWAITING;
-	struct ibv_rvh window = {};
+	struct ucx1_request *request = NULL;
 
-	if (message->length >= sizeof(window))
-		memcpy(&window, message->data, sizeof(window));
-	if (request && request->kind == REQUEST_TAG_SEND && (request->flags & needed) == needed &&
-	    from_be64(window.va) == (uintptr_t)request->data.buffer &&
-	    from_be32(window.rkey) == request->pinned->mem->keys[0])
+	if (message->context < proto->id_count)
+		request = proto->ids[message->context].request;
+	if (request && request->offer == OFFER_TO_ADAPTER && request->phase == PHASE_AWAITING &&
+	    message->window.address == (uintptr_t)request->data.buffer &&
+	    message->window.keys[0] == request->pinned->mem->keys[0].value)
 		end_as_told(request, 0);
 	else
-		worker->shown->dropped++;
+		worker_stats(worker)->dropped++;
+}
+
+static int answer_with_copies(struct ucx1_request *request)
+{
+	return send_rest(request, WIRE_DATA);
 }
 
 /* Shows the receiver where to read. What cannot be registered is sent in copies instead. */
-static int answer_pull(struct ucx1_request *request)
+static int answer_with_window(struct ucx1_request *request)
 {
-	if (request->flags & REQUEST_WANTS_WINDOW) {
-		struct wire_window window = open_window(request, request->end - request->offset);
+	struct window window = {};
 
-		if (window.length) {
-			request->flags |= REQUEST_EXPOSED;
-			return am_short(request->ep, plain_head(WIRE_WINDOW, request->peer_id),
-					&window, sizeof(window));
-		}
-		request->flags &= ~REQUEST_WANTS_WINDOW;
+	if (request->offset < request->end)
+		window = open_window(request, request->end - request->offset);
+	if (!window.length) {
+		request->step = answer_with_copies;
+		return answer_with_copies(request);
 	}
-	return send_rest(request, WIRE_DATA);
+	request->exposure.endpoint = ep_index(request->ep) + 1;
+	return peer_send(request->ep, WIRE_WINDOW, request->peer_id, &window, sizeof(window));
 }
 
 void send_receive_pull(void *worker, const struct ucx1_message *message)
 {
-	struct ucx1_request *request = peer_of_message(worker, message) ? find_send(message) : NULL;
+	struct ucx1_request *request = find_send(worker, message);
 	struct wire_pull pull = {};
-	uint64_t offset, length;
 
 	if (!request)
 		return;
 	if (message->length == sizeof(pull))
 		memcpy(&pull, message->data, sizeof(pull));
-	offset = le64toh(pull.offset);
-	length = le64toh(pull.length);
-	if (!length || !range_holds(0, request->data.length, offset, length) ||
-	    request->protocol != PROTOCOL_RENDEZVOUS || (request->flags & REQUEST_QUEUED)) {
+	if (!pull.length || !range_holds(0, request->data.length, pull.offset, pull.length) ||
+	    request->protocol != PROTOCOL_RENDEZVOUS || request->state == REQUEST_RUNNING) {
 		peer_reject(worker, message);
 		return;
 	}
-
 	request_unpin(request);
-	request->peer_id = le64toh(pull.receive_id);
-	request->offset = offset;
-	request->end = offset + length;
-	request->flags &= ~(REQUEST_WANTS_WINDOW | REQUEST_OFFLOADED | REQUEST_ALL_OFFERED);
-	request->flags |= pull.takes_window ? REQUEST_WANTS_WINDOW : 0;
-	request->step = answer_pull;
+	request->peer_id = pull.receive_id;
+	request->offset = pull.offset;
+	request->end = pull.offset + pull.length;
+	request->offer = OFFER_PART;
+	request->step = pull.takes_window ? answer_with_window : answer_with_copies;
 	request_run(request);
 }

@@ -2,24 +2,7 @@
 #include "proto/fetch.h"
 #include "proto/incoming.h"
 #include "proto/peer.h"
-#include "proto/send.h"
 #include "proto/stream.h"
-#include "transport/endpoint.h"
-
-EXPORT int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t length,
-			    const struct ucx1_request_options *options,
-			    struct ucx1_request **request_out)
-{
-	WORKER_GUARD(ep_worker(ep));
-	struct call call = { buffer, length, options, REQUEST_STREAM_SEND,
-			     UCX1_EAGER | UCX1_AT_ONCE };
-	struct ucx1_request *request;
-	int err = ep_check(ep);
-
-	if (!err && ep_connection(ep)->unread)
-		err = fail_because(UCX1_FAILURE_ENDPOINT_CLOSED);
-	return err ?: send_create(ep, call, &request) ?: request_start(request, request_out);
-}
 
 static struct ucx1_request *first_receive(const struct peer *peer)
 {
@@ -68,12 +51,14 @@ static int stream_error(const struct peer *peer)
 {
 	const struct incoming *message = first_message(peer);
 
-	if ((peer->ep->flags & EP_CLOSING) || peer->discards)
+	if (peer->ep->state != EP_OPEN || peer->discards)
 		return -ECANCELED;
-	if (peer->ep->stage == STAGE_FAILED)
-		return ep_error(peer->ep);
+	if (ep_has_failed(peer->ep))
+		return conn_error(peer->ep->conn);
 	return message ? message->error : 0;
 }
+
+static void fetched(struct incoming *message, int error);
 
 /* Takes one step at the front. False if it has to wait. */
 static bool advance_once(struct peer *peer, struct ucx1_request *request)
@@ -85,18 +70,18 @@ static bool advance_once(struct peer *peer, struct ucx1_request *request)
 		return false;
 	if (request->offset == request->data.length) {
 		end_receive(request, 0);
-	} else if (request->flags & REQUEST_CANCELLING) {
+	} else if (request->cancelling) {
 		end_receive(request, -ECANCELED);
 	} else if (!message || message->error ||
 		   ((error || has_enough(request)) && incoming_is_remote(message))) {
 		if (!error && !has_enough(request))
 			return false;
-		request_blame(request, peer->ep->failure, false);
+		request_blame(request, peer->ep->conn->failure, false);
 		end_receive(request, has_enough(request) ? 0 : error);
 	} else if (incoming_is_remote(message)) {
 		message->request = request;
 		request->message_length = request->offset;
-		fetch_start(message, next_length(message, request));
+		fetch_start(message, next_length(message, request), fetched);
 	} else {
 		copy_next(message, request);
 		if (message->taken == message->shown.length)
@@ -109,20 +94,18 @@ static bool advance_once(struct peer *peer, struct ucx1_request *request)
 static void refuse(struct peer *peer, struct incoming *message)
 {
 	peer->discards = true;
-	message->worker->shown->dropped++;
+	worker_stats(message->worker)->dropped++;
 	incoming_acknowledge(message, WIRE_CANCELLED);
 	incoming_free(message);
 }
 
 static bool has_no_reader(const struct peer *peer)
 {
-	const struct connection *connection = ep_connection(peer->ep);
-
-	return peer->discards || (peer->ep->flags & EP_CLOSING) ||
-	       ((connection->kernel_flags & UCX1_ENDPOINT_REMADE) && !connection->exposed);
+	return peer->discards || peer->ep->state != EP_OPEN ||
+	       ((peer->ep->conn->status & UCX1_ENDPOINT_REMADE) && peer->ep->owner == OWNER_PEER);
 }
 
-void stream_advance(struct peer *peer)
+OUT_OF_LINE void stream_advance(struct peer *peer)
 {
 	struct ucx1_request *request;
 
@@ -138,7 +121,7 @@ void stream_advance(struct peer *peer)
 }
 
 /* A fetch for the first receive has ended. Nothing can follow the gap that an error leaves. */
-void stream_fetched(struct incoming *message, int error)
+static void fetched(struct incoming *message, int error)
 {
 	struct ucx1_request *request = message->request;
 	struct ucx1_ep *ep = request->ep;
@@ -151,12 +134,12 @@ void stream_fetched(struct incoming *message, int error)
 		/* Of the bytes that it asked for, any may be missing. */
 		request->offset = request->message_length;
 		end_receive(request, error);
-		if (!(ep->flags & EP_CLOSING))
-			ep_doom(ep, UCX1_FAILURE_LOCAL_RESOURCES);
+		if (ep->state == EP_OPEN)
+			conn_fail_later(ep->conn, UCX1_FAILURE_LOCAL_RESOURCES);
 	} else if (message->taken == message->shown.length) {
 		incoming_drop(message);
 	}
-	stream_advance(*peer_slot(ep));
+	stream_advance(ep->peer);
 }
 
 static void mark_readable(struct peer *peer)
@@ -215,7 +198,7 @@ int stream_inherit(struct ucx1_ep *ep, struct ucx1_ep *predecessor)
 /* Ends the receives, and drops what they have not read. */
 void stream_close(struct ucx1_ep *ep)
 {
-	struct peer *peer = *peer_slot(ep);
+	struct peer *peer = ep->peer;
 	struct incoming *message = peer ? first_message(peer) : NULL;
 
 	if (message && message->request)
@@ -237,7 +220,7 @@ void stream_receive_eager(void *worker, const struct ucx1_message *from)
 /* A fetch that is under way runs to its end first, so that no byte is lost. */
 void stream_cancel(struct ucx1_request *request)
 {
-	struct peer *peer = *peer_slot(request->ep);
+	struct peer *peer = request->ep->peer;
 
 	if (request == first_receive(peer))
 		stream_advance(peer);
@@ -258,22 +241,17 @@ EXPORT int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
 	if (err)
 		return err;
 	/* Otherwise it would not hear that the other end has gone. */
-	if (ep->stage != STAGE_FAILED)
-		err = ep_ask_to_pair(ep);
+	if (!ep->conn->paired && !ep_has_failed(ep))
+		err = ep->conn->rail->transport->start(ep->conn, true);
 	peer = peer_get(ep);
 	if (!err)
-		err = peer ? receive_create(ep->worker->root, call, &request) : fail_memory();
+		err = peer ? request_create(ep->worker, call, &request) : fail_memory();
 	if (err)
 		return err;
 
-	if (request->data.type == DATA_DMABUF) {
-		request_free(request);
-		return fail(-EOPNOTSUPP, "a dma-buf cannot receive a stream");
-	}
 	request->ep = ep;
 	request->unit = options && options->unit ? options->unit : 1;
-	list_init(&request->entry);
-	list_move_last(&peer->stream_receives, &request->entry);
+	list_add_last(&peer->stream_receives, &request->entry);
 	err = request_hand_over(request, request_out);
 	stream_advance(peer);
 	return err;
@@ -288,13 +266,13 @@ EXPORT ssize_t ucx1_stream_ready(struct ucx1_ep *ep)
 
 	if (err)
 		return err;
-	peer = *peer_slot(ep);
+	peer = ep->peer;
 	message = peer && !first_receive(peer) ? first_message(peer) : NULL;
 	if (message && !message->error && !incoming_is_remote(message))
 		return (ssize_t)(message->shown.length - message->taken);
 	if (peer && peer->discards)
 		return fail(-ECANCELED, "this end was closed before, which discarded its stream");
-	return ep->stage == STAGE_FAILED ? ep_explain(ep) : 0;
+	return ep_has_failed(ep) ? conn_explain(ep->conn) : 0;
 }
 
 EXPORT int ucx1_stream_poll(struct ucx1_worker *worker, struct ucx1_ep **eps, unsigned int count)
@@ -311,10 +289,10 @@ EXPORT int ucx1_stream_poll(struct ucx1_worker *worker, struct ucx1_ep **eps, un
 
 		at = at->next;
 		/* Its turn comes when the program has made its end. */
-		if ((peer->ep->flags & EP_BORROWED) && !ep_connection(peer->ep)->exposed)
+		if (peer->ep->owner == OWNER_PEER)
 			continue;
 		list_remove(&peer->readable_entry);
-		if (first_message(peer) && !first_receive(peer) && !(peer->ep->flags & EP_CLOSING))
+		if (first_message(peer) && !first_receive(peer) && peer->ep->state == EP_OPEN)
 			eps[found++] = peer->ep;
 	}
 	return found;

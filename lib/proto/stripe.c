@@ -1,24 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include "proto/request.h"
 #include "proto/stripe.h"
-#include "transport/flush.h"
-#include "transport/memory.h"
-#include "transport/schedule.h"
+#include "worker/marker.h"
 
 #define GRAIN 4096 /* so that stripes keep the alignment of their buffers */
 
 struct share {
-	struct ucx1_ep *lane;
+	struct lane *lane;
 	uint64_t speed;
 };
 
-static int post(const struct stripe *stripe, struct ucx1_ep *ep, struct ucx1_completion *completion)
+static int post(const struct stripe *stripe, struct conn *conn, struct ucx1_completion *completion)
 {
-	const struct ucx1_request *request = stripe->request;
+	struct rma rma = { FORM_ZCOPY, .address = stripe->address, .completion = completion };
 
-	if (request->kind == REQUEST_PUT)
-		return ucx1_put_zcopy(ep, &stripe->iov, 1, stripe->address, &request->rkey,
-				      completion);
-	return ucx1_get_zcopy(ep, &stripe->iov, 1, stripe->address, &request->rkey, completion);
+	return request_post(stripe->request, conn, &stripe->iov, rma);
 }
 
 static void leave_to_endpoint(struct stripe *stripe)
@@ -39,43 +35,42 @@ static void lane_done(struct ucx1_completion *completion)
 		free(stripe);
 	request->stripes_away--;
 	lanes_end_stripe(request->ep);
-	ep_wake(request->ep);
-	if (!--request->completion.count)
-		request->completion.done(&request->completion);
+	conn_wake(request->ep->conn);
+	completion_end(&request->completion, 0, 0);
+}
+
+/* Ends the part of the stripe's completion that has stood for posting it. */
+static int flushed(struct ucx1_pending *item, int status)
+{
+	completion_end(&container_of(item, struct stripe, flush.item)->completion, status, 0);
+	return 0;
 }
 
 static int post_on_lane(struct ucx1_pending *item, int status)
 {
 	struct stripe *stripe = container_of(item, struct stripe, item);
-	int err = status ?: post(stripe, stripe->lane, &stripe->completion);
+	struct conn *conn = stripe->lane->conn;
+	int err = status || stripe->posted ? status : post(stripe, conn, &stripe->completion);
 
-	if (err == -EAGAIN)
-		return err;
+	stripe->posted |= err > 0;
 	/* A flush of the endpoint says nothing of the lane, so the put has to have arrived. */
 	if (err >= 0 && stripe->request->kind == REQUEST_PUT)
-		err = ucx1_ep_flush(stripe->lane, 0, &stripe->completion);
-	if (err < 0)
-		stripe->completion.status = err;
-	if (!stripe->completion.count)
-		lane_done(&stripe->completion);
-	return 0;
+		return conn->rail->transport->flush(conn, &stripe->flush);
+	return err == -EAGAIN ? err : flushed(&stripe->flush.item, err < 0 ? err : 0);
 }
 
 static void send_away(struct stripe *stripe)
 {
 	struct ucx1_request *request = stripe->request;
-	int err;
 
 	stripe->item.resume = post_on_lane;
-	stripe->completion.done = lane_done;
+	stripe->flush.item.resume = flushed;
+	stripe->completion = (struct ucx1_completion) { .done = lane_done, .count = 1 };
 	request->completion.count++;
 	request->stripes_away++;
 	ep_lanes(request->ep)->stripes++;
-	if (post_on_lane(&stripe->item, 0) != -EAGAIN)
-		return;
-	err = ep_join_line(stripe->lane, &stripe->item);
-	if (err)
-		post_on_lane(&stripe->item, err);
+	if (post_on_lane(&stripe->item, 0))
+		lane_enqueue(stripe->lane, &stripe->item);
 }
 
 static uint64_t slower(uint32_t a, uint32_t b)
@@ -87,16 +82,17 @@ static uint64_t slower(uint32_t a, uint32_t b)
 static unsigned int find_shares(struct ucx1_request *request, struct ucx1_mem *mem,
 				struct share *shares)
 {
-	struct lanes *lanes = ep_lanes(request->ep);
+	struct ucx1_ep *ep = request->ep;
+	struct lanes *lanes = ep_lanes(ep);
 	unsigned int count = 1;
 
-	shares[0] = (struct share) { NULL,
-				     slower(request->ep->worker->info.speed, lanes->peer_speed) };
+	shares[0] = (struct share) { NULL, slower(ep->conn->rail->info.speed, lanes->peer_speed) };
 	for (struct lane *lane = lanes->lanes; lane < lanes->lanes + lanes->count; lane++) {
-		if (rkey_reaches(&request->rkey, lane->address.rail) &&
-		    memory_extend(mem, lane->rail) && lane_use(lane))
-			shares[count++] = (struct share) { lane->ep, slower(lane->rail->info.speed,
-									    lane->address.speed) };
+		uint64_t speed = slower(lane->rail->info.speed, lane->address.speed);
+
+		if (request->keys[lane->address.rail] && mem_extend(mem, lane->rail) &&
+		    lane_use(ep, lane))
+			shares[count++] = (struct share) { lane, speed };
 	}
 	return count;
 }
@@ -106,18 +102,18 @@ static int await_earlier_work(struct ucx1_request *request)
 {
 	if (request->kind > REQUEST_GET)
 		return 0;
-	if (!(request->flags & REQUEST_CONFIRMED)) {
+	if (!request->confirmed) {
 		int err = ep_confirm(request->ep, &request->completion);
 
 		if (err < 0)
 			return err;
-		request->flags |= REQUEST_CONFIRMED;
+		request->confirmed = true;
 	}
-	return request->completion.count ? ep_refuse(request->ep, NULL) : 0;
+	return request->completion.count ? conn_refuse(request->ep->conn, NULL) : 0;
 }
 
 /* Takes on all of @iov, which lies at the request's address, or nothing. Then stripe_finish(). */
-int stripe_start(struct ucx1_request *request, const struct ucx1_iov *iov)
+OUT_OF_LINE int stripe_start(struct ucx1_request *request, const struct ucx1_iov *iov)
 {
 	struct share shares[UCX1_RAILS_MAX];
 	unsigned int count = find_shares(request, iov->mem, shares);
@@ -131,7 +127,6 @@ int stripe_start(struct ucx1_request *request, const struct ucx1_iov *iov)
 	if (!rest)
 		return fail_memory();
 	*rest = (struct stripe) { .request = request, .iov = *iov, .address = request->address };
-
 	for (unsigned int i = 0; i < count; i++)
 		total += shares[i].speed;
 	for (unsigned int i = 1; i < count; i++) {
@@ -152,18 +147,19 @@ int stripe_start(struct ucx1_request *request, const struct ucx1_iov *iov)
 	return 0;
 }
 
-/* 0 once every stripe is posted on the endpoint, or has been carried by its lane. */
-int stripe_finish(struct ucx1_request *request)
+OUT_OF_LINE int stripe_post_rest(struct ucx1_request *request)
 {
+	struct conn *conn = request->ep->conn;
+
 	while (request->stripes) {
 		struct stripe *stripe = request->stripes;
-		int err = post(stripe, request->ep, &request->completion);
+		int err = post(stripe, conn, &request->completion);
 
 		if (err < 0)
 			return err;
-		request->worker->info.stripes_repeated += !!stripe->lane;
+		request->worker->group.first->info.stripes_repeated += !!stripe->lane;
 		request->stripes = stripe->next;
 		free(stripe);
 	}
-	return request->stripes_away ? ep_refuse(request->ep, NULL) : 0;
+	return request->stripes_away ? conn_refuse(conn, NULL) : 0;
 }

@@ -1,23 +1,29 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Sharing a large put or get among an endpoint and its lanes, by their speeds.
- * The request stays first in its endpoint's line until the lanes are done, so
+ * Sharing a large put or get among an endpoint's connection and its lanes, by their speeds.
+ * The request stays first in its endpoint's pending queue until the lanes are done, so
  * nothing overtakes them, and it can repeat there what a lane fails to carry.
  */
 #ifndef UCX1_PROTO_STRIPE_H
 #define UCX1_PROTO_STRIPE_H
 
-#include "proto/proto.h"
-#include "transport/lane.h"
+#include "proto/types.h"
+#include "worker/lane.h"
+
+int stripe_start(struct ucx1_request *request, const struct ucx1_iov *iov);
+int stripe_post_rest(struct ucx1_request *request);
 
 static inline bool stripe_suits(const struct ucx1_ep *ep, size_t length)
 {
-	uint32_t threshold = ep->worker->options.stripe_threshold;
+	uint32_t threshold = ep->worker->group.options.stripe_threshold;
 
-	return length >= threshold && threshold && ep_lanes(ep);
+	return ep_lanes(ep) && length >= threshold && threshold;
 }
 
-int stripe_start(struct ucx1_request *request, const struct ucx1_iov *iov);
-int stripe_finish(struct ucx1_request *request);
+/* 0 once every stripe is posted on the endpoint, or has been carried by its lane. */
+static inline int stripe_finish(struct ucx1_request *request)
+{
+	return likely(!request->stripes && !request->stripes_away) ? 0 : stripe_post_rest(request);
+}
 
 #endif

@@ -2,24 +2,18 @@
 #include "proto/request.h"
 #include "proto/stripe.h"
 #include "proto/transfer.h"
-#include "transport/atomic.h"
-#include "transport/endpoint.h"
-#include "transport/rma.h"
-#include "transport/schedule.h"
+#include "worker/pending.h"
 
 /* Finds registered memory for @iov and shortens it to what that reaches. May leave it without. */
 static int find_memory(struct ucx1_request *request, struct ucx1_iov *iov)
 {
-	struct ucx1_worker *worker = request->worker;
-
 	iov->mem = request->mem;
-	if (iov->mem || iov->length < worker->options.zcopy_threshold)
+	if (iov->mem || iov->length < request->worker->group.options.zcopy_threshold)
 		return 0;
-
 	if (!cache_reach(request->pinned, iov->buffer)) {
 		/* One key at a time, so that a transfer of any size fits any limit. */
 		if (request->pinned && request->completion.count)
-			return ep_refuse(request->ep, NULL);
+			return conn_refuse(request->ep->conn, NULL);
 		request_unpin(request);
 		request_pin(request, iov->buffer, iov->length,
 			    request->kind == REQUEST_PUT ? CACHE_SOURCE : CACHE_SINK);
@@ -31,30 +25,10 @@ static int find_memory(struct ucx1_request *request, struct ucx1_iov *iov)
 	return 0;
 }
 
-static int post_part(struct ucx1_request *request, const struct ucx1_iov *iov,
-		     enum protocol protocol)
-{
-	struct ucx1_completion *completion = &request->completion;
-	const struct ucx1_rkey *rkey = &request->rkey;
-	uint64_t address = request->address;
-	struct ucx1_ep *ep = request->ep;
-
-	if (request->kind != REQUEST_PUT)
-		return protocol == PROTOCOL_ZCOPY ?
-			       ucx1_get_zcopy(ep, iov, 1, address, rkey, completion) :
-			       ucx1_get_copy(ep, iov->buffer, iov->length, address, rkey,
-					     completion);
-	if (protocol == PROTOCOL_INLINE)
-		return ucx1_put_short(ep, iov->buffer, iov->length, address, rkey);
-	return protocol == PROTOCOL_ZCOPY ?
-		       ucx1_put_zcopy(ep, iov, 1, address, rkey, completion) :
-		       ucx1_put_copy(ep, iov->buffer, iov->length, address, rkey);
-}
-
 /* Posts at most @limit bytes, and advances the request's offset and address. */
-int transfer_part(struct ucx1_request *request, size_t limit)
+OUT_OF_LINE FLATTEN int transfer_part(struct ucx1_request *request, size_t limit)
 {
-	enum protocol protocol = PROTOCOL_INLINE;
+	struct rma rma = { .address = request->address, .completion = &request->completion };
 	struct ucx1_iov iov = {};
 	uint8_t *start;
 	bool striped;
@@ -68,19 +42,19 @@ int transfer_part(struct ucx1_request *request, size_t limit)
 		err = find_memory(request, &iov);
 		if (err)
 			return err;
-		protocol = iov.mem ? PROTOCOL_ZCOPY : PROTOCOL_COPIED;
+		rma.form = iov.mem ? FORM_ZCOPY : FORM_COPY;
 		if (!iov.mem)
-			iov.length = smaller(iov.length, request->worker->options.segment_size);
+			iov.length = smaller(iov.length,
+					     request->worker->group.options.segment_size);
 	}
-
 	striped = iov.mem && stripe_suits(request->ep, iov.length);
-	err = striped ? stripe_start(request, &iov) : post_part(request, &iov, protocol);
+	err = striped ? stripe_start(request, &iov) :
+			request_post(request, request->ep->conn, &iov, rma);
 	if (err < 0)
 		return err;
 	request->offset += iov.length;
 	request->address += iov.length;
-	request->protocol = larger(request->protocol, protocol);
-	request->flags |= REQUEST_BEGUN;
+	request_begin(request, protocol_of(rma.form));
 	return striped ? stripe_finish(request) : 0;
 }
 
@@ -96,7 +70,6 @@ static int transfer_step(struct ucx1_request *request)
 
 	if (!err && (request->flags & UCX1_AT_ONCE) && !is_one_short_put(request))
 		return -EAGAIN;
-
 	if (!err)
 		err = stripe_finish(request);
 	while (!err && request->offset < request->end)
@@ -104,165 +77,163 @@ static int transfer_step(struct ucx1_request *request)
 	return err;
 }
 
-/* Now, because a request that waits in line would find out only after the call. */
-static int check_memory(struct ucx1_request *request, const struct ucx1_ep *ep,
-			struct ucx1_mem *mem)
-{
-	unsigned int access = request->kind == REQUEST_GET ? UCX1_MEM_LOCAL_WRITE : 0;
-	struct ucx1_iov iov = { .mem = mem };
-	int64_t result = 0;
-	uint8_t *start;
-
-	for (size_t at = 0; mem && result >= 0 && at < request->data.length; at += iov.length) {
-		iov.length = smaller(data_span(&request->data, at, &start), UCX1_ZCOPY_MAX);
-		iov.buffer = start;
-		result = iov_check(ep->worker, &iov, 1, access);
-	}
-	return result < 0 ? (int)result : 0;
-}
-
-static OUT_OF_LINE int start_transfer(struct ucx1_ep *ep, struct call call,
-				      struct ucx1_remote remote, struct ucx1_request **result)
-{
-	WORKER_GUARD(ep_worker(ep));
-	struct ucx1_request *request;
-	int err = ep_check(ep) ?: request_create(ep->worker->root, call, &request);
-
-	if (err)
-		return err;
-	if (request->data.type == UCX1_PACKED)
-		err = fail(-EINVAL, "a put or get cannot be UCX1_PACKED");
-	else
-		err = rkey_check(remote.rkey, ep, remote.address, request->data.length,
-				 call.kind == REQUEST_PUT ? UCX1_MEM_REMOTE_WRITE :
-							    UCX1_MEM_REMOTE_READ);
-	if (!err && call.options)
-		err = check_memory(request, ep, call.options->mem);
-	if (err) {
-		request_free(request);
-		return err;
-	}
-
-	request_bind(request, ep, transfer_step);
-	request->mem = call.options ? call.options->mem : NULL;
-	request->rkey = *remote.rkey;
-	request->address = remote.address;
-	return request_start(request, result);
-}
-
-static OUT_OF_LINE int put_bytes(struct ucx1_ep *ep, const void *buffer, size_t length,
-				 struct ucx1_remote to, const struct ucx1_request_options *options,
-				 struct ucx1_request **request)
-{
-	/* A fast channel means that nothing waits, and that no lock is needed. */
-	if (options_are_plain(options) && length <= UCX1_SHORT_MAX && ep && ep->fast) {
-		int err = ucx1_put_short(ep, buffer, length, to.address, to.rkey);
-
-		if (err != -EAGAIN)
-			return err;
-	}
-	return start_transfer(ep,
-			      (struct call) { buffer, length, options, REQUEST_PUT, UCX1_AT_ONCE },
-			      to, request);
-}
-
-EXPORT int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length, struct ucx1_remote to,
-		    const struct ucx1_request_options *options, struct ucx1_request **request)
-{
-	if (put_takes_word(ep, buffer, length, to.address, to.rkey) && options_are_plain(options))
-		return put_word(ep, buffer, to.address, to.rkey);
-	return put_bytes(ep, buffer, length, to, options, request);
-}
-
-static void end_single(struct ucx1_completion *completion)
-{
-	struct ucx1_request *request = container_of(completion, struct ucx1_request, completion);
-
-	if (unlikely(completion->status))
-		request_note_error(request, completion->status);
-	request_end(request, completion->status);
-}
-
-/* For one WQE that is posted at once. Nothing but its completion can then reach the request. */
-static HOT_INLINE struct ucx1_request *take_single(struct ucx1_ep *ep, struct call call)
-{
-	struct ucx1_request *request = request_take(ep->worker->proto, call, REQUEST_BEGUN);
-
-	request->offset = call.length;
-	request->message_length = call.length;
-	request->ep = ep;
-	request->completion = (struct ucx1_completion) { .done = end_single };
-	return request;
-}
-
-EXPORT int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length, struct ucx1_remote from,
-		    const struct ucx1_request_options *options, struct ucx1_request **request_out)
-{
-	struct call call = { buffer, length, options, REQUEST_GET, UCX1_AT_ONCE };
-	struct ucx1_request *request;
-
-	if (!get_is_small(ep, buffer, length, from.address, from.rkey) ||
-	    length >= ep->worker->options.zcopy_threshold ||
-	    !request_is_at_hand(ep->worker->proto, options))
-		return start_transfer(ep, call, from, request_out);
-
-	request = take_single(ep, call);
-	request->protocol = PROTOCOL_COPIED;
-	get_small(ep, buffer, length, from, &request->completion);
-	return request_hand_over(request, request_out);
-}
-
 static int atomic_step(struct ucx1_request *request)
 {
+	struct conn *conn = request->ep->conn;
+	struct rma rma = {
+		.key = request->keys[conn->peer_rail],
+		.address = request->address,
+		.completion = request->atomic.result ? &request->completion : NULL,
+	};
 	int err = ep_await_ready(request->ep);
 
 	if (!err && (request->flags & UCX1_AT_ONCE) && request->atomic.result)
 		return -EAGAIN;
 	if (!err)
-		err = ucx1_atomic(request->ep, &request->atomic, request->address, &request->rkey,
-				  request->atomic.result ? &request->completion : NULL);
+		err = conn->rail->transport->atomic(conn, &request->atomic, &rma);
 	if (err < 0)
 		return err;
 	request->offset = request->atomic.width;
-	request->flags |= REQUEST_BEGUN;
+	request_begin(request, PROTOCOL_NONE);
 	return 0;
 }
 
-static OUT_OF_LINE int start_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
-				    struct ucx1_remote at,
-				    const struct ucx1_request_options *options,
-				    struct ucx1_request **request_out)
+/* Checks the remote key, and takes from it the keys for the endpoint's connection and lanes. */
+static HOT_INLINE int take_keys(struct ucx1_request *request, const struct ucx1_rkey *rkey)
 {
-	WORKER_GUARD(ep_worker(ep));
-	struct call call = { NULL, 0, options, REQUEST_ATOMIC, UCX1_AT_ONCE };
-	struct ucx1_request *request;
-	int err = ep_check(ep) ?: atomic_check(ep, atomic, at.address, at.rkey);
+	struct conn *conn = request->ep->conn;
+	uint32_t *key = &request->keys[conn->peer_rail];
+	const struct lanes *lanes;
 
-	if (!err)
-		err = request_create(ep->worker->root, call, &request);
+	request->step = request->kind == REQUEST_ATOMIC ? atomic_step : transfer_step;
+	if (request->kind == REQUEST_ATOMIC)
+		return rkey_check_atomic(conn, &request->atomic,
+					 (struct ucx1_remote) { request->address, rkey }, key);
+	lanes = rkey ? ep_lanes(request->ep) : NULL;
+	for (uint32_t i = 0; lanes && i < lanes->count; i++) {
+		const struct address *address = &lanes->lanes[i].address;
+		const struct rkey_record *record = rkey_find(rkey, address->pd);
+
+		request->keys[address->rail] = record && record->access ? record->key : 0;
+	}
+	return rkey_check(rkey, conn, request->address, request->data.length,
+			  request->kind == REQUEST_PUT ? UCX1_MEM_REMOTE_WRITE :
+							 UCX1_MEM_REMOTE_READ,
+			  key);
+}
+
+/* The first step on an endpoint that was dialling, and so did not know its peer. */
+static int step_once_dialled(struct ucx1_request *request)
+{
+	int err = request->end ? ep_await_ready(request->ep) : 0;
+
+	return err ?: take_keys(request, &request->rkey) ?: request->step(request);
+}
+
+/* Now, because a request that has to wait would find out only after the call. */
+static int check_memory(struct ucx1_request *request)
+{
+	unsigned int access = request->kind == REQUEST_GET ? UCX1_MEM_LOCAL_WRITE : 0;
+	struct ucx1_iov iov = { .mem = request->mem };
+	struct sge entry;
+	uint8_t *start;
+	int err = 0;
+
+	for (size_t at = 0; !err && at < request->data.length; at += iov.length) {
+		iov.length = smaller(data_span(&request->data, at, &start), UCX1_ZCOPY_MAX);
+		iov.buffer = start;
+		err = mem_resolve(&iov, request->ep->conn->rail, access, &entry);
+	}
+	return err;
+}
+
+static HOT_INLINE int start(struct ucx1_ep *ep, struct call call, const struct ucx1_atomic *atomic,
+			    struct ucx1_remote remote, struct ucx1_request **result)
+{
+	struct ucx1_request *request;
+	int err = request_create(ep->worker, call, &request);
+
 	if (err)
 		return err;
+	if (atomic) {
+		request->atomic = *atomic;
+		request->data.length = atomic->width;
+	}
+	request_bind(request, ep, NULL);
+	request->address = remote.address;
+	request->mem = call.options && !atomic ? call.options->mem : NULL;
+	err = take_keys(request, remote.rkey) ?: request->mem ? check_memory(request) : 0;
+	if (err) {
+		request_free(request);
+		return err;
+	}
+	if (unlikely(ep->conn->state == CONN_DIALLING)) {
+		request->rkey = *remote.rkey;
+		request->step = step_once_dialled;
+	}
+	return request_start(request, result);
+}
 
-	request->data.length = atomic->width;
-	request_bind(request, ep, atomic_step);
-	request->atomic = *atomic;
-	request->rkey = *at.rkey;
-	request->address = at.address;
-	return request_start(request, request_out);
+/* Whether work that has ended when it is posted may go without a request. */
+static HOT_INLINE bool may_go_at_once(const struct ucx1_ep *ep,
+				      const struct ucx1_request_options *options)
+{
+	return ep->direct && ep->conn->state == CONN_READY && options_are_plain(options, 0);
+}
+
+static OUT_OF_LINE FLATTEN int put_by_request(struct ucx1_ep *ep, const struct call *call,
+					      struct ucx1_remote to, struct ucx1_request **request)
+{
+	return start(ep, *call, NULL, to, request);
+}
+
+EXPORT FLATTEN int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length,
+			    struct ucx1_remote to, const struct ucx1_request_options *options,
+			    struct ucx1_request **request)
+{
+	WORKER_GUARD(ep_worker(ep));
+	struct rma rma = { length <= UCX1_SHORT_MAX ? FORM_SHORT : FORM_COPY, .address = to.address,
+			   .data = (void *)buffer, .length = length };
+	int err = ep_check(ep);
+
+	if (unlikely(err))
+		return err;
+	if (may_go_at_once(ep, options) && buffer && length &&
+	    (rma.form == FORM_SHORT || (length < ep->worker->group.options.zcopy_threshold &&
+					length <= ep->worker->group.options.segment_size)) &&
+	    !rkey_check(to.rkey, ep->conn, to.address, length, UCX1_MEM_REMOTE_WRITE, &rma.key) &&
+	    !conn_put(ep->conn, &rma))
+		return 0;
+	return put_by_request(ep,
+			      &(struct call) { buffer, length, options, REQUEST_PUT, UCX1_AT_ONCE },
+			      to, request);
+}
+
+EXPORT FLATTEN int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length,
+			    struct ucx1_remote from, const struct ucx1_request_options *options,
+			    struct ucx1_request **request)
+{
+	WORKER_GUARD(ep_worker(ep));
+	struct call call = { buffer, length, options, REQUEST_GET, UCX1_AT_ONCE };
+
+	return ep_check(ep) ?: start(ep, call, NULL, from, request);
 }
 
 EXPORT FLATTEN int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *atomic,
 				       struct ucx1_remote at,
 				       const struct ucx1_request_options *options,
-				       struct ucx1_request **request_out)
+				       struct ucx1_request **request)
 {
-	struct call call = { NULL, sizeof(uint64_t), options, REQUEST_ATOMIC, 0 };
-	struct ucx1_request *request;
+	WORKER_GUARD(ep_worker(ep));
+	struct call call = { NULL, 0, options, REQUEST_ATOMIC, UCX1_AT_ONCE };
+	struct rma rma = { .address = at.address };
+	int err = ep_check(ep) ?: atomic ? 0 : fail_null("atomic");
 
-	if (!atomic_can_fetch(ep, atomic, at) || !request_is_at_hand(ep->worker->proto, options))
-		return start_atomic(ep, atomic, at, options, request_out);
-
-	request = take_single(ep, call);
-	atomic_post_fetch(ep, atomic, at, &request->completion);
-	return request_hand_over(request, request_out);
+	if (unlikely(err))
+		return err;
+	if (!atomic->result && may_go_at_once(ep, options) &&
+	    !rkey_check_atomic(ep->conn, atomic, at, &rma.key) &&
+	    !ep->conn->rail->transport->atomic(ep->conn, atomic, &rma))
+		return 0;
+	return start(ep, call, atomic, at, request);
 }

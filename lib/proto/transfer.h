@@ -3,7 +3,7 @@
 #ifndef UCX1_PROTO_TRANSFER_H
 #define UCX1_PROTO_TRANSFER_H
 
-#include "proto/proto.h"
+#include "proto/types.h"
 
 int transfer_part(struct ucx1_request *request, size_t limit);
 

@@ -7,7 +7,7 @@
 #ifndef UCX1_PROTO_WIRE_H
 #define UCX1_PROTO_WIRE_H
 
-#include "transport/message.h"
+#include "transport/tags.h"
 
 enum wire_id {
 	/* These two need no pair, if the whole message is in them. */
@@ -21,7 +21,7 @@ enum wire_id {
 	WIRE_CANCEL, /* header: the send's id */
 	WIRE_DONE, /* header: the send's id, and WIRE_CANCELLED */
 	WIRE_PULL, /* header: the send's id. A struct wire_pull */
-	WIRE_WINDOW, /* header: the receive's id. A struct wire_window at the pulled offset */
+	WIRE_WINDOW, /* header: the receive's id. A struct window at the pulled offset */
 	WIRE_DATA, /* header: the receive's id. The next of the pulled bytes */
 	WIRE_END
 };
@@ -47,29 +47,12 @@ enum {
 	WIRE_RENDEZVOUS = 1 << 2, /* a window follows the envelope, and no data */
 };
 
-struct wire_envelope {
+struct envelope {
 	uint64_t length;
 	uint64_t send_id; /* if the sender waits for WIRE_DONE */
 	uint32_t header_length;
 	uint16_t kind;
 	uint16_t flags;
-};
-
-/* Where the receiver may read, until its next WIRE_PULL or WIRE_DONE. */
-struct wire_window {
-	uint64_t address;
-	uint64_t length; /* may be 0 in WIRE_FIRST */
-	uint32_t keys[UCX1_RAILS_MAX]; /* by the sender's rail; 0 where there is none */
-};
-
-/* MESSAGE_RENDEZVOUS, big-endian. Its context is the send's id. The adapter reads up to @handle. */
-struct wire_rendezvous {
-	struct ibv_rvh window;
-	uint32_t dc_target;
-	uint32_t reserved;
-	uint64_t dc_key;
-	uint32_t handle; /* of the receiving endpoint */
-	uint32_t later_keys[UCX1_RAILS_MAX - 1];
 };
 
 struct wire_pull {

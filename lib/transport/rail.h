@@ -1,12 +1,86 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* A rail is one transport on one port. A transport embeds this in its own struct. */
 #ifndef UCX1_TRANSPORT_RAIL_H
 #define UCX1_TRANSPORT_RAIL_H
 
-#include "transport/types.h"
+#include "base/bitmap.h"
+#include "base/loop.h"
+#include "transport/conn.h"
 
-int rail_open(struct ucx1_worker *root, const struct ucx1_ioc_query_port *port,
-	      const struct ucx1_options *options, struct ucx1_worker **result);
-int rail_choose_doorbell(struct ucx1_worker *worker);
-void rail_release(struct ucx1_worker *worker);
+/* Connections that wait for one resource, in the order in which they came. */
+struct waitq {
+	struct list waiters;
+	struct list runnable_entry;
+};
+
+/* What a message's id is delivered to. */
+struct handler {
+	ucx1_am_handler *run;
+	void *arg;
+};
+
+/* What a worker shares with all of its rails. */
+struct rail_group {
+	struct loop loop;
+	struct rail *first;
+	const struct transport_callbacks *callbacks;
+	const struct tag_callbacks *tag_callbacks;
+	struct pd_table *pds;
+	uint8_t count;
+	uint8_t answer_id; /* of the message that ends a peer's send, and carries nothing */
+	bool batching; /* doorbells wait for the transport's ring() */
+	bool full; /* of unexpected payload, which peers are then told */
+	bool put_back; /* set by a handler that has no memory for its message */
+	bool starved; /* that has happened in this progress call */
+	struct ucx1_options options;
+	struct handler handlers[UINT8_MAX + 1];
+};
+
+struct rail {
+	const struct transport *transport;
+	struct rail_group *group;
+	struct rail *next;
+	struct pd *pd;
+	const struct tag_ops *tags; /* NULL unless the adapter matches tags */
+	struct ucx1_ioc_context_stats *stats; /* the head of the statistics page */
+	const uint32_t *stale_keys; /* advances before a watched range's mapping changes */
+	struct bitmap syncing; /* connections, by the transport's index */
+	uint64_t rank; /* as in its address */
+	int fd; /* readable when progress has work, once armed */
+	uint32_t peer_timeout_ms;
+	uint8_t number;
+	bool lost;
+	bool basic_atomics; /* 64-bit add and compare-and-swap */
+	bool other_atomics;
+
+	/* schedule.c */
+	struct list runnable; /* waitqs whose resource may be free */
+	struct waitq ready; /* connections that lack nothing that is known */
+	struct conn *serving; /* whose turn it is */
+	struct waitq *serving_from;
+	struct conn *refused; /* got the last -EAGAIN since a resource last came free */
+	struct waitq *blocker; /* what it lacked; NULL if conn_wake() will end its wait */
+
+	struct ucx1_worker_info info; /* less what query() adds */
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare. */
+#define for_each_rail(name, group) for (struct rail *name = (group)->first; name; name = name->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline struct loop *conn_loop(const struct conn *conn)
+{
+	return &conn->rail->group->loop;
+}
+
+/* Whether progress has work on the rail that no arrival would announce. */
+static inline bool rail_has_work(const struct rail *rail)
+{
+	return !list_empty(&rail->runnable) || rail->syncing.count;
+}
+
+void rail_init(struct rail *rail, const struct transport *transport, struct rail_group *group);
+void rail_join(struct rail *rail);
+void rail_count_drop(struct rail *rail, enum ucx1_ioc_id_space space, uint16_t id);
 
 #endif

@@ -1,63 +1,53 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Endpoints that wait: their lines, their parked work, and who goes next. */
+/* Connections that wait for a resource, and whose turn is next. */
 #ifndef UCX1_TRANSPORT_SCHEDULE_H
 #define UCX1_TRANSPORT_SCHEDULE_H
 
-#include "transport/types.h"
+#include "transport/transport.h"
 
 void waitq_init(struct waitq *waitq);
-void waitq_dissolve(struct ucx1_worker *worker, struct waitq *waitq);
+void waitq_dissolve(struct rail *rail, struct waitq *waitq);
+void conn_wake(struct conn *conn);
+void conn_wake_anew(struct conn *conn);
+int rail_schedule(struct rail *rail);
 
 static inline bool waitq_empty(const struct waitq *waitq)
 {
 	return list_empty(&waitq->waiters);
 }
 
-/* Its resource may be there now. */
-static inline void waitq_wake(struct ucx1_worker *worker, struct waitq *waitq)
+/* Its resource may be free now. */
+static inline void waitq_wake(struct rail *rail, struct waitq *waitq)
 {
 	if (likely(waitq_empty(waitq)) || !list_empty(&waitq->runnable_entry))
 		return;
-	list_move_last(&worker->runnable, &waitq->runnable_entry);
-	worker_nudge(worker);
+	list_add_last(&rail->runnable, &waitq->runnable_entry);
+	loop_nudge(&rail->group->loop);
 }
 
-static inline bool is_served_from(const struct ucx1_ep *ep, const struct waitq *waitq)
+static inline bool conn_is_served(const struct conn *conn)
 {
-	return ep->worker->serving == ep && ep->worker->serving_from == waitq;
+	return conn->rail->serving == conn;
+}
+
+static inline bool is_served_from(const struct conn *conn, const struct waitq *waitq)
+{
+	return conn_is_served(conn) && conn->rail->serving_from == waitq;
 }
 
 /* Whether others have waited longer for the resource. */
-static inline bool must_queue(const struct ucx1_ep *ep, const struct waitq *waitq)
+static inline bool must_queue(const struct conn *conn, const struct waitq *waitq)
 {
-	return !waitq_empty(waitq) && !is_served_from(ep, waitq);
+	return !waitq_empty(waitq) && !is_served_from(conn, waitq);
 }
 
-/* Whether earlier work waits, which new work must not overtake. */
-static inline bool ep_has_line(const struct ucx1_ep *ep)
+/* Returns -EAGAIN. Without a @blocker, whoever ends the wait calls conn_wake(). */
+static inline int conn_refuse(struct conn *conn, struct waitq *blocker)
 {
-	return ep->backlog && ep->backlog->line.first && ep->worker->serving != ep;
+	conn->rail->refused = conn;
+	conn->rail->blocker = blocker;
+	conn->rail->info.no_resource++;
+	return -EAGAIN;
 }
-
-/* For the library's own work. After a close, ep_check() lets only what is in line pass. */
-static inline bool ep_may_bypass_line(const struct ucx1_ep *ep)
-{
-	return (!ep->backlog || !ep->backlog->line.first) && !(ep->flags & EP_CLOSING);
-}
-
-static inline bool ep_has_parked(const struct ucx1_ep *ep)
-{
-	return ep->backlog && ep->backlog->parked_count;
-}
-
-struct backlog *ep_backlog(struct ucx1_ep *ep);
-void ep_trim_backlog(struct ucx1_ep *ep);
-void ep_end_backlog(struct ucx1_ep *ep, int status);
-int ep_refuse(struct ucx1_ep *ep, struct waitq *blocker);
-int ep_join_line(struct ucx1_ep *ep, struct ucx1_pending *item);
-bool ep_leave_line(struct ucx1_ep *ep, struct ucx1_pending *item);
-void ep_wake(struct ucx1_ep *ep);
-void ep_wake_for_parked(struct ucx1_ep *ep);
-int schedule_run(struct ucx1_worker *worker);
 
 #endif

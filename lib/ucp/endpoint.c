@@ -213,12 +213,22 @@ static ucs_status_t publish(struct ucp_ep *ep, const ucp_ep_params_t *params, uc
 	return UCS_OK;
 }
 
+/* Frees the request, also if it fails. The caller holds both workers' locks. */
+static ucs_status_t accept_request(struct ucp_ep *ep, struct ucp_conn_request *request)
+{
+	int err = ucx1_accept(request->inner, ep->worker->inner, NULL, &ep->inner);
+
+	*ep->ends = request->ends;
+	conn_request_free(request);
+	return checked(err, "accepting a connection");
+}
+
 ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *result)
 {
 	bool accepts = params->field_mask & UCP_EP_PARAM_FIELD_CONN_REQUEST;
 	/* The listener's lock comes first, as it does in the listener's callback. */
 	struct ucp_worker *listening __attribute__((cleanup(end_turn), unused)) =
-		accepts ? take_turn(conn_request_worker(params->conn_request)) : NULL;
+		accepts ? take_turn(params->conn_request->worker) : NULL;
 	TAKE_TURN(worker);
 	struct ucp_ep *ep = endpoint_make(worker);
 	ucs_status_t status = ep ? UCS_OK : refuse_memory();
@@ -228,7 +238,7 @@ ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, u
 		status = ep->ends ? UCS_OK : refuse_memory();
 	}
 	if (!status)
-		status = accepts ? conn_request_accept(params->conn_request, ep) :
+		status = accepts ? accept_request(ep, params->conn_request) :
 				   connect_as_asked(ep, params);
 	if (!status)
 		return publish(ep, params, result);

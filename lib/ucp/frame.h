@@ -9,8 +9,8 @@
 
 enum frame_kind {
 	FRAME_ADDRESS = 'A',
-	FRAME_KEY = 'K', /* another frame follows */
-	FRAME_END = 'E', /* of the keys; empty */
+	FRAME_KEY = 'K',
+	FRAME_EMPTY_KEY = 'E', /* for a mapping of no bytes */
 };
 
 struct frame {

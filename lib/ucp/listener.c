@@ -11,20 +11,6 @@ struct ucp_listener {
 	ucp_listener_accept_handler_t on_accept;
 };
 
-struct ucp_conn_request {
-	struct ucx1_conn_request *inner;
-	struct ucp_listener *listener;
-	struct list entry;
-	struct socket_ends ends;
-	uint64_t client_id;
-};
-
-static void forget(struct ucp_conn_request *request)
-{
-	list_remove(&request->entry);
-	free(request);
-}
-
 static void accept_unasked(struct ucp_listener *listener, struct ucp_conn_request *request)
 {
 	ucp_ep_params_t params = { .field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST,
@@ -45,7 +31,7 @@ static void announce(void *arg, struct ucx1_conn_request *inner, const struct uc
 		return;
 	}
 	request->inner = inner;
-	request->listener = listener;
+	request->worker = listener->worker;
 	request->client_id = info->client_id;
 	memcpy(&request->ends.remote, info->from, info->from_length);
 	memcpy(&request->ends.local, info->to, info->from_length);
@@ -144,21 +130,6 @@ ucs_status_t ucp_listener_reject(ucp_listener_h listener, ucp_conn_request_h req
 	TAKE_TURN(listener->worker);
 	int err = ucx1_reject(request->inner);
 
-	forget(request);
+	conn_request_free(request);
 	return checked(err, "rejecting a connection");
-}
-
-struct ucp_worker *conn_request_worker(const struct ucp_conn_request *request)
-{
-	return request->listener->worker;
-}
-
-/* Frees the request, also if it fails. The caller holds both workers' locks. */
-ucs_status_t conn_request_accept(struct ucp_conn_request *request, struct ucp_ep *ep)
-{
-	int err = ucx1_accept(request->inner, ep->worker->inner, NULL, &ep->inner);
-
-	*ep->ends = request->ends;
-	forget(request);
-	return checked(err, "accepting a connection");
 }

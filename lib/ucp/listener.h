@@ -5,8 +5,20 @@
 
 #include "ucp/types.h"
 
-struct ucp_worker *conn_request_worker(const struct ucp_conn_request *request);
-ucs_status_t conn_request_accept(struct ucp_conn_request *request, struct ucp_ep *ep);
+struct ucp_conn_request {
+	struct ucx1_conn_request *inner;
+	struct ucp_worker *worker; /* the listener's */
+	struct list entry;
+	struct socket_ends ends;
+	uint64_t client_id;
+};
+
+static inline void conn_request_free(struct ucp_conn_request *request)
+{
+	list_remove(&request->entry);
+	free(request);
+}
+
 void listeners_destroy_all(struct ucp_worker *worker);
 
 #endif

@@ -10,96 +10,35 @@
 	(UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE | \
 	 UCP_MEM_MAP_PROT_REMOTE_READ | UCP_MEM_MAP_PROT_REMOTE_WRITE)
 
-struct registration {
-	struct registration *next;
-	const struct ucp_worker *worker;
-	struct ucx1_mem *mem;
-};
-
-struct ucp_mem {
-	struct list entry;
-	struct registration *registrations;
-	uint8_t *address;
-	size_t length;
-	unsigned int access;
-	bool allocated;
-};
-
-static struct registration **find(struct ucp_mem *region, const struct ucp_worker *worker)
+/* Any worker will do, since they share their memory. No lock is held while it is pinned. */
+static ucs_status_t register_region(struct ucp_context *context, struct ucp_mem *region)
 {
-	struct registration **link = &region->registrations;
-
-	while (*link && (*link)->worker != worker)
-		link = &(*link)->next;
-	return link;
-}
-
-static ucs_status_t register_with(struct ucp_mem *region, const struct ucp_worker *worker)
-{
-	const struct ucp_context *context = worker->context;
-	bool alone = !context->shared && !worker->shared &&
-		     context->workers.next == context->workers.prev;
-	struct registration **link = find(region, worker), *new;
-	ucs_status_t status;
-
-	if (*link)
-		return UCS_OK;
-	new = calloc(1, sizeof(*new));
-	if (!new)
-		return refuse_memory();
-	new->worker = worker;
-	status = checked(ucx1_mem_register(worker->inner, region->address, region->length,
-					   region->access | (alone ? 0 : UCX1_MEM_ANY_THREAD),
-					   &new->mem),
-			 "mapping memory");
-	if (status)
-		free(new);
-	else
-		*link = new;
-	return status;
-}
-
-/* With the first worker, or with all. The caller holds the context's lock. */
-static ucs_status_t register_region(struct ucp_context *context, struct ucp_mem *region, bool all)
-{
-	ucs_status_t status = UCS_OK;
+	unsigned int access = region->access | UCX1_MEM_KEEP;
+	struct ucp_worker *worker = NULL;
+	int err;
 
 	if (!region->length)
 		return UCS_OK;
-	if (list_empty(&context->workers))
-		status = checked(add_spare_worker(context), "mapping memory");
-	for (struct list *at = context->workers.next; !status && at != &context->workers;
-	     at = all ? at->next : &context->workers)
-		status = register_with(region, container_of(at, struct ucp_worker, entry));
-	return status;
-}
-
-/* NULL if the worker has yet to be given it. */
-struct ucx1_mem *region_for_worker(struct ucp_mem *region, const struct ucp_worker *worker)
-{
-	const struct registration *registration;
-	struct ucx1_mem *mem;
-
-	pthread_mutex_lock(&worker->context->lock);
-	registration = *find(region, worker);
-	mem = registration ? registration->mem : NULL;
-	pthread_mutex_unlock(&worker->context->lock);
-	return mem;
-}
-
-/* The worker is about to take its keys with it. The caller holds the context's lock. */
-void regions_forget_worker(const struct ucp_worker *worker)
-{
-	struct list *head = &worker->context->regions;
-
-	for (struct list *at = head->next; at != head; at = at->next) {
-		struct registration **link = find(container_of(at, struct ucp_mem, entry), worker);
-		struct registration *registration = *link;
-
-		if (registration)
-			*link = registration->next;
-		free(registration);
+	pthread_mutex_lock(&context->lock);
+	err = list_empty(&context->workers) ? add_spare_worker(context) : 0;
+	if (!err) {
+		worker = list_first(&context->workers, struct ucp_worker, entry);
+		pthread_rwlock_rdlock(&worker->in_use);
+		if (context->shared || worker->shared || worker->entry.next != &context->workers)
+			access |= UCX1_MEM_ANY_THREAD;
 	}
+	pthread_mutex_unlock(&context->lock);
+	if (worker) {
+		err = ucx1_mem_register(worker->inner, region->address, region->length, access,
+					&region->mem);
+		pthread_rwlock_unlock(&worker->in_use);
+	}
+	return checked(err, "mapping memory");
+}
+
+struct ucx1_mem *region_mem(const struct ucp_mem *region)
+{
+	return __atomic_load_n(&region->mem, __ATOMIC_ACQUIRE);
 }
 
 static ucs_status_t allocate(struct ucp_mem *region, bool fixed)
@@ -151,16 +90,10 @@ static ucs_status_t describe(struct ucp_mem *region, const ucp_mem_map_params_t 
 
 static void free_region(struct ucp_mem *region)
 {
-	while (region->registrations) {
-		struct registration *registration = region->registrations;
-
-		region->registrations = registration->next;
-		checked(ucx1_mem_deregister(registration->mem), "unmapping memory");
-		free(registration);
-	}
+	if (region->mem)
+		checked(ucx1_mem_deregister(region->mem), "unmapping memory");
 	if (region->allocated)
 		munmap(region->address, region->length);
-	list_remove(&region->entry);
 	free(region);
 }
 
@@ -172,25 +105,24 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
 
 	if (!region)
 		return refuse_memory();
-	list_init(&region->entry);
-
-	pthread_mutex_lock(&context->lock);
-	status = describe(region, params) ?: register_region(context, region, false);
+	status = describe(region, params) ?: register_region(context, region);
 	if (status) {
 		free_region(region);
-	} else {
-		list_move_last(&context->regions, &region->entry);
-		*result = region;
+		return status;
 	}
+	pthread_mutex_lock(&context->lock);
+	list_add_last(&context->regions, &region->entry);
 	pthread_mutex_unlock(&context->lock);
-	return status;
+	*result = region;
+	return UCS_OK;
 }
 
 ucs_status_t ucp_mem_unmap(ucp_context_h context, ucp_mem_h region)
 {
 	pthread_mutex_lock(&context->lock);
-	free_region(region);
+	list_remove(&region->entry);
 	pthread_mutex_unlock(&context->lock);
+	free_region(region);
 	return UCS_OK;
 }
 
@@ -237,42 +169,23 @@ void ucp_mem_print_info(const char *size, ucp_context_h context, FILE *stream)
 		context->port.device);
 }
 
-/* A key for each worker, because a peer may come through any of them. */
-static ucs_status_t pack_keys(const struct ucp_mem *region, void **result, size_t *size)
+ucs_status_t ucp_rkey_pack(ucp_context_h context, ucp_mem_h region, void **result, size_t *size)
 {
-	size_t room = sizeof(struct frame);
-	uint8_t *packed;
+	struct frame *frame = malloc(sizeof(*frame) + UCX1_RKEY_MAX);
+	int length = 0;
 
-	for (const struct registration *each = region->registrations; each; each = each->next)
-		room += sizeof(struct frame) + UCX1_RKEY_MAX;
-	packed = malloc(room);
-	if (!packed)
+	(void)context;
+	if (!frame)
 		return refuse_memory();
-
-	*size = 0;
-	for (const struct registration *each = region->registrations; each; each = each->next) {
-		struct frame *frame = (struct frame *)(packed + *size);
-		int length = ucx1_rkey_pack(each->mem, frame->bytes, UCX1_RKEY_MAX);
-
-		if (length < 0) {
-			free(packed);
-			return checked(length, "packing a key");
-		}
-		*size += frame_seal(frame, FRAME_KEY, length);
+	if (region->mem)
+		length = ucx1_rkey_pack(region_mem(region), frame->bytes, UCX1_RKEY_MAX);
+	if (length < 0) {
+		free(frame);
+		return checked(length, "packing a key");
 	}
-	*size += frame_seal((struct frame *)(packed + *size), FRAME_END, 0);
-	*result = packed;
+	*size = frame_seal(frame, length ? FRAME_KEY : FRAME_EMPTY_KEY, length);
+	*result = frame;
 	return UCS_OK;
-}
-
-ucs_status_t ucp_rkey_pack(ucp_context_h context, ucp_mem_h region, void **packed, size_t *size)
-{
-	ucs_status_t status;
-
-	pthread_mutex_lock(&context->lock);
-	status = register_region(context, region, true) ?: pack_keys(region, packed, size);
-	pthread_mutex_unlock(&context->lock);
-	return status;
 }
 
 void ucp_rkey_buffer_release(void *packed)

@@ -1,12 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Mapped memory. It belongs to a context, and is registered with each worker that needs it. */
+/* Mapped memory. It belongs to a context, and is registered once for all of its workers. */
 #ifndef UCX1_UCP_MEMORY_H
 #define UCX1_UCP_MEMORY_H
 
 #include "ucp/types.h"
 
-struct ucx1_mem *region_for_worker(struct ucp_mem *region, const struct ucp_worker *worker);
-void regions_forget_worker(const struct ucp_worker *worker);
+struct ucp_mem {
+	struct list entry;
+	struct ucx1_mem *mem; /* NULL if it has no bytes */
+	uint8_t *address;
+	size_t length;
+	unsigned int access;
+	bool allocated;
+};
+
+struct ucx1_mem *region_mem(const struct ucp_mem *region);
 void regions_unmap_all(struct ucp_context *context);
 
 #endif

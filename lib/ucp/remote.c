@@ -14,48 +14,30 @@ static struct ucx1_remote remote_at(uint64_t address, ucp_rkey_h rkey)
 						       (struct ucx1_rkey *)rkey };
 }
 
-static const struct frame *next_frame(const struct frame *frame)
-{
-	return (const struct frame *)(frame->bytes + frame_length(frame));
-}
-
-/* 1 if the frame's key is for the endpoint's peer, and then it is in *@key. */
-static int try_key(const struct frame *frame, struct ucp_ep *ep, bool only, struct ucx1_rkey **key)
-{
-	int fits = ucx1_rkey_unpack(frame->bytes, frame_length(frame), key);
-
-	if (fits)
-		return fits;
-	fits = ucx1_rkey_fits(*key, ep->inner);
-	if (fits == -ENOTCONN && only && frame_is(next_frame(frame), FRAME_END))
-		return 1;
-	if (fits <= 0)
-		ucx1_rkey_free(*key);
-	return fits;
-}
-
 ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *packed, ucp_rkey_h *result)
 {
 	TAKE_TURN(ep->worker);
 	const struct frame *frame = packed;
+	struct ucx1_rkey *key;
+	int fits;
 
-	if (frame_is(frame, FRAME_END)) {
+	if (frame_is(frame, FRAME_EMPTY_KEY)) {
 		*result = (ucp_rkey_h)&empty_key;
 		return UCS_OK;
 	}
-	for (; frame_is(frame, FRAME_KEY); frame = next_frame(frame)) {
-		struct ucx1_rkey *key;
-		int fits = try_key(frame, ep, frame == packed, &key);
-
-		if (fits > 0)
-			*result = (ucp_rkey_h)key;
-		if (fits)
-			return checked(fits, "unpacking a key");
-	}
-	if (!frame_is(frame, FRAME_END))
+	if (!frame_is(frame, FRAME_KEY))
 		return refuse_foreign("remote key");
-	return refuse(UCS_ERR_UNREACHABLE,
-		      "the key is of another context, or was packed before the peer's worker was made");
+	fits = ucx1_rkey_unpack(frame->bytes, frame_length(frame), &key);
+	if (fits)
+		return checked(fits, "unpacking a key");
+	fits = ucx1_rkey_fits(key, ep->inner);
+	if (fits > 0 || fits == -ENOTCONN) {
+		*result = (ucp_rkey_h)key;
+		return UCS_OK;
+	}
+	ucx1_rkey_free(key);
+	return fits ? checked(fits, "unpacking a key") :
+		      refuse(UCS_ERR_UNREACHABLE, "the key is not of the endpoint's peer");
 }
 
 void ucp_rkey_destroy(ucp_rkey_h rkey)
@@ -95,7 +77,7 @@ static OUT_OF_LINE ucs_status_ptr_t transfer(struct ucp_ep *ep, const void *star
 
 	if ((param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMH) && param->memh &&
 	    buffer->type == UCX1_CONTIGUOUS && buffer->length > UCX1_SHORT_MAX)
-		work.options.mem = region_for_worker(param->memh, ep->worker);
+		work.options.mem = region_mem(param->memh);
 	if (direction == SENDING)
 		return submission_end(&work, ucx1_put(ep->inner, buffer->start, buffer->length,
 						      remote, &work.options, &work.request));
@@ -111,7 +93,8 @@ FLATTEN ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *start, size_t coun
 	size_t length;
 	int result;
 
-	if (unlikely(!is_plain_send(ep, param, count, &length) || length - 1 >= UCX1_SHORT_MAX))
+	if (unlikely(!is_plain_send(ep, param, count, &length) || !length ||
+		     (param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMH)))
 		return transfer(ep, start, count, to, param, SENDING);
 	result = ucx1_put(ep->inner, start, length, to, plain_send_options(param), &request);
 	return plain_send_end(ep, result, &request, param);

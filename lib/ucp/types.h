@@ -52,6 +52,7 @@ struct ucp_worker {
 	struct list entry;
 	pthread_mutex_t lock; /* recursive, because callbacks hold it */
 
+	pthread_rwlock_t in_use; /* read while any thread maps memory through it */
 	struct list endpoints;
 	struct list reply_endpoints;
 	struct ucp_ep *closed_reply; /* stands for any that the program has closed, or NULL */

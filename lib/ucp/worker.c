@@ -14,15 +14,46 @@
 #define FNV_BASIS 0xcbf29ce484222325ULL
 #define FNV_PRIME 0x100000001b3ULL
 
+/* An old registration stays until the context ends, as a lost worker may still be given it. */
+static void renew(struct ucp_context *context, struct ucp_mem *region, struct ucp_worker *worker)
+{
+	struct ucp_mem *old = calloc(1, sizeof(*old));
+	struct ucx1_mem *mem;
+
+	if (!old || checked(ucx1_mem_register(worker->inner, region->address, region->length,
+					      region->access | UCX1_MEM_KEEP, &mem),
+			    "mapping memory again")) {
+		free(old);
+		return;
+	}
+	old->mem = __atomic_exchange_n(&region->mem, mem, __ATOMIC_RELEASE);
+	list_add_last(context->regions.next, &old->entry);
+}
+
+/* Mappings outlast a device that has gone and come back. The caller holds the context's lock. */
+static void follow_device(struct ucp_context *context, struct ucp_worker *worker)
+{
+	for (struct list *at = context->regions.next; at != &context->regions; at = at->next) {
+		struct ucp_mem *region = container_of(at, struct ucp_mem, entry);
+
+		if (region->length && !ucx1_mem_fits(region->mem, worker->inner))
+			renew(context, region, worker);
+	}
+}
+
 /*
- * Keys belong to a worker of libucx1, and a program may pack some before it has
+ * libucx1 registers memory through a worker, and a program may map some before it has
  * one. So a context keeps one ready. Returns the error of libucx1.
  */
 int add_spare_worker(struct ucp_context *context)
 {
 	struct ucp_worker *worker = calloc(1, sizeof(*worker));
-	int err = worker ? ucx1_worker_open(&context->options, &worker->inner) : -ENOMEM;
+	struct ucx1_options options = context->options;
+	int err;
 
+	/* In UCP, mapped memory works with every worker of its context. */
+	options.private_memory = false;
+	err = worker ? ucx1_worker_open(&options, &worker->inner) : -ENOMEM;
 	if (!err) {
 		worker->context = context;
 		ucx1_worker_set_loss_handler(worker->inner, endpoint_lost_work, worker);
@@ -36,6 +67,7 @@ int add_spare_worker(struct ucp_context *context)
 	}
 
 	worker->epoll = -1;
+	pthread_rwlock_init(&worker->in_use, NULL);
 	list_init(&worker->endpoints);
 	list_init(&worker->reply_endpoints);
 	list_init(&worker->listeners);
@@ -43,6 +75,7 @@ int add_spare_worker(struct ucp_context *context)
 	list_init(&worker->entry);
 	list_move_last(&context->workers, &worker->entry);
 	context->spare = worker;
+	follow_device(context, worker);
 	return 0;
 }
 
@@ -150,13 +183,14 @@ void ucp_worker_destroy(ucp_worker_h worker)
 
 	pthread_mutex_lock(&context->lock);
 	list_remove(&worker->entry);
-	regions_forget_worker(worker);
 	if (context->spare == worker)
 		context->spare = NULL;
 	pthread_mutex_unlock(&context->lock);
 
 	if (worker->epoll >= 0)
 		epoll_ctl(worker->epoll, EPOLL_CTL_DEL, ucx1_worker_fd(worker->inner), NULL);
+	pthread_rwlock_wrlock(&worker->in_use);
+	pthread_rwlock_unlock(&worker->in_use);
 	ucx1_worker_close(worker->inner);
 	endpoints_free_all(worker);
 	am_free_all(worker);

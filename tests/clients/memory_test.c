@@ -58,29 +58,51 @@ static void put_and_get(ucp_ep_h ep, uint8_t *target, ucp_rkey_h rkey, unsigned 
 	CHECK(!memcmp(room, data, LONG_BYTES));
 }
 
-TEST(a_key_reaches_each_worker_that_its_context_had)
+TEST(a_key_reaches_every_worker_of_its_context_earlier_or_later)
 {
 	ucp_context_h context = context_open(0);
-	ucp_worker_h from = worker_open(context_open(0), UCS_THREAD_MODE_SINGLE);
 	uint8_t *target = pattern(LONG_BYTES, 0);
 	ucp_mem_h memory = map(context, target, LONG_BYTES, 0);
-	void *early = pack(context, memory), *late;
-	ucp_worker_h one = worker_open(context, UCS_THREAD_MODE_SERIALIZED);
-	ucp_ep_h first = ep_open(from, address_of(one), NULL);
-	ucp_ep_h second = ep_open(from, address_of(worker_open(context, UCS_THREAD_MODE_MULTI)),
-				  NULL);
-	ucp_rkey_h rkey;
+	void *packed = pack(context, memory);
+	ucp_worker_h from, one;
+	ucp_ep_h first, second;
 
-	put_and_get(first, target, unpack(first, early), 1);
-	capture_log();
-	EXPECT_EQ(UCS_ERR_UNREACHABLE, ucp_ep_rkey_unpack(second, early, &rkey));
-	EXPECT_NE(NULL, strstr(captured_log(), "packed before"));
+	/* For a while the process has no worker at all. */
+	worker_close(worker_open(context, UCS_THREAD_MODE_SINGLE));
+	from = worker_open(context_open(0), UCS_THREAD_MODE_SINGLE);
+	one = worker_open(context, UCS_THREAD_MODE_SERIALIZED);
+	first = ep_open(from, address_of(one), NULL);
+	second = ep_open(from, address_of(worker_open(context, UCS_THREAD_MODE_MULTI)), NULL);
 
-	late = pack(context, memory);
-	put_and_get(first, target, unpack(first, late), 2);
+	put_and_get(first, target, unpack(first, packed), 1);
+	put_and_get(second, target, unpack(second, packed), 2);
 	worker_close(one);
-	put_and_get(second, target, unpack(second, late), 3);
+	put_and_get(second, target, unpack(second, packed), 3);
 	MUST(ucp_mem_unmap(context, memory));
+}
+
+#define REBIND                                                                                    \
+	"cd /sys/bus/pci/drivers/mlx5_core && set 0000:* && echo $1 >unbind && echo $1 >bind && " \
+	"timeout 60 sh -c 'until grep -qs active /sys/class/ucx1/*/state; do sleep 0.1; done'"
+
+TEST(a_mapping_outlasts_its_device)
+{
+	uint8_t *target = pattern(LONG_BYTES, 0);
+	ucp_context_h context;
+	ucp_worker_h worker;
+	ucp_mem_h memory;
+	ucp_ep_h ep;
+
+	if (system("labctl get commands >/dev/null 2>&1"))
+		SKIP(return, "needs the emulated adapter");
+	context = context_open(0);
+	memory = map(context, target, LONG_BYTES, 0);
+	worker = worker_open(context, UCS_THREAD_MODE_SINGLE);
+	ASSERT_EQ(0, system(REBIND));
+	worker_close(worker);
+	worker = worker_open(context, UCS_THREAD_MODE_SINGLE);
+	ep = ep_open(worker, address_of(worker), NULL);
+	put_and_get(ep, target, unpack(ep, pack(context, memory)), 1);
 }
 
 TEST(memory_is_allocated_where_asked_and_freed)

@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Worker addresses, from unpacking to an endpoint's first message. */
 #include "base/blob.h"
-#include "transport/address.h"
+#include "worker/route.h"
 
 #include "fake.h"
 
-#define RAIL_BYTES 80
+#define FIRST_RECORD_BYTES 80 /* in version 1 */
 
 /* No mutation would find a checksum, so the first byte may ask for right ones. */
-static void seal(uint8_t *bytes, size_t length)
+static void seal(uint8_t *bytes, size_t length, bool outdated)
 {
-	static const struct blob_type type = { .kind = 'A', .version = 1, .length = RAIL_BYTES };
+	const struct blob_type type = {
+		.kind = 'A',
+		.version = outdated ? 1 : 3,
+		.length = outdated ? FIRST_RECORD_BYTES : ADDRESS_RECORD_MAX,
+	};
 
-	for (size_t at = 0; at + RAIL_BYTES <= length; at += RAIL_BYTES)
+	for (size_t at = 0; at + type.length <= length; at += type.length)
 		blob_seal(&type, bytes + at);
 }
 
@@ -39,10 +43,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 	struct addresses addresses;
 
 	if (mode & 1)
-		seal(address, length);
-	if (!address_unpack(address, length, &addresses)) {
+		seal(address, length, mode & 4);
+	if (!addresses_unpack(address, length, &addresses)) {
 		REQUIRE(addresses.count && addresses.count <= UCX1_RAILS_MAX);
-		REQUIRE(addresses.count * RAIL_BYTES <= length);
+		REQUIRE(addresses.count * FIRST_RECORD_BYTES <= length);
 		use(address, length, mode & 2 ? "dc" : "auto");
 	}
 	free(address);

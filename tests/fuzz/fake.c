@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "device/module.h"
-#include "transport/types.h"
+#include "transport/mlx5/types.h"
 
 #include "fake.h"
 
@@ -13,15 +13,15 @@
 #define QUEUES 4
 #define AREA_BYTES (ENTRIES * sizeof(struct mlx5_cqe64))
 #define CQE_INVALID 0xf1
-#define SEND_RECORD(id) (2 * (id) + 5)
+#define SEND_DBREC(id) (2 * (id) + 5)
 
 enum area {
 	STATUS,
-	RECORDS,
+	DBRECS,
 	DOORBELL,
 	COMPLETIONS,
 	RECEIVES,
-	DISPLAY,
+	STATS,
 	FIRST_QUEUE,
 	AREAS = FIRST_QUEUE + QUEUES
 };
@@ -33,7 +33,7 @@ static int file;
 static struct {
 	uint32_t keys, queues, endpoints, completions;
 	uint16_t tails[QUEUES], buffers_taken, next_buffer;
-	struct ucx1_ioc_endpoint news[FAKE_ENDPOINTS + 1];
+	struct ucx1_ioc_endpoint events[FAKE_ENDPOINTS + 1];
 	bool destroyed[FAKE_ENDPOINTS + 1];
 	bool closed;
 } fake;
@@ -53,9 +53,9 @@ static struct ucx1_ioc_area area(enum area index, size_t length)
 	return (struct ucx1_ioc_area) { index * AREA_BYTES, length };
 }
 
-static uint32_t record(size_t index)
+static uint32_t dbrec(size_t index)
 {
-	return be32toh(((uint32_t *)areas[RECORDS])[index]);
+	return be32toh(((uint32_t *)areas[DBRECS])[index]);
 }
 
 static int query_port(struct ucx1_ioc_query_port *cmd)
@@ -71,13 +71,13 @@ static void open_context(struct ucx1_ioc_open *cmd)
 	memset(&fake, 0, sizeof(fake));
 	memset(areas, 0, FIRST_QUEUE * AREA_BYTES);
 	memset(areas[COMPLETIONS], CQE_INVALID, AREA_BYTES);
-	cmd->out_receive_record = UCX1_RECORD_SIZE;
+	cmd->out_receive_dbrec = UCX1_DBREC_SIZE;
 	cmd->out_status = area(STATUS, getpagesize());
-	cmd->out_records = area(RECORDS, getpagesize());
+	cmd->out_dbrecs = area(DBRECS, getpagesize());
 	cmd->out_doorbell = area(DOORBELL, getpagesize());
 	cmd->out_cq = area(COMPLETIONS, AREA_BYTES);
 	cmd->out_receive = area(RECEIVES, getpagesize());
-	cmd->out_display = area(DISPLAY, getpagesize());
+	cmd->out_stats = area(STATS, getpagesize());
 }
 
 static void query_address(struct ucx1_ioc_query_address *cmd)
@@ -103,7 +103,7 @@ static int create_dci(struct ucx1_ioc_create_queue *cmd)
 	fake.queues++;
 	cmd->out_queue = (struct ucx1_ioc_queue) {
 		.id = id,
-		.record = (SEND_RECORD(id) - 1) * sizeof(uint32_t),
+		.dbrec = (SEND_DBREC(id) - 1) * sizeof(uint32_t),
 		.blocks = BLOCKS,
 		.ring = area(FIRST_QUEUE + id, 2UL * BLOCKS * UCX1_SEND_BLOCK),
 	};
@@ -115,7 +115,7 @@ static int reset_dci(const struct ucx1_ioc_object *cmd)
 	if (fake.closed)
 		return -ENODEV;
 	fake.tails[cmd->handle] = 0;
-	((uint32_t *)areas[RECORDS])[SEND_RECORD(cmd->handle)] = 0;
+	((uint32_t *)areas[DBRECS])[SEND_DBREC(cmd->handle)] = 0;
 	return 0;
 }
 
@@ -132,7 +132,7 @@ void fake_announce(uint32_t handle, uint32_t failure)
 {
 	if (fake.destroyed[handle])
 		return;
-	fake.news[handle] = (struct ucx1_ioc_endpoint) {
+	fake.events[handle] = (struct ucx1_ioc_endpoint) {
 		.handle = handle,
 		.flags = UCX1_ENDPOINT_PAIRED | UCX1_ENDPOINT_NAMED |
 			 (failure ? UCX1_ENDPOINT_DRAINED : 0),
@@ -158,16 +158,16 @@ static void end_endpoint(struct ucx1_ioc_end_endpoint *cmd)
 static void destroy_endpoint(const struct ucx1_ioc_object *cmd)
 {
 	fake.destroyed[cmd->handle] = true;
-	fake.news[cmd->handle].handle = 0;
+	fake.events[cmd->handle].handle = 0;
 }
 
 static void read_events(struct ucx1_ioc_read_events *cmd)
 {
 	cmd->out_count = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(fake.news); i++) {
-		if (fake.news[i].handle)
-			cmd->out_events[cmd->out_count++] = fake.news[i];
-		fake.news[i].handle = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(fake.events); i++) {
+		if (fake.events[i].handle)
+			cmd->out_events[cmd->out_count++] = fake.events[i];
+		fake.events[i].handle = 0;
 	}
 }
 
@@ -236,8 +236,8 @@ struct ucx1_worker *fake_open(const char *transport, bool framed)
 
 static void add_completion(uint8_t opcode, struct mlx5_cqe64 cqe)
 {
-	/* A record holds 24 bits, which no input is long enough to wrap. */
-	REQUIRE(fake.completions - record(0) < ENTRIES);
+	/* A doorbell record holds 24 bits, which no input is long enough to wrap. */
+	REQUIRE(fake.completions - dbrec(0) < ENTRIES);
 	cqe.op_own = opcode << 4 | fake.completions / ENTRIES % 2;
 	((struct mlx5_cqe64 *)areas[COMPLETIONS])[fake.completions++ % ENTRIES] = cqe;
 }
@@ -246,7 +246,7 @@ void fake_deliver(uint8_t opcode, uint32_t immediate, const void *bytes, size_t 
 {
 	const struct srq_entry *entry = (struct srq_entry *)areas[RECEIVES] + fake.next_buffer;
 
-	if (fake.buffers_taken == record(UCX1_RECORD_SIZE / sizeof(uint32_t)))
+	if (fake.buffers_taken == dbrec(UCX1_DBREC_SIZE / sizeof(uint32_t)))
 		return;
 	REQUIRE(length <= be32toh(entry->data.byte_count));
 	memcpy((void *)be64toh(entry->data.addr), bytes, length);
@@ -274,7 +274,7 @@ void fake_complete(uint8_t syndrome)
 	for (uint32_t id = 0; id < fake.queues; id++) {
 		uint16_t *tail = &fake.tails[id];
 
-		while (*tail != record(SEND_RECORD(id))) {
+		while (*tail != dbrec(SEND_DBREC(id))) {
 			const uint8_t *wqe = areas[FIRST_QUEUE + id] + *tail % BLOCKS * WQE_BLOCK;
 			struct mlx5_cqe64 cqe = { .srqn_uidx = htobe32(id),
 						  .wqe_counter = htobe16(*tail) };

@@ -4,6 +4,8 @@
  * input is a list of steps. Each request must end once, within its own buffer.
  */
 #include "proto/wire.h"
+#include "transport/mlx5/message.h"
+#include "worker/types.h"
 
 #include "fake.h"
 
@@ -114,8 +116,9 @@ static void start_or_cancel(struct input *input, struct job *job)
 /* No input would guess a stamp, and little of the request layer runs without one. */
 static void put_stamp(uint8_t *message, uint32_t handle)
 {
-	message_put_header(message + run.worker->header_size,
-			   run.worker->connections[handle].expected);
+	const struct mlx5_rail *rail = to_rail(run.worker->group.first);
+
+	message_put_word(message + rail->header_size, rail->conns[handle].expected);
 }
 
 /* The input need give only the start of a long message. */

@@ -125,7 +125,7 @@ describe_group()
 		in_guest "${machine[@]}" --hosts 2
 		;;
 	doubled-*)
-		programs=(build/tests/selftests/{devices,domain,bad_wqe,verbs,rails,threads}_test)
+		programs=(build/tests/selftests/{devices,domain,bad_wqe,verbs,rails,sharing,threads}_test)
 		in_guest "${machine[@]}" --nics 2 --cpus 2
 		;;
 	offload-*)

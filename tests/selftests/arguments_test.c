@@ -160,8 +160,7 @@ TEST_F(arguments, bad_local_buffers)
 		{ rig->local->bytes, 8, NULL },
 		region_iov(rig->local, RIG_BYTES - 7, 8),
 		region_iov(rig->local, -1, 8),
-		/* Registered, but with the other worker. */
-		region_iov(rig->remote, 0, 8),
+		region_iov(region_open(node_open("private_memory=yes"), 8, UCX1_MEM_ALL), 0, 8),
 	};
 	const struct ucx1_rkey *rkey = rig->remote->rkey;
 	uint64_t address = rig->remote->address;

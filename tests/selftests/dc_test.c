@@ -114,7 +114,7 @@ TEST_F(dc, quota_makes_an_endpoint_yield)
 	EXPECT_GE(blocks_before_yielding(DCS), SEND_DEPTH * 3 / 4);
 }
 
-/* The holder never lets its DCI fall idle, and does not wait in line either. */
+/* The holder never lets its DCI fall idle, and does not queue either. */
 TEST_F(dc, waiter_is_served_under_a_busy_holder)
 {
 	struct rig holder = rig_open(DCS_QUOTA " dci_count=1 dci_quota=8");

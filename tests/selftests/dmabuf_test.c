@@ -186,6 +186,7 @@ TEST_F(on, misuse_is_refused_with_its_cause)
 	struct ucx1_worker *worker;
 	struct buffer buffer;
 	struct ucx1_mem *mem;
+	struct node *apart;
 	struct duo duo;
 	uint8_t *view;
 	int fd;
@@ -209,7 +210,9 @@ TEST_F(on, misuse_is_refused_with_its_cause)
 	buffer = buffer_open(duo.from->node, 0);
 	options.mem = buffer.mem;
 	EXPECT_EQ(-ERANGE, ucx1_tag_send(duo.from->ep, buffer.address, SIZE, 1, &options, NULL));
-	EXPECT_EQ(-EINVAL, ucx1_tag_send(duo.to->ep, buffer.address, 1, 1, &options, NULL));
+	apart = node_open("private_memory=yes");
+	EXPECT_EQ(-EINVAL, ucx1_tag_send(ep_open(apart, &apart->address, 0), buffer.address, 1, 1,
+					 &options, NULL));
 	EXPECT_EQ(-EACCES, ucx1_tag_receive(worker, buffer.address, 1, ANY_TAG, &options, NULL));
 	options.flags = UCX1_EAGER;
 	EXPECT_EQ(-EINVAL, ucx1_stream_send(duo.from->ep, buffer.address, 1, &options, NULL));

@@ -62,7 +62,7 @@ TEST_F(on, waits_until_a_send_is_received)
 		struct request close;
 
 		send_waiter(duo.from, waiter, &send);
-		/* The close finds it either still in line or already announced. */
+		/* The close finds it either still pending or already announced. */
 		if (i & 1)
 			CHECK_EQ(0, ep_flush(duo.from->ep));
 		start_waiting_close(duo.from, &send, &close);

@@ -62,7 +62,7 @@ TEST_F(commands, an_argument_from_before_a_field_was_added_works)
 {
 	struct raw *raw = raw_open();
 	struct ucx1_ioc_list_contexts cmd;
-	size_t old = offsetof(typeof(cmd), out_display.drops);
+	size_t old = offsetof(typeof(cmd), out_stats.drops);
 
 	memset(&cmd, 0xa5, sizeof(cmd));
 	memset(&cmd, 0, old);
@@ -343,9 +343,8 @@ TEST_F(commands, resolve_checks_every_field)
 		return;
 	}
 	EXPECT_TRUE(refuses(raw, UCX1_IOC(RESOLVE), &cmd, sizeof(cmd), spoils));
-	EXPECT_TRUE(on_ethernet() ?
-			    !memcmp(cmd.location.gid, cmd.out_vector + 32, 16) :
-			    cmd.location.lid == (cmd.out_vector[14] << 8 | cmd.out_vector[15]));
+	EXPECT_TRUE(on_ethernet() ? !memcmp(cmd.location.gid, cmd.out_av + 32, 16) :
+				    cmd.location.lid == (cmd.out_av[14] << 8 | cmd.out_av[15]));
 }
 
 TEST_F(commands, endpoints_check_every_field)

@@ -54,7 +54,7 @@ static bool saw(const struct witness *witness, const char *word)
 	return MENTIONS(witness->text, word) && !strstr(witness->text, UNRELATED);
 }
 
-/* A send that waits for its receive, one that waits in line, and a flush behind them. */
+/* A send that waits for its receive, one that is pending, and a flush behind them. */
 struct backlog {
 	struct witness *announced, *queued, *flush;
 };

@@ -33,7 +33,7 @@ FIXTURE_SETUP(mapping)
 	self->raw = raw_open();
 	handle = raw_connect(self->raw, &self->raw->identity, UCX1_START_RC);
 	self->areas[STATUS] = self->raw->open.out_status;
-	self->areas[RECORDS] = self->raw->open.out_records;
+	self->areas[RECORDS] = self->raw->open.out_dbrecs;
 	self->areas[DOORBELL] = self->raw->open.out_doorbell;
 	self->areas[CQ] = self->raw->open.out_cq;
 	self->areas[RECEIVE] = self->raw->open.out_receive;

@@ -277,6 +277,31 @@ TEST_F(choosing, a_move_that_fails_leaves_the_endpoint_on_dc)
 	}
 }
 
+TEST_F(choosing, a_close_waits_for_the_read_that_confirms_a_move)
+{
+	struct ucx1_completion closed = {};
+	struct flow *flow;
+	struct node *a;
+
+	NEED_LAB("hold commands and WQEs back");
+	a = node_open(AUTO);
+	flow = flow_open(a, node_open(AUTO), 0);
+	step(flow);
+	lab_knob("command_delay_us", HELD_US);
+	take_steps(flow, THRESHOLD);
+	WAIT_FOR(!node_info(a).busy_dcis);
+	node_arm(a);
+	lab_knob("command_delay_us", 0);
+	ASSERT_TRUE(node_wakes(a, PATIENCE_MS));
+	quiet_commands();
+	lab_knob("pause", 1);
+	WAIT_FOR(node_info(a).busy_dcis);
+	EXPECT_EQ(UCX1_IN_PROGRESS, ucx1_ep_close(flow->link->ep, 0, &closed));
+	lab_knob("pause", 0);
+	WAIT_FOR(!closed.count);
+	EXPECT_EQ(0, closed.status);
+}
+
 TEST_F(choosing, an_endpoint_may_close_at_any_point_of_its_move)
 {
 	struct node *a = node_open(AUTO), *b = node_open(AUTO);

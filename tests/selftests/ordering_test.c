@@ -241,7 +241,7 @@ static int put_step(struct stream *stream)
 	return rig_put(&stream->rig, 0, stream->taken + 1);
 }
 
-TEST_F(ordering, flush_waits_for_items_in_line)
+TEST_F(ordering, flush_waits_for_pending_items)
 {
 	struct rig rig = rig_open("%s", variant->settings);
 	struct stream stream = { .rig = rig, .step = put_step, .total = 5 * SEND_DEPTH };
@@ -333,7 +333,7 @@ static int get_step(struct stream *stream)
 }
 
 /* What frees the budget is another endpoint's completion. */
-TEST_F(ordering, gets_wait_in_line_for_the_budget)
+TEST_F(ordering, gets_queue_for_the_budget)
 {
 	struct rig rig = rig_open("%s read_budget=2k", variant->settings);
 	struct stream streams[3];

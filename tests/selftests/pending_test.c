@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Waiting in line for a DCI, ring space or credits. */
+/* Queuing for a DCI, ring space or credits. */
 #include "common/rig.h"
 #include "kselftest_harness.h"
 

@@ -254,7 +254,7 @@ TEST_F(on, registered_buffers_bypass_the_cache)
 	job_started(&get, ucx1_get(duo.from->ep, local->bytes + KIB(64), KIB(64), at, &options,
 				   &get.request));
 	EXPECT_GT(0, ucx1_put(duo.from->ep, local->bytes + KIB(100), KIB(64), at, &options, NULL));
-	/* Both wait in line, and must have their own copy of the key. */
+	/* Both are pending, and must have their own copy of the key. */
 	ucx1_rkey_free((struct ucx1_rkey *)at.rkey);
 	key_unpack(&region_open(duo.to->node, 64, UCX1_MEM_ALL)->packed);
 
@@ -264,7 +264,7 @@ TEST_F(on, registered_buffers_bypass_the_cache)
 	EXPECT_EQ(0, node_info(duo.from->node).cache_misses);
 }
 
-TEST_F(on, atomics_wait_in_line)
+TEST_F(on, atomics_queue)
 {
 	struct duo duo = duo_open("%s", variant->settings);
 	struct region *region = region_open(duo.to->node, 64, UCX1_MEM_ALL);

@@ -179,7 +179,7 @@ TEST_F(on, receive_of_a_claimed_or_active_message)
 	EXPECT_EQ(0, node_info(duo.to->node).unexpected_bytes);
 }
 
-TEST_F(on, receive_that_waits_in_line_for_a_stopped_sender)
+TEST_F(on, receive_that_is_pending_for_a_stopped_sender)
 {
 	struct duo duo = duo_open("%s window=2", variant->settings);
 	struct payload *target = payload_open(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES);

@@ -35,7 +35,7 @@ TEST(address_gives_an_endpoint_that_names_both_versions)
 	struct link *link = link_open(node_open(LIGHT), &address_1, 0);
 
 	EXPECT_EQ(-EPROTONOSUPPORT, link_await_error(link));
-	EXPECT_TRUE(MENTIONS(link->reason, "format 1", "not 2"));
+	EXPECT_TRUE(MENTIONS(link->reason, "format 1", "not 3"));
 	MUST(ucx1_ep_close(link->ep, 0, NULL));
 }
 

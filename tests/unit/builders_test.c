@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The WQE builders: SIMD against plain C, and both against bytes worked out by hand. */
+/* The WQE builders: against plain C, and against bytes worked out by hand. */
 #include <kselftest_harness.h>
 
-#include "queue/cq.h"
-#include "queue/word.h"
+#include "transport/mlx5/queue/cq.h"
+#include "transport/mlx5/queue/sq.h"
 
 #define ALIGNED __attribute__((aligned(64)))
 #define ROUNDS 10000
@@ -14,12 +14,6 @@ static uint64_t next_random(uint64_t *state)
 	*state ^= *state >> 7;
 	*state ^= *state << 17;
 	return *state;
-}
-
-TEST(this_build_has_simd)
-{
-	TH_LOG("builders: %s", SIMD_NAME);
-	EXPECT_STRNE("none", SIMD_NAME);
 }
 
 TEST(simd_and_plain_give_the_same_bytes)
@@ -33,70 +27,45 @@ TEST(simd_and_plain_give_the_same_bytes)
 		simd_copy_block(simd, source);
 		simd_store_32x4(simd + 8, source[0], source[1], source[2], source[3]);
 		simd_store_64x2(simd + 10, source[4], source[5]);
-		plain_copy_block(plain, source);
-		plain_store_32x4(plain + 8, source[0], source[1], source[2], source[3]);
-		plain_store_64x2(plain + 10, source[4], source[5]);
+		memcpy(plain, source, sizeof(source));
+		for (size_t i = 0; i < 2; i++) {
+			plain[8 + i] = htobe64(source[2 * i] << 32 | (uint32_t)source[2 * i + 1]);
+			plain[10 + i] = htobe64(source[4 + i]);
+		}
 
 		ASSERT_EQ(0, memcmp(simd, plain, sizeof(simd)));
 		ASSERT_EQ(0, memcmp(simd, source, sizeof(source)));
 	}
 }
 
-/* What word.h would post, by the general builders. Returns its size. */
-static size_t build_generally(struct sq sq, uint8_t *wqe, const uint64_t *values, bool dc, bool put)
+TEST(blueflame_gets_the_wqe_that_is_in_the_ring)
 {
-	struct wqe_control control = { MLX5_OPCODE_SEND_IMM, 0, values[2] };
-	uint8_t *at = wqe + WQE_SEGMENT;
-	size_t length = put ? 8 : 16;
-
-	if (dc)
-		at = mempcpy(at, values + 3, WQE_SEGMENT);
-	if (put) {
-		control = (struct wqe_control) { MLX5_OPCODE_RDMA_WRITE };
-		at = wqe_add_remote(at, values[1], values[2]);
-	}
-	copy_short(wqe_inline_data(at), (const uint8_t *)values, length);
-	at = wqe_add_inline(at, length);
-	sq_append(&sq, wqe, at, control);
-	return at - wqe;
-}
-
-TEST(a_word_gets_the_same_wqe_in_the_ring_and_by_blueflame)
-{
-	uint8_t ring[2 * WQE_BLOCK] ALIGNED, registers[2 * WQE_BLOCK] __attribute__((aligned(128)));
-	uint64_t values[5], seed = 1;
-	uint32_t record;
+	enum {
+		REGISTER = WQE_MAX_BLOCKS * WQE_BLOCK
+	};
+	uint8_t ring[2 * REGISTER] ALIGNED, data[WQE_MAX_BODY - 4];
+	uint8_t registers[2 * REGISTER] __attribute__((aligned(2 * REGISTER)));
+	uint64_t seed = 1;
+	uint32_t dbrec;
 
 	for (int round = 0; round < ROUNDS; round++) {
-		struct doorbell doorbell = { (uintptr_t)registers, WQE_BLOCK };
-		uint8_t expected[WQE_BLOCK] ALIGNED = {};
-		bool dc = round & 1, put = round & 2;
-		uint32_t head = round < 4 ? UINT16_MAX : next_random(&seed);
-		struct sq sq = { .ring = ring,
-				 .record = &record,
-				 .mask = 1,
-				 .head = head,
-				 .qpn = next_random(&seed) << 8,
-				 .tail = next_random(&seed),
-				 .flags = dc ? MLX5_WQE_CTRL_CQ_UPDATE : 0 };
-		struct word_wqe wqe;
-		size_t size;
+		struct doorbell doorbell = { (uintptr_t)registers, REGISTER };
+		uint32_t blocks, head = round ? next_random(&seed) : UINT16_MAX;
+		struct sq sq = { .ring = ring, .dbrec = &dbrec, .mask = 3, .head = head };
+		uint8_t *wqe = sq_at(&sq, head), *end;
+		size_t length = round % (sizeof(data) + 1);
 
-		for (size_t i = 0; i < ARRAY_SIZE(values); i++)
-			values[i] = next_random(&seed);
-		size = build_generally(sq, expected, values, dc, put);
-		wqe = put ? word_put(values[0], values[1], values[2]) :
-			    word_message(values[2], values[0], values[1]);
-		if (dc)
-			word_send_to(&sq, &doorbell, values + 3, wqe);
-		else
-			word_send(&sq, &doorbell, wqe);
+		for (size_t i = 0; i < length; i++)
+			data[i] = next_random(&seed);
+		copy_short(wqe_inline_data(wqe + WQE_SEGMENT), data, length);
+		end = wqe_add_inline(wqe + WQE_SEGMENT, length);
+		blocks = sq_append(&sq, wqe, end, (struct wqe_control) { MLX5_OPCODE_SEND });
+		sq_ring_blueflame(&sq, &doorbell, wqe, blocks);
 
-		ASSERT_EQ(0, memcmp(expected, sq_at(&sq, head), size));
-		ASSERT_EQ(0, memcmp(expected, registers, size));
-		ASSERT_EQ(head + 1, sq.head);
-		ASSERT_EQ((head + 1) & UINT16_MAX, be32toh(record));
-		ASSERT_EQ((uintptr_t)registers + WQE_BLOCK, doorbell.next);
+		ASSERT_EQ(0, memcmp(data, wqe_inline_data(registers + WQE_SEGMENT), length));
+		ASSERT_EQ(0, memcmp(wqe, registers, end - wqe));
+		ASSERT_EQ((head + blocks) & UINT16_MAX, be32toh(dbrec));
+		ASSERT_EQ((uintptr_t)registers + REGISTER, doorbell.next);
 	}
 }
 
@@ -161,7 +130,7 @@ TEST(doorbells_alternate_after_the_record)
 	struct doorbell doorbell = { (uintptr_t)page, 256 };
 	uint8_t ring[4 * WQE_BLOCK] ALIGNED;
 	uint32_t record = 0;
-	struct sq sq = { .ring = ring, .record = &record, .mask = 3, .head = 0x10002 };
+	struct sq sq = { .ring = ring, .dbrec = &record, .mask = 3, .head = 0x10002 };
 
 	memset(ring, 0x5a, sizeof(ring));
 	sq_ring_blueflame(&sq, &doorbell, ring, 2);

@@ -3,7 +3,7 @@
 #include <kselftest_harness.h>
 
 #include "base/compiler.h"
-#include "device/options.h"
+#include "worker/options.h"
 
 #define AT(field) offsetof(struct ucx1_options, field)
 

@@ -3,7 +3,7 @@
 #include <sanitizer/asan_interface.h>
 
 #include "kselftest_harness.h"
-#include "queue/wqe.h"
+#include "transport/mlx5/queue/wqe.h"
 #include "verbs/wqe.h"
 
 #define INDEX 0xfffe

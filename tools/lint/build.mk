@@ -30,7 +30,8 @@ lint-format: | setup-packages
 lint-shell: | setup-packages
 	$(Q)shellcheck --external-sources --format=gcc $(SCRIPTS)
 
-lint-layers: $(O)/kernel/6.12/ucx1.ko | setup-packages
+lint-layers: $(O)/kernel/6.12/ucx1.ko $(call objects,native,$(call find,lib,*.c)) \
+		| setup-packages
 	$(Q)tools/lint/layers tools/lint/layers.rules $(O)
 
 # checkpatch

@@ -217,11 +217,11 @@ static void row_owner(struct json_object *row, const struct ucx1_ioc_query_port 
 }
 
 /* As a list of objects. The process can write anything there. */
-static struct json_object *drops_of(const struct ucx1_ioc_context_display *shown)
+static struct json_object *drops_of(const struct ucx1_ioc_context_stats *shown)
 {
 	struct json_object *rows = rows_create();
 
-	for (size_t i = 0; i < UCX1_DISPLAY_DROPS; i++) {
+	for (size_t i = 0; i < UCX1_STATS_DROPS; i++) {
 		const struct ucx1_ioc_drops *drops = &shown->drops[i];
 		struct json_object *row;
 
@@ -245,12 +245,12 @@ static void describe_context(struct json_object *row, const struct ucx1_ioc_list
 {
 	struct ucx1_ioc_list_endpoints endpoint = { .port_index = context->port_index,
 						    .context = context->id };
-	struct ucx1_ioc_context_display shown = context->out_display;
+	struct ucx1_ioc_context_stats shown = context->out_stats;
 
 	for (; !ASK(LIST_ENDPOINTS, &endpoint); endpoint.index++) {
-		shown.messages += endpoint.out_display.messages;
-		shown.remote_operations += endpoint.out_display.remote_operations;
-		shown.bytes += endpoint.out_display.bytes;
+		shown.messages += endpoint.out_stats.messages;
+		shown.remote_operations += endpoint.out_stats.remote_operations;
+		shown.bytes += endpoint.out_stats.bytes;
 	}
 	row_user(row, context->out_uid);
 	row_count(row, "endpoints", context->out_endpoints);
@@ -309,17 +309,17 @@ struct json_object *survey_contexts(const struct filter *filter)
 	return survey_each_context(filter, add_context);
 }
 
-static bool is_out_of_credits(const struct ucx1_ioc_endpoint_display *shown)
+static bool is_out_of_credits(const struct ucx1_ioc_endpoint_stats *shown)
 {
-	return shown->credits <= 0 && (shown->flags & UCX1_DISPLAY_ASKED);
+	return shown->credits <= 0 && (shown->flags & UCX1_STATS_ASKED);
 }
 
 /* A stopped process has not taken in what the kernel knows. */
 static const char *endpoint_state(const struct ucx1_ioc_list_endpoints *endpoint)
 {
-	const struct ucx1_ioc_endpoint_display *shown = &endpoint->out_display;
+	const struct ucx1_ioc_endpoint_stats *shown = &endpoint->out_stats;
 
-	if (shown->flags & UCX1_DISPLAY_CLOSING)
+	if (shown->flags & UCX1_STATS_CLOSING)
 		return "closing";
 	if (endpoint->out_failure || shown->stage == UCX1_STAGE_FAILED)
 		return "failed";
@@ -332,30 +332,30 @@ static const char *endpoint_state(const struct ucx1_ioc_list_endpoints *endpoint
 
 static const char *endpoint_transport(const struct ucx1_ioc_list_endpoints *endpoint)
 {
-	if (endpoint->out_display.stage <= UCX1_STAGE_UNCLAIMED)
+	if (endpoint->out_stats.stage <= UCX1_STAGE_UNCLAIMED)
 		return endpoint->out_flags & UCX1_ENDPOINT_RC ? "rc" : NULL;
 	if (!endpoint->out_peer_context)
 		return NULL;
-	return endpoint->out_display.flags & UCX1_DISPLAY_RC ? "rc" : "dc";
+	return endpoint->out_stats.flags & UCX1_STATS_RC ? "rc" : "dc";
 }
 
 static void describe_endpoint(struct json_object *row,
 			      const struct ucx1_ioc_list_endpoints *endpoint)
 {
-	const struct ucx1_ioc_endpoint_display *shown = &endpoint->out_display;
+	const struct ucx1_ioc_endpoint_stats *shown = &endpoint->out_stats;
 	bool has_window = shown->stage > UCX1_STAGE_UNCLAIMED && shown->credits <= UINT16_MAX;
 
 	row_location(row, "peer", &endpoint->out_peer);
 	row_optional(row, "peer_lid", endpoint->out_peer.lid);
 	row_optional(row, "peer_context", endpoint->out_peer_context);
 	row_text(row, "transport", endpoint_transport(endpoint));
-	row_truth(row, "internal", shown->flags & UCX1_DISPLAY_INTERNAL);
+	row_truth(row, "internal", shown->flags & UCX1_STATS_INTERNAL);
 	if (has_window)
 		row_count(row, "credits", shown->credits > 0 ? shown->credits : 0);
 	else
 		row_set(row, "credits", NULL);
 	row_truth(row, "out_of_credits", is_out_of_credits(shown));
-	row_truth(row, "peer_full", shown->flags & UCX1_DISPLAY_PEER_FULL);
+	row_truth(row, "peer_full", shown->flags & UCX1_STATS_PEER_FULL);
 	row_count(row, "queued", shown->waiting);
 	row_count(row, "in_flight", endpoint->out_failure ? 0 : endpoint->out_in_flight);
 	row_count(row, "messages", shown->messages);

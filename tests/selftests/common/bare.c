@@ -68,7 +68,7 @@ struct bare *bare_open_in(const struct raw *domain)
 	raw_finish(bare->raw);
 	MUST(CALL(bare->raw, QUERY_ADDRESS, &address));
 	bare->flush_key = address.out_flush_key;
-	bare->records = map_ring(bare, &bare->raw->open.out_records);
+	bare->records = map_ring(bare, &bare->raw->open.out_dbrecs);
 	bare->cq = map_ring(bare, &bare->raw->open.out_cq);
 	bare->receive = map_ring(bare, &bare->raw->open.out_receive);
 	bare->doorbell = map_ring(bare, &bare->raw->open.out_doorbell);
@@ -97,7 +97,7 @@ void bare_post_receive(struct bare *bare, const void *address, uint32_t length, 
 	size_t mask = bare->raw->open.receive_entries - 1;
 	struct mlx5_wqe_srq_next_seg *link =
 		(void *)(bare->receive + (bare->posted & mask) * UCX1_RECEIVE_STRIDE);
-	uint32_t *record = (void *)(bare->records + bare->raw->open.out_receive_record);
+	uint32_t *record = (void *)(bare->records + bare->raw->open.out_receive_dbrec);
 
 	link->next_wqe_index = htobe16(++bare->posted & mask);
 	mlx5dv_set_data_seg((void *)(link + 1), length, key, (uintptr_t)address);
@@ -157,7 +157,7 @@ uint32_t *bare_write(struct bare_queue *queue, const struct bare_wqe *wqe)
 
 void bare_publish(struct bare_queue *queue)
 {
-	uint32_t *record = (void *)(queue->bare->records + queue->queue.record);
+	uint32_t *record = (void *)(queue->bare->records + queue->queue.dbrec);
 
 	__atomic_store_n(record + MLX5_SND_DBR, htobe32(queue->head), __ATOMIC_SEQ_CST);
 }

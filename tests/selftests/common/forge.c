@@ -3,7 +3,10 @@
 #include <stdlib.h>
 
 #include "forge.h"
+#include "memory/rkey.h"
 #include "proto/wire.h"
+#include "transport/mlx5/message.h"
+#include "worker/types.h"
 
 _Static_assert(!(WIRE_END - WIRE_TAG - FORGED_IDS), "the ids are those of the library");
 
@@ -16,25 +19,26 @@ int forge_send(struct ucx1_ep *ep, unsigned int id, uint64_t header, const void 
 	result = ucx1_am_short(ep, 0, header, data, length);
 	/* The public call refuses these ids, so one is put in before the doorbell. */
 	if (!result)
-		((struct mlx5_wqe_ctrl_seg *)ep->channel->unrung)->imm |= htobe32(WIRE_TAG + id);
+		((struct mlx5_wqe_ctrl_seg *)to_conn(ep->conn)->channel->unrung)->imm |=
+			htobe32(WIRE_TAG + id);
 	ucx1_worker_end_batch(ep->worker);
 	return result;
 }
 
 void forge_stamp(struct ucx1_ep *ep, uint64_t tokens, uint64_t steps)
 {
-	ep_connection(ep)->stamp += tokens + steps * STAMP_STEP;
+	to_conn(ep->conn)->stamp += tokens + steps * STAMP_STEP;
 }
 
 void forge_divert(struct ucx1_worker *worker, enum forged_id id, ucx1_am_handler *handler,
 		  void *arg)
 {
-	worker->handlers[WIRE_TAG + id] = (struct handler) { handler, arg };
+	worker->group.handlers[WIRE_TAG + id] = (struct handler) { handler, arg };
 }
 
 void forge_owner(struct ucx1_rkey *rkey, const struct ucx1_ep *ep)
 {
-	rkey->keys[ep->peer_rail].owner = ep->peer_life;
+	rkey->records[0].pd = ep->conn->peer_pd;
 }
 
 struct ucx1_rkey *forge_key(const struct ucx1_ep *ep, uint64_t address, uint64_t length,
@@ -44,12 +48,9 @@ struct ucx1_rkey *forge_key(const struct ucx1_ep *ep, uint64_t address, uint64_t
 
 	if (rkey)
 		*rkey = (struct ucx1_rkey) {
-			.keys[0].key = key,
-			.keys[0].owner = ep->peer_life,
 			.address = address,
 			.length = length,
-			.access = UCX1_MEM_ALL,
-			.rails = 1,
+			.records[0] = { ep->conn->peer_pd, key, UCX1_MEM_ALL | RKEY_VALID },
 		};
 	return rkey;
 }

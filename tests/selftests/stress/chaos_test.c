@@ -142,7 +142,7 @@ static void learn(struct file *file, unsigned long number, const union argument 
 {
 	const struct ucx1_ioc_area *area = &arg->open.out_status;
 
-	for (; number == UCX1_IOC(OPEN) && area <= &arg->open.out_display; area++)
+	for (; number == UCX1_IOC(OPEN) && area <= &arg->open.out_stats; area++)
 		learn_area(file, *area);
 	if (number == UCX1_IOC(QUERY_ADDRESS))
 		file->identity = arg->address.out_identity;
@@ -181,7 +181,7 @@ static bool is_secret(unsigned long number, size_t offset)
 static void look_for_pointers(const struct command *command, const union argument *given,
 			      const union argument *arg)
 {
-	/* These show what the process has scribbled on its display. */
+	/* These show what the process has scribbled on its statistics page. */
 	if (command->number == UCX1_IOC(LIST_CONTEXTS) ||
 	    command->number == UCX1_IOC(LIST_ENDPOINTS))
 		return;

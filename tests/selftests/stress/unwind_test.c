@@ -188,6 +188,8 @@ TEST_F_TIMEOUT(unwind, domains, 1200)
 	if (injector == &command_injector && device_has(UCX1_CAP_RING_COMMAND))
 		return;
 	trial.run = register_in_domain;
+	/* mlx5_ib takes a key from its cache, without a command. */
+	trial.may_take_no_step = injector == &command_injector && device_has(UCX1_CAP_RING_COMMAND);
 	try_each_step("REGISTER in a domain", trial);
 	trial.prepare = fill_domain;
 	trial.run = release_domain;

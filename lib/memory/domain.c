@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "memory/domain.h"
+
+/* Never held while memory is pinned or unpinned. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct domain *shared;
+
+static void start_afresh(void)
+{
+	pthread_mutex_init(&lock, NULL);
+	shared = NULL;
+}
+
+static __attribute__((constructor)) void prepare_for_fork(void)
+{
+	pthread_atfork(NULL, NULL, start_afresh);
+}
+
+int domain_get(bool is_private, struct domain **result)
+{
+	struct domain *domain;
+
+	pthread_mutex_lock(&lock);
+	domain = !is_private && shared && shared->users ? shared : map_sparse(sizeof(*domain));
+	if (domain && !domain->users++) {
+		list_init(&domain->registrations);
+		list_init(&domain->pds.pds);
+		pthread_mutex_init(&domain->pds.lock, NULL);
+	}
+	if (!is_private)
+		shared = domain;
+	pthread_mutex_unlock(&lock);
+	*result = domain;
+	return domain ? 0 : fail_memory();
+}
+
+void dmabuf_close(const struct range *range)
+{
+	size_t lead = (uintptr_t)range->address % getpagesize();
+
+	munmap(range->address - lead, lead + range->length);
+	close(range->dmabuf_fd);
+}
+
+static void mem_free(struct ucx1_mem *mem)
+{
+	for (unsigned int i = 0; i < mem->count; i++)
+		pd_put(mem->keys[i].pd);
+	if (mem->owns_dmabuf)
+		dmabuf_close(&mem->range);
+	free(mem);
+}
+
+/* A key that the adapter would not give up stays, so that this can be repeated. */
+static int destroy_keys(struct ucx1_mem *mem)
+{
+	for (struct key *key = mem->keys; key < mem->keys + mem->count; key++) {
+		int err = key->handle ? key->pd->transport->destroy_key(&mem->range, key) : 0;
+
+		if (err)
+			return err;
+		key->handle = 0;
+	}
+	return 0;
+}
+
+/* Frees it also if that fails. The key then ends with its rail or its PD. */
+int mem_destroy(struct ucx1_mem *mem)
+{
+	int err = destroy_keys(mem);
+
+	mem_free(mem);
+	return err;
+}
+
+/* The last user takes the registrations with it. */
+void domain_put(struct domain *domain)
+{
+	bool last;
+
+	pthread_mutex_lock(&lock);
+	last = !--domain->users;
+	if (last && shared == domain)
+		shared = NULL;
+	pthread_mutex_unlock(&lock);
+	if (!last)
+		return;
+	for (struct list *at = domain->registrations.next; at != &domain->registrations;) {
+		struct ucx1_mem *mem = container_of(at, struct ucx1_mem, entry);
+
+		at = at->next;
+		mem_destroy(mem);
+	}
+	munmap(domain, sizeof(*domain));
+}
+
+/* Makes it a registration of the program's. From here on no key is added to it. */
+void domain_add(struct ucx1_mem *mem, bool keep)
+{
+	mem->keeps_domain = keep;
+	pthread_mutex_lock(&lock);
+	mem->domain->users += keep;
+	list_add_last(&mem->domain->registrations, &mem->entry);
+	pthread_mutex_unlock(&lock);
+}
+
+static int add_key(struct ucx1_mem *mem, struct rail *rail, enum key_life life)
+{
+	pd_get(rail->pd);
+	return rail->transport->make_key(rail, &mem->range, life, &mem->keys[mem->count++]);
+}
+
+/* Pins the range on one rail's adapter. */
+int mem_create(struct domain *domain, struct rail *rail, const struct range *range,
+	       enum key_life life, struct ucx1_mem **result)
+{
+	struct ucx1_mem *mem = calloc(1, sizeof(*mem));
+	int err;
+
+	if (!mem)
+		return fail_memory();
+	mem->domain = domain;
+	mem->range = *range;
+	err = add_key(mem, rail, life);
+	if (err)
+		mem_free(mem);
+	else
+		*result = mem;
+	return err;
+}
+
+/* As mem_key(), but asks the adapter once, unless other threads may be using the memory. */
+const struct key *mem_extend(struct ucx1_mem *mem, struct rail *rail)
+{
+	unsigned int i = 0;
+
+	while (i < mem->count && mem->keys[i].pd != rail->pd)
+		i++;
+	if (unlikely(i == mem->count) && !mem->entry.next)
+		add_key(mem, rail, KEY_OF_PD);
+	return mem_key(mem, rail);
+}
+
+int mem_check(const struct ucx1_mem *mem)
+{
+	if (!mem)
+		return fail_null("mem");
+	return __atomic_load_n(&mem->domain->users, __ATOMIC_RELAXED) ? 0 : fail_handle("memory");
+}
+
+/* Says why mem_resolve() has refused the buffer. */
+COLD int mem_explain(const struct ucx1_iov *iov, const struct rail *rail)
+{
+	const struct ucx1_mem *mem = iov->mem;
+
+	if (iov->length > UCX1_ZCOPY_MAX)
+		return fail(-EMSGSIZE, "a buffer of %zu bytes is more than UCX1_ZCOPY_MAX",
+			    iov->length);
+	if (!mem || &mem->domain->pds != rail->group->pds)
+		return fail(-EINVAL,
+			    "a buffer is not registered with this endpoint's worker; see private_memory");
+	for (unsigned int i = 0; i < mem->count; i++) {
+		if (mem->keys[i].pd == rail->pd && !mem->keys[i].handle)
+			return fail(-ENOMEM, "%s could not register a buffer; see ulimit -l",
+				    rail->info.device);
+	}
+	if (!mem_key(mem, rail))
+		return fail(-EINVAL, "a buffer was registered by a worker that does not use %s",
+			    rail->info.device);
+	if (!range_holds((uintptr_t)mem->range.address, mem->range.length, (uintptr_t)iov->buffer,
+			 iov->length))
+		return fail(-ERANGE, "%zu bytes at %p are outside their registered range",
+			    iov->length, iov->buffer);
+	return fail(-EACCES, "a get needs memory registered with UCX1_MEM_LOCAL_WRITE");
+}
+
+EXPORT void *ucx1_mem_address(const struct ucx1_mem *mem)
+{
+	return mem ? mem->range.address : NULL;
+}
+
+EXPORT int ucx1_mem_deregister(struct ucx1_mem *mem)
+{
+	int err = mem_check(mem) ?: destroy_keys(mem);
+	struct domain *kept;
+
+	if (err)
+		return err;
+	kept = mem->keeps_domain ? mem->domain : NULL;
+	pthread_mutex_lock(&lock);
+	list_remove(&mem->entry);
+	pthread_mutex_unlock(&lock);
+	mem_free(mem);
+	if (kept)
+		domain_put(kept);
+	return 0;
+}

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A domain is a process's memory on its adapters: a PD on each, and the program's registrations.
+ * All workers of a process share one, except those with private_memory, which have one each.
+ */
+#ifndef UCX1_MEMORY_DOMAIN_H
+#define UCX1_MEMORY_DOMAIN_H
+
+#include "transport/transport.h"
+
+/* In memory that fork() wipes. */
+struct domain {
+	unsigned int users; /* workers, and registrations with UCX1_MEM_KEEP; 0 in a forked child */
+	struct list registrations; /* this and @users are under one lock for all domains */
+	struct pd_table pds;
+};
+
+struct ucx1_mem {
+	struct domain *domain;
+	struct range range;
+	unsigned int count; /* of adapters that have been asked for a key */
+	struct key keys[UCX1_RAILS_MAX];
+	struct list entry;
+	bool keeps_domain;
+	bool owns_dmabuf; /* the descriptor, and the addresses that stand for it */
+};
+
+int domain_get(bool is_private, struct domain **domain);
+void domain_put(struct domain *domain);
+void domain_add(struct ucx1_mem *mem, bool keep);
+int mem_create(struct domain *domain, struct rail *rail, const struct range *range,
+	       enum key_life life, struct ucx1_mem **mem);
+const struct key *mem_extend(struct ucx1_mem *mem, struct rail *rail);
+int mem_destroy(struct ucx1_mem *mem);
+int mem_check(const struct ucx1_mem *mem);
+int mem_explain(const struct ucx1_iov *iov, const struct rail *rail);
+void dmabuf_close(const struct range *range);
+
+static inline bool mem_is_dmabuf(const struct ucx1_mem *mem)
+{
+	return mem->range.dmabuf_fd >= 0;
+}
+
+/* NULL if the memory has no key on the rail's adapter. */
+static HOT_INLINE const struct key *mem_key(const struct ucx1_mem *mem, const struct rail *rail)
+{
+	for (const struct key *key = mem->keys; key < mem->keys + UCX1_RAILS_MAX; key++) {
+		if (likely(key->pd == rail->pd))
+			return likely(key->handle) ? key : NULL;
+	}
+	return NULL;
+}
+
+/* Checks a buffer that is not empty, so that a bad one cannot fail a whole queue. */
+static HOT_INLINE int mem_resolve(const struct ucx1_iov *iov, const struct rail *rail,
+				  unsigned int access, struct sge *sge)
+{
+	const struct ucx1_mem *mem = iov->mem;
+	const struct key *key = mem ? mem_key(mem, rail) : NULL;
+
+	*sge = (struct sge) { iov->buffer, iov->length, key ? key->value : 0 };
+	if (likely(key && iov->length <= UCX1_ZCOPY_MAX && !(access & ~mem->range.access) &&
+		   range_holds((uintptr_t)mem->range.address, mem->range.length,
+			       (uintptr_t)iov->buffer, iov->length)))
+		return 0;
+	return mem_explain(iov, rail);
+}
+
+#endif

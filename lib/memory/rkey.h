@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Remote keys, and the checks that keep a bad range from failing a whole queue. */
+#ifndef UCX1_MEMORY_RKEY_H
+#define UCX1_MEMORY_RKEY_H
+
+#include "transport/transport.h"
+
+/* In @access, if the adapter has made a key. */
+#define RKEY_VALID (1U << 31)
+
+/* The memory's key on one of its process's adapters. */
+struct rkey_record {
+	uint32_t pd; /* 0 if the record is not used */
+	uint32_t key;
+	uint32_t access;
+};
+
+struct ucx1_rkey {
+	uint64_t address;
+	uint64_t length;
+	struct rkey_record records[UCX1_RAILS_MAX];
+};
+
+int rkey_explain(const struct ucx1_rkey *rkey, const struct conn *conn, uint64_t address,
+		 uint64_t length, unsigned int access);
+int rkey_check_atomic(const struct conn *conn, const struct ucx1_atomic *atomic,
+		      struct ucx1_remote at, uint32_t *key);
+
+static HOT_INLINE const struct rkey_record *rkey_find(const struct ucx1_rkey *rkey, uint32_t pd)
+{
+	for (unsigned int i = 0; i < UCX1_RAILS_MAX; i++) {
+		if (likely(rkey->records[i].pd == pd))
+			return &rkey->records[i];
+	}
+	return NULL;
+}
+
+/* Sets *@key. While the connection dials, that is not known, and the check has to be repeated. */
+static HOT_INLINE int rkey_check(const struct ucx1_rkey *rkey, const struct conn *conn,
+				 uint64_t address, uint64_t length, unsigned int access,
+				 uint32_t *key)
+{
+	const struct rkey_record *record = rkey ? rkey_find(rkey, conn->peer_pd) : NULL;
+
+	*key = record ? record->key : 0;
+	if (likely(record && (record->access & access) &&
+		   range_holds(rkey->address, rkey->length, address, length)))
+		return 0;
+	return rkey_explain(rkey, conn, address, length, access);
+}
+
+#endif

@@ -1,0 +1,266 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The request layer's objects. */
+#ifndef UCX1_PROTO_TYPES_H
+#define UCX1_PROTO_TYPES_H
+
+#include "memory/rkey.h"
+#include "proto/data.h"
+#include "proto/match.h"
+#include "proto/wire.h"
+
+enum request_kind {
+	REQUEST_TAG_SEND = KIND_TAG,
+	REQUEST_AM_SEND = KIND_ACTIVE,
+	REQUEST_STREAM_SEND = KIND_STREAM,
+	REQUEST_PUT,
+	REQUEST_GET,
+	REQUEST_ATOMIC,
+	REQUEST_TAG_RECEIVE,
+	REQUEST_MESSAGE_RECEIVE,
+	REQUEST_STREAM_RECEIVE,
+	REQUEST_OWN_WORK,
+};
+
+enum protocol {
+	PROTOCOL_NONE,
+	PROTOCOL_INLINE,
+	PROTOCOL_COPIED,
+	PROTOCOL_ZCOPY,
+	PROTOCOL_RENDEZVOUS,
+};
+
+static inline enum protocol protocol_of(enum form form)
+{
+	return PROTOCOL_INLINE + (form - FORM_SHORT);
+}
+
+/*
+ * Where a request is. It runs in steps, each of which posts what it can.
+ *
+ *                  a tagged receive                  it has a step to take
+ *       POSTED <--------------------- WAITING -----------------------------> RUNNING
+ *          |                           ^ | ^                                    |
+ *          +---------------------------+ | +------------------------------------+
+ *            matched or cancelled        |       the step has gone, or failed
+ *                                        v
+ *                                     ENDING  its outcome is settled
+ *
+ *   WAITING  for the adapter, for the peer, or for more of its message
+ *   RUNNING  in its step, or in its endpoint's pending queue
+ */
+enum request_state {
+	REQUEST_WAITING,
+	REQUEST_POSTED,
+	REQUEST_RUNNING,
+	REQUEST_ENDING,
+};
+
+/*
+ * How far it has come with the peer. A send can await an answer while it still has steps to take.
+ *
+ *   UNSENT --> BEGUN <--> AWAITING
+ *                +------> FETCHED
+ */
+enum request_phase {
+	PHASE_UNSENT, /* so it can still be cancelled */
+	PHASE_BEGUN,
+	PHASE_AWAITING, /* the peer's next move */
+	PHASE_FETCHED, /* a receive has all its data, and has told the sender */
+};
+
+/* Who will look at it when it ends. */
+enum request_holder {
+	HOLDER_PROGRAM,
+	HOLDER_CALL, /* that made it, and has not returned */
+	HOLDER_NOBODY, /* it is released, and is freed when it ends */
+};
+
+/* How much of a rendezvous the receiver can read without asking. */
+enum offer {
+	OFFER_PART,
+	OFFER_WHOLE,
+	OFFER_TO_ADAPTER, /* the whole, and the peer's adapter may end the send */
+};
+
+struct ucx1_request {
+	struct match_node match; /* with the tag; first, to be the link of a free request too */
+	int status;
+	uint32_t flags; /* of its options */
+	/* From here to the data's type, all starts as zero. */
+	uint8_t state; /* enum request_state */
+	uint8_t phase; /* enum request_phase */
+	uint8_t holder; /* enum request_holder */
+	uint8_t kind; /* enum request_kind */
+	uint8_t protocol; /* enum protocol */
+	uint8_t failure; /* of the endpoint, if that has ended the request */
+	bool own_storage;
+	bool cancelling;
+	size_t offset; /* bytes sent or stored */
+	size_t message_length;
+	struct data data;
+	void (*done)(struct ucx1_request *request, int status, void *user);
+	void *user;
+	struct ucx1_worker *worker;
+	union {
+		uint64_t mask;
+		uint64_t unit; /* of a stream receive */
+	};
+	uint64_t sequence; /* of a posted receive */
+	struct list entry; /* on the one list that says what it waits for */
+	struct ucx1_pending item; /* in the pending queue, and then waiting for its callback */
+	struct tag_entry *listed; /* of a posted receive that the adapter has too, or NULL */
+	struct ucx1_request *next_pooled; /* of all that the pool has made */
+
+	/* The rest is set by request_bind(), for one that works through an endpoint. */
+	struct ucx1_ep *ep;
+	/* Posts what it can. Returns 0 when there is no more for now, -EAGAIN or an error. */
+	int (*step)(struct ucx1_request *request);
+	/* Runs whenever it is not running, and waits for neither the adapter nor the peer. */
+	void (*settled)(struct ucx1_request *request);
+	size_t end; /* the offset at which the step stops */
+	struct ucx1_mem *mem;
+	struct ucx1_completion completion;
+	/* From here to @peer_id, all starts as zero. */
+	int error;
+	uint8_t offer; /* enum offer */
+	bool confirmed; /* the work before it has taken effect, so its stripes may go */
+	uint16_t header_length;
+	uint64_t id; /* that the peer names it by, or 0 */
+	struct cache_entry *pinned;
+	struct stripe *stripes; /* that the endpoint itself has yet to post */
+	uint32_t stripes_away;
+	uint32_t keys[UCX1_RAILS_MAX]; /* to the peer's memory, by its rail; 0 for none */
+	struct exposure exposure;
+	uint64_t peer_id;
+	uint64_t address; /* in the peer's memory, of the byte at @offset */
+	struct incoming *message;
+	void (*fetched)(struct incoming *message, int error);
+	struct ucx1_atomic atomic;
+	union {
+		uint8_t header[UCX1_AM_HEADER_MAX];
+		struct ucx1_rkey rkey; /* while the endpoint dials */
+	};
+
+	uint8_t area[] __attribute__((aligned(16)));
+};
+
+/* The bytes from one field of a request up to another. */
+#define REQUEST_SPAN(from, to) \
+	(offsetof(struct ucx1_request, to) - offsetof(struct ucx1_request, from))
+
+/* Part of a large put or get. */
+struct stripe {
+	struct ucx1_pending item; /* in its lane's pending queue */
+	struct work flush; /* after a put */
+	struct ucx1_completion completion;
+	struct ucx1_request *request;
+	struct stripe *next;
+	struct lane *lane;
+	struct ucx1_iov iov;
+	uint64_t address;
+	bool posted;
+};
+
+enum incoming_state {
+	INCOMING_BORROWED, /* on the stack, with its bytes in a receive buffer */
+	INCOMING_INTERNAL, /* being assembled, in a stream, in a handler or being received */
+	INCOMING_UNEXPECTED,
+	INCOMING_HELD, /* claimed or kept by the program */
+};
+
+#define INCOMING_SMALL 64
+
+struct incoming {
+	struct ucx1_incoming shown;
+	struct ucx1_worker *worker;
+	struct peer *peer; /* while anything more has to pass between the two */
+	struct ucx1_request *request;
+	uint8_t *storage; /* the payload, then the user's header */
+	size_t stored; /* payload that counts as unexpected */
+	size_t arrived;
+	size_t taken; /* handed to receives */
+	uint64_t send_id;
+	int error;
+	uint16_t flags; /* WIRE_* */
+	uint8_t kind;
+	uint8_t state;
+	uint8_t failure; /* that @error stands for */
+	bool vital; /* to fail its receive is a loss that the program must hear of */
+	bool late; /* it came after its endpoint was closed, and does not keep that alive */
+	/* A borrowed message starts as zero up to here. */
+	struct window window; /* of a rendezvous, at @taken */
+	struct match_node match;
+	struct list entry; /* the unexpected, the held, or a stream's */
+	struct list peer_entry;
+	uint8_t small[INCOMING_SMALL];
+};
+
+static inline bool incoming_is_remote(const struct incoming *message)
+{
+	return message->flags & WIRE_RENDEZVOUS;
+}
+
+/* Whether all of its bytes are at shown.data, or have been stored by its receive. */
+static inline bool incoming_is_whole(const struct incoming *message)
+{
+	return message->arrived == message->shown.length && !incoming_is_remote(message);
+}
+
+/* What the request layer keeps for an endpoint that has needed its pair. */
+struct peer {
+	struct ucx1_ep *ep;
+	struct list waiting; /* sends that await the peer */
+	struct list incoming;
+	struct incoming *assembling;
+	struct list stream; /* incoming */
+	struct list stream_receives;
+	struct list readable_entry;
+	struct peer *heir; /* gets the stream, which was for an end not yet made */
+	struct peer *predecessor; /* whose heir this is */
+	uint8_t greetings; /* sent so far */
+	bool greeted;
+	bool advancing; /* the stream */
+	bool discards; /* stream bytes have been dropped, so none may follow them */
+};
+
+struct id_slot {
+	struct ucx1_request *request;
+	uint32_t generation;
+	uint32_t next_free;
+};
+
+struct receiver {
+	ucx1_am_receiver *run;
+	void *arg;
+};
+
+struct proto {
+	struct freelist spare_requests;
+	struct match_table expected;
+	struct list wildcards; /* posted receives with a mask, in order */
+	uint64_t sequence;
+	size_t unlisted, unlisted_wildcards; /* posted receives that a matching adapter lacks */
+	struct match_table unexpected;
+	struct list arrivals; /* the unexpected, in order */
+	size_t arrival_count;
+	struct list held;
+	struct list readable; /* peers whose streams have had data since they were polled */
+	struct incoming *handling; /* until its handler keeps or receives it */
+
+	struct ucx1_request *pooled;
+	size_t area_size;
+	void (*area_init)(void *area, void *arg);
+	void (*area_cleanup)(void *area, void *arg);
+	void *area_arg;
+
+	struct id_slot *ids; /* slot 0 is not used */
+	uint32_t id_count;
+	uint32_t free_id;
+
+	struct list revoking; /* failed sends whose keys others still use */
+	struct freelist spare_incoming, spare_notes;
+	struct ucx1_ep *loopback; /* to the worker itself, or NULL */
+	struct receiver receivers[UCX1_RECEIVER_IDS];
+};
+
+#endif

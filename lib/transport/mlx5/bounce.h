@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Pools of registered buffers, which grow with the load. */
+#ifndef UCX1_MLX5_BOUNCE_H
+#define UCX1_MLX5_BOUNCE_H
+
+#include "transport/mlx5/types.h"
+
+void bounce_pool_init(struct bounce_pool *pool, uint32_t size, uint32_t limit);
+int bounce_provide(struct mlx5_conn *conn, struct bounce_pool *pool);
+
+/* 0 if the connection may take a buffer. */
+static HOT_INLINE int bounce_reserve(struct mlx5_conn *conn, struct bounce_pool *pool)
+{
+	return likely(pool->free && waitq_empty(&pool->waiters)) ? 0 : bounce_provide(conn, pool);
+}
+
+static HOT_INLINE struct bounce *bounce_take(struct bounce_pool *pool)
+{
+	struct bounce *buffer = pool->free;
+
+	pool->free = buffer->next;
+	return buffer;
+}
+
+static HOT_INLINE void bounce_put(struct mlx5_rail *rail, struct bounce *buffer)
+{
+	struct bounce_pool *pool = buffer->pool;
+
+	buffer->next = pool->free;
+	pool->free = buffer;
+	waitq_wake(&rail->base, &pool->waiters);
+}
+
+#endif

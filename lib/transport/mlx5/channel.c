@@ -1,0 +1,412 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "transport/mlx5/channel.h"
+#include "transport/mlx5/message.h"
+
+/* One WQE, and the NOP that may have to ask for its completion. */
+#define HEADROOM (WQE_MAX_BLOCKS + 1)
+#define SMALLEST_STEP (2 * HEADROOM)
+#define SIGNAL_INTERVAL 64
+/* A channel holds at most this part of the free entries, so stuck ones leave some. */
+#define LEASE_SHARE 8
+#define SMALLEST_SHARE (4 * HEADROOM)
+#define SEND_COUNTER 1 /* a QP's doorbell record has the receive counter first */
+
+static uint32_t ring_blocks(const struct channel *channel)
+{
+	return channel->sq.mask + 1;
+}
+
+int queue_map(struct mlx5_rail *rail, const struct ucx1_ioc_queue *queue, struct sq *sq)
+{
+	sq->ring = device_map(&rail->device, &queue->ring, PROT_READ | PROT_WRITE);
+	if (!sq->ring)
+		return fail_errno("mapping a send queue");
+	sq->dbrec = (uint32_t *)(void *)(rail->device.dbrecs + queue->dbrec) + SEND_COUNTER;
+	sq->mask = queue->blocks - 1;
+	sq->qpn = queue->qpn << 8;
+	rail->device.pinned += (size_t)queue->blocks * WQE_BLOCK;
+	return 0;
+}
+
+void queue_unmap(struct mlx5_rail *rail, const struct sq *sq)
+{
+	size_t size = (sq->mask + 1UL) * WQE_BLOCK;
+
+	munmap(sq->ring, 2 * size);
+	rail->device.pinned -= size;
+}
+
+int channel_create(struct mlx5_rail *rail, const struct ucx1_ioc_queue *queue,
+		   struct channel **result)
+{
+	struct ucx1_ioc_endpoint_stats *conns = (void *)(rail->device.stats + UCX1_STATS_HEAD);
+	struct ucx1_ioc_queue_stats *stats = (void *)(conns + rail->options.max_endpoints + 1);
+	struct channel *channel = &rail->channel_store[queue->id];
+	int err;
+
+	*channel = (struct channel) { .stats = &stats[queue->id] };
+	err = queue_map(rail, queue, &channel->sq);
+	if (err)
+		return err;
+
+	channel->qpn = queue->qpn;
+	channel->id = queue->id;
+	waitq_init(&channel->room);
+	waitq_init(&channel->claimants);
+	list_init(&channel->leased_entry);
+	list_init(&channel->batch_entry);
+	list_init(&channel->trouble_entry);
+
+	rail->channels[queue->id] = channel;
+	*result = channel;
+	return 0;
+}
+
+/* The adapter has let go of the queue, and its works have been dealt with. */
+void channel_destroy(struct mlx5_rail *rail, struct channel *channel)
+{
+	channel_rewind(rail, channel);
+	queue_unmap(rail, &channel->sq);
+	rail->channels[channel->id] = NULL;
+}
+
+/* Only a completion gives leased entries back, so a short lease needs them more often. */
+static uint32_t signal_interval(const struct channel *channel)
+{
+	return smaller(smaller(SIGNAL_INTERVAL, ring_blocks(channel) / 4), channel->lease_step);
+}
+
+static void update_fast_end(struct channel *channel)
+{
+	uint32_t room = channel->lease_end - channel->sq.head;
+	uint32_t unsignalled = channel->sq.head - channel->signalled;
+
+	room = room < HEADROOM ? 0 : room - HEADROOM + 1;
+	if (!channel->sq.flags)
+		room = smaller(room, signal_interval(channel) - unsignalled);
+	channel->fast_end = channel->sq.head + room;
+}
+
+OUT_OF_LINE void channel_ring_otherwise(struct mlx5_rail *rail, struct channel *channel,
+					uint8_t *wqe, uint32_t blocks)
+{
+	if (rail->ring_mode == RING_PLAIN) {
+		sq_ring_plain(&channel->sq, &rail->doorbell, wqe);
+	} else if (rail->ring_mode == RING_FENCED) {
+		sq_ring_blueflame(&channel->sq, &rail->doorbell, wqe, blocks);
+		flush_doorbell();
+	} else if (rail->ring_mode == RING_SYSCALL) {
+		sq_write_dbrec(&channel->sq);
+		device_ring(&rail->device, &channel->id, 1);
+	} else {
+		channel->unrung = wqe;
+		if (list_empty(&channel->batch_entry))
+			list_move_last(&rail->batch, &channel->batch_entry);
+		loop_nudge(loop_of(rail));
+	}
+}
+
+void channel_ring_batch(struct rail *base)
+{
+	struct mlx5_rail *rail = to_rail(base);
+	uint32_t count = 0;
+
+	while (!list_empty(&rail->batch)) {
+		struct channel *channel = list_first(&rail->batch, struct channel, batch_entry);
+
+		list_remove(&channel->batch_entry);
+		if (rail->direct_ring_mode == RING_SYSCALL) {
+			sq_write_dbrec(&channel->sq);
+			rail->batch_ids[count++] = channel->id;
+		} else {
+			sq_ring_plain(&channel->sq, &rail->doorbell, channel->unrung);
+		}
+	}
+	if (count)
+		device_ring(&rail->device, rail->batch_ids, count);
+}
+
+/* Sends the WQE at the head, whose body runs to @end. */
+void channel_send(struct mlx5_rail *rail, struct channel *channel, const uint8_t *end,
+		  struct wqe_control control)
+{
+	uint8_t *wqe = sq_at(&channel->sq, channel->sq.head);
+	uint32_t blocks = wqe_blocks((end - wqe) / WQE_SEGMENT);
+
+	if (channel->sq.head + blocks - channel->signalled >= signal_interval(channel))
+		control.flags |= MLX5_WQE_CTRL_CQ_UPDATE;
+	sq_append(&channel->sq, wqe, end, control);
+	if (control.flags & MLX5_WQE_CTRL_CQ_UPDATE)
+		channel->signalled = channel->sq.head;
+	update_fast_end(channel);
+	channel_ring(rail, channel, wqe, blocks);
+}
+
+static void send_nop(struct mlx5_rail *rail, struct channel *channel)
+{
+	struct wqe_control nop = { .opcode = MLX5_OPCODE_NOP, .flags = MLX5_WQE_CTRL_CQ_UPDATE };
+
+	channel_send(rail, channel, sq_at(&channel->sq, channel->sq.head) + WQE_SEGMENT, nop);
+}
+
+/* Makes sure that a completion will come for all that has been posted. */
+void channel_signal_tail(struct mlx5_rail *rail, struct channel *channel)
+{
+	if (!channel->sq.flags && !channel->broken && !sq_idle(&channel->sq) &&
+	    channel->signalled != channel->sq.head)
+		send_nop(rail, channel);
+}
+
+/* Before an RC queue is destroyed: has channel_collect() find out exactly what has succeeded. */
+void channel_mark_tail(struct mlx5_rail *rail, struct channel *channel)
+{
+	if (!channel->broken && !rail->base.lost && channel->lease_end != channel->sq.head)
+		send_nop(rail, channel);
+}
+
+/* False for what only serves the connection itself, and is no loss if it fails. */
+static bool is_work(const struct channel *channel, const uint8_t *wqe, bool answers)
+{
+	struct wqe_control control = wqe_get_control(wqe);
+	const uint8_t *body = wqe + WQE_SEGMENT;
+	struct mlx5_wqe_raddr_seg remote;
+	uint8_t id = control.immediate;
+
+	if (control.opcode == MLX5_OPCODE_SEND_IMM)
+		return id != MESSAGE_CREDIT_REQUEST && id != MESSAGE_GRANT &&
+		       (answers || id != channel->owner->base.rail->group->answer_id);
+	if (control.opcode != MLX5_OPCODE_RDMA_READ)
+		return control.opcode != MLX5_OPCODE_NOP;
+	if (channel->pool)
+		body += (size_t)wqe_av_segments(body) * WQE_SEGMENT;
+	memcpy(&remote, body, sizeof(remote));
+	return from_be32(remote.rkey) != channel->owner->flush_key;
+}
+
+/*
+ * The index after its owner's last WQE of work that has not completed; without any, the tail.
+ * A close waits for @answers to the peer's sends, but if they fail, the loss is the peer's.
+ */
+uint32_t channel_work_end(const struct channel *channel, bool answers)
+{
+	uint32_t end = channel->sq.tail, at = end;
+
+	while ((int32_t)(channel->sq.head - at) > 0) {
+		bool works = is_work(channel, sq_at(&channel->sq, at), answers);
+
+		at = larger(sq_after(&channel->sq, at) - at, 1) + at;
+		if (works)
+			end = at;
+	}
+	return end;
+}
+
+static void shorten_lease(struct mlx5_rail *rail, struct channel *channel, uint32_t end)
+{
+	rail->cq_free += (int32_t)(channel->lease_end - end);
+	channel->lease_end = end;
+	channel->lease_step = 0;
+	channel->fast_end = channel->sq.head;
+	list_remove(&channel->leased_entry);
+	waitq_wake(&rail->base, &rail->cq_waiters);
+}
+
+/* Takes back what quiet channels hold: the unused part now, the rest by completion. */
+static COLD void reclaim_leases(struct mlx5_rail *rail)
+{
+	while (!list_empty(&rail->leased)) {
+		struct channel *channel = list_first(&rail->leased, struct channel, leased_entry);
+
+		channel_signal_tail(rail, channel);
+		shorten_lease(rail, channel, channel->sq.head);
+	}
+}
+
+/*
+ * Makes room for one more WQE. If there is none, a completion is on its way.
+ * Leases start short and double, so that hundreds of channels can each hold one.
+ */
+bool channel_lease(struct mlx5_rail *rail, struct channel *channel)
+{
+	uint32_t used, held, spare, wanted;
+
+	if (channel->broken)
+		return false;
+	if (channel->lease_end - channel->sq.head >= HEADROOM)
+		return true;
+	if (rail->cq_free < SMALLEST_SHARE)
+		reclaim_leases(rail);
+
+	used = channel->sq.head - channel->sq.tail;
+	held = channel->lease_end - channel->sq.tail;
+	spare = rail->cq_free > 0 ? rail->cq_free : 0;
+	channel->lease_step = larger(smaller(2 * channel->lease_step, spare / LEASE_SHARE),
+				     SMALLEST_STEP);
+	wanted = smaller(used + channel->lease_step, ring_blocks(channel));
+	wanted = smaller(wanted, larger(spare / LEASE_SHARE, SMALLEST_SHARE));
+	wanted = smaller(wanted, held + spare);
+	if (wanted < used + HEADROOM) {
+		channel_signal_tail(rail, channel);
+		return false;
+	}
+
+	rail->cq_free -= (int32_t)(wanted - held);
+	channel->lease_end = channel->sq.tail + wanted;
+	list_move_last(&rail->leased, &channel->leased_entry);
+	return true;
+}
+
+/* @work ends with the WQE that was posted last. */
+void channel_add_work(struct channel *channel, struct work *work)
+{
+	work->end = channel->sq.head;
+	fifo_push(&channel->works, &work->item);
+	if (channel->shared)
+		to_conn(work->conn)->shared_works++;
+}
+
+/* Makes @work end with the last posted WQE of a connection that is busy. */
+void channel_follow(struct mlx5_conn *conn, struct work *work)
+{
+	struct channel *channel = conn->channel;
+	struct work *last = NULL;
+
+	if (!channel->shared) {
+		channel_signal_tail(rail_of(conn), channel);
+		channel_add_work(channel, work);
+		return;
+	}
+	for_each_work(other, &channel->works) {
+		if (other->conn == &conn->base)
+			last = other;
+	}
+	if (last) {
+		work->end = last->end;
+		fifo_insert(&channel->works, &last->item, &work->item);
+		conn->shared_works++;
+	}
+}
+
+/* The oldest work, if its WQE lies before @end. */
+struct work *channel_take_work(struct channel *channel, uint32_t end)
+{
+	struct work *work = item_work(channel->works.first);
+
+	if (!work || (int32_t)(work->end - end) > 0)
+		return NULL;
+	fifo_pop(&channel->works);
+	if (unlikely(channel->shared))
+		to_conn(work->conn)->shared_works--;
+	return work;
+}
+
+/* Everything before @end has succeeded. */
+void channel_retire(struct mlx5_rail *rail, struct channel *channel, uint32_t end)
+{
+	struct work *work;
+
+	rail->cq_free += (int32_t)(end - channel->sq.tail);
+	channel->sq.tail = end;
+	channel->stats->tail = end;
+	while ((work = channel_take_work(channel, end))) {
+		if (unlikely(to_conn(work->conn)->backlog))
+			to_conn(work->conn)->backlog->refusals = 0;
+		work_end(rail, work, 0);
+	}
+	waitq_wake(&rail->base, &channel->room);
+	waitq_wake(&rail->base, &rail->cq_waiters);
+	if (channel->pool && sq_idle(&channel->sq)) {
+		waitq_wake(&rail->base, &channel->claimants);
+		waitq_wake(&rail->base, &channel->pool->waiters);
+	}
+}
+
+/* Nothing more is posted until progress has dealt with the channel. */
+void channel_break(struct mlx5_rail *rail, struct channel *channel)
+{
+	if (channel->broken)
+		return;
+	channel->broken = true;
+	channel->fast_end = channel->sq.head;
+	list_move_last(&rail->trouble, &channel->trouble_entry);
+	loop_nudge(loop_of(rail));
+}
+
+/* Only the first error tells anything. Those after it are flushes. */
+COLD void channel_note_error(struct mlx5_rail *rail, struct channel *channel,
+			     const struct mlx5_cqe64 *cqe)
+{
+	if (channel->syndrome)
+		return;
+	channel->syndrome = cqe_syndrome(cqe) ?: MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
+	channel_retire(rail, channel, sq_widen(&channel->sq, from_be16(cqe->wqe_counter)));
+	channel_break(rail, channel);
+}
+
+/* Why a broken channel has stopped. */
+unsigned int channel_failure(const struct channel *channel)
+{
+	static const uint8_t failures[UINT8_MAX + 1] = {
+		[MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR] = FAILURE_NO_ACK,
+		[MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR] = FAILURE_REMOTE_ACCESS,
+		[MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR] = FAILURE_REMOTE_REQUEST,
+		[MLX5_CQE_SYNDROME_REMOTE_OP_ERR] = FAILURE_REMOTE_REQUEST,
+		[MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR] = FAILURE_REMOTE_REQUEST,
+		[MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR] = FAILURE_LOCAL_ACCESS,
+		[MLX5_CQE_SYNDROME_LOCAL_PROT_ERR] = FAILURE_LOCAL_ACCESS,
+		[MLX5_CQE_SYNDROME_LOCAL_ACCESS_ERR] = FAILURE_LOCAL_ACCESS,
+	};
+
+	return failures[channel->syndrome] ?: FAILURE_QUEUE_BROKEN;
+}
+
+/*
+ * The queue has been reset or destroyed. Takes in its completions out of turn,
+ * and voids them, so that none is mistaken for one of the id's next queue.
+ */
+void channel_collect(struct mlx5_rail *rail, struct channel *channel)
+{
+	struct cq ahead = rail->cq;
+	struct mlx5_cqe64 *cqe;
+
+	for (uint32_t i = 0; i < ahead.entries && (cqe = cq_take(&ahead)); i++) {
+		uint32_t index = sq_widen(&channel->sq, from_be16(cqe->wqe_counter));
+
+		if (cqe_queue_id(cqe) != channel->id)
+			continue;
+		if (cqe_opcode(cqe) == MLX5_CQE_REQ)
+			channel_place_reply(cqe);
+		/* An RC ring goes with its queue, so the last WQE's size cannot be read. */
+		if (cqe_opcode(cqe) == MLX5_CQE_REQ)
+			channel_retire(rail, channel,
+				       channel->pool ? sq_after(&channel->sq, index) : index);
+		else if (cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)
+			channel_note_error(rail, channel, cqe);
+		else
+			continue;
+		/*
+		 * The entry stays taken until progress passes it. The lease that
+		 * covered it comes back in channel_rewind(), if it has not yet.
+		 */
+		cqe->srqn_uidx = to_be32(CQE_VOID);
+		rail->cq_free--;
+	}
+}
+
+/* Back to the state of a new queue. Its works have been dealt with. */
+void channel_rewind(struct mlx5_rail *rail, struct channel *channel)
+{
+	shorten_lease(rail, channel, channel->sq.tail);
+	channel->sq.head = 0;
+	channel->sq.tail = 0;
+	*channel->stats = (struct ucx1_ioc_queue_stats) {};
+	channel->fast_end = 0;
+	channel->lease_end = 0;
+	channel->signalled = 0;
+	channel->syndrome = 0;
+	channel->broken = false;
+	list_remove(&channel->batch_entry);
+	list_remove(&channel->trouble_entry);
+	waitq_dissolve(&rail->base, &channel->room);
+	waitq_dissolve(&rail->base, &channel->claimants);
+}

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Every WQE on a DCI asks for a completion, so a DCI is free the moment it is
+ * idle. It stays with its last connection until another wants it, which keeps a
+ * steady sender on the fast path.
+ *
+ * Nothing orders two QPs, and an acknowledged put may not be in memory yet. So
+ * a connection that has put is tied to that DCI until a flush has confirmed it.
+ */
+#include "transport/mlx5/dci.h"
+
+/* Of their own, so that no grant waits behind data or breaks a shared DCI. */
+#define GRANT_DCIS 2
+
+void dci_init_pools(struct mlx5_rail *rail)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rail->pools); i++) {
+		waitq_init(&rail->pools[i].waiters);
+		rail->pools[i].limit = i == GRANT_POOL ? GRANT_DCIS : rail->options.dci_count;
+	}
+}
+
+static COLD int create(struct mlx5_conn *conn, struct dci_pool *pool, struct channel **dci)
+{
+	struct mlx5_rail *rail = rail_of(conn);
+	struct ucx1_ioc_create_queue cmd = {};
+	int err;
+
+	err = device_command(&rail->device, UCX1_IOC(CREATE_DCI), &cmd, sizeof(cmd));
+	if (err)
+		err = device_explain(&rail->device, err, "making a DCI",
+				     (size_t)rail->options.send_depth * WQE_BLOCK);
+	else
+		err = channel_create(rail, &cmd.out_queue, dci);
+	if (err) {
+		/* Make do with what there is, instead of asking the kernel on every send. */
+		if (pool->count)
+			pool->limit = pool->count;
+		return err;
+	}
+
+	(*dci)->pool = pool;
+	(*dci)->shared = dci_is_shared(conn);
+	(*dci)->sq.flags = MLX5_WQE_CTRL_CQ_UPDATE;
+	pool->dcis[pool->count++] = *dci;
+	return 0;
+}
+
+/* The connection has nothing outstanding. */
+void dci_release(struct mlx5_conn *conn)
+{
+	if (conn->channel && conn->channel->pool) {
+		conn->channel->owner = NULL;
+		conn->channel = NULL;
+		conn->fast = NULL;
+	}
+}
+
+/* The DCI that the connection has to go on using, if any. Parked work may hold a flush's read. */
+static struct channel *tied_to(const struct mlx5_conn *conn)
+{
+	struct channel *dci;
+
+	if (!conn->had_dci || !(conn->base.unconfirmed || conn_has_parked(conn)))
+		return NULL;
+	dci = rail_of(conn)->channels[conn->base.stats->dci];
+	return dci && dci->pool == &rail_of(conn)->pools[conn->pool] ? dci : NULL;
+}
+
+static bool dci_is_idle(const struct channel *dci)
+{
+	return sq_idle(&dci->sq) && !dci->broken;
+}
+
+/* Tries them in turn. While the pool can grow, a DCI is left to a connection that is tied to it. */
+static struct channel *find_idle(struct dci_pool *pool)
+{
+	for (uint32_t i = 0; i < pool->count; i++) {
+		struct channel *dci;
+
+		if (++pool->cursor >= pool->count)
+			pool->cursor = 0;
+		dci = pool->dcis[pool->cursor];
+		if (dci_is_idle(dci) &&
+		    (pool->count == pool->limit || !dci->owner || !dci->owner->base.unconfirmed))
+			return dci;
+	}
+	return NULL;
+}
+
+static COLD int refuse(struct mlx5_conn *conn, struct dci_pool *pool, struct waitq *waitq)
+{
+	bool starts_quotas = !pool->refused;
+
+	pool->refused = true;
+	for (uint32_t i = 0; starts_quotas && i < pool->count; i++)
+		dci_limit_fast_path(rail_of(conn), pool->dcis[i]);
+	conn_refuse(&conn->base, waitq);
+	return -EAGAIN;
+}
+
+/* Claimants have been through the pool's queue, so neither kind of waiter starves the other. */
+static int choose(struct mlx5_conn *conn, struct dci_pool *pool, struct channel **result)
+{
+	struct channel *dci = tied_to(conn);
+
+	if (must_queue(&conn->base, &pool->waiters) &&
+	    !(dci && is_served_from(&conn->base, &dci->claimants)))
+		return refuse(conn, pool, &pool->waiters);
+	if (dci && (!dci_is_idle(dci) || must_queue(&conn->base, &dci->claimants)))
+		return refuse(conn, pool, &dci->claimants);
+
+	*result = dci ?: find_idle(pool);
+	if (!*result && pool->count < pool->limit) {
+		int err = create(conn, pool, result);
+
+		if (err && !pool->count)
+			return err;
+		if (err)
+			*result = find_idle(pool);
+	}
+	return *result ? 0 : refuse(conn, pool, &pool->waiters);
+}
+
+static int borrow(struct mlx5_conn *conn, struct dci_pool *pool)
+{
+	struct channel *dci = NULL;
+	int err = choose(conn, pool, &dci);
+
+	if (err)
+		return err;
+	if (dci->owner)
+		dci_release(dci->owner);
+	dci->owner = conn;
+	dci->stats->borrower = conn->handle;
+	dci->borrowed_at = dci->sq.head;
+	pool->refused = false;
+	conn->channel = dci;
+	conn->base.stats->dci = dci->id;
+	conn->had_dci = true;
+	return 0;
+}
+
+/* A connection keeps to one DCI, which keeps its work in order. */
+static int share(struct mlx5_conn *conn, struct dci_pool *pool)
+{
+	uint32_t choice = handle_index(conn->handle) % pool->limit;
+	struct channel *dci;
+
+	if (conn->channel)
+		return 0;
+	if (choice >= pool->count) {
+		int err = create(conn, pool, &dci);
+
+		if (err && !pool->count)
+			return err;
+		choice = pool->count - 1;
+	}
+	conn->channel = pool->dcis[choice];
+	return 0;
+}
+
+/* Only while others want it. Under any policy a claimant does, or it could starve. */
+static bool has_quota(const struct mlx5_rail *rail, const struct channel *dci)
+{
+	return !waitq_empty(&dci->claimants) ||
+	       (rail->options.dci_policy == UCX1_DCI_DCS_QUOTA &&
+		(dci->pool->refused || !waitq_empty(&dci->pool->waiters)));
+}
+
+static uint32_t quota_left(const struct mlx5_rail *rail, const struct channel *dci)
+{
+	uint32_t quota = rail->options.dci_quota;
+
+	return quota - smaller(dci->sq.head - dci->borrowed_at, quota);
+}
+
+int dci_acquire(struct mlx5_conn *conn)
+{
+	struct mlx5_rail *rail = rail_of(conn);
+	struct dci_pool *pool = &rail->pools[conn->pool];
+	struct channel *dci = conn->channel;
+
+	if (dci_is_shared(conn))
+		return share(conn, pool);
+	if (!dci)
+		return borrow(conn, pool);
+	if (!has_quota(rail, dci) || quota_left(rail, dci))
+		return 0;
+	if (!sq_idle(&dci->sq))
+		return conn_refuse(&conn->base, &dci->room);
+	dci_release(conn);
+	if (!waitq_empty(&pool->waiters) || !waitq_empty(&dci->claimants))
+		return borrow(conn, pool);
+	/* The other sender retries instead of queuing, so it needs a gap to find the DCI free. */
+	pool->refused = false;
+	return conn_refuse(&conn->base, &rail->base.ready);
+}
+
+/* The owner comes back to dci_acquire() when its quota is spent. */
+void dci_limit_fast_path(const struct mlx5_rail *rail, struct channel *dci)
+{
+	uint32_t end = dci->sq.head + quota_left(rail, dci);
+
+	if (has_quota(rail, dci) && (int32_t)(end - dci->fast_end) < 0)
+		dci->fast_end = end;
+}
+
+/*
+ * A DCI goes on after its connection has failed, and a DC target acknowledges what the
+ * peer's library no longer takes. So a completion that comes from now on confirms nothing.
+ */
+void dci_distrust(struct mlx5_conn *conn)
+{
+	if (!conn->channel || !conn->channel->pool || !conn_has_posted_work(conn, false))
+		return;
+	conn_notify(&conn->base, CONN_LOST_WORK);
+	for_each_work(work, &conn->channel->works) {
+		if (work->conn == &conn->base && work_is_flush(work))
+			work->error = conn_error(&conn->base);
+	}
+}
+
+/* The kernel has destroyed it, and no work is left on it. */
+void dci_destroy(struct mlx5_rail *rail, struct channel *dci)
+{
+	struct dci_pool *pool = dci->pool;
+	uint32_t i = 0;
+
+	/* Idle connections still point at a DCI that they shared. */
+	for (uint32_t index = 0; dci->shared && index < rail->conns_end; index++) {
+		if (rail->conns[index].channel == dci)
+			dci_release(&rail->conns[index]);
+	}
+	if (dci->owner)
+		dci_release(dci->owner);
+
+	while (pool->dcis[i] != dci)
+		i++;
+	pool->dcis[i] = pool->dcis[--pool->count];
+	channel_destroy(rail, dci);
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Ending a connection's work, and freeing it. */
+#include "transport/mlx5/backlog.h"
+#include "transport/mlx5/conn.h"
+#include "transport/mlx5/dci.h"
+#include "transport/mlx5/ops.h"
+#include "transport/mlx5/recovery.h"
+
+bool disconnect_half(struct conn *base)
+{
+	struct mlx5_conn *conn = to_conn(base);
+
+	if (conn->half_closed)
+		return false;
+	conn->half_closed = true;
+	return conn_end_in_kernel(conn, UCX1_END_HALF);
+}
+
+/* The kernel has destroyed the queue. Work that is known to have succeeded still does. */
+static void drop_rc_channel(struct mlx5_conn *conn, uint32_t last_work)
+{
+	struct channel *channel = conn_rc_channel(conn);
+	struct mlx5_rail *rail = rail_of(conn);
+
+	channel_collect(rail, channel);
+	if ((int32_t)(last_work - channel->sq.tail) > 0)
+		conn_notify(&conn->base, CONN_LOST_WORK);
+	while (channel->works.first)
+		work_end(rail, item_work(fifo_pop(&channel->works)), conn_error(&conn->base));
+	if (conn->channel == channel)
+		conn->channel = NULL;
+	channel_destroy(rail, channel);
+	conn->rc_id = 0;
+	rail->base.info.rc_queues--;
+}
+
+/* Its works end in order, and so wait for what the adapter still holds. */
+static void drop_backlog(struct mlx5_conn *conn)
+{
+	while (conn_has_parked(conn)) {
+		struct parked *parked = list_first(&conn->backlog->parked, struct parked, entry);
+
+		while (parked->works.first) {
+			struct work *work = item_work(fifo_pop(&parked->works));
+
+			work->error = conn_error(&conn->base);
+			if (conn_busy(conn))
+				channel_follow(conn, work);
+			else
+				work_end(rail_of(conn), work, 0);
+		}
+		backlog_unpark(conn, parked);
+	}
+	backlog_free(conn);
+}
+
+/* On return the adapter has let go of the RC queue. Work on a DCI ends when it has of that. */
+void disconnect(struct conn *base, enum ucx1_ioc_ending how)
+{
+	struct mlx5_conn *conn = to_conn(base);
+	struct channel *rc = conn_rc_channel(conn);
+	struct mlx5_rail *rail = rail_of(conn);
+	/* The ring goes with the queue. */
+	uint32_t last_work = rc ? channel_work_end(rc, false) : 0;
+
+	if (base->ep && base->state != CONN_PASSIVE && base->failure != FAILURE_CANCELLED)
+		rail->base.stats->last_failure = base->failure;
+	conn_set_state(base, CONN_FAILED);
+	conn->fast = NULL;
+	if (rc && last_work != rc->sq.tail)
+		channel_mark_tail(rail, rc);
+	if (conn->handle && !rail->base.lost)
+		conn_end_in_kernel(conn, how);
+	if (rc)
+		drop_rc_channel(conn, last_work);
+	dci_distrust(conn);
+	if (conn_busy(conn) && !conn->channel->shared)
+		channel_break(rail, conn->channel);
+	else if (conn_busy(conn) && failure_means_gone(base->failure) && !rail->base.lost)
+		recovery_watch_shared(rail);
+	if (base->stats->waiting)
+		conn_notify(base, CONN_LOST_WORK);
+	if (conn->backlog)
+		drop_backlog(conn);
+	list_remove(&base->wait_entry);
+}
+
+/* For one that has failed. Progress calls this again if work still refers to it. */
+void disconnect_destroy(struct conn *base)
+{
+	struct mlx5_conn *conn = to_conn(base);
+	struct mlx5_rail *rail = rail_of(conn);
+	struct ucx1_ioc_context_stats *sums = rail->base.stats;
+
+	base->ep = NULL;
+	conn->released = true;
+	if (conn_busy(conn) || conn_is_served(base) || loop_of(rail)->finished.first) {
+		conn_sync(base);
+		return;
+	}
+	device_object_command(&rail->device, UCX1_IOC(DESTROY_ENDPOINT), conn->handle);
+	dci_release(conn);
+	bitmap_remove(&rail->base.syncing, handle_index(conn->handle));
+	if (rail->base.refused == base)
+		rail->base.refused = NULL;
+	sums->messages += base->stats->messages;
+	sums->remote_operations += base->stats->remote_operations;
+	sums->bytes += base->stats->bytes;
+	memset(base->stats, 0, sizeof(*base->stats));
+	memset(conn, 0, sizeof(*conn));
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* All that is seen of the mlx5 transport from outside its folder. */
+#ifndef UCX1_MLX5_MLX5_H
+#define UCX1_MLX5_MLX5_H
+
+#include "transport/transport.h"
+
+extern const struct transport mlx5_transport;
+
+int mlx5_send(struct conn *base, const struct send *send);
+int mlx5_put(struct conn *base, const struct rma *rma);
+int mlx5_get(struct conn *base, const struct rma *rma);
+int mlx5_poll(struct rail *base);
+
+#endif

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Polling the completion ring, and acting on what the kernel and the adapter report. */
+#include "transport/mlx5/address.h"
+#include "transport/mlx5/channel.h"
+#include "transport/mlx5/conn.h"
+#include "transport/mlx5/credit.h"
+#include "transport/mlx5/ops.h"
+#include "transport/mlx5/receive.h"
+#include "transport/mlx5/recovery.h"
+#include "transport/mlx5/taglist.h"
+
+#define POLL_BATCH 32
+#define RESET_RETRY 5000 /* us */
+
+static HOT_INLINE void complete_send(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
+{
+	struct channel *channel = channel_of(rail, cqe);
+
+	if (unlikely(!channel)) {
+		rail->cq_free += cqe_queue_id(cqe) == CQE_VOID;
+		waitq_wake(&rail->base, &rail->cq_waiters);
+	} else if (unlikely(cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)) {
+		channel_note_error(rail, channel, cqe);
+	} else {
+		uint32_t index = sq_widen(&channel->sq, from_be16(cqe->wqe_counter));
+
+		channel_place_reply(cqe);
+		channel_retire(rail, channel, sq_after(&channel->sq, index));
+	}
+}
+
+static OUT_OF_LINE FLATTEN int poll_cq(struct mlx5_rail *rail, uint32_t limit)
+{
+	uint16_t posted = rail->srq.posted;
+	struct mlx5_cqe64 *cqe;
+	uint32_t count;
+
+	for (count = 0; count < limit && (cqe = cq_take(&rail->cq)); count++) {
+		if (cqe_opcode(cqe) == MLX5_CQE_REQ || cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)
+			complete_send(rail, cqe);
+		else if (unlikely(rail_frames(rail)))
+			taglist_complete(rail, cqe);
+		else if (!receive_message(rail, cqe))
+			break;
+	}
+	cq_publish(&rail->cq);
+	if (rail->srq.posted != posted) {
+		srq_publish(&rail->srq);
+		if (unlikely(rail->burst >= rail->srq.size * 3 / 4) &&
+		    rail->srq.size < rail->receive_limit)
+			receive_grow(rail);
+	}
+	if (count < limit)
+		rail->burst = 0;
+	rail->base.refused = NULL;
+	return (int)count;
+}
+
+static void deal_with_trouble(struct mlx5_rail *rail)
+{
+	struct list round;
+
+	/* Dealing with one channel may take others off the list, or put them on. */
+	list_init(&round);
+	while (!list_empty(&rail->trouble))
+		list_move_last(&round, rail->trouble.next);
+	while (!list_empty(&round)) {
+		struct channel *channel = list_first(&round, struct channel, trouble_entry);
+
+		list_move_last(&rail->trouble, &channel->trouble_entry);
+		if (!channel->broken)
+			grant_pay(rail, channel);
+		else if (!channel->pool)
+			conn_fail(&channel->owner->base, channel_failure(channel));
+		else if (!timer_running(&rail->reset_timer) && !recovery_reset(rail, channel))
+			loop_start_timer(loop_of(rail), &rail->reset_timer, RESET_RETRY);
+	}
+}
+
+/* Once the context has ended, the adapter holds no buffer and no work will ever complete. */
+void progress_stop(struct rail *base, unsigned int failure)
+{
+	struct mlx5_rail *rail = to_rail(base);
+
+	channel_ring_batch(base);
+	device_plain_command(&rail->device, UCX1_IOC(CLOSE));
+	base->lost = true;
+	timer_stop(&rail->reset_timer);
+	timer_stop(&rail->shared_timer);
+	for (uint32_t index = 0; index < rail->conns_end; index++) {
+		if (rail->conns[index].base.state != CONN_FREE)
+			conn_reject(&rail->conns[index].base, failure);
+	}
+	grant_cancel_all(rail);
+	taglist_end(rail, failure == FAILURE_CANCELLED ? -ECANCELED : -ENODEV);
+	for (uint32_t id = 0; id < rail->options.max_queues; id++) {
+		if (rail->channels[id])
+			channel_break(rail, rail->channels[id]);
+	}
+	deal_with_trouble(rail);
+}
+
+/* Empties the CQ. A connection that asks to sync meanwhile has to wait for the next time. */
+static int sync_all(struct mlx5_rail *rail)
+{
+	struct bitmap *syncing = &rail->base.syncing;
+	int count;
+
+	for (uint32_t index = 0; bitmap_next(syncing, &index); index++)
+		rail->conns[index].polled = true;
+	count = poll_cq(rail, rail->cq.entries);
+	for (uint32_t index = 0; !rail->base.group->starved && bitmap_next(syncing, &index);
+	     index++) {
+		struct mlx5_conn *conn = &rail->conns[index];
+
+		if (!conn->polled)
+			continue;
+		bitmap_remove(syncing, index);
+		if (conn->released)
+			disconnect_destroy(&conn->base);
+		else
+			conn_synced(&conn->base);
+	}
+	return count;
+}
+
+/* What has arrived is delivered before any connection fails. */
+static COLD int run_events(struct mlx5_rail *rail)
+{
+	/* In this order: once the count is taken as seen, nothing would look again. */
+	uint32_t events = __atomic_load_n(rail->events, __ATOMIC_ACQUIRE);
+	bool lost = __atomic_load_n(&rail->device.status->lost, __ATOMIC_ACQUIRE);
+	int count = 0;
+
+	/* The kernel gives the reason for a queue's errors before it causes them. */
+	if (events != rail->events_seen) {
+		rail->events_seen = events;
+		address_follow(rail);
+		conn_read_events(&rail->base);
+		count = 1 + rail_notify(&rail->base, RAIL_WOKEN);
+	}
+	if (rail->base.syncing.count || lost)
+		count += sync_all(rail);
+	if (lost && !rail->base.lost)
+		rail_notify(&rail->base, rail->device.status->evicted ? RAIL_EVICTED : RAIL_LOST);
+	deal_with_trouble(rail);
+	rail->base.refused = NULL;
+	return count;
+}
+
+int mlx5_poll(struct rail *base)
+{
+	struct mlx5_rail *rail = to_rail(base);
+	int count = 0;
+
+	/* A completion confirms nothing if the kernel has given the peer up, so events come first. */
+	if (unlikely(rail_has_events(rail)))
+		count = run_events(rail);
+	return cq_ready(&rail->cq) ? count + poll_cq(rail, POLL_BATCH) : count;
+}
+
+int progress_service(struct rail *base)
+{
+	struct mlx5_rail *rail = to_rail(base);
+	int count = 0;
+
+	if (rail_has_events(rail) || base->syncing.count || !list_empty(&rail->trouble))
+		count = run_events(rail);
+	if (!list_empty(&rail->trouble))
+		loop_nudge(loop_of(rail));
+	return count;
+}
+
+/* A channel that only owes a grant waits for a completion, which ends a sleep. */
+static bool can_mend_channel(const struct mlx5_rail *rail)
+{
+	for (struct list *entry = rail->trouble.next; entry != &rail->trouble;
+	     entry = entry->next) {
+		const struct channel *channel = container_of(entry, struct channel, trouble_entry);
+
+		if (channel->broken && !(channel->pool && timer_running(&rail->reset_timer)))
+			return true;
+	}
+	return false;
+}
+
+int progress_arm(struct rail *base, unsigned int timeout_ms)
+{
+	struct mlx5_rail *rail = to_rail(base);
+	struct ucx1_ioc_arm cmd = {
+		.consumed = rail->cq.consumed,
+		.events_seen = rail->events_seen,
+		.timeout_ms = timeout_ms,
+	};
+	int err;
+
+	if (cq_ready(&rail->cq) || !list_empty(&rail->batch) || rail_has_events(rail) ||
+	    can_mend_channel(rail))
+		return -EBUSY;
+	err = device_command(&rail->device, UCX1_IOC(ARM), &cmd, sizeof(cmd));
+	/* The worker goes on without a later rail, once progress has heard of the loss. */
+	if (err == -ENODEV && base->number)
+		return base->lost ? 0 : -EBUSY;
+	return err ? device_explain(&rail->device, err, "arming the worker", 0) : 0;
+}
+
+int progress_wake(struct rail *base)
+{
+	struct device *device = &to_rail(base)->device;
+	int err = device_plain_command(device, UCX1_IOC(WAKE));
+
+	return err ? device_explain(device, err, "waking the worker", 0) : 0;
+}

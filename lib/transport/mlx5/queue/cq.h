@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The completion ring. An entry is ours when its owner bit matches the lap. */
+#ifndef UCX1_QUEUE_CQ_H
+#define UCX1_QUEUE_CQ_H
+
+#include <infiniband/mlx5dv.h>
+
+#include "transport/mlx5/queue/barrier.h"
+#include "transport/mlx5/queue/byteorder.h"
+
+/* A user index that no queue has, for completions whose queue is gone. */
+#define CQE_VOID 0xffffff
+
+struct cq {
+	struct mlx5_cqe64 *next;
+	uint8_t lap; /* the owner bit of entries not yet taken */
+	uint32_t consumed;
+	uint32_t entries;
+	uint32_t mask;
+	size_t stride;
+	struct mlx5_cqe64 *first; /* a 128-byte entry has its fields in the second half */
+	uint32_t *dbrec;
+};
+
+static inline void cq_init(struct cq *cq, uint8_t *ring, uint32_t entries, uint32_t stride,
+			   uint32_t *dbrec)
+{
+	*cq = (struct cq) { .stride = stride, .entries = entries, .mask = entries - 1 };
+	cq->first = (void *)(ring + stride - sizeof(struct mlx5_cqe64));
+	cq->next = cq->first;
+	cq->dbrec = dbrec;
+}
+
+static HOT_INLINE bool cq_ready(const struct cq *cq)
+{
+	return !((__atomic_load_n(&cq->next->op_own, __ATOMIC_RELAXED) ^ cq->lap) &
+		 MLX5_CQE_OWNER_MASK);
+}
+
+static HOT_INLINE void cq_advance(struct cq *cq)
+{
+	if (likely(++cq->consumed & cq->mask)) {
+		cq->next = (void *)((uint8_t *)cq->next + cq->stride);
+	} else {
+		cq->next = cq->first;
+		cq->lap ^= 1;
+	}
+}
+
+/* The entry stays intact until the resource that it reports is handed back. */
+static HOT_INLINE struct mlx5_cqe64 *cq_take(struct cq *cq)
+{
+	struct mlx5_cqe64 *cqe = cq->next;
+
+	if (!cq_ready(cq))
+		return NULL;
+	barrier_after_owner();
+	cq_advance(cq);
+	return cqe;
+}
+
+/* Undoes the last cq_take(). */
+static inline void cq_put_back(struct cq *cq)
+{
+	cq->lap ^= !(cq->consumed & cq->mask);
+	cq->next = (void *)((uint8_t *)cq->first + (--cq->consumed & cq->mask) * cq->stride);
+}
+
+static HOT_INLINE void cq_publish(struct cq *cq)
+{
+	uint32_t consumed = cq->consumed;
+
+	barrier_after_owner();
+	__atomic_store_n(cq->dbrec, htobe32(consumed & 0xffffff), __ATOMIC_RELAXED);
+}
+
+static HOT_INLINE uint8_t cqe_opcode(const struct mlx5_cqe64 *cqe)
+{
+	return cqe->op_own >> 4;
+}
+
+static HOT_INLINE uint32_t cqe_queue_id(const struct mlx5_cqe64 *cqe)
+{
+	return from_be32(cqe->srqn_uidx) & 0xffffff;
+}
+
+static inline uint32_t cqe_qpn(const struct mlx5_cqe64 *cqe)
+{
+	return from_be32(cqe->sop_drop_qpn) & 0xffffff;
+}
+
+static inline uint8_t cqe_syndrome(const struct mlx5_cqe64 *cqe)
+{
+	return ((const uint8_t *)cqe)[offsetof(struct mlx5_err_cqe, syndrome)];
+}
+
+/* Where the adapter put a message that it scattered into the entry, or NULL. */
+static HOT_INLINE const uint8_t *cqe_inline_data(const struct mlx5_cqe64 *cqe)
+{
+	if (cqe->op_own & MLX5_INLINE_SCATTER_32)
+		return (const uint8_t *)cqe;
+	return cqe->op_own & MLX5_INLINE_SCATTER_64 ? (const uint8_t *)(cqe - 1) : NULL;
+}
+
+#endif

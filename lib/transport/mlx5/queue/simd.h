@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Whole 16-byte stores, by the compiler's vector types. BlueFlame reads a WQE back at once,
+ * and a load has to wait if narrower stores have written its bytes.
+ */
+#ifndef UCX1_MLX5_QUEUE_SIMD_H
+#define UCX1_MLX5_QUEUE_SIMD_H
+
+#include <endian.h>
+#include <string.h>
+
+#include "base/compiler.h"
+
+#ifdef __AVX2__
+#define SIMD_BYTES 32
+#else
+#define SIMD_BYTES 16
+#endif
+
+#define SIMD(type, bytes) type __attribute__((vector_size(bytes), may_alias))
+
+/* Each of these two writes one segment, big-endian. */
+static HOT_INLINE void simd_store_32x4(void *to, uint32_t a, uint32_t b, uint32_t c, uint32_t d)
+{
+	SIMD(uint32_t, 16) segment = { htobe32(a), htobe32(b), htobe32(c), htobe32(d) };
+
+	*(typeof(segment) *)to = segment;
+}
+
+static HOT_INLINE void simd_store_64x2(void *to, uint64_t a, uint64_t b)
+{
+	SIMD(uint64_t, 16) segment = { htobe64(a), htobe64(b) };
+
+	*(typeof(segment) *)to = segment;
+}
+
+/* One 64-byte block to the adapter, in ascending order and never by memcpy(). */
+static HOT_INLINE void simd_copy_block(void *to, const void *from)
+{
+#pragma GCC unroll 4
+	for (size_t i = 0; i < 64 / SIMD_BYTES; i++) {
+		SIMD(uint64_t, SIMD_BYTES) value;
+
+		keep_order();
+		memcpy(&value, (const uint8_t *)from + i * SIMD_BYTES, SIMD_BYTES);
+		((typeof(value) *)to)[i] = value;
+	}
+}
+
+#endif

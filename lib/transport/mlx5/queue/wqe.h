@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The segments of an mlx5 work request, for RC and DC alike. Each builder
+ * returns where the next segment goes. Send rings are mapped twice in a row, so
+ * none has to care where the ring ends.
+ */
+#ifndef UCX1_QUEUE_WQE_H
+#define UCX1_QUEUE_WQE_H
+
+#include <infiniband/mlx5dv.h>
+
+#include "base/bytes.h"
+#include "transport/mlx5/queue/byteorder.h"
+#include "transport/mlx5/queue/simd.h"
+
+#define WQE_SEGMENT 16
+#define WQE_BLOCK 64
+#define WQE_MAX_BLOCKS 4 /* what one BlueFlame buffer holds */
+#define WQE_MAX_BODY (WQE_MAX_BLOCKS * WQE_BLOCK - 4 * WQE_SEGMENT)
+
+/* The control segment, less what depends on the queue. */
+struct wqe_control {
+	uint32_t opcode; /* with the modifier in the top byte */
+	uint32_t flags; /* MLX5_WQE_CTRL_* */
+	uint32_t immediate;
+};
+
+static HOT_INLINE uint32_t wqe_blocks(uint32_t segments)
+{
+	return (segments + 3) / 4;
+}
+
+static HOT_INLINE void wqe_set_control(uint8_t *wqe, struct wqe_control control, uint16_t index,
+				       uint32_t qpn_segments)
+{
+	simd_store_32x4(wqe, control.opcode | (uint32_t)index << 8, qpn_segments, control.flags,
+			control.immediate);
+}
+
+static inline struct wqe_control wqe_get_control(const uint8_t *wqe)
+{
+	const struct mlx5_wqe_ctrl_seg *segment = (const void *)wqe;
+
+	return (struct wqe_control) {
+		.opcode = from_be32(segment->opmod_idx_opcode) & 0xff0000ff,
+		.flags = segment->fm_ce_se,
+		.immediate = from_be32(segment->imm),
+	};
+}
+
+static HOT_INLINE uint32_t wqe_get_segments(const uint8_t *wqe)
+{
+	return wqe[7] & 0x3f;
+}
+
+/* Segments in the address vector at @av: 1 if compact, else 3. */
+static inline uint32_t wqe_av_segments(const void *av)
+{
+	uint32_t target;
+
+	memcpy(&target, (const uint8_t *)av + offsetof(struct mlx5_wqe_av, dqp_dct),
+	       sizeof(target));
+	return be32toh(target) & MLX5_EXTENDED_UD_AV ? 3 : 1;
+}
+
+static HOT_INLINE uint8_t *wqe_add_remote(uint8_t *at, uint64_t address, uint32_t key)
+{
+	simd_store_64x2(at, address, (uint64_t)key << 32);
+	return at + WQE_SEGMENT;
+}
+
+/* A length of 0 would mean 2 GiB, so an empty buffer gets no segment. */
+static HOT_INLINE uint8_t *wqe_add_buffer(uint8_t *at, const void *buffer, uint32_t length,
+					  uint32_t key)
+{
+	if (!length)
+		return at;
+	simd_store_64x2(at, (uint64_t)length << 32 | key, (uintptr_t)buffer);
+	return at + WQE_SEGMENT;
+}
+
+/* Where the bytes of the inline segment at @at go. */
+static HOT_INLINE uint8_t *wqe_inline_data(uint8_t *at)
+{
+	return at + sizeof(struct mlx5_wqe_inl_data_seg);
+}
+
+/* Completes an inline segment of @length bytes. */
+static HOT_INLINE uint8_t *wqe_add_inline(uint8_t *at, uint32_t length)
+{
+	uint32_t count = htobe32(length | MLX5_INLINE_SEG);
+
+	memcpy(at, &count, sizeof(count));
+	return at + ((sizeof(count) + length + WQE_SEGMENT - 1) & -WQE_SEGMENT);
+}
+
+/* The modifier of a masked atomic of 4 or 8 bytes. */
+static inline uint32_t wqe_masked_opcode(uint32_t opcode, uint32_t width)
+{
+	return opcode | (8U | (width == 8)) << 24;
+}
+
+/* Fetch-and-add, plain or masked. A set bit of @boundary stops the carry out of it. */
+static inline uint8_t *wqe_add_fetch_add(uint8_t *at, uint32_t width, uint64_t add,
+					 uint64_t boundary)
+{
+	if (width == 4)
+		simd_store_32x4(at, add, boundary, 0, 0);
+	else
+		simd_store_64x2(at, add, boundary);
+	return at + WQE_SEGMENT;
+}
+
+static inline uint8_t *wqe_add_compare_swap(uint8_t *at, uint64_t swap, uint64_t compare)
+{
+	simd_store_64x2(at, swap, compare);
+	return at + WQE_SEGMENT;
+}
+
+/* Swaps the bits of @swap_mask if those of @compare_mask match. */
+static inline uint8_t *wqe_add_masked_swap(uint8_t *at, uint32_t width, uint64_t swap,
+					   uint64_t compare, uint64_t swap_mask,
+					   uint64_t compare_mask)
+{
+	if (width == 8)
+		return wqe_add_compare_swap(wqe_add_compare_swap(at, swap, compare), swap_mask,
+					    compare_mask);
+	simd_store_32x4(at, swap, compare, swap_mask, compare_mask);
+	return at + WQE_SEGMENT;
+}
+
+#endif

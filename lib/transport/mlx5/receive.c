@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "transport/mlx5/conn.h"
+#include "transport/mlx5/credit.h"
+#include "transport/mlx5/memory.h"
+#include "transport/mlx5/receive.h"
+
+#define CACHE_LINE 64
+#define LATER_RAIL_BUFFERS 4 /* most never get a message */
+
+_Static_assert(sizeof(struct srq_entry) == UCX1_RECEIVE_STRIDE, "the kernel's stride");
+
+static size_t buffer_stride(const struct mlx5_rail *rail)
+{
+	return (rail->options.segment_size + MESSAGE_STAMP + CACHE_LINE - 1) / CACHE_LINE *
+	       CACHE_LINE;
+}
+
+/* With @extra bytes after the buffers. */
+static int add_buffers(struct mlx5_rail *rail, size_t count, size_t extra, struct sge *memory)
+{
+	size_t stride = buffer_stride(rail);
+	int err = memory_allocate(rail, count * stride + extra, "making receive buffers", memory);
+
+	if (err)
+		return err;
+	for (size_t i = 0; i < count; i++)
+		srq_add(&rail->srq, (uint8_t *)memory->buffer + i * stride,
+			rail->options.segment_size + MESSAGE_STAMP, memory->key);
+	srq_publish(&rail->srq);
+	return 0;
+}
+
+int receive_init(struct mlx5_rail *rail)
+{
+	const struct device *device = &rail->device;
+	size_t first = rail->base.number ? LATER_RAIL_BUFFERS : FIRST_RECEIVE_BUFFERS;
+	struct sge memory;
+	int err;
+
+	rail->srq.ring = (void *)device->receive;
+	rail->srq.dbrec = (void *)(device->dbrecs + device->context.out_receive_dbrec);
+	rail->srq.mask = rail->options.receive_buffers - 1;
+	rail->receive_limit = rail->options.receive_buffers;
+	/* The scratch space shares their key, which saves a firmware command. */
+	err = add_buffers(rail, smaller(rail->receive_limit, first), CACHE_LINE, &memory);
+	if (err)
+		return err;
+	rail->scratch = (uint8_t *)memory.buffer + memory.length - CACHE_LINE;
+	rail->scratch_key = memory.key;
+	return 0;
+}
+
+/* Doubles the buffers, or gives up growing. */
+COLD void receive_grow(struct mlx5_rail *rail)
+{
+	size_t count = rail->srq.size;
+	struct sge memory;
+
+	rail->burst = 0;
+	if (!memory_can_spare(rail, count * buffer_stride(rail)) ||
+	    add_buffers(rail, count, 0, &memory))
+		rail->receive_limit = count;
+}
+
+static HOT_INLINE struct mlx5_conn *find_receiver(const struct mlx5_rail *rail, uint32_t handle)
+{
+	struct mlx5_conn *conn = conn_find(rail, handle);
+
+	return conn && conn->expected && conn->base.state != CONN_DEAF ? conn : NULL;
+}
+
+/* The kernel announces a connection before it lets the peer name it. */
+static COLD struct mlx5_conn *find_announced(struct mlx5_rail *rail, uint32_t handle)
+{
+	if (__atomic_load_n(rail->events, __ATOMIC_ACQUIRE) != rail->events_seen)
+		conn_read_events(&rail->base);
+	return find_receiver(rail, handle);
+}
+
+/* For a message without a stamp. NULL if its connection takes no more. */
+struct ucx1_ep *receive_find_endpoint(struct mlx5_rail *rail, uint32_t handle)
+{
+	struct mlx5_conn *conn = find_receiver(rail, handle) ?: find_announced(rail, handle);
+
+	return conn ? conn->base.ep : NULL;
+}
+
+/* False if the message is for a connection that is gone, or does not follow the last one. */
+static HOT_INLINE bool take_stamp(struct mlx5_rail *rail, uint32_t handle,
+				  struct ucx1_message *message)
+{
+	struct mlx5_conn *conn = find_receiver(rail, handle) ?: find_announced(rail, handle);
+	uint64_t stamp;
+
+	if (unlikely(!conn || message->length < MESSAGE_STAMP))
+		return false;
+	stamp = message_get_word(message->data);
+	if (unlikely(stamp != conn->expected)) {
+		if (!((stamp ^ conn->expected) % STAMP_STEP))
+			conn_reject(&conn->base, FAILURE_PROTOCOL);
+		return false;
+	}
+	conn->expected += STAMP_STEP;
+	message->data = (const uint8_t *)message->data + MESSAGE_STAMP;
+	message->length -= MESSAGE_STAMP;
+	message->ep = conn->base.ep;
+	return true;
+}
+
+/* Whether a message that names the connection may be waiting in the CQ. */
+bool receive_has_unread(const struct mlx5_conn *conn)
+{
+	const struct mlx5_rail *rail = rail_of(conn);
+	struct cq ahead = rail->cq;
+	struct mlx5_cqe64 *cqe;
+
+	if (!(conn->base.status & UCX1_ENDPOINT_NAMED) &&
+	    __atomic_load_n(rail->events, __ATOMIC_ACQUIRE) == rail->events_seen)
+		return false;
+	for (uint32_t i = 0; i < ahead.entries && (cqe = cq_take(&ahead)); i++) {
+		if (rail_frames(rail) || (cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM &&
+					  from_be32(cqe->imm_inval_pkey) >> 8 == conn->handle))
+			return true;
+	}
+	return false;
+}
+
+/* For a message whose id has no handler. */
+static OUT_OF_LINE void receive_other(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe,
+				      uint8_t id, const struct ucx1_message *message)
+{
+	if (id == MESSAGE_CREDIT_REQUEST)
+		grant_receive_request(rail, cqe, message);
+	else if (id == MESSAGE_GRANT)
+		credit_receive_grant(rail, message->header);
+	else if (id < UCX1_AM_IDS)
+		rail_count_drop(&rail->base, UCX1_IDS_HANDLER, id);
+	else
+		rail->base.stats->dropped++;
+}
+
+static HOT_INLINE void deliver(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe,
+			       uint32_t immediate, struct ucx1_message *message)
+{
+	uint8_t id = immediate;
+	const struct handler *handler = &rail->base.group->handlers[id];
+
+	if (immediate >> 8 && message_takes_stamp(id) &&
+	    !take_stamp(rail, immediate >> 8, message)) {
+		rail->base.stats->dropped++;
+	} else if (unlikely(!handler->run)) {
+		receive_other(rail, cqe, id, message);
+	} else {
+		rail->base.stats->received++;
+		handler->run(handler->arg, message);
+	}
+}
+
+/* Of the buffer that a completion has taken. */
+static HOT_INLINE uint16_t buffer_index(const struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
+{
+	return from_be16(cqe->wqe_counter) & rail->srq.mask;
+}
+
+/* Leaves the message that has just been taken in the CQ, as if it had not been looked at. */
+static COLD void put_back(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
+{
+	uint32_t handle = from_be32(cqe->imm_inval_pkey) >> 8;
+
+	if (handle)
+		rail->conns[handle_index(handle)].expected -= STAMP_STEP;
+	rail->base.stats->received--;
+	cq_put_back(&rail->cq);
+	rail->base.group->put_back = false;
+	rail->base.group->starved = true;
+}
+
+/* For every completion that took a receive buffer, good or bad. False if it was put back. */
+bool receive_message(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
+{
+	uint16_t index = buffer_index(rail, cqe);
+	size_t length = from_be32(cqe->byte_cnt);
+
+	if (likely(cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM && length >= MESSAGE_HEADER)) {
+		const uint8_t *data = cqe_inline_data(cqe) ?: srq_buffer(&rail->srq, index);
+		struct ucx1_message message = { message_get_word(data), data + MESSAGE_HEADER,
+						length - MESSAGE_HEADER, NULL };
+
+		deliver(rail, cqe, from_be32(cqe->imm_inval_pkey), &message);
+	} else {
+		rail->base.stats->dropped++;
+	}
+	if (unlikely(rail->base.group->put_back)) {
+		put_back(rail, cqe);
+		return false;
+	}
+	srq_give_back(&rail->srq, index);
+	rail->burst++;
+	return true;
+}
+
+/* Fills in what the frame says, and returns the immediate data if the two agree. */
+uint32_t receive_open_frame(const struct mlx5_cqe64 *cqe, const struct ibv_tmh *frame,
+			    struct tag_message *message)
+{
+	uint32_t immediate = frame->opcode == IBV_TMH_FIN ? MESSAGE_FETCHED : MESSAGE_OFFER;
+
+	if (cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM)
+		immediate = from_be32(cqe->imm_inval_pkey);
+	message->id = immediate;
+	message->context = from_be32(frame->app_ctx);
+	message->shown.header = from_be64(frame->tag);
+	return message_operation(message->id) == frame->opcode ? immediate : RECEIVE_NONSENSE;
+}
+
+/* Reads an offer, or the adapter's echo of one. Other messages have no window. */
+void receive_read_window(struct mlx5_rail *rail, struct tag_message *message)
+{
+	size_t length = message->shown.length;
+	struct wire_offer wire = {};
+
+	if (!message->shown.data ||
+	    !(message->id == MESSAGE_OFFER ?
+		      length == sizeof(wire) :
+		      message->id == MESSAGE_FETCHED && length >= sizeof(wire.window)))
+		return;
+	memcpy(&wire, message->shown.data, smaller(length, sizeof(wire)));
+	if (message->id == MESSAGE_OFFER)
+		message->shown.ep = receive_find_endpoint(rail, be32toh(wire.handle));
+	message->window.address = from_be64(wire.window.va);
+	message->window.length = from_be32(wire.window.len);
+	message->window.keys[0] = from_be32(wire.window.rkey);
+	for (size_t i = 0; i < ARRAY_SIZE(wire.later_keys); i++)
+		message->window.keys[i + 1] = be32toh(wire.later_keys[i]);
+}
+
+static void deliver_framed(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe,
+			   const uint8_t *data, size_t length)
+{
+	struct tag_message message = {
+		.shown = { .data = data + FRAMED_HEADER, .length = length - FRAMED_HEADER },
+	};
+	struct rail_group *group = rail->base.group;
+	struct ibv_tmh frame;
+	uint32_t immediate;
+
+	memcpy(&frame, data, sizeof(frame));
+	immediate = receive_open_frame(cqe, &frame, &message);
+	if ((uint8_t)immediate < MESSAGE_MATCHABLE || (uint8_t)immediate >= MESSAGE_PROTOCOLS) {
+		deliver(rail, cqe, immediate, &message.shown);
+		return;
+	}
+	/* The adapter would deliver it whatever has become of its connection. */
+	if (immediate >> 8)
+		message.shown.ep = receive_find_endpoint(rail, immediate >> 8);
+	receive_read_window(rail, &message);
+	rail->base.stats->received++;
+	group->tag_callbacks->arrived(group, &message);
+}
+
+/* As receive_message(), for a rail that frames. */
+void receive_framed(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
+{
+	uint16_t index = buffer_index(rail, cqe);
+	bool good = cqe_opcode(cqe) == MLX5_CQE_RESP_SEND ||
+		    cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM;
+	size_t length = from_be32(cqe->byte_cnt);
+
+	if (good && length >= FRAMED_HEADER)
+		deliver_framed(rail, cqe, cqe_inline_data(cqe) ?: srq_buffer(&rail->srq, index),
+			       length);
+	else
+		rail->base.stats->dropped++;
+	srq_give_back(&rail->srq, index);
+	rail->burst++;
+}

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Puts, gets, and every atomic in terms of the adapter's fetch-and-add and compare-and-swap. */
+#include "transport/mlx5/device-memory.h"
+#include "transport/mlx5/ops.h"
+#include "transport/mlx5/post.h"
+
+#define ALL_BITS UINT64_MAX
+
+/* As post_begin(), and adds the remote address. */
+static HOT_INLINE int rma_begin(struct mlx5_conn *conn, struct post *post, const struct rma *rma)
+{
+	int err = post_begin(conn, post);
+
+	if (likely(!err))
+		post->body = wqe_add_remote(post->body, rma->address, rma->key);
+	return err;
+}
+
+static HOT_INLINE void rma_end(struct mlx5_conn *conn, const struct post *post, const uint8_t *end,
+			       uint32_t opcode, struct op *op, size_t length)
+{
+	conn->base.stats->remote_operations++;
+	conn->base.stats->bytes += length;
+	post_end(conn, post, end, (struct wqe_control) { .opcode = opcode }, op ? &op->work : NULL);
+}
+
+int mlx5_put(struct conn *base, const struct rma *rma)
+{
+	struct mlx5_conn *conn = to_conn(base);
+	struct mlx5_rail *rail = rail_of(conn);
+	struct bounce_pool *pool = rma->form == FORM_COPY ? &rail->segments : NULL;
+	struct op *op = NULL;
+	struct post post;
+	uint8_t *end;
+	int result = rma_begin(conn, &post, rma);
+
+	if (likely(!result) && rma->form != FORM_SHORT)
+		result = post_reserve_op(conn, pool);
+	if (unlikely(result))
+		return result;
+	if (rma->form != FORM_SHORT)
+		op = post_take_op(conn, pool);
+	if (rma->form == FORM_SHORT) {
+		copy_short(wqe_inline_data(post.body), rma->data, rma->length);
+		end = rma->length ? wqe_add_inline(post.body, rma->length) : post.body;
+	} else if (rma->form == FORM_ZCOPY) {
+		end = post_add_entries(post.body, rma->entries, rma->count);
+		result = op_await(op, OP_PLAIN, rma->completion);
+	} else if (device_memory_take(rail, op, rma->data, rma->length)) {
+		end = device_memory_add(post.body, op, rma->length);
+	} else {
+		copy_bytes(op->buffer->data, rma->data, rma->length);
+		end = wqe_add_buffer(post.body, op->buffer->data, rma->length, op->buffer->key);
+	}
+	count_form(&rail->base.info, put, rma->form);
+	base->unconfirmed = true;
+	rma_end(conn, &post, end, MLX5_OPCODE_RDMA_WRITE, op, rma->length);
+	return result;
+}
+
+static HOT_INLINE int check_read_budget(struct mlx5_conn *conn, size_t length)
+{
+	struct mlx5_rail *rail = rail_of(conn);
+	uint64_t reading = rail->base.info.reading;
+
+	if (must_queue(&conn->base, &rail->read_waiters) ||
+	    (reading + length > rail->options.read_budget && reading))
+		return conn_refuse(&conn->base, &rail->read_waiters);
+	return 0;
+}
+
+int mlx5_get(struct conn *base, const struct rma *rma)
+{
+	struct mlx5_conn *conn = to_conn(base);
+	struct mlx5_rail *rail = rail_of(conn);
+	struct bounce_pool *pool = NULL;
+	struct post post;
+	struct op *op;
+	uint8_t *end;
+	int err;
+
+	if (rma->form != FORM_ZCOPY)
+		pool = rma->length <= rail->results.size ? &rail->results : &rail->segments;
+	err = rma_begin(conn, &post, rma);
+	if (likely(!err))
+		err = check_read_budget(conn, rma->length) ?: post_reserve_op(conn, pool);
+	if (unlikely(err))
+		return err;
+	op = post_take_op(conn, pool);
+	op->length = rma->length;
+	if (pool) {
+		op->result = rma->data;
+		end = wqe_add_buffer(post.body, op->buffer->data, rma->length, op->buffer->key);
+		rail->base.info.get_copy++;
+	} else {
+		end = post_add_entries(post.body, rma->entries, rma->count);
+		rail->base.info.get_zcopy++;
+	}
+	rail->base.info.reading += rma->length;
+	op_await(op, OP_GET, rma->completion);
+	rma_end(conn, &post, end, MLX5_OPCODE_RDMA_READ, op, rma->length);
+	return UCX1_IN_PROGRESS;
+}
+
+static uint32_t opcode_of(const struct ucx1_atomic *atomic)
+{
+	bool adds = atomic->op == UCX1_ATOMIC_ADD || atomic->op == UCX1_ATOMIC_XOR;
+
+	if (atomic_is_basic(atomic))
+		return adds ? MLX5_OPCODE_ATOMIC_FA : MLX5_OPCODE_ATOMIC_CS;
+	return wqe_masked_opcode(adds ? MLX5_OPCODE_ATOMIC_MASKED_FA : MLX5_OPCODE_ATOMIC_MASKED_CS,
+				 atomic->width);
+}
+
+static uint8_t *add_operands(uint8_t *at, const struct ucx1_atomic *atomic)
+{
+	uint64_t value = atomic->value;
+	uint32_t width = atomic->width;
+
+	switch (atomic->op) {
+	case UCX1_ATOMIC_ADD:
+		return wqe_add_fetch_add(at, width, value, 0);
+	case UCX1_ATOMIC_XOR:
+		/* An addition in which no bit carries. */
+		return wqe_add_fetch_add(at, width, value, ALL_BITS);
+	case UCX1_ATOMIC_AND:
+		return wqe_add_masked_swap(at, width, value, 0, ~value, 0);
+	case UCX1_ATOMIC_OR:
+		return wqe_add_masked_swap(at, width, value, 0, value, 0);
+	case UCX1_ATOMIC_SWAP:
+		return wqe_add_masked_swap(at, width, value, 0, ALL_BITS, 0);
+	default:
+		if (atomic_is_basic(atomic))
+			return wqe_add_compare_swap(at, value, atomic->compare);
+		return wqe_add_masked_swap(at, width, value, atomic->compare, ALL_BITS, ALL_BITS);
+	}
+}
+
+static enum op_kind reply_kind(const struct mlx5_rail *rail, uint32_t width)
+{
+	bool host_order = rail->device.port.out_caps & UCX1_CAP_ATOMIC64_HOST_ORDER;
+
+	return width == sizeof(uint64_t) && host_order ? OP_ATOMIC : OP_ATOMIC_SWAPPED;
+}
+
+FLATTEN int rma_atomic(struct conn *base, const struct ucx1_atomic *atomic, const struct rma *rma)
+{
+	struct mlx5_conn *conn = to_conn(base);
+	struct mlx5_rail *rail = rail_of(conn);
+	struct bounce_pool *pool = atomic->result ? &rail->results : NULL;
+	bool awaited = pool || rma->completion;
+	struct op *op = NULL;
+	struct post post;
+	uint8_t *end;
+	int result = rma_begin(conn, &post, rma);
+
+	if (likely(!result) && awaited)
+		result = post_reserve_op(conn, pool);
+	if (unlikely(result))
+		return result;
+	end = add_operands(post.body, atomic);
+	if (awaited) {
+		op = post_take_op(conn, pool);
+		op->result = atomic->result;
+		op->length = atomic->width;
+		result = op_await(op, reply_kind(rail, atomic->width), rma->completion);
+	}
+	if (pool)
+		end = wqe_add_buffer(end, op->buffer->data, atomic->width, op->buffer->key);
+	else
+		end = wqe_add_buffer(end, rail->scratch, atomic->width, rail->scratch_key);
+	rail->base.info.atomics++;
+	rma_end(conn, &post, end, opcode_of(atomic), op, atomic->width);
+	return result;
+}

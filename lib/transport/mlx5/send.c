@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Sending a message, of any size and in any form. */
+#include "transport/mlx5/credit.h"
+#include "transport/mlx5/device-memory.h"
+#include "transport/mlx5/message.h"
+#include "transport/mlx5/mlx5.h"
+#include "transport/mlx5/post.h"
+
+/* Copies the prefix and the data, and returns how many bytes that was. */
+static HOT_INLINE size_t fill(uint8_t *to, const struct send *send)
+{
+	copy_short(to, send->prefix, send->prefix_length);
+	to += send->prefix_length;
+	if (send->pack)
+		return send->prefix_length + send->pack(to, send->length, (void *)send->data);
+	if (send->form == FORM_COPY)
+		copy_bytes(to, send->data, send->length);
+	else
+		copy_short(to, send->data, send->length);
+	return send->prefix_length + send->length;
+}
+
+int mlx5_send(struct conn *base, const struct send *send)
+{
+	struct mlx5_conn *conn = to_conn(base);
+	struct mlx5_rail *rail = rail_of(conn);
+	struct bounce_pool *pool = send->form == FORM_COPY ? &rail->segments : NULL;
+	struct wqe_control control;
+	uint8_t *start, *at, *end;
+	struct parked *parked;
+	struct op *op = NULL;
+	struct post post;
+	size_t length;
+	bool stamped;
+	int result = likely(base->stats->credits > 0) ? 0 : credit_obtain(conn);
+
+	if (likely(!result))
+		result = post_begin(conn, &post);
+	if (likely(!result) && send->form != FORM_SHORT)
+		result = post_reserve_op(conn, pool);
+	if (unlikely(result))
+		return result;
+
+	parked = post_parked(conn, &post);
+	stamped = conn->stamps && message_takes_stamp(send->id);
+	start = pool ? pool->free->data : wqe_inline_data(post.body);
+	at = message_put_head(rail, start, send);
+	if (stamped) {
+		message_put_word(at, conn->stamp);
+		if (parked)
+			parked->stamp = at;
+		at += MESSAGE_STAMP;
+	}
+	length = fill(at, send);
+	if (send->pack && length > base->max_message)
+		return fail(-EMSGSIZE, "%zu bytes are more than the %u of a copied message", length,
+			    base->max_message);
+	at += length;
+
+	if (send->form != FORM_SHORT)
+		op = post_take_op(conn, pool);
+	if (send->form == FORM_COPY) {
+		/* A parked stamp has yet to be completed. */
+		if (!parked && device_memory_take(rail, op, start, at - start))
+			end = device_memory_add(post.body, op, at - start);
+		else
+			end = wqe_add_buffer(post.body, start, at - start, op->buffer->key);
+	} else {
+		end = wqe_add_inline(post.body, at - start);
+	}
+	if (send->form == FORM_ZCOPY) {
+		end = post_add_entries(end, send->entries, send->count);
+		for (uint32_t i = 0; i < send->count; i++)
+			length += send->entries[i].length;
+		result = op_await(op, OP_PLAIN, send->completion);
+	}
+	if (parked)
+		conn->backlog->longest_message = larger(conn->backlog->longest_message, length);
+	if (stamped)
+		conn->stamp += STAMP_STEP;
+	count_form(&rail->base.info, am, send->form);
+	base->stats->credits--;
+	base->stats->messages++;
+	base->stats->bytes += length;
+	control = message_control(conn->peer_tag | send->id);
+	if (send->id == MESSAGE_OFFER)
+		control = (struct wqe_control) { .opcode = MLX5_OPCODE_SEND };
+	post_end(conn, &post, end, control, op ? &op->work : NULL);
+	return result;
+}

@@ -1,0 +1,239 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The interface between the library and a transport. The layers above know a transport only
+ * by this file, and a transport knows them only by the callbacks at its end.
+ *
+ * An operation that posts work returns 0 if the caller's buffers are free, UCX1_IN_PROGRESS if
+ * its completion will end, or an error. For -EAGAIN it has called conn_refuse(), and done
+ * nothing. The caller has checked lengths, keys and ranges.
+ */
+#ifndef UCX1_TRANSPORT_TRANSPORT_H
+#define UCX1_TRANSPORT_TRANSPORT_H
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "transport/pd.h"
+#include "transport/rail.h"
+
+#define ADDRESS_RECORD_MAX 88
+#define UNREACHABLE UINT32_MAX
+
+/* The ids of messages. Those below UCX1_AM_IDS are the program's. */
+enum {
+	MESSAGE_TRANSPORT = UCX1_AM_IDS, /* two for the transport's own use */
+	MESSAGE_MATCHABLE = MESSAGE_TRANSPORT + 2, /* four, in transport/tags.h */
+	MESSAGE_PROTOCOLS = MESSAGE_MATCHABLE + 4, /* the rest are the request layer's */
+};
+
+/* One record of a worker's address, which leads to one of its rails. */
+struct address {
+	const struct transport *transport;
+	uint64_t rank; /* differs between any two workers, and so can break a tie */
+	uint32_t pd;
+	uint32_t speed; /* in Mbit/s */
+	uint8_t rail;
+	uint8_t following; /* records after this one */
+	bool outdated; /* it is of an older release, with which there is no talking */
+	uint8_t record[ADDRESS_RECORD_MAX];
+};
+
+struct connect {
+	const struct address *peer; /* NULL for UCX1_MATCH_LATER */
+	struct ucx1_ep *ep; /* for a lane; otherwise CONN_ADDED gives it an endpoint */
+	enum ucx1_ioc_match match;
+	uint32_t path;
+	bool paired; /* it sends nothing until it knows its other end */
+	bool accepting; /* and the peer has to make the first move */
+
+	struct conn *conn; /* the results: this may be one that the peer has made */
+	struct conn *predecessor; /* one that the peer made and that has failed since, or NULL */
+	uint32_t number; /* for UCX1_MATCH_OWN_NUMBER */
+};
+
+/* How the caller's bytes get to the adapter. */
+enum form {
+	FORM_SHORT, /* in the descriptor: UCX1_SHORT_MAX bytes at most */
+	FORM_COPY, /* through a buffer of the transport's */
+	FORM_ZCOPY, /* from registered memory */
+};
+
+/* Counts an am or a put in a struct ucx1_worker_info. */
+#define count_form(info, op, form)                     \
+	((form) == FORM_SHORT ? (info)->op##_short++ : \
+	 (form) == FORM_COPY  ? (info)->op##_copy++ :  \
+				(info)->op##_zcopy++)
+
+/* Registered memory, by its local key. */
+struct sge {
+	void *buffer;
+	uint32_t length;
+	uint32_t key;
+};
+
+/* A message's payload is the prefix, then the data, then with FORM_ZCOPY the entries. */
+struct send {
+	enum form form;
+	uint32_t id;
+	uint32_t context; /* goes only with the matchable ids */
+	uint32_t count;
+	uint64_t header;
+	const void *prefix;
+	size_t prefix_length;
+	const void *data; /* or the argument of @pack */
+	size_t length; /* or the room that @pack has */
+	ucx1_pack_fn *pack; /* runs only if the message is sure to go */
+	const struct sge *entries;
+	struct ucx1_completion *completion;
+};
+
+/* A put or get of @data, or with FORM_ZCOPY of the entries. An atomic uses no local memory. */
+struct rma {
+	enum form form;
+	uint32_t key;
+	uint64_t address;
+	void *data;
+	size_t length; /* of all */
+	const struct sge *entries;
+	uint32_t count;
+	struct ucx1_completion *completion;
+};
+
+/* Stands for a place in a connection's order, and is finished when all before it has ended. */
+struct work {
+	struct ucx1_pending item;
+	struct conn *conn;
+	int error; /* decided already, however the work ends */
+	uint32_t end; /* the transport's */
+};
+
+enum conn_holding {
+	HOLDS_POSTED, /* the adapter has anything of the connection's */
+	HOLDS_UNPOSTED, /* accepted work that the adapter has not been given yet */
+	HOLDS_UNDELIVERED, /* posted work that a close has to wait for */
+	HOLDS_UNREAD, /* a message for it may have arrived, and is not delivered yet */
+};
+
+/* What to register. */
+struct range {
+	uint8_t *address;
+	size_t length;
+	unsigned int access; /* UCX1_MEM_* rights */
+	int dmabuf_fd; /* or -1 */
+	uint64_t dmabuf_offset;
+};
+
+enum key_life {
+	KEY_OF_PD, /* it outlives the rail, and any thread may make or destroy it */
+	KEY_OF_RAIL,
+	KEY_WATCHED, /* of the rail, whose read_stale() reports when the mapping changes */
+};
+
+struct key {
+	struct pd *pd;
+	struct rail *rail; /* NULL for KEY_OF_PD */
+	uint32_t value;
+	uint32_t handle; /* 0 if the adapter has refused the range */
+};
+
+struct transport {
+	uint8_t address_kind; /* the first byte of its records */
+
+	/* Rails. open() adds those that the options ask for; stop() ends all of a rail's work. */
+	int (*open)(struct rail_group *group);
+	int (*configure)(struct rail *rail); /* the group's threads or batching have changed */
+	void (*query)(struct rail *rail, struct ucx1_worker_info *info);
+	void (*stop)(struct rail *rail, unsigned int failure);
+	void (*close)(struct rail *rail);
+
+	/* Addresses. The first two return the record's length. reach() is the same at both ends. */
+	int (*pack)(struct rail *rail, unsigned int following, uint8_t *record);
+	int (*unpack)(const void *buffer, size_t length, struct address *address);
+	int (*reach)(struct rail *rail, const struct address *address, uint32_t *distance);
+
+	/* Connections. set_peer() is for a passive or a dialling one, and returns a failure. */
+	int (*connect)(struct rail *rail, struct connect *connect);
+	unsigned int (*set_peer)(struct conn *conn, const struct address *peer, uint32_t number);
+	int (*start)(struct conn *conn, bool pair);
+	void (*describe)(const struct conn *conn, struct ucx1_ep_info *info);
+	bool (*holds)(const struct conn *conn, enum conn_holding what);
+	void (*sync)(struct conn *conn); /* asks for CONN_SYNCED */
+	bool (*half_close)(struct conn *conn); /* false if the connection goes on */
+	void (*disconnect)(struct conn *conn, enum ucx1_ioc_ending how);
+	void (*destroy)(struct conn *conn); /* once its work has ended, which may be later */
+
+	/* Work. flush() finishes @work unless it gives -EAGAIN; probe() is 0 if a send could go. */
+	int (*send)(struct conn *conn, const struct send *send);
+	int (*put)(struct conn *conn, const struct rma *rma);
+	int (*get)(struct conn *conn, const struct rma *rma);
+	int (*atomic)(struct conn *conn, const struct ucx1_atomic *atomic, const struct rma *rma);
+	int (*flush)(struct conn *conn, struct work *work);
+	void (*fence)(struct conn *conn);
+	int (*probe)(struct conn *conn);
+	int (*resume)(struct conn *conn); /* as writable(), for what the transport has queued */
+
+	/* Memory. read_stale() returns how many handles it has stored. */
+	int (*make_key)(struct rail *rail, const struct range *range, enum key_life life,
+			struct key *key);
+	int (*destroy_key)(const struct range *range, const struct key *key);
+	unsigned int (*read_stale)(struct rail *rail, uint32_t *handles);
+
+	/* Progress. service() runs while the loop is due, and nudges it if it has more to do. */
+	int (*poll)(struct rail *rail);
+	int (*service)(struct rail *rail);
+	void (*refresh)(struct rail *rail); /* takes in changes of connections, but no message */
+	void (*ring)(struct rail *rail); /* for what a batch has held back */
+	int (*arm)(struct rail *rail, unsigned int timeout_ms);
+	int (*wake)(struct rail *rail); /* from any thread or signal handler */
+};
+
+#define STALE_BATCH 30 /* what read_stale() stores at most */
+#define NOTHING_QUEUED 1
+
+enum conn_event {
+	CONN_ADDED, /* it is passive, and needs an endpoint */
+	CONN_ACCEPTED, /* the peer that it was accepting has paired with it */
+	CONN_BROKEN, /* disconnect it now */
+	CONN_LOST_WORK, /* work that it has accepted may never arrive */
+	CONN_SYNCED, /* all is delivered that had arrived at sync(), or when its status changed */
+	CONN_DEAFENED,
+};
+
+enum rail_event {
+	RAIL_WOKEN, /* by wake(), or because keys are stale. Returns how much it has run. */
+	RAIL_LOST, /* stop it */
+	RAIL_EVICTED, /* likewise */
+	RAIL_OUT_OF_PINS, /* returns 1 if it has unpinned anything */
+};
+
+/* Messages go up through the group's handlers, and all else through these. */
+struct transport_callbacks {
+	/* Tries the first pending item. Returns 0 if that has gone, -EAGAIN or NOTHING_QUEUED. */
+	int (*writable)(struct conn *conn);
+	void (*conn_event)(struct conn *conn, enum conn_event event);
+	int (*rail_event)(struct rail *rail, enum rail_event event);
+};
+
+static inline void conn_notify(struct conn *conn, enum conn_event event)
+{
+	if (conn->ep)
+		conn->rail->group->callbacks->conn_event(conn, event);
+}
+
+static inline int rail_notify(struct rail *rail, enum rail_event event)
+{
+	return rail->group->callbacks->rail_event(rail, event);
+}
+
+/* Whether it is one of the two that InfiniBand itself defines. */
+static inline bool atomic_is_basic(const struct ucx1_atomic *atomic)
+{
+	return atomic->width == sizeof(uint64_t) &&
+	       (atomic->op == UCX1_ATOMIC_ADD || atomic->op == UCX1_ATOMIC_COMPARE_SWAP);
+}
+
+static inline void work_finish(struct work *work, int status)
+{
+	loop_finish(conn_loop(work->conn), &work->item, work->error ?: status);
+}
+
+#endif

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "worker/lane.h"
+
+#define FIRST_RETRY 1000000ULL /* us */
+#define RETRY_DOUBLINGS 6
+
+/* On a shared DCI, a lane that fails would take other endpoints with it. */
+static bool may_stripe(const struct ucx1_worker *worker)
+{
+	return worker->group.count > 1 && worker->group.options.dci_policy != UCX1_DCI_RAND;
+}
+
+static struct lane *find(const struct ucx1_ep *ep, const struct rail *rail)
+{
+	struct lanes *lanes = ep_lanes(ep);
+
+	for (uint32_t i = 0; lanes && i < lanes->count; i++) {
+		if (lanes->lanes[i].rail == rail)
+			return &lanes->lanes[i];
+	}
+	return NULL;
+}
+
+/* A lane is only for speed, so one that cannot be had is left out. */
+void lanes_add(struct ucx1_ep *ep, unsigned int rail_number, const struct address *address,
+	       uint32_t peer_speed)
+{
+	struct rail *rail = ep->worker->group.first;
+	uint32_t room = ep->worker->group.count - 1;
+	struct lanes *lanes = ep_lanes(ep);
+
+	while (rail && rail->number != rail_number)
+		rail = rail->next;
+	if (!rail || !may_stripe(ep->worker) || ep_has_failed(ep) || rail == ep->conn->rail ||
+	    find(ep, rail) || route_check(rail, address))
+		return;
+	if (!lanes)
+		lanes = calloc(1, sizeof(*lanes) + room * sizeof(struct lane));
+	if (!lanes)
+		return;
+	lanes->peer_speed = peer_speed;
+	lanes->lanes[lanes->count++] = (struct lane) { .rail = rail, .address = *address };
+	ep_extra(ep)->lanes = lanes;
+}
+
+/* Pairs off the rails that the endpoint, which leads to @chosen, leaves free. */
+void lanes_plan(struct ucx1_ep *ep, const struct addresses *peer, const struct address *chosen)
+{
+	struct rail_choice unused = { ~(1U << ep->conn->rail->number), ~(1U << chosen->rail) };
+	struct route route;
+
+	while (may_stripe(ep->worker) && route_find(ep->worker, peer, unused, &route)) {
+		lanes_add(ep, route.rail->number, route.address, chosen->speed);
+		unused.here &= ~(1U << route.rail->number);
+		unused.there &= ~(1U << route.address->rail);
+	}
+}
+
+/* Paired, so that no data goes before the other kernel has answered over this very path. */
+static int connect_lane(struct ucx1_ep *ep, struct lane *lane)
+{
+	const struct transport *transport = lane->rail->transport;
+	struct connect connect = {
+		.peer = &lane->address,
+		.ep = ep,
+		.match = UCX1_MATCH_OWN_NUMBER,
+		.paired = true,
+	};
+	int err = route_check(lane->rail, &lane->address);
+
+	err = err ?: transport->connect(lane->rail, &connect);
+	if (err)
+		return err;
+	lane->conn = connect.conn;
+	conn_show(lane->conn, UCX1_STATS_INTERNAL, true);
+	return transport->start(lane->conn, false);
+}
+
+void lane_disconnect(struct conn *conn, enum ucx1_ioc_ending how)
+{
+	conn->rail->transport->disconnect(conn, how);
+	loop_finish_all(conn_loop(conn), &find(conn->ep, conn->rail)->pending, conn_error(conn));
+}
+
+static void close_lane(struct lane *lane)
+{
+	struct conn *conn = lane->conn;
+
+	if (!conn)
+		return;
+	if (!conn_has_failed(conn)) {
+		conn_set_failure(conn, FAILURE_CANCELLED);
+		lane_disconnect(conn, UCX1_END_CLOSE);
+	}
+	conn->rail->transport->destroy(conn);
+	lane->conn = NULL;
+}
+
+static void back_off(struct lane *lane)
+{
+	close_lane(lane);
+	lane->retry_at = timer_now() + (FIRST_RETRY << smaller(lane->failures++, RETRY_DOUBLINGS));
+}
+
+/* Whether a stripe may go on it. One that has failed must prove itself first. */
+bool lane_use(struct ucx1_ep *ep, struct lane *lane)
+{
+	if (lane->conn && conn_has_failed(lane->conn))
+		back_off(lane);
+	if (!lane->conn && !lane->rail->lost &&
+	    (!lane->failures || timer_now() >= lane->retry_at) && connect_lane(ep, lane))
+		back_off(lane);
+	if (lane->conn && lane->conn->state == CONN_READY)
+		lane->failures = 0;
+	return lane->conn && !lane->failures;
+}
+
+void lane_enqueue(struct lane *lane, struct ucx1_pending *item)
+{
+	fifo_push(&lane->pending, item);
+	lane->conn->queued = true;
+	conn_wake(lane->conn);
+}
+
+/* A lane's connection is writable. */
+int lane_resume_first(struct conn *conn)
+{
+	struct lane *lane = find(conn->ep, conn->rail);
+	struct ucx1_pending *item = fifo_pop(&lane->pending);
+
+	conn->queued = item;
+	if (!item)
+		return NOTHING_QUEUED;
+	if (item->resume(item, 0) != -EAGAIN)
+		return 0;
+	fifo_insert(&lane->pending, NULL, item);
+	return -EAGAIN;
+}
+
+void lanes_end_stripe(struct ucx1_ep *ep)
+{
+	struct lanes *lanes = ep_lanes(ep);
+
+	if (!--lanes->stripes)
+		loop_finish_all(&ep->worker->group.loop, &lanes->followers, 0);
+}
+
+uint32_t lanes_failed(const struct lanes *lanes)
+{
+	uint32_t count = 0;
+
+	for (const struct lane *lane = lanes->lanes; lane < lanes->lanes + lanes->count; lane++) {
+		if (lane->conn && lane->conn->state == CONN_READY)
+			continue;
+		count += lane->failures || lane->rail->lost ||
+			 (lane->conn && conn_has_failed(lane->conn));
+	}
+	return count;
+}
+
+void lanes_cancel(struct ucx1_ep *ep)
+{
+	struct lanes *lanes = ep_lanes(ep);
+
+	for (uint32_t i = 0; lanes && i < lanes->count; i++) {
+		if (lanes->lanes[i].conn)
+			conn_fail(lanes->lanes[i].conn, FAILURE_CANCELLED);
+	}
+}
+
+/* No stripe is under way. */
+void lanes_destroy(struct ucx1_ep *ep)
+{
+	struct lanes *lanes = ep_lanes(ep);
+
+	if (!lanes)
+		return;
+	for (uint32_t i = 0; i < lanes->count; i++)
+		close_lane(&lanes->lanes[i]);
+	free(lanes);
+	ep_extra(ep)->lanes = NULL;
+}

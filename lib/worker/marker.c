@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "worker/lane.h"
+#include "worker/marker.h"
+#include "worker/pending.h"
+
+/* NULL without memory. */
+struct marker *marker_create(struct ucx1_ep *ep, void (*end)(struct marker *marker, int status),
+			     struct ucx1_completion *completion)
+{
+	struct marker *marker = freelist_get(&ep->worker->spare_markers, sizeof(*marker));
+
+	if (!marker)
+		return NULL;
+	*marker = (struct marker) { .ep = ep, .completion = completion, .end = end };
+	marker->work.conn = ep->conn;
+	timer_init(&marker->deadline, NULL);
+	return marker;
+}
+
+void marker_free(struct marker *marker)
+{
+	freelist_put(&marker->ep->worker->spare_markers, marker);
+}
+
+void marker_complete(struct marker *marker, int status)
+{
+	struct ucx1_completion *completion = marker->completion;
+	uint8_t failure = marker->ep->conn->failure;
+
+	marker_free(marker);
+	completion_end(completion, status, failure);
+}
+
+/* The connection's work has ended. That on the lanes may not have. */
+static int flushed(struct ucx1_pending *item, int status)
+{
+	struct marker *marker = container_of(item, struct marker, work.item);
+
+	status = marker->work.error ?: status;
+	if (ep_has_stripes(marker->ep)) {
+		marker->work.error = status;
+		fifo_push(&ep_lanes(marker->ep)->followers, item);
+	} else {
+		marker->end(marker, marker->succeeds ? 0 : status);
+	}
+	return 0;
+}
+
+/* Its turn has come, or its connection has failed. */
+static int post(struct ucx1_pending *item, int status)
+{
+	struct marker *marker = container_of(item, struct marker, work.item);
+	struct conn *conn = marker->ep->conn;
+	int err;
+
+	marker->work.error = marker->work.error ?: status;
+	item->resume = flushed;
+	err = conn->rail->transport->flush(conn, &marker->work);
+	if (err)
+		item->resume = post;
+	return err;
+}
+
+/* Has it end after the callbacks that are due, for an endpoint without work. */
+void marker_end_soon(struct marker *marker)
+{
+	marker->work.item.resume = flushed;
+	work_finish(&marker->work, 0);
+}
+
+/* Has it end after all of the endpoint's work. */
+void marker_start(struct marker *marker)
+{
+	struct ucx1_pending *item = &marker->work.item;
+	struct ucx1_ep *ep = marker->ep;
+
+	item->resume = post;
+	marker->succeeds |= ep_has_failed(ep);
+	if (ep_has_failed(ep))
+		post(item, 0);
+	else if (conn_is_connecting(ep->conn) && !ep_has_waiting_work(ep))
+		marker_end_soon(marker);
+	else if (ep_has_waiting_work(ep) || post(item, 0))
+		ep_enqueue(ep, item, ITEM_MARKER);
+}
+
+/*
+ * For a request whose turn it is: has @completion wait until the connection's earlier work has
+ * taken effect, if there is any. That goes for messages too, so it is all taken as unconfirmed.
+ */
+int ep_confirm(struct ucx1_ep *ep, struct ucx1_completion *completion)
+{
+	struct conn *conn = ep->conn;
+	struct marker *marker;
+
+	conn->unconfirmed |= conn_holds(conn, HOLDS_POSTED) || conn_holds(conn, HOLDS_UNPOSTED);
+	if (!conn->unconfirmed)
+		return 0;
+	marker = marker_create(ep, marker_complete, completion);
+	if (!marker)
+		return fail_memory();
+	if (!post(&marker->work.item, 0))
+		return completion_begin(completion);
+	marker_free(marker);
+	return -EAGAIN;
+}
+
+bool ep_has_waiting_work(const struct ucx1_ep *ep)
+{
+	return ep->pending.first || conn_is_served(ep->conn) ||
+	       conn_holds(ep->conn, HOLDS_UNPOSTED);
+}
+
+bool ep_has_work(const struct ucx1_ep *ep)
+{
+	return ep_has_waiting_work(ep) || conn_holds(ep->conn, HOLDS_POSTED) ||
+	       ep_has_stripes(ep) || (ep->conn->unconfirmed && !ep_has_failed(ep));
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A marker carries no data. It stands for a place in an endpoint's order, and ends after it. */
+#ifndef UCX1_WORKER_MARKER_H
+#define UCX1_WORKER_MARKER_H
+
+#include "worker/types.h"
+
+struct marker {
+	struct work work;
+	struct ucx1_ep *ep;
+	struct ucx1_completion *completion; /* may be NULL */
+	void (*end)(struct marker *marker, int status); /* runs in progress, and completes it */
+	struct timer deadline; /* of a close */
+	bool succeeds; /* however the work before it has ended */
+};
+
+struct marker *marker_create(struct ucx1_ep *ep, void (*end)(struct marker *marker, int status),
+			     struct ucx1_completion *completion);
+void marker_start(struct marker *marker);
+void marker_end_soon(struct marker *marker);
+void marker_free(struct marker *marker);
+void marker_complete(struct marker *marker, int status);
+int ep_confirm(struct ucx1_ep *ep, struct ucx1_completion *completion);
+bool ep_has_waiting_work(const struct ucx1_ep *ep);
+bool ep_has_work(const struct ucx1_ep *ep);
+
+#endif

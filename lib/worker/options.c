@@ -1,0 +1,384 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The table of settings, and reading them from text. Documentation/settings.md is its twin. */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uapi/ucx1_ioctl.h>
+
+#include "base/error.h"
+#include "worker/options.h"
+
+#define KIB 1024U
+#define MIB (KIB * KIB)
+#define GIB (KIB * MIB)
+#define MS 1000U
+#define SECOND (1000 * MS)
+#define TEXT_MAX sizeof(((struct ucx1_options *)NULL)->device)
+#define QUOTED_MAX 64
+#define OPTIONS SIZED(struct ucx1_options, device_segments, "options")
+
+/* A word for a value, or a unit for a factor. Lists end with a NULL word. */
+struct word {
+	const char *word;
+	uint32_t value;
+};
+
+static const struct word count_units[] = {
+	{ "", 1 },     { "b", 1 },     { "k", KIB }, { "kb", KIB }, { "kib", KIB }, { "m", MIB },
+	{ "mb", MIB }, { "mib", MIB }, { "g", GIB }, { "gb", GIB }, { "gib", GIB }, { NULL, 0 },
+};
+
+static const struct word time_units[] = {
+	{ "us", 1 },	{ "usec", 1 },	 { "\xc2\xb5s", 1 }, { "ms", MS },
+	{ "msec", MS }, { "s", SECOND }, { "sec", SECOND },  { NULL, 0 },
+};
+
+static const struct word transports[] = {
+	{ "auto", UCX1_TRANSPORT_AUTO },
+	{ "rc", UCX1_TRANSPORT_RC },
+	{ "dc", UCX1_TRANSPORT_DC },
+	{ NULL, 0 },
+};
+
+static const struct word doorbells[] = {
+	{ "auto", UCX1_DOORBELL_AUTO },
+	{ "blueflame", UCX1_DOORBELL_BLUEFLAME },
+	{ "blueflame_fenced", UCX1_DOORBELL_BLUEFLAME_FENCED },
+	{ "plain", UCX1_DOORBELL_PLAIN },
+	{ "syscall", UCX1_DOORBELL_SYSCALL },
+	{ NULL, 0 },
+};
+
+static const struct word policies[] = {
+	{ "dcs_quota", UCX1_DCI_DCS_QUOTA },
+	{ "dcs", UCX1_DCI_DCS },
+	{ "rand", UCX1_DCI_RAND },
+	{ NULL, 0 },
+};
+
+static const struct word thread_modes[] = {
+	{ "single", UCX1_THREADS_SINGLE },
+	{ "serialized", UCX1_THREADS_SERIALIZED },
+	{ "multi", UCX1_THREADS_MULTI },
+	{ NULL, 0 },
+};
+
+static const struct word truths[] = {
+	{ "yes", 1 }, { "y", 1 }, { "on", 1 },	{ "true", 1 },	{ "1", 1 },  { "no", 0 },
+	{ "n", 0 },   { "0", 0 }, { "off", 0 }, { "false", 0 }, { NULL, 0 },
+};
+
+static const struct word off[] = { { "off", 0 }, { NULL, 0 } };
+static const struct word any_gid[] = { { "auto", UCX1_GID_AUTO }, { NULL, 0 } };
+static const struct word automatic[] = { { "auto", 0 }, { NULL, 0 } };
+
+struct setting {
+	const char *name;
+	size_t offset;
+	uint32_t initial, min, max;
+	const char *accepts;
+	const struct word *words; /* values that have a name */
+	const struct word *units; /* NULL if it takes no numbers */
+	bool power_of_two;
+};
+
+/* The arguments after the field are the members from @initial on. */
+#define SETTING(field, ...)                                                                 \
+	{                                                                                   \
+		.name = #field, .offset = offsetof(struct ucx1_options, field), __VA_ARGS__ \
+	}
+#define COUNT(...) SETTING(__VA_ARGS__, .units = count_units)
+
+static const struct setting settings[] = {
+	SETTING(transport, 0, 0, 2, "auto, rc or dc", .words = transports),
+	COUNT(port, 0, 0, 255, "0 to 255"),
+	COUNT(pkey, 0, 0, 0xffff, "0 to 0xffff"),
+	COUNT(service_level, 0, 0, 15, "0 to 15"),
+	SETTING(global_route, 0, 0, 1, "yes or no", .words = truths),
+	COUNT(gid_index, UCX1_GID_AUTO, 0, 65534, "auto, or 0 to 65534", .words = any_gid),
+	COUNT(traffic_class, 0, 0, 255, "0 to 255"),
+	COUNT(udp_source_port, 0, 0xc000, 0xffff, "auto, or 49152 to 65535", .words = automatic),
+	SETTING(doorbell, 0, 0, 4, "auto, blueflame, blueflame_fenced, plain or syscall",
+		.words = doorbells),
+	SETTING(dci_policy, 0, 0, 2, "dcs_quota, dcs or rand", .words = policies),
+	COUNT(dci_count, 8, 1, 64, "1 to 64"),
+	COUNT(dci_quota, 32, 1, 32768, "1 to 32768"),
+	COUNT(paths, 1, 1, 4, "1 to 4"),
+	COUNT(window, 128, 2, 65535, "2 to 65535, or 0 or off", .words = off),
+	COUNT(read_budget, 16 * MIB, 1, 2 * GIB, "1 to 2g"),
+	COUNT(segment_size, 8 * KIB, 256, 32 * KIB, "256 to 32k"),
+	COUNT(receive_buffers, 1024, 4, 32768, "a power of two, 4 to 32768", .power_of_two = true),
+	COUNT(send_depth, 256, 64, 32768, "a power of two, 64 to 32768", .power_of_two = true),
+	COUNT(cq_entries, 4096, 256, MIB, "a power of two, 256 to 1m", .power_of_two = true),
+	COUNT(cqe_size, 128, 64, 128, "64 or 128", .power_of_two = true),
+	COUNT(max_endpoints, 256 * KIB, 1, (1U << UCX1_ENDPOINT_INDEX_BITS) - 1, "1 to 1048575"),
+	COUNT(max_queues, 2000, 1, UCX1_MAX_QUEUES, "1 to 65536"),
+	COUNT(rc_threshold, 256, 1, 2 * GIB, "1 to 2g"),
+	COUNT(rc_limit, 64, 0, UCX1_MAX_QUEUES, "0 to 65536"),
+	SETTING(ack_timeout, 0, 8, 1000 * SECOND, "auto, or 8us to 1000s", .words = automatic,
+		.units = time_units),
+	COUNT(retries, 7, 0, 7, "0 to 7"),
+	SETTING(rnr_delay, 640, 10, 491 * MS, "10us to 491ms", .units = time_units),
+	COUNT(rnr_retries, 3, 0, 6, "0 to 6"),
+	SETTING(close_timeout, 0, MS, 1000 * SECOND, "1ms to 1000s, or off", .words = off,
+		.units = time_units),
+	SETTING(connect_timeout, 0, MS, 1000 * SECOND, "1ms to 1000s, or off", .words = off,
+		.units = time_units),
+	SETTING(threads, 0, 0, 2, "single, serialized or multi", .words = thread_modes),
+	COUNT(zcopy_threshold, 4 * KIB, 1, 2 * GIB, "1 to 2g"),
+	COUNT(rendezvous_threshold, 16 * KIB, 1, 16 * MIB, "1 to 16m"),
+	COUNT(unexpected_limit, 16 * MIB, 0, 2 * GIB, "0 to 2g, or off", .words = off),
+	COUNT(cache_size, GIB, 64 * KIB, 2 * GIB, "64k to 2g"),
+	COUNT(cache_entries, 1024, 1, 512 * KIB, "1 to 512k"),
+	COUNT(rails, UCX1_RAILS_MAX, 1, UCX1_RAILS_MAX, "1 to 4"),
+	COUNT(stripe_threshold, 256 * KIB, 32 * KIB, 2 * GIB, "32k to 2g, or 0 or off",
+	      .words = off),
+	SETTING(tag_offload, 0, 0, 1, "on or off", .words = truths),
+	COUNT(tag_entries, 128, 2, 16 * KIB, "a power of two, 2 to 16k", .power_of_two = true),
+	COUNT(tag_key, 0, 1, UINT32_MAX, "1 to 0xffffffff, or off", .words = off),
+	COUNT(device_segment_size, 2 * KIB, 256, 32 * KIB, "256 to 32k, or 0 or off", .words = off),
+	COUNT(device_segments, 2, 1, 256, "1 to 256"),
+	SETTING(peer_timeout, 0, (UCX1_MIN_PEER_TIMEOUT_MS * MS), 3600 * SECOND,
+		"auto, or 200ms to 3600s", .words = automatic, .units = time_units),
+	SETTING(private_memory, 0, 0, 1, "yes or no", .words = truths),
+};
+
+static uint32_t *field_of(struct ucx1_options *options, const struct setting *setting)
+{
+	return (uint32_t *)(void *)((char *)options + setting->offset);
+}
+
+/* Trims, folds case and reads '-' as '_'. False if the text does not fit. */
+static bool normalize(char *to, const char *text)
+{
+	size_t length;
+
+	while (isspace((unsigned char)*text))
+		text++;
+	for (length = strlen(text); length && isspace((unsigned char)text[length - 1]);)
+		length--;
+	if (length >= TEXT_MAX)
+		return false;
+
+	for (size_t i = 0; i < length; i++)
+		to[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
+	to[length] = '\0';
+	return true;
+}
+
+static bool same_word(const char *text, const char *word)
+{
+	for (; *word; text++, word++) {
+		if (*text != *word && !(*text == '-' && *word == '_'))
+			return false;
+	}
+	return !*text;
+}
+
+static const struct word *find_word(const struct word *words, const char *text)
+{
+	for (; words && words->word; words++) {
+		if (same_word(text, words->word))
+			return words;
+	}
+	return NULL;
+}
+
+/* Takes a fraction if the result is whole: 0.5s, 1.5k. A leading 0 does not mean octal. */
+static bool parse_number(const char *text, const struct word *units, uint64_t *value)
+{
+	bool hex = !strncmp(text, "0x", 2);
+	const struct word *unit;
+	uint64_t scale = 1;
+	char *end;
+
+	if (!isdigit((unsigned char)*text))
+		return false;
+	*value = strtoull(text, &end, hex ? 16 : 10);
+	if (!hex && *end == '.' && isdigit((unsigned char)end[1])) {
+		for (end++;
+		     isdigit((unsigned char)*end) && *value <= UINT32_MAX && scale <= UINT32_MAX;
+		     end++) {
+			*value = *value * 10 + (*end - '0');
+			scale *= 10;
+		}
+	}
+
+	/* Zero is the same in any unit. */
+	if (!*value && !*end)
+		return true;
+	unit = find_word(units, end + strspn(end, " \t"));
+	if (!unit || *value > UINT32_MAX)
+		return false;
+	*value *= unit->value;
+	if (*value % scale)
+		return false;
+	*value /= scale;
+	return true;
+}
+
+static bool in_range(const struct setting *setting, uint64_t value)
+{
+	for (const struct word *word = setting->words; word && word->word; word++) {
+		if (value == word->value)
+			return true;
+	}
+	return value >= setting->min && value <= setting->max &&
+	       !(setting->power_of_two && (value & (value - 1)));
+}
+
+static int parse(struct ucx1_options *options, const struct setting *setting, const char *label,
+		 const char *text)
+{
+	const struct word *word;
+	char plain[TEXT_MAX];
+	uint64_t value;
+
+	if (setting->offset >= options->size)
+		return fail(-EINVAL, "%s is newer than the ucx1.h that the program was built with",
+			    label);
+	if (normalize(plain, text)) {
+		word = find_word(setting->words, plain);
+		if (word)
+			value = word->value;
+		if ((word || parse_number(plain, setting->units, &value)) &&
+		    in_range(setting, value)) {
+			*field_of(options, setting) = value;
+			return 0;
+		}
+	}
+	text += strspn(text, " \t\r\n");
+	return fail(-EINVAL, "%s is \"%.*s\", but accepts %s", label,
+		    (int)smaller(strcspn(text, "\r\n"), QUOTED_MAX), text, setting->accepts);
+}
+
+/* Names are matched without regard to case when the ports are chosen. */
+static int parse_device(struct ucx1_options *options, const char *label, const char *text)
+{
+	char plain[TEXT_MAX];
+
+	if (!normalize(plain, text))
+		return fail(-EINVAL, "%s is too long; it accepts names such as mlx5_0,mlx5_1:1",
+			    label);
+	strncpy(options->device, plain, sizeof(options->device));
+	return 0;
+}
+
+EXPORT int ucx1_options_set(struct ucx1_options *options, const char *name, const char *value)
+{
+	struct ucx1_options checked;
+	char plain[TEXT_MAX];
+	int err;
+
+	if (!name || !value)
+		return fail_null(name ? "value" : "name");
+	err = read_sized(&checked, options, OPTIONS);
+	if (err)
+		return err;
+
+	if (normalize(plain, name)) {
+		if (!strcmp(plain, "device"))
+			return parse_device(options, plain, value);
+		for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+			if (same_word(plain, settings[i].name))
+				return parse(options, &settings[i], settings[i].name, value);
+		}
+	}
+	return fail(-EINVAL, "there is no setting \"%.80s\"; the manual lists them", name);
+}
+
+/* NULL if the variable is unset or blank. Leaves its name in @variable. */
+static const char *environment(const char *name, char *variable)
+{
+	const char *text;
+
+	snprintf(variable, TEXT_MAX, "UCX1_%s", name);
+	for (char *c = variable; *c; c++)
+		*c = (char)(*c >= 'a' && *c <= 'z' ? *c - 'a' + 'A' : *c);
+	text = secure_getenv(variable);
+	return text && text[strspn(text, " \t\r\n")] ? text : NULL;
+}
+
+/* Gives the settings from offset @first on their defaults, and then what the variables say. */
+static int init_from(struct ucx1_options *options, size_t first)
+{
+	char variable[TEXT_MAX];
+	int err = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		const struct setting *setting = &settings[i];
+		const char *text;
+
+		if (setting->offset < first || setting->offset >= options->size)
+			continue;
+		*field_of(options, setting) = setting->initial;
+		text = environment(setting->name, variable);
+		if (text && !err)
+			err = parse(options, setting, variable, text);
+	}
+	return err;
+}
+
+EXPORT int ucx1_options_init(struct ucx1_options *options, size_t size)
+{
+	char variable[TEXT_MAX];
+	const char *text;
+	int err;
+
+	if (!options)
+		return fail_null("options");
+	if (size < OPTIONS.oldest)
+		return fail(-EINVAL, "size is %zu; pass sizeof(struct ucx1_options)", size);
+
+	memset(options, 0, size);
+	options->size = size;
+	err = init_from(options, 0);
+	text = environment("device", variable);
+	return !err && text ? parse_device(options, variable, text) : err;
+}
+
+/* Settings that the program's header lacks have their defaults and follow the variables. */
+static int take_given(struct ucx1_options *options, const struct ucx1_options *given)
+{
+	int err = read_sized(options, given, OPTIONS);
+
+	if (err)
+		return err;
+	options->size = sizeof(*options);
+	return init_from(options, given->size - given->size % sizeof(uint32_t));
+}
+
+/* A DC target that matches tags shares its key with its peers, so that key must be a secret. */
+static int settle_transport(struct ucx1_options *options)
+{
+	if (!options->tag_offload || options->tag_key)
+		return 0;
+	if (options->transport == UCX1_TRANSPORT_DC)
+		return fail(-EINVAL,
+			    "tag_offload on DC needs a tag_key that only this job knows; set one, or set transport to rc");
+	options->transport = UCX1_TRANSPORT_RC;
+	return 0;
+}
+
+int options_load(struct ucx1_options *options, const struct ucx1_options *given)
+{
+	int err = given ? take_given(options, given) : ucx1_options_init(options, sizeof(*options));
+
+	if (err)
+		return err;
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		uint32_t value = *field_of(options, &settings[i]);
+
+		if (!in_range(&settings[i], value))
+			return fail(-EINVAL, "%s is %u, but accepts %s", settings[i].name, value,
+				    settings[i].accepts);
+	}
+	if (!memchr(options->device, '\0', sizeof(options->device)))
+		return fail(-EINVAL, "device has no terminating NUL");
+	if (options->cq_entries < 2 * options->receive_buffers)
+		return fail(-EINVAL,
+			    "cq_entries is %u, but must be at least twice receive_buffers (%u)",
+			    options->cq_entries, options->receive_buffers);
+	return settle_transport(options);
+}

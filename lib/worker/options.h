@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef UCX1_WORKER_OPTIONS_H
+#define UCX1_WORKER_OPTIONS_H
+
+#include <ucx1.h>
+
+/* Copies and checks @given, or takes the defaults and the environment if it is NULL. */
+int options_load(struct ucx1_options *options, const struct ucx1_options *given);
+
+#endif

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint's pending queue: work that waits for its turn, which new work must not overtake. */
+#ifndef UCX1_WORKER_PENDING_H
+#define UCX1_WORKER_PENDING_H
+
+#include "worker/types.h"
+
+enum item_kind {
+	ITEM_REQUEST,
+	ITEM_PROGRAM, /* from ucx1_ep_queue() */
+	ITEM_MARKER, /* carries no data, and may be resumed with an error outside progress */
+};
+
+void ep_mark_dirty(struct ucx1_ep *ep);
+int ep_admit_slowly(struct ucx1_ep *ep);
+void ep_enqueue(struct ucx1_ep *ep, struct ucx1_pending *item, enum item_kind kind);
+bool ep_dequeue(struct ucx1_ep *ep, struct ucx1_pending *item);
+int ep_resume_first(struct ucx1_ep *ep);
+void ep_end_pending(struct ucx1_ep *ep, int error);
+int ep_await_slowly(struct ucx1_ep *ep, bool pair);
+
+/* For a call of the program's: 0 if its work may go to the connection now. */
+static HOT_INLINE int ep_admit(struct ucx1_ep *ep)
+{
+	return likely(ep->direct) ? 0 : ep_admit_slowly(ep);
+}
+
+/* For the library's own work, which joins the queue if it may not. */
+static HOT_INLINE bool ep_may_go(struct ucx1_ep *ep)
+{
+	if (likely(ep->direct))
+		return true;
+	ep_mark_dirty(ep);
+	return !ep->pending.first;
+}
+
+/* 0 once work would go to the adapter, and not wait inside the transport; until then -EAGAIN. */
+static HOT_INLINE int ep_await_ready(struct ucx1_ep *ep)
+{
+	return likely(ep->conn->state == CONN_READY) ? 0 : ep_await_slowly(ep, false);
+}
+
+/* Likewise, once its messages also name their other end. */
+static HOT_INLINE int ep_await_pair(struct ucx1_ep *ep)
+{
+	return likely(ep->conn->state == CONN_READY && ep->conn->paired) ?
+		       0 :
+		       ep_await_slowly(ep, true);
+}
+
+#endif

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <sys/epoll.h>
+
+#include "worker/close.h"
+#include "worker/failure.h"
+#include "worker/lane.h"
+#include "worker/pending.h"
+#include "worker/progress.h"
+#include "worker/table.h"
+
+static int writable(struct conn *conn)
+{
+	return conn == conn->ep->conn ? ep_resume_first(conn->ep) : lane_resume_first(conn);
+}
+
+static void conn_event(struct conn *conn, enum conn_event event)
+{
+	struct ucx1_ep *ep = conn->ep;
+
+	/* What a lane loses is repeated on the endpoint's own connection. */
+	if (ep && ep->conn != conn) {
+		if (event == CONN_BROKEN)
+			lane_disconnect(conn, UCX1_END_ABORT);
+		return;
+	}
+	switch (event) {
+	case CONN_ADDED:
+		ep_add(conn);
+		break;
+	case CONN_ACCEPTED:
+		ep_drop_socket(ep);
+		break;
+	case CONN_BROKEN:
+		ep_fail(ep, conn->failure);
+		break;
+	case CONN_LOST_WORK:
+		ep_lose_work(ep);
+		break;
+	case CONN_SYNCED:
+		ep_synced(ep);
+		break;
+	case CONN_DEAFENED:
+		ep_notify(ep, EP_DEAFENED);
+		ep_review(ep);
+		break;
+	}
+}
+
+/* Ends all work on all rails. Its callbacks are still to run. */
+void worker_stop(struct ucx1_worker *worker, unsigned int failure)
+{
+	for_each_rail(rail, &worker->group)
+		rail->transport->stop(rail, failure);
+	for (uint32_t index = 0; index < worker->endpoints_end; index++)
+		close_resume(&worker->endpoints[index]);
+	worker->hooks->stopped(worker);
+}
+
+static int rail_event(struct rail *rail, enum rail_event event)
+{
+	unsigned int failure = event == RAIL_EVICTED ? UCX1_FAILURE_EVICTED :
+						       UCX1_FAILURE_DEVICE_LOST;
+	struct ucx1_worker *worker = rail_worker(rail);
+
+	if (event == RAIL_OUT_OF_PINS)
+		return worker->alive && cache_evict_all(&worker->cache);
+	if (event == RAIL_WOKEN) {
+		if (rail->number)
+			return 0;
+		__atomic_store_n(&worker->wakes_seen,
+				 __atomic_load_n(&worker->wakes, __ATOMIC_RELAXED),
+				 __ATOMIC_RELAXED);
+		cache_drop_stale(&worker->cache);
+		return worker->extension ? worker->extension->progress(worker) : 0;
+	}
+	/* The worker goes on without a later rail, whose descriptor is now ready for good. */
+	if (rail->number) {
+		rail->transport->stop(rail, failure);
+		epoll_ctl(worker->poll_fd, EPOLL_CTL_DEL, rail->fd, NULL);
+	} else {
+		worker->evicted = event == RAIL_EVICTED;
+		worker_stop(worker, failure);
+	}
+	loop_nudge(&worker->group.loop);
+	return 0;
+}
+
+const struct transport_callbacks progress_callbacks = { writable, conn_event, rail_event };
+
+/* Whether progress has anything to do that neither an arrival nor a timer would announce. */
+bool worker_has_work(const struct ucx1_worker *worker)
+{
+	for_each_rail(rail, &worker->group) {
+		if (rail_has_work(rail))
+			return true;
+	}
+	return worker->group.loop.finished.first || worker->ending.count;
+}
+
+/* All that is not needed for every message. */
+static OUT_OF_LINE int run_due(struct ucx1_worker *worker)
+{
+	struct rail_group *group = &worker->group;
+	struct loop *loop = &group->loop;
+	int count = list_empty(&loop->timers) ? 0 : timers_run(&loop->timers);
+
+	loop->due = false;
+	for_each_rail(rail, group)
+		count += rail->transport->service(rail);
+	if (loop->finished.first)
+		count += loop_run_finished(loop);
+	for_each_rail(rail, group)
+		count += rail_schedule(rail);
+	if (worker->unreported.count)
+		count += worker_report_failures(worker);
+	close_review_all(worker);
+	if (group->batching) {
+		for_each_rail(rail, group)
+			rail->transport->ring(rail);
+	}
+	if (worker_is_lost(worker) && !worker_has_work(worker) && !worker->unreported.count)
+		count = worker->evicted ?
+				fail(-ENODEV,
+				     "progress: the worker was closed by hand, with ucx1ctl") :
+				fail(-ENODEV,
+				     "progress: %s was removed or has failed; open a new worker once it is back",
+				     group->first->info.device);
+	if (worker_has_work(worker) || !list_empty(&loop->timers) || worker->unreported.count ||
+	    worker_is_lost(worker))
+		loop->due = true;
+	return count;
+}
+
+static HOT_INLINE int run(struct ucx1_worker *worker)
+{
+	struct loop *loop = &worker->group.loop;
+	int count = 0, rest = 0;
+
+	worker->in_progress = true;
+	for_each_rail(rail, &worker->group)
+		count += rail_poll(rail);
+	if (loop->finished.first && !loop->due)
+		count += loop_run_finished(loop);
+	if (unlikely(loop->due))
+		rest = run_due(worker);
+	worker->in_progress = false;
+	if (unlikely(worker->group.starved)) {
+		worker->group.starved = false;
+		return fail(-ENOMEM, "there is no memory for a message that has arrived");
+	}
+	return rest < 0 ? rest : count + rest;
+}
+
+/* Whatever progress finds has made the descriptor readable. Otherwise a sleep goes on. */
+static OUT_OF_LINE int run_armed(struct ucx1_worker *worker)
+{
+	struct loop *loop = &worker->group.loop;
+	int count;
+
+	loop->armed = false;
+	count = run(worker);
+	if (count)
+		return count;
+	loop->armed = true;
+	if (worker_has_work(worker))
+		loop_nudge(loop);
+	return 0;
+}
+
+EXPORT FLATTEN int ucx1_worker_progress(struct ucx1_worker *worker)
+{
+	WORKER_GUARD(worker);
+	int err = worker_check(worker);
+
+	if (unlikely(err))
+		return err;
+	if (unlikely(worker->in_progress))
+		return fail(-EDEADLK, "a callback may not call progress");
+	return unlikely(worker->group.loop.armed) ? run_armed(worker) : run(worker);
+}

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Registering the program's memory. No lock is held while it is pinned. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "worker/types.h"
+
+static bool make_room(struct ucx1_worker *worker)
+{
+	WORKER_GUARD(worker);
+
+	return cache_evict_all(&worker->cache);
+}
+
+/* A later rail that refuses the memory is left out of its transfers. */
+static int pin(struct ucx1_worker *worker, struct range range, struct ucx1_mem **result)
+{
+	unsigned int flags = range.access & ~UCX1_MEM_ALL;
+	struct rail *first = worker->group.first;
+	struct ucx1_mem *mem;
+	int err;
+
+	if (!result)
+		return fail_null("mem");
+	if (flags & ~(UCX1_MEM_ANY_THREAD | UCX1_MEM_KEEP))
+		return fail(-EINVAL, "access %#x has bits other than UCX1_MEM_*", range.access);
+	range.access &= UCX1_MEM_ALL;
+	if (range.access & (UCX1_MEM_REMOTE_WRITE | UCX1_MEM_REMOTE_ATOMIC))
+		range.access |= UCX1_MEM_LOCAL_WRITE;
+	err = mem_create(worker->domain, first, &range, KEY_OF_PD, &mem);
+	if ((err == -ENOMEM || err == -ENOSPC) && !(flags & UCX1_MEM_ANY_THREAD) &&
+	    make_room(worker))
+		err = mem_create(worker->domain, first, &range, KEY_OF_PD, &mem);
+	if (err)
+		return err;
+	for_each_rail(rail, &worker->group)
+		mem_extend(mem, rail);
+	mem->owns_dmabuf = mem_is_dmabuf(mem);
+	domain_add(mem, flags & UCX1_MEM_KEEP);
+	*result = mem;
+	return 0;
+}
+
+EXPORT int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length,
+			     unsigned int access, struct ucx1_mem **mem)
+{
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+	if (!length || (uintptr_t)address + length < length)
+		return fail(-EINVAL, "%zu bytes at %p are no range to register", length, address);
+	return pin(worker, (struct range) { address, length, access, -1, 0 }, mem);
+}
+
+EXPORT int ucx1_mem_fits(const struct ucx1_mem *mem, struct ucx1_worker *worker)
+{
+	return mem_check(mem) ?: worker_check(worker) ?: !!mem_key(mem, worker->group.first);
+}
+
+EXPORT int ucx1_mem_register_dmabuf(struct ucx1_worker *worker, int fd, uint64_t offset,
+				    size_t length, unsigned int access, struct ucx1_mem **mem)
+{
+	struct range range = { .length = length, .access = access, .dmabuf_offset = offset };
+	size_t lead = offset % getpagesize();
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+	if (!length || offset + length < length)
+		return fail(-EINVAL, "%zu bytes at offset %llu are no range to register", length,
+			    (unsigned long long)offset);
+	/* Kept, because a send shows its peer another key than the program's. */
+	range.dmabuf_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (range.dmabuf_fd < 0)
+		return fail_errno("registering a dma-buf");
+	/* Addresses that no other memory has, and that trap a CPU. */
+	range.address = mmap(NULL, lead + length, PROT_NONE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (range.address == MAP_FAILED) {
+		err = fail_errno("registering a dma-buf");
+		close(range.dmabuf_fd);
+		return err;
+	}
+	range.address += lead;
+	err = pin(worker, range, mem);
+	if (err)
+		dmabuf_close(&range);
+	return err;
+}

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Sleeping until progress has something to do. */
+#include <poll.h>
+#include <time.h>
+
+#include "worker/failure.h"
+#include "worker/progress.h"
+
+/* A reply is often this near, and a sleep costs an interrupt and two system calls. */
+#define POLLS_BEFORE_SLEEP 64
+/* Another thread's progress may end the wait, and cannot know who sleeps. */
+#define SHARED_SLEEP_MS 1
+
+EXPORT int ucx1_worker_fd(struct ucx1_worker *worker)
+{
+	return worker_check(worker) ?: worker->poll_fd;
+}
+
+EXPORT int ucx1_worker_arm(struct ucx1_worker *worker)
+{
+	WORKER_GUARD(worker);
+	int err = worker_check(worker);
+	struct loop *loop;
+
+	if (err)
+		return err;
+	if (worker_has_work(worker) || worker_can_report(worker))
+		return -EBUSY;
+	loop = &worker->group.loop;
+	for (struct rail *rail = worker->group.first; rail && !err; rail = rail->next)
+		err = rail->transport->arm(rail, rail->number ? 0 : timers_sleep_ms(&loop->timers));
+	if (!err)
+		loop->armed = true;
+	return err;
+}
+
+EXPORT int ucx1_worker_wake(struct ucx1_worker *worker)
+{
+	int err = worker_check(worker);
+
+	if (err)
+		return err;
+	__atomic_add_fetch(&worker->wakes, 1, __ATOMIC_SEQ_CST);
+	return worker->group.first->transport->wake(worker->group.first);
+}
+
+static int64_t now_ms(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
+static int sleep_for(struct ucx1_worker *worker, int timeout_ms)
+{
+	struct pollfd descriptor = { .fd = worker->poll_fd, .events = POLLIN };
+	int err = ucx1_worker_arm(worker);
+
+	/* A lost device is progress's to report, once it has ended the work. */
+	if (err)
+		return err == -EBUSY || err == -ENODEV ? 0 : err;
+	if (worker->multi_threaded)
+		timeout_ms = SHARED_SLEEP_MS;
+	err = poll(&descriptor, 1, timeout_ms) < 0 && errno != EINTR ? fail_errno("poll") : 0;
+	/* Only another thread could still be asleep. */
+	if (worker->group.options.threads == UCX1_THREADS_SINGLE)
+		worker->group.loop.armed = false;
+	return err;
+}
+
+/* Calls progress once, unless the wait is over. Returns its result, and the subject's status. */
+static int look(struct ucx1_worker *worker, int (*status_of)(const void *subject),
+		const void *subject, int *status)
+{
+	WORKER_GUARD(worker);
+	int result = 0;
+
+	*status = UCX1_IN_PROGRESS;
+	if (worker->in_progress)
+		return fail(-EDEADLK, "a callback may not wait");
+	if (!subject || status_of(subject) == UCX1_IN_PROGRESS)
+		result = ucx1_worker_progress(worker);
+	if (subject)
+		*status = status_of(subject);
+	else if (result > 0)
+		*status = 0;
+	return result;
+}
+
+/* Whether ucx1_worker_wake() has been called more often than this. */
+static bool is_woken(struct ucx1_worker *worker, uint32_t seen)
+{
+	uint32_t wakes = __atomic_load_n(&worker->wakes, __ATOMIC_SEQ_CST);
+
+	if (wakes != seen)
+		__atomic_store_n(&worker->wakes_seen, wakes, __ATOMIC_RELAXED);
+	return wakes != seen;
+}
+
+/* Without a @subject, waits until progress has run anything. @status_of explains an error. */
+int worker_wait_for(struct ucx1_worker *worker, int (*status_of)(const void *subject),
+		    const void *subject, int timeout_ms)
+{
+	int64_t deadline = timeout_ms < 0 ? 0 : now_ms() + timeout_ms;
+	int status, result = worker_check(worker);
+	uint32_t wakes = result ? 0 : __atomic_load_n(&worker->wakes_seen, __ATOMIC_RELAXED);
+
+	for (unsigned int polls = 1; result >= 0; polls++) {
+		int64_t left = -1;
+
+		result = look(worker, status_of, subject, &status);
+		if (status <= 0)
+			return status;
+		if (result >= 0 && is_woken(worker, wakes))
+			return subject ? fail(-EINTR, "ucx1_worker_wake() has ended the wait") : 0;
+		if (result < 0 || polls % POLLS_BEFORE_SLEEP)
+			continue;
+
+		if (timeout_ms >= 0) {
+			left = deadline - now_ms();
+			if (left <= 0)
+				return fail(-ETIME, "nothing came within %d ms", timeout_ms);
+		}
+		if (!result)
+			result = sleep_for(worker, (int)left);
+	}
+	return result;
+}
+
+static int completion_status(const void *subject)
+{
+	const struct ucx1_completion *completion = subject;
+
+	if (!completion->count && completion->status < 0)
+		failure_explain(0, completion->status);
+	return completion->count ? UCX1_IN_PROGRESS : completion->status;
+}
+
+EXPORT int ucx1_worker_wait(struct ucx1_worker *worker, struct ucx1_completion *completion,
+			    int timeout_ms)
+{
+	return worker_wait_for(worker, completion_status, completion, timeout_ms);
+}

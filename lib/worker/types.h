@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The worker and the endpoint. Both are in memory that fork() wipes, so a child gets -EBADF. */
+#ifndef UCX1_WORKER_TYPES_H
+#define UCX1_WORKER_TYPES_H
+
+#include "base/freelist.h"
+#include "memory/cache.h"
+#include "transport/dispatch.h"
+#include "transport/schedule.h"
+
+/*
+ * An endpoint outlives the program's close for as long as the peer may need it. Whether it
+ * works is its connection's state, which moves on apart from this one.
+ *
+ *   FREE --> OPEN --close--> CLOSING --> CLOSED --> LINGERING --> FREE
+ *             ^ |                           |           |
+ *             | |                           +-----------+  reopened, if it is half closed
+ *             | +--> FREE                         |        and a message wants a reply
+ *             +-----------------------------------+
+ *
+ *   CLOSING    the close waits for the endpoint's work, and for sends that await a receive
+ *   CLOSED     the close has ended; messages that had arrived by then are still to be delivered
+ *   LINGERING  it is disconnected once no transfer needs it, and freed once it is deaf
+ *
+ * One that is the peer's goes straight from OPEN to FREE when its connection has ended.
+ */
+enum ep_state {
+	EP_FREE,
+	EP_OPEN,
+	EP_CLOSING,
+	EP_CLOSED,
+	EP_LINGERING,
+};
+
+/* Who has to close it. The program can still claim one that is the peer's or a reply endpoint. */
+enum ep_owner {
+	OWNER_PEER, /* nobody: the peer has made it, and the library answers on it */
+	OWNER_REPLY, /* likewise, but the program has seen it as a reply endpoint */
+	OWNER_PROGRAM,
+	OWNER_LIBRARY,
+};
+
+/* With the flags of ucx1_ep_close(): it has no completion to report a loss. */
+#define CLOSE_UNHEARD (1 << 7)
+
+struct ucx1_ep {
+	struct ucx1_worker *worker; /* NULL if free */
+	struct conn *conn; /* that carries its messages */
+	struct fifo pending;
+	struct peer *peer; /* the request layer's, or NULL */
+	void *user; /* the next free endpoint, if this is one */
+	void (*on_error)(struct ucx1_ep *ep, int error, void *user);
+	uint8_t state; /* enum ep_state */
+	uint8_t owner; /* enum ep_owner */
+	uint8_t close_flags;
+	bool direct; /* it is open and in the dirty set, and nothing is pending */
+	bool vital : 1;
+	bool peer_vital : 1;
+	bool one_way : 1;
+	bool lost_work : 1;
+	bool stream_refused : 1; /* the other end is closing, and has refused a stream send */
+	bool reported : 1; /* its failure, to the callback */
+	bool draining : 1; /* a marker will have it reviewed once its work has ended */
+};
+
+/* What few endpoints need, in a table of its own whose pages cost nothing until then. */
+struct ep_extra {
+	struct lanes *lanes;
+	struct marker *close; /* while that waits for the peer's receives */
+	void *socket; /* the extension's, until the two ends are paired */
+};
+
+enum ep_holding {
+	EP_HOLDS_REQUESTS, /* that wait for its peer */
+	EP_HOLDS_SENDS, /* that its close waits for */
+	EP_HOLDS_TRANSFERS, /* that need it after its close */
+	EP_HOLDS_STREAM, /* bytes that are not read yet */
+};
+
+enum ep_event {
+	EP_CLOSE_BEGUN,
+	EP_FAILED, /* messages may still come */
+	EP_CUT_OFF, /* but nothing should wait for them */
+	EP_DEAFENED, /* now none will */
+	EP_DESTROYED,
+};
+
+/* How the request layer hears of what happens below it. None of these may call the program. */
+struct protocol_hooks {
+	bool (*holds)(const struct ucx1_ep *ep, enum ep_holding what); /* only if it has a peer */
+	void (*ep_event)(struct ucx1_ep *ep, enum ep_event event); /* likewise */
+	int (*inherit)(struct ucx1_ep *ep, struct ucx1_ep *predecessor);
+	void (*stopped)(struct ucx1_worker *worker); /* no message will come any more */
+};
+
+/* The layer that connects by IP address, once it is in use. */
+struct extension {
+	int (*progress)(struct ucx1_worker *worker); /* after every wake-up */
+	void (*forget)(struct ucx1_ep *ep); /* it has no more use for its socket */
+	void (*close)(struct ucx1_worker *worker);
+};
+
+struct ucx1_worker {
+	bool alive;
+	bool multi_threaded; /* takes @lock */
+	bool in_progress;
+	bool closing;
+	bool evicted; /* if it is lost: by hand, and not with its device */
+	struct proto *proto;
+	struct rail_group group;
+	struct domain *domain;
+	struct cache cache;
+
+	struct ucx1_ep *endpoints;
+	struct ep_extra *extras; /* by the same index */
+	struct ucx1_ep *free_endpoint;
+	uint32_t endpoints_end;
+	size_t tables_size;
+	struct bitmap dirty; /* may have work that a flush must cover */
+	struct bitmap unreported; /* have failed, and their callback has yet to run */
+	struct bitmap ending; /* close.c has to look at them */
+	struct bitmap untold; /* have lost work, which only a worker flush would tell */
+	uint8_t untold_close; /* likewise, the failure of an endpoint that is being closed */
+	struct freelist spare_markers;
+
+	pthread_mutex_t lock; /* recursive, because callbacks hold it */
+	uint32_t wakes, wakes_seen; /* calls of ucx1_worker_wake() */
+	int poll_fd; /* that of its one rail, or an epoll set of all rails' */
+	ucx1_loss_handler *on_loss;
+	void *loss_arg;
+	const struct protocol_hooks *hooks;
+	const struct extension *extension;
+	void *extension_state;
+	struct handler am_handlers[UCX1_AM_IDS]; /* the program's */
+};
+
+static inline struct ucx1_worker *worker_lock(struct ucx1_worker *worker)
+{
+	if (likely(!worker || !worker->multi_threaded))
+		return NULL;
+	pthread_mutex_lock(&worker->lock);
+	return worker;
+}
+
+static inline void worker_unlock(struct ucx1_worker *const *worker)
+{
+	if (unlikely(*worker))
+		pthread_mutex_unlock(&(*worker)->lock);
+}
+
+/* Holds a multi-thread worker's lock to the end of the scope, as the kernel's guard() does. */
+#define WORKER_GUARD(worker)            \
+	struct ucx1_worker *const guard \
+		__attribute__((cleanup(worker_unlock), unused)) = worker_lock(worker)
+
+static inline int worker_check(const struct ucx1_worker *worker)
+{
+	if (unlikely(!worker))
+		return fail_null("worker");
+	return likely(worker->alive) ? 0 : fail_handle("worker");
+}
+
+static inline struct ucx1_worker *rail_worker(const struct rail *rail)
+{
+	return container_of(rail->group, struct ucx1_worker, group);
+}
+
+/* What concerns the whole worker is counted with its first rail, which it cannot outlive. */
+static inline struct ucx1_ioc_context_stats *worker_stats(const struct ucx1_worker *worker)
+{
+	return worker->group.first->stats;
+}
+
+static inline bool worker_is_lost(const struct ucx1_worker *worker)
+{
+	return worker->group.first->lost;
+}
+
+static inline struct ucx1_worker *ep_worker(const struct ucx1_ep *ep)
+{
+	return ep ? ep->worker : NULL;
+}
+
+static inline int ep_check(const struct ucx1_ep *ep)
+{
+	if (unlikely(!ep))
+		return fail_null("ep");
+	/* After the close, only the items that were pending may still use it. */
+	if (likely(ep->state == EP_OPEN) || (ep->state != EP_FREE && conn_is_served(ep->conn)))
+		return 0;
+	return fail_handle("endpoint");
+}
+
+static inline uint32_t ep_index(const struct ucx1_ep *ep)
+{
+	return ep - ep->worker->endpoints;
+}
+
+static inline struct ep_extra *ep_extra(const struct ucx1_ep *ep)
+{
+	return &ep->worker->extras[ep_index(ep)];
+}
+
+static inline bool ep_has_failed(const struct ucx1_ep *ep)
+{
+	return conn_has_failed(ep->conn);
+}
+
+/* Whether the program has made it, and its close has not ended. */
+static inline bool ep_is_programs(const struct ucx1_ep *ep)
+{
+	return ep->owner == OWNER_PROGRAM && (ep->state == EP_OPEN || ep->state == EP_CLOSING);
+}
+
+static inline bool ep_is_by_peer(const struct ucx1_ep *ep)
+{
+	return ep->owner == OWNER_PEER || ep->owner == OWNER_REPLY;
+}
+
+static inline bool ep_holds(const struct ucx1_ep *ep, enum ep_holding what)
+{
+	return ep->peer && ep->worker->hooks->holds(ep, what);
+}
+
+static inline void ep_notify(struct ucx1_ep *ep, enum ep_event event)
+{
+	if (ep->peer)
+		ep->worker->hooks->ep_event(ep, event);
+}
+
+/* Has progress see whether an endpoint that is ending can take its next step. */
+static inline void ep_review(struct ucx1_ep *ep)
+{
+	bitmap_add(&ep->worker->ending, ep_index(ep));
+	loop_nudge(&ep->worker->group.loop);
+}
+
+#endif
