@@ -398,7 +398,7 @@ struct ucx1_pending {
 
 /* -EBUSY: the operation could go now. While items wait, other sends get -EAGAIN. */
 int ucx1_ep_queue(struct ucx1_ep *ep, struct ucx1_pending *pending);
-/* Takes the endpoint's items out of the queue and hands them to @take, in order. Returns how many. */
+/* Hands the endpoint's items to @take, in order, and out of the queue. Returns how many. */
 int ucx1_ep_purge(struct ucx1_ep *ep, void (*take)(struct ucx1_pending *pending, void *arg),
 		  void *arg);
 

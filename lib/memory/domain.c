@@ -5,7 +5,7 @@
 #include "memory/domain.h"
 
 /* Never held while memory is pinned or unpinned. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock;
 static struct domain *shared;
 
 static void start_afresh(void)
@@ -16,6 +16,7 @@ static void start_afresh(void)
 
 static __attribute__((constructor)) void prepare_for_fork(void)
 {
+	start_afresh();
 	pthread_atfork(NULL, NULL, start_afresh);
 }
 

@@ -61,7 +61,7 @@ static bool drain(struct ucx1_ep *ep)
 	if (ep->draining)
 		return true;
 	marker = marker_create(ep, drained, NULL);
-	ep->draining = marker;
+	ep->draining = !!marker;
 	if (marker)
 		marker_start(marker);
 	else

@@ -128,7 +128,7 @@ int lane_resume_first(struct conn *conn)
 	struct lane *lane = find(conn->ep, conn->rail);
 	struct ucx1_pending *item = fifo_pop(&lane->pending);
 
-	conn->queued = item;
+	conn->queued = !!item;
 	if (!item)
 		return NOTHING_QUEUED;
 	if (item->resume(item, 0) != -EAGAIN)

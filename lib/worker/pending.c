@@ -126,7 +126,7 @@ int ep_resume_first(struct ucx1_ep *ep)
 {
 	struct ucx1_pending *item = fifo_pop(&ep->pending);
 
-	ep->conn->queued = item;
+	ep->conn->queued = !!item;
 	if (!item)
 		return NOTHING_QUEUED;
 	count(ep, item, -1);

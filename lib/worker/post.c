@@ -141,8 +141,9 @@ EXPORT int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
 	if (!err)
 		err = gather(ep, iov, count, 0, &list);
 	if (!err)
-		err = check_length(send.length + list.length, ep->conn->max_message, "a zero-copy message") ?:
-			      ep_admit(ep);
+		err = check_length(send.length + list.length, ep->conn->max_message,
+				   "a zero-copy message");
+	err = err ?: ep_admit(ep);
 	if (err)
 		return err;
 	send.entries = list.entries;

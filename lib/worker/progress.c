@@ -18,7 +18,7 @@ static void conn_event(struct conn *conn, enum conn_event event)
 	struct ucx1_ep *ep = conn->ep;
 
 	/* What a lane loses is repeated on the endpoint's own connection. */
-	if (ep && ep->conn != conn) {
+	if (event != CONN_ADDED && ep->conn != conn) {
 		if (event == CONN_BROKEN)
 			lane_disconnect(conn, UCX1_END_ABORT);
 		return;

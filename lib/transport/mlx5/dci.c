@@ -127,7 +127,7 @@ static int borrow(struct mlx5_conn *conn, struct dci_pool *pool)
 	struct channel *dci = NULL;
 	int err = choose(conn, pool, &dci);
 
-	if (err)
+	if (err || !dci)
 		return err;
 	if (dci->owner)
 		dci_release(dci->owner);

@@ -73,7 +73,7 @@ OUT_OF_LINE bool device_memory_fill(struct mlx5_rail *rail, struct op *op, const
 
 	if (unlikely(!memory->start))
 		take_share(rail);
-	if (!memory->pool.free)
+	if (!memory->start || !memory->pool.free)
 		return false;
 	segment = bounce_take(&memory->pool);
 	copy_in(memory->start + segment->offset, data, length);

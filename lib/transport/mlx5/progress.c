@@ -153,7 +153,7 @@ int mlx5_poll(struct rail *base)
 	struct mlx5_rail *rail = to_rail(base);
 	int count = 0;
 
-	/* A completion confirms nothing if the kernel has given the peer up, so events come first. */
+	/* Events come first: a completion confirms nothing once the peer is given up. */
 	if (unlikely(rail_has_events(rail)))
 		count = run_events(rail);
 	return cq_ready(&rail->cq) ? count + poll_cq(rail, POLL_BATCH) : count;

@@ -24,6 +24,15 @@ static HOT_INLINE void rma_end(struct mlx5_conn *conn, const struct post *post, 
 	post_end(conn, post, end, (struct wqe_control) { .opcode = opcode }, op ? &op->work : NULL);
 }
 
+static HOT_INLINE uint8_t *add_copy(struct mlx5_rail *rail, uint8_t *at, struct op *op,
+				    const struct rma *rma)
+{
+	if (device_memory_take(rail, op, rma->data, rma->length))
+		return device_memory_add(at, op, rma->length);
+	copy_bytes(op->buffer->data, rma->data, rma->length);
+	return wqe_add_buffer(at, op->buffer->data, rma->length, op->buffer->key);
+}
+
 int mlx5_put(struct conn *base, const struct rma *rma)
 {
 	struct mlx5_conn *conn = to_conn(base);
@@ -38,19 +47,16 @@ int mlx5_put(struct conn *base, const struct rma *rma)
 		result = post_reserve_op(conn, pool);
 	if (unlikely(result))
 		return result;
-	if (rma->form != FORM_SHORT)
-		op = post_take_op(conn, pool);
 	if (rma->form == FORM_SHORT) {
 		copy_short(wqe_inline_data(post.body), rma->data, rma->length);
 		end = rma->length ? wqe_add_inline(post.body, rma->length) : post.body;
 	} else if (rma->form == FORM_ZCOPY) {
+		op = op_take(conn, NULL);
 		end = post_add_entries(post.body, rma->entries, rma->count);
 		result = op_await(op, OP_PLAIN, rma->completion);
-	} else if (device_memory_take(rail, op, rma->data, rma->length)) {
-		end = device_memory_add(post.body, op, rma->length);
 	} else {
-		copy_bytes(op->buffer->data, rma->data, rma->length);
-		end = wqe_add_buffer(post.body, op->buffer->data, rma->length, op->buffer->key);
+		op = op_take(conn, bounce_take(&rail->segments));
+		end = add_copy(rail, post.body, op, rma);
 	}
 	count_form(&rail->base.info, put, rma->form);
 	base->unconfirmed = true;
@@ -147,25 +153,24 @@ FLATTEN int rma_atomic(struct conn *base, const struct ucx1_atomic *atomic, cons
 {
 	struct mlx5_conn *conn = to_conn(base);
 	struct mlx5_rail *rail = rail_of(conn);
-	struct bounce_pool *pool = atomic->result ? &rail->results : NULL;
-	bool awaited = pool || rma->completion;
+	bool fetches = atomic->result, awaited = fetches || rma->completion;
 	struct op *op = NULL;
 	struct post post;
 	uint8_t *end;
 	int result = rma_begin(conn, &post, rma);
 
 	if (likely(!result) && awaited)
-		result = post_reserve_op(conn, pool);
+		result = post_reserve_op(conn, fetches ? &rail->results : NULL);
 	if (unlikely(result))
 		return result;
 	end = add_operands(post.body, atomic);
 	if (awaited) {
-		op = post_take_op(conn, pool);
+		op = op_take(conn, fetches ? bounce_take(&rail->results) : NULL);
 		op->result = atomic->result;
 		op->length = atomic->width;
 		result = op_await(op, reply_kind(rail, atomic->width), rma->completion);
 	}
-	if (pool)
+	if (fetches)
 		end = wqe_add_buffer(end, op->buffer->data, atomic->width, op->buffer->key);
 	else
 		end = wqe_add_buffer(end, rail->scratch, atomic->width, rail->scratch_key);

@@ -17,21 +17,27 @@
 #define SIMD_BYTES 16
 #endif
 
+#ifdef __CHECKER__ /* sparse has no vectors */
+#define SIMD(type, bytes) typeof(type[(bytes) / sizeof(type)])
+#define simd_assign(to, value) memcpy(to, value, sizeof(value))
+#else
 #define SIMD(type, bytes) type __attribute__((vector_size(bytes), may_alias))
+#define simd_assign(to, value) (*(typeof(value) *)(to) = (value))
+#endif
 
 /* Each of these two writes one segment, big-endian. */
 static HOT_INLINE void simd_store_32x4(void *to, uint32_t a, uint32_t b, uint32_t c, uint32_t d)
 {
 	SIMD(uint32_t, 16) segment = { htobe32(a), htobe32(b), htobe32(c), htobe32(d) };
 
-	*(typeof(segment) *)to = segment;
+	simd_assign(to, segment);
 }
 
 static HOT_INLINE void simd_store_64x2(void *to, uint64_t a, uint64_t b)
 {
 	SIMD(uint64_t, 16) segment = { htobe64(a), htobe64(b) };
 
-	*(typeof(segment) *)to = segment;
+	simd_assign(to, segment);
 }
 
 /* One 64-byte block to the adapter, in ascending order and never by memcpy(). */
@@ -43,7 +49,7 @@ static HOT_INLINE void simd_copy_block(void *to, const void *from)
 
 		keep_order();
 		memcpy(&value, (const uint8_t *)from + i * SIMD_BYTES, SIMD_BYTES);
-		((typeof(value) *)to)[i] = value;
+		simd_assign((uint8_t *)to + i * SIMD_BYTES, value);
 	}
 }
 
