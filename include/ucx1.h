@@ -454,7 +454,7 @@ enum {
 	UCX1_MEM_ALL = 0xf,
 	/* Another thread may be using the worker, so its cache is not emptied to make room. */
 	UCX1_MEM_ANY_THREAD = 1 << 8,
-	/* It stays registered while no worker is open, and then works with the next one. */
+	/* It outlasts the last worker, and works with the next one; but not with private_memory. */
 	UCX1_MEM_KEEP = 1 << 9,
 };
 
@@ -473,7 +473,7 @@ int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length, 
  */
 int ucx1_mem_register_dmabuf(struct ucx1_worker *worker, int fd, uint64_t offset, size_t length,
 			     unsigned int access, struct ucx1_mem **mem);
-/* 1 if the memory works with @worker, else 0. A device that has come back is a new one. */
+/* 1 if it is registered on all of @worker's adapters, else 0. One that comes back is a new one. */
 int ucx1_mem_fits(const struct ucx1_mem *mem, struct ucx1_worker *worker);
 /* The first byte. */
 void *ucx1_mem_address(const struct ucx1_mem *mem);

@@ -31,7 +31,9 @@ int domain_get(bool is_private, struct domain **result)
 		list_init(&domain->pds.pds);
 		pthread_mutex_init(&domain->pds.lock, NULL);
 	}
-	if (!is_private)
+	if (domain)
+		domain->workers++;
+	if (domain && !is_private)
 		shared = domain;
 	pthread_mutex_unlock(&lock);
 	*result = domain;
@@ -77,33 +79,42 @@ int mem_destroy(struct ucx1_mem *mem)
 	return err;
 }
 
-/* The last user takes the registrations with it. */
-void domain_put(struct domain *domain)
+static void domain_put(struct domain *domain)
 {
-	bool last;
-
 	pthread_mutex_lock(&lock);
-	last = !--domain->users;
-	if (last && shared == domain)
-		shared = NULL;
-	pthread_mutex_unlock(&lock);
-	if (!last)
-		return;
-	for (struct list *at = domain->registrations.next; at != &domain->registrations;) {
-		struct ucx1_mem *mem = container_of(at, struct ucx1_mem, entry);
-
-		at = at->next;
-		mem_destroy(mem);
+	if (!--domain->users) {
+		shared = shared == domain ? NULL : shared;
+		munmap(domain, sizeof(*domain));
 	}
-	munmap(domain, sizeof(*domain));
+	pthread_mutex_unlock(&lock);
+}
+
+/* The last worker takes the registrations with it that are not to be kept. */
+void domain_leave(struct domain *domain)
+{
+	struct list ended, *head = &domain->registrations;
+
+	list_init(&ended);
+	pthread_mutex_lock(&lock);
+	for (struct list *at = --domain->workers ? head : head->next; at != head;) {
+		at = at->next;
+		if (!container_of(at->prev, struct ucx1_mem, entry)->keeps_domain)
+			list_move_last(&ended, at->prev);
+	}
+	pthread_mutex_unlock(&lock);
+	for (struct list *at = ended.next, *next; at != &ended; at = next) {
+		next = at->next;
+		mem_destroy(container_of(at, struct ucx1_mem, entry));
+	}
+	domain_put(domain);
 }
 
 /* Makes it a registration of the program's. From here on no key is added to it. */
 void domain_add(struct ucx1_mem *mem, bool keep)
 {
-	mem->keeps_domain = keep;
 	pthread_mutex_lock(&lock);
-	mem->domain->users += keep;
+	mem->keeps_domain = keep && mem->domain == shared;
+	mem->domain->users += mem->keeps_domain;
 	list_add_last(&mem->domain->registrations, &mem->entry);
 	pthread_mutex_unlock(&lock);
 }
@@ -136,11 +147,7 @@ int mem_create(struct domain *domain, struct rail *rail, const struct range *ran
 /* As mem_key(), but asks the adapter once, unless other threads may be using the memory. */
 const struct key *mem_extend(struct ucx1_mem *mem, struct rail *rail)
 {
-	unsigned int i = 0;
-
-	while (i < mem->count && mem->keys[i].pd != rail->pd)
-		i++;
-	if (unlikely(i == mem->count) && !mem->entry.next)
+	if (unlikely(mem_find(mem, rail) == mem->count) && !mem->entry.next)
 		add_key(mem, rail, KEY_OF_PD);
 	return mem_key(mem, rail);
 }
@@ -160,14 +167,14 @@ COLD int mem_explain(const struct ucx1_iov *iov, const struct rail *rail)
 	if (iov->length > UCX1_ZCOPY_MAX)
 		return fail(-EMSGSIZE, "a buffer of %zu bytes is more than UCX1_ZCOPY_MAX",
 			    iov->length);
+	if (mem && mem_check(mem))
+		return -EBADF;
 	if (!mem || &mem->domain->pds != rail->group->pds)
 		return fail(-EINVAL,
 			    "a buffer is not registered with this endpoint's worker; see private_memory");
-	for (unsigned int i = 0; i < mem->count; i++) {
-		if (mem->keys[i].pd == rail->pd && !mem->keys[i].handle)
-			return fail(-ENOMEM, "%s could not register a buffer; see ulimit -l",
-				    rail->info.device);
-	}
+	if (!mem_key(mem, rail) && mem_find(mem, rail) < mem->count)
+		return fail(-ENOMEM, "%s could not register a buffer; see ulimit -l",
+			    rail->info.device);
 	if (!mem_key(mem, rail))
 		return fail(-EINVAL, "a buffer was registered by a worker that does not use %s",
 			    rail->info.device);

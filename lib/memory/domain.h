@@ -11,7 +11,8 @@
 /* In memory that fork() wipes. */
 struct domain {
 	unsigned int users; /* workers, and registrations with UCX1_MEM_KEEP; 0 in a forked child */
-	struct list registrations; /* this and @users are under one lock for all domains */
+	unsigned int workers;
+	struct list registrations; /* this and the above are under one lock for all domains */
 	struct pd_table pds;
 };
 
@@ -26,7 +27,7 @@ struct ucx1_mem {
 };
 
 int domain_get(bool is_private, struct domain **domain);
-void domain_put(struct domain *domain);
+void domain_leave(struct domain *domain);
 void domain_add(struct ucx1_mem *mem, bool keep);
 int mem_create(struct domain *domain, struct rail *rail, const struct range *range,
 	       enum key_life life, struct ucx1_mem **mem);
@@ -39,6 +40,16 @@ void dmabuf_close(const struct range *range);
 static inline bool mem_is_dmabuf(const struct ucx1_mem *mem)
 {
 	return mem->range.dmabuf_fd >= 0;
+}
+
+/* The index of its key on the rail's adapter, which may have refused it; or its count. */
+static inline unsigned int mem_find(const struct ucx1_mem *mem, const struct rail *rail)
+{
+	unsigned int i = 0;
+
+	while (i < mem->count && mem->keys[i].pd != rail->pd)
+		i++;
+	return i;
 }
 
 /* NULL if the memory has no key on the rail's adapter. */

@@ -100,7 +100,7 @@ COLD int rkey_explain(const struct ucx1_rkey *rkey, const struct conn *conn, uin
 	record = conn->peer_pd ? rkey_find(rkey, conn->peer_pd) : rkey->records;
 	if (!record && !conn->failure)
 		return fail(-ESTALE,
-			    "the key is of another worker's memory than the endpoint's peer; if that has restarted, get a new key");
+			    "the key is of another worker's memory, or not registered on the adapter that the endpoint leads to; if the peer has restarted, get a new key");
 	record = record ?: rkey->records;
 	if (!(record->access & RKEY_VALID))
 		return fail(-EACCES, "the peer could not register this memory on its rail %u",

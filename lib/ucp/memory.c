@@ -10,21 +10,19 @@
 	(UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE | \
 	 UCP_MEM_MAP_PROT_REMOTE_READ | UCP_MEM_MAP_PROT_REMOTE_WRITE)
 
-/* Any worker will do, since they share their memory. No lock is held while it is pinned. */
-static ucs_status_t register_region(struct ucp_context *context, struct ucp_mem *region)
+/* The newest worker will do, since all share their memory. No lock is held while it is pinned. */
+static int register_once(struct ucp_context *context, struct ucp_mem *region, bool new_worker)
 {
 	unsigned int access = region->access | UCX1_MEM_KEEP;
 	struct ucp_worker *worker = NULL;
 	int err;
 
-	if (!region->length)
-		return UCS_OK;
 	pthread_mutex_lock(&context->lock);
-	err = list_empty(&context->workers) ? add_spare_worker(context) : 0;
+	err = new_worker || list_empty(&context->workers) ? add_spare_worker(context) : 0;
 	if (!err) {
-		worker = list_first(&context->workers, struct ucp_worker, entry);
+		worker = container_of(context->workers.prev, struct ucp_worker, entry);
 		pthread_rwlock_rdlock(&worker->in_use);
-		if (context->shared || worker->shared || worker->entry.next != &context->workers)
+		if (context->shared || worker->shared || worker->entry.prev != &context->workers)
 			access |= UCX1_MEM_ANY_THREAD;
 	}
 	pthread_mutex_unlock(&context->lock);
@@ -33,6 +31,16 @@ static ucs_status_t register_region(struct ucp_context *context, struct ucp_mem 
 					&region->mem);
 		pthread_rwlock_unlock(&worker->in_use);
 	}
+	return err;
+}
+
+static ucs_status_t register_region(struct ucp_context *context, struct ucp_mem *region)
+{
+	int err = region->length ? register_once(context, region, false) : 0;
+
+	/* The worker has lost its device, which may be back. */
+	if (err == -ENODEV)
+		err = register_once(context, region, true);
 	return checked(err, "mapping memory");
 }
 

@@ -138,9 +138,14 @@ static ucs_status_t configure(struct ucp_worker *worker, const ucp_worker_params
 ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t *params,
 			       ucp_worker_h *result)
 {
+	uint8_t address[UCX1_ADDRESS_MAX];
 	ucs_status_t status = UCS_OK;
 
 	pthread_mutex_lock(&context->lock);
+	/* One that has lost its device holds nothing, and goes with the context. */
+	if (context->spare &&
+	    ucx1_worker_address(context->spare->inner, address, sizeof(address)) < 0)
+		context->spare = NULL;
 	if (!context->spare)
 		status = checked(add_spare_worker(context), "making a worker");
 	if (context->spare)

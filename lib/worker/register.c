@@ -55,7 +55,11 @@ EXPORT int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t l
 
 EXPORT int ucx1_mem_fits(const struct ucx1_mem *mem, struct ucx1_worker *worker)
 {
-	return mem_check(mem) ?: worker_check(worker) ?: !!mem_key(mem, worker->group.first);
+	int result = mem_check(mem) ?: worker_check(worker) ?: 1;
+
+	for (struct rail *rail = result > 0 ? worker->group.first : NULL; rail; rail = rail->next)
+		result &= mem_find(mem, rail) < mem->count;
+	return result;
 }
 
 EXPORT int ucx1_mem_register_dmabuf(struct ucx1_worker *worker, int fd, uint64_t offset,

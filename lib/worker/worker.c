@@ -108,7 +108,7 @@ void worker_release(struct ucx1_worker *worker)
 	table_destroy(worker);
 	freelist_destroy(&worker->spare_markers);
 	if (worker->domain)
-		domain_put(worker->domain);
+		domain_leave(worker->domain);
 	munmap(worker, sizeof(*worker));
 }
 

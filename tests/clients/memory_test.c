@@ -88,7 +88,7 @@ TEST(a_key_reaches_every_worker_of_its_context_earlier_or_later)
 TEST(a_mapping_outlasts_its_device)
 {
 	uint8_t *target = pattern(LONG_BYTES, 0);
-	ucp_context_h context;
+	ucp_context_h context, unused;
 	ucp_worker_h worker;
 	ucp_mem_h memory;
 	ucp_ep_h ep;
@@ -98,7 +98,10 @@ TEST(a_mapping_outlasts_its_device)
 	context = context_open(0);
 	memory = map(context, target, LONG_BYTES, 0);
 	worker = worker_open(context, UCS_THREAD_MODE_SINGLE);
+	unused = context_open(0);
 	ASSERT_EQ(0, system(REBIND));
+	EXPECT_NE(NULL, address_of(worker_open(unused, UCS_THREAD_MODE_SINGLE)));
+	map(context, pattern(8, 0), 8, 0);
 	worker_close(worker);
 	worker = worker_open(context, UCS_THREAD_MODE_SINGLE);
 	ep = ep_open(worker, address_of(worker), NULL);

@@ -73,6 +73,7 @@ TEST_F(on, kept_memory_waits_for_the_next_worker)
 	struct node *node = open_worker(variant->settings, ""), *outsider;
 	struct region *ours = region_open(node, BYTES, UCX1_MEM_ALL | UCX1_MEM_KEEP), *theirs;
 
+	region_open(node, BYTES, UCX1_MEM_ALL);
 	node_close(node);
 	EXPECT_EQ(BYTES / 1024, census_of("VmPin:"));
 	outsider = open_worker(variant->settings, "private_memory=yes");
@@ -90,7 +91,7 @@ TEST_F(on, a_worker_with_private_memory_shares_none)
 {
 	struct node *apart = open_worker(variant->settings, "private_memory=yes");
 	struct node *node = open_worker(variant->settings, "");
-	struct region *own = region_open(apart, BYTES, UCX1_MEM_ALL);
+	struct region *own = region_open(apart, BYTES, UCX1_MEM_ALL | UCX1_MEM_KEEP);
 	struct region *shared = region_open(node, BYTES, UCX1_MEM_ALL);
 
 	EXPECT_EQ(-EINVAL, copy(apart, shared, apart, own));
@@ -109,7 +110,7 @@ static void use_inherited(struct child *parent, void *inherited)
 
 	ours = region_open(node, BYTES, UCX1_MEM_ALL);
 	CHECK_EQ(-EBADF, ucx1_mem_deregister(theirs->mem));
-	CHECK_EQ(-EINVAL, copy(node, theirs, node, ours));
+	CHECK_EQ(-EBADF, copy(node, theirs, node, ours));
 	CHECK_EQ(-ESTALE, copy(node, ours, node, theirs));
 }
 
@@ -136,6 +137,7 @@ TEST_F(on, a_worker_on_another_adapter_is_told_so)
 	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "does not use mlx5_1"));
 	EXPECT_EQ(1, ucx1_mem_fits(region->mem, first->worker));
 	EXPECT_EQ(0, ucx1_mem_fits(region->mem, second->worker));
+	EXPECT_EQ(0, ucx1_mem_fits(region->mem, both->worker));
 	/* The adapters come in another order for each of the three. */
 	region = region_open(both, BYTES, UCX1_MEM_ALL);
 	EXPECT_EQ(0, copy(first, region_open(both, BYTES, 0), first, region));
