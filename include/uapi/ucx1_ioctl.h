@@ -44,7 +44,7 @@
 
 #define UCX1_RELEASE "1.1.0"
 /* Grows when commands or fields are added or changed. */
-#define UCX1_ABI_VERSION 3
+#define UCX1_ABI_VERSION 4
 #define UCX1_IOC_TYPE 0xd7
 
 enum {
@@ -80,6 +80,8 @@ enum {
 	UCX1_CMD_READ_JOURNAL,
 	/* Those from here on are in this file again. */
 	UCX1_CMD_OPEN_DOMAIN,
+	UCX1_CMD_CREATE_KEY_QUEUE,
+	UCX1_CMD_CREATE_WINDOW,
 };
 
 #define UCX1_IOC(name) _IO(UCX1_IOC_TYPE, UCX1_CMD_##name)
@@ -247,7 +249,7 @@ struct ucx1_ioc_area {
  * @events: advances whenever there is something for the process to look at
  * @lost: 1 once the context's queues and keys are gone
  * @address_changes: advances when QUERY_ADDRESS has a new answer
- * @stale_regions: advances before a watched region's mapping changes
+ * @stale_regions: advances before a watched region's mapping may change
  * @evicted: 1 if the context was lost to UCX1_IOC(EVICT), and not with its device
  *
  * The kernel writes @events last, with release ordering.
@@ -325,6 +327,10 @@ enum {
  * @domain_fd: a file that holds a domain on the port's device; 0 without
  *	UCX1_OPEN_IN_DOMAIN
  * @reserved2: zero
+ * @out_idle: a byte for each region handle, all 0 at first; see UCX1_REGION_WATCH
+ *
+ * The ring of the context's first RC queue or DCI is charged here, so that a context
+ * that has opened can send whatever the process pins afterwards.
  */
 struct ucx1_ioc_open {
 	__u32 size;
@@ -365,6 +371,7 @@ struct ucx1_ioc_open {
 	struct ucx1_ioc_area out_stats;
 	__s32 domain_fd;
 	__u32 reserved2;
+	struct ucx1_ioc_area out_idle;
 };
 
 /**
@@ -385,10 +392,10 @@ struct ucx1_ioc_plain {
  * @size: sizeof(struct ucx1_ioc_object)
  * @handle: the object
  *
- * UCX1_IOC(DEREGISTER) takes a region of the same file.
+ * UCX1_IOC(DEREGISTER) takes a region or a window of the same file.
  *
- * UCX1_IOC(RESET_DCI) takes a queue id, discards the queue's work and starts
- * it again at index 0. If it fails with anything but EAGAIN, the DCI is gone,
+ * UCX1_IOC(RESET_DCI) takes the id of a DCI or of the key queue, discards its work and
+ * starts it again at index 0. If it fails with anything but EAGAIN, the DCI is gone,
  * though its ring stays mapped and charged until the file is released.
  *
  * UCX1_IOC(DESTROY_ENDPOINT) closes the endpoint as END_ENDPOINT does, if that
@@ -446,10 +453,24 @@ enum {
 	UCX1_REGION_REMOTE_READ = 1 << 1,
 	UCX1_REGION_REMOTE_WRITE = 1 << 2,
 	UCX1_REGION_REMOTE_ATOMIC = 1 << 3,
-	/* Report through READ_STALE when the range may map other pages. The key stays. */
+	/*
+	 * For a cache. READ_STALE reports the region once its range maps other pages.
+	 *
+	 * While the region's byte in @out_idle is 1, the kernel may destroy its key and
+	 * unpin its pages: when it is stale, at fork(), and to make room under a limit.
+	 * It first reports the region as stale, and reads the byte after a full barrier.
+	 * So the process clears the byte, and after a full barrier looks at the status
+	 * page, before it uses the key. The handle stays until DEREGISTER, before which
+	 * the process clears the byte.
+	 *
+	 * Without UCX1_REGION_LOCAL_WRITE, a range whose pinning would detach a private
+	 * mapping from its file gives EFAULT.
+	 */
 	UCX1_REGION_WATCH = 1 << 16,
 	/* The memory is a dma-buf's, and the address only names it. Needs UCX1_CAP_DMABUF. */
 	UCX1_REGION_DMABUF = 1 << 17,
+	/* With UCX1_REGION_WATCH and no rights: pin nothing, and report when it is unmapped. */
+	UCX1_REGION_NO_KEY = 1 << 18,
 };
 
 /**
@@ -478,6 +499,29 @@ struct ucx1_ioc_register {
 	__u32 reserved;
 	__u32 out_handle;
 	__u32 out_key;
+};
+
+/**
+ * struct ucx1_ioc_create_window - UCX1_IOC(CREATE_WINDOW): make a key that a WQE can bind
+ * @size: sizeof(struct ucx1_ioc_create_window)
+ * @length: that it should be able to show, at any alignment; not 0
+ * @out_handle: for DEREGISTER, which also revokes it
+ * @out_key: its low byte is a tag, which each bind replaces
+ * @out_length: that it can show; less than @length if the device can do no more
+ * @out_reserved: zero
+ *
+ * A window belongs to a context and counts as a key. It reaches nothing until the key
+ * queue binds it. A bind lets peers of the domain read one range of one region, at an
+ * address that the process chooses, and that lies at the same place in its page as the
+ * range. The region needs no remote rights.
+ */
+struct ucx1_ioc_create_window {
+	__u32 size;
+	__u32 length;
+	__u32 out_handle;
+	__u32 out_key;
+	__u32 out_length;
+	__u32 out_reserved;
 };
 
 #define UCX1_MAX_DEVICE_MEMORY 65536
@@ -535,12 +579,16 @@ struct ucx1_ioc_queue {
 };
 
 /**
- * struct ucx1_ioc_create_queue - UCX1_IOC(CREATE_DCI) and UCX1_IOC(CREATE_TAG_QUEUE)
+ * struct ucx1_ioc_create_queue - UCX1_IOC(CREATE_DCI), CREATE_TAG_QUEUE, CREATE_KEY_QUEUE
  * @size: sizeof(struct ucx1_ioc_create_queue)
  * @reserved: zero
  * @out_queue: ready to send; lives as long as the context
  *
  * The tag queue takes the WQEs that change the list of tagged buffers.
+ *
+ * The key queue takes NOPs, and the UMR WQEs that bind and revoke windows, laid out as
+ * for a memory window of type 1. It leads to no peer, so none can hold it up. Its ring
+ * is one page. With UCX1_CAP_RING_COMMAND its WQEs have completed when RING returns.
  */
 struct ucx1_ioc_create_queue {
 	__u32 size;
