@@ -224,6 +224,7 @@ static int open_context(struct ucx1_file *file, union argument *arg)
 	cmd->out_cq = ucx1_area_describe(&ctx->cq->area);
 	cmd->out_receive = ucx1_area_describe(&ctx->receive->area);
 	cmd->out_stats = ucx1_area_describe(&ctx->stats);
+	cmd->out_idle = ucx1_area_describe(&ctx->idle);
 	return 0;
 }
 

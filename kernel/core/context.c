@@ -140,7 +140,10 @@ int ucx1_context_create_rings(struct ucx1_context *ctx)
 		*(u8 *)ucx1_ring_at(ctx->cq, end - 1) = CQE_INVALID;
 
 	ctx->doorbell.page_count = 1;
-	return ucx1_mapping_publish(&ctx->mapping, &ctx->doorbell) ?: ucx1_stats_create(ctx);
+	err = ucx1_mapping_publish(&ctx->mapping, &ctx->doorbell) ?: ucx1_stats_create(ctx);
+	if (err)
+		return err;
+	return ucx1_sparse_create(&ctx->mapping, &ctx->idle, UCX1_REGION_HANDLES);
 }
 
 void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use)
@@ -156,7 +159,8 @@ void ucx1_context_destroy_rings(struct ucx1_context *ctx)
 	struct ucx1_ring *ring, *next;
 	unsigned int i;
 
-	ucx1_stats_destroy(ctx);
+	ucx1_sparse_destroy(&ctx->mapping, &ctx->idle);
+	ucx1_sparse_destroy(&ctx->mapping, &ctx->stats);
 	ucx1_mapping_withdraw(&ctx->mapping, &ctx->doorbell);
 	ucx1_mapping_withdraw(&ctx->mapping, &ctx->device_memory);
 	list_for_each_entry_safe(ring, next, &ctx->retired_rings, entry)

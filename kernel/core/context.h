@@ -81,6 +81,7 @@ struct ucx1_context {
 	struct ucx1_area doorbell;
 	struct ucx1_area device_memory;
 	struct ucx1_area stats;
+	struct ucx1_area idle;
 	struct ucx1_ring *status;
 	struct ucx1_ring *dbrecs;
 	struct ucx1_ring *cq;

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/module.h>
 #include <linux/mount.h>
 #include <linux/pseudo_fs.h>
+#include <linux/shmem_fs.h>
 
 #include "compat.h"
 #include "core/mapping.h"
@@ -97,6 +99,33 @@ void ucx1_mapping_withdraw(struct ucx1_mapping *mapping, struct ucx1_area *area)
 	zap_area(mapping, area);
 	area->index = 0;
 	mutex_unlock(&mapping->lock);
+}
+
+/* Its pages come when touched, and can be swapped. On failure the caller destroys it. */
+int ucx1_sparse_create(struct ucx1_mapping *mapping, struct ucx1_area *area, size_t size)
+{
+	struct file *file = shmem_file_setup("ucx1", PAGE_ALIGN(size), VM_NORESERVE);
+
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	area->file = file;
+	area->page_count = PFN_UP(size);
+	return ucx1_mapping_publish(mapping, area);
+}
+
+void ucx1_sparse_destroy(struct ucx1_mapping *mapping, struct ucx1_area *area)
+{
+	ucx1_mapping_withdraw(mapping, area);
+	if (area->file)
+		fput(area->file);
+	area->file = NULL;
+}
+
+/* May sleep for swap, but never for the process. Gives zeros if it fails. */
+void ucx1_sparse_read(struct ucx1_area *area, loff_t offset, void *to, size_t size)
+{
+	if (kernel_read(area->file, to, size, &offset) != size)
+		memset(to, 0, size);
 }
 
 /* Once this returns with a @pfn of 0, no process can reach the adapter's pages. */

@@ -15,6 +15,8 @@
 
 #include "core/domain.h"
 
+#define UCX1_REGION_HANDLES BIT(20) /* all are below this */
+
 struct ucx1_region {
 	u64 address;
 	u64 length;

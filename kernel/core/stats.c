@@ -1,8 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The statistics page is a shmem file, so its pages come when touched, and can be swapped. */
-#include <linux/file.h>
-#include <linux/shmem_fs.h>
-
 #include "core/stats.h"
 
 #define CQE_OWNER_BIT 1
@@ -23,36 +19,15 @@ static loff_t queue_offset(struct ucx1_context *ctx, u32 id)
 /* On failure the caller destroys it. */
 int ucx1_stats_create(struct ucx1_context *ctx)
 {
-	size_t size = PAGE_ALIGN(queue_offset(ctx, ctx->params.max_queues));
-	struct file *file = shmem_file_setup("ucx1", size, VM_NORESERVE);
-
-	if (IS_ERR(file))
-		return PTR_ERR(file);
-	ctx->stats.file = file;
-	ctx->stats.page_count = PFN_DOWN(size);
-	return ucx1_mapping_publish(&ctx->mapping, &ctx->stats);
-}
-
-void ucx1_stats_destroy(struct ucx1_context *ctx)
-{
-	ucx1_mapping_withdraw(&ctx->mapping, &ctx->stats);
-	if (ctx->stats.file)
-		fput(ctx->stats.file);
-	ctx->stats.file = NULL;
-}
-
-/* May sleep for swap, but never for the process. */
-static void read_stats(struct ucx1_context *ctx, loff_t offset, void *to, size_t size)
-{
-	if (kernel_read(ctx->stats.file, to, size, &offset) != size)
-		memset(to, 0, size);
+	return ucx1_sparse_create(&ctx->mapping, &ctx->stats,
+				  queue_offset(ctx, ctx->params.max_queues));
 }
 
 struct ucx1_ioc_context_stats ucx1_stats_context(struct ucx1_context *ctx)
 {
 	struct ucx1_ioc_context_stats shown;
 
-	read_stats(ctx, 0, &shown, sizeof(shown));
+	ucx1_sparse_read(&ctx->stats, 0, &shown, sizeof(shown));
 	shown.reserved = 0;
 	return shown;
 }
@@ -61,7 +36,7 @@ struct ucx1_ioc_endpoint_stats ucx1_stats_endpoint(struct ucx1_context *ctx, u32
 {
 	struct ucx1_ioc_endpoint_stats shown;
 
-	read_stats(ctx, endpoint_offset(index), &shown, sizeof(shown));
+	ucx1_sparse_read(&ctx->stats, endpoint_offset(index), &shown, sizeof(shown));
 	shown.flags &= UCX1_STATS_FLAGS;
 	shown.reserved = 0;
 	return shown;
@@ -79,7 +54,7 @@ u32 ucx1_stats_in_flight(struct ucx1_context *ctx, u32 queue_id, u32 borrower)
 
 	if (queue_id >= ctx->params.max_queues)
 		return 0;
-	read_stats(ctx, queue_offset(ctx, queue_id), &shown, sizeof(shown));
+	ucx1_sparse_read(&ctx->stats, queue_offset(ctx, queue_id), &shown, sizeof(shown));
 	if (borrower && borrower != shown.borrower)
 		return 0;
 	/* A doorbell record has the receive counter first. */

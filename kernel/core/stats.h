@@ -8,7 +8,6 @@
 #include "core/context.h"
 
 int ucx1_stats_create(struct ucx1_context *ctx);
-void ucx1_stats_destroy(struct ucx1_context *ctx);
 
 struct ucx1_ioc_context_stats ucx1_stats_context(struct ucx1_context *ctx);
 struct ucx1_ioc_endpoint_stats ucx1_stats_endpoint(struct ucx1_context *ctx, u32 index);
