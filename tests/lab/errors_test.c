@@ -38,18 +38,6 @@ static int reopen(struct pair *pair, struct pair_options options)
 	return pair_open(pair, &options);
 }
 
-/* A DCT outlives the errors of its connections; an RC QP does not. */
-static int reconnect(struct pair *pair)
-{
-	int err = end_set_state(&pair->sender, IBV_QPS_RESET);
-
-	if (pair->options.transport == RC) {
-		err = err ?: end_set_state(&pair->target, IBV_QPS_RESET);
-		err = err ?: pair_connect(pair, &pair->target, IBV_QPS_RTS);
-	}
-	return err ?: pair_connect(pair, &pair->sender, IBV_QPS_RTS);
-}
-
 static uint32_t key_for(struct ibv_pd *pd, void *buffer, unsigned int access)
 {
 	struct ibv_mr *mr = pd ? ibv_reg_mr(pd, buffer, 4096, access) : NULL;
@@ -81,7 +69,7 @@ TEST_F(errors, wrong_rkey)
 	if (variant->transport == RC)
 		EXPECT_EQ(IBV_EVENT_QP_ACCESS_ERR, pair_async_event(pair));
 
-	ASSERT_EQ(0, reconnect(pair));
+	ASSERT_EQ(0, pair_reconnect(pair));
 	EXPECT_EQ(0, pair_do(pair, IBV_WR_RDMA_WRITE, 8));
 }
 
@@ -102,7 +90,7 @@ TEST_F(errors, wrong_pd)
 	work.local.lkey = key_for(other, pair->sender.buffer, ALL_ACCESS);
 	EXPECT_EQ(IBV_WC_LOC_PROT_ERR, pair_run(pair, &work));
 
-	ASSERT_EQ(0, reconnect(pair));
+	ASSERT_EQ(0, pair_reconnect(pair));
 	work.local.lkey = pair->sender.mr->lkey;
 	work.rkey = key_for(other, pair->target.buffer, ALL_ACCESS);
 	EXPECT_EQ(IBV_WC_REM_ACCESS_ERR, pair_run(pair, &work));
@@ -126,7 +114,7 @@ TEST_F(errors, key_lacks_right)
 		work = pair_work(pair, needs[i].opcode, 8);
 		work.rkey = key_for(pair->pd, pair->target.buffer, ALL_ACCESS & ~needs[i].right);
 		EXPECT_EQ(IBV_WC_REM_ACCESS_ERR, pair_run(pair, &work));
-		ASSERT_EQ(0, reconnect(pair));
+		ASSERT_EQ(0, pair_reconnect(pair));
 	}
 	work = pair_work(pair, IBV_WR_RDMA_READ, 8);
 	work.local.lkey = key_for(pair->pd, pair->sender.buffer, 0);
@@ -155,7 +143,7 @@ TEST_F(errors, one_byte_out_of_bounds)
 		work.remote = (uintptr_t)pair->target.buffer + shift;
 		EXPECT_EQ(IBV_WC_REM_ACCESS_ERR, pair_run(pair, &work));
 		EXPECT_EQ(0, pair->target.buffer[2]);
-		ASSERT_EQ(0, reconnect(pair));
+		ASSERT_EQ(0, pair_reconnect(pair));
 	}
 	work.remote--;
 	EXPECT_EQ(0, pair_run(pair, &work));
@@ -246,7 +234,7 @@ TEST_F(errors, flushed_wqe_may_have_run)
 	struct work work = pair_work(pair, IBV_WR_RDMA_WRITE, 8);
 
 	pair->options.no_timeout = true;
-	ASSERT_EQ(0, reconnect(pair));
+	ASSERT_EQ(0, pair_reconnect(pair));
 	ASSERT_EQ(0, lab_set(pair->lab, "drop_acks", 1));
 	ASSERT_EQ(0, pair_post(pair, &work));
 	ASSERT_EQ(0, end_set_state(&pair->sender, IBV_QPS_ERR));
@@ -260,7 +248,7 @@ TEST_F(errors, rnr_retries_exceeded)
 	uint64_t naks = pair_count(pair, "rnr_naks");
 
 	pair->options.few_rnr_retries = true;
-	ASSERT_EQ(0, reconnect(pair));
+	ASSERT_EQ(0, pair_reconnect(pair));
 	EXPECT_EQ(IBV_WC_RNR_RETRY_EXC_ERR, pair_do(pair, IBV_WR_SEND, 8));
 	EXPECT_EQ(naks + 1 + FEW_RETRIES, pair_count(pair, "rnr_naks"));
 }
@@ -282,7 +270,7 @@ TEST_F(errors, link_down)
 
 	ASSERT_EQ(0, lab_set(pair->lab, "link_up", 1));
 	EXPECT_EQ(IBV_EVENT_PORT_ACTIVE, pair_async_event(pair));
-	ASSERT_EQ(0, reconnect(pair));
+	ASSERT_EQ(0, pair_reconnect(pair));
 	EXPECT_EQ(0, pair_do(pair, IBV_WR_RDMA_WRITE, 8));
 }
 

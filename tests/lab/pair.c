@@ -190,19 +190,12 @@ static int open_device(struct pair *pair)
 	return pair->ah ? 0 : errno;
 }
 
-int pair_open(struct pair *pair, const struct pair_options *options)
+static int open_ends(struct pair *pair)
 {
-	bool shared = options->shared_receives || options->transport == DC;
+	bool shared = pair->options.shared_receives || pair->options.transport == DC;
+	int err = open_end(pair, &pair->sender, false);
 	uint32_t *words;
-	int err;
 
-	*pair = (struct pair) { .options = *options, .lab = lab_open() };
-	if (!pair->lab)
-		return errno;
-	lab_reset_faults(pair->lab);
-
-	err = open_device(pair);
-	err = err ?: open_end(pair, &pair->sender, false);
 	err = err ?: open_end(pair, &pair->target, shared);
 	err = err ?: pair_connect(pair, &pair->target, IBV_QPS_RTS);
 	err = err ?: pair_connect(pair, &pair->sender, IBV_QPS_RTS);
@@ -214,6 +207,40 @@ int pair_open(struct pair *pair, const struct pair_options *options)
 	for (size_t i = 0; i < PAIR_BUFFER / sizeof(*words); i++)
 		words[i] = (i * 2654435761U) | 0x01010101;
 	return 0;
+}
+
+int pair_open(struct pair *pair, const struct pair_options *options)
+{
+	*pair = (struct pair) { .options = *options, .lab = lab_open() };
+	if (!pair->lab)
+		return errno;
+	lab_reset_faults(pair->lab);
+	return open_device(pair) ?: open_ends(pair);
+}
+
+int pair_open_beside(struct pair *pair, const struct pair *other)
+{
+	*pair = (struct pair) {
+		.lab = other->lab,
+		.context = other->context,
+		.channel = other->channel,
+		.pd = other->pd,
+		.ah = other->ah,
+		.lid = other->lid,
+	};
+	return open_ends(pair);
+}
+
+/* A DCT outlives the errors of its connections; an RC QP does not. */
+int pair_reconnect(struct pair *pair)
+{
+	int err = end_set_state(&pair->sender, IBV_QPS_RESET);
+
+	if (pair->options.transport == RC) {
+		err = err ?: end_set_state(&pair->target, IBV_QPS_RESET);
+		err = err ?: pair_connect(pair, &pair->target, IBV_QPS_RTS);
+	}
+	return err ?: pair_connect(pair, &pair->sender, IBV_QPS_RTS);
 }
 
 void pair_close(struct pair *pair)

@@ -84,9 +84,13 @@ struct work {
 
 /* Unless noted, these return 0 or an errno. */
 int pair_open(struct pair *pair, const struct pair_options *options);
+/* An RC pair in the PD of @other. It needs no closing. */
+int pair_open_beside(struct pair *pair, const struct pair *other);
 void pair_close(struct pair *pair);
 /* From the reset state up to @state. */
 int pair_connect(struct pair *pair, struct end *end, enum ibv_qp_state state);
+/* After an error. */
+int pair_reconnect(struct pair *pair);
 int end_set_state(struct end *end, enum ibv_qp_state state);
 enum ibv_qp_state end_state(struct end *end);
 

@@ -12,6 +12,7 @@
 #include "cmdif.h"
 #include "control.h"
 #include "health.h"
+#include "mkey.h"
 #include "placement.h"
 #include "port.h"
 #include "requester.h"
@@ -39,6 +40,7 @@ typedef struct CxSetting {
     uint64_t limit;
     uint64_t initial;
     void (*changed)(CxAdapter *cx);
+    uint64_t (*measure)(CxAdapter *cx);     /* in place of a stored value */
 } CxSetting;
 
 struct CxControl {
@@ -108,6 +110,7 @@ static void add_all(CxControl *control, CxAdapter *cx)
         COUNTER(retransmits),
         COUNTER(refusals),
         COUNTER(free_mkeys),
+        { "exposed_bytes", .measure = cx_mkey_exposed_bytes },
         COUNTER(payload_bytes),
         COUNTER(device_memory_reads),
         COUNTER(tag_appends),
@@ -170,8 +173,10 @@ static uint64_t control_read(void *opaque, hwaddr address, unsigned size)
     const CxControl *control = opaque;
     const CxSetting *setting = setting_at(control, address);
 
-    return setting ? *setting->value :
-                     ldq_le_p((const uint8_t *)control->rows + address);
+    if (!setting) {
+        return ldq_le_p((const uint8_t *)control->rows + address);
+    }
+    return setting->measure ? setting->measure(control->cx) : *setting->value;
 }
 
 static void control_write(void *opaque, hwaddr address, uint64_t value,

@@ -41,6 +41,7 @@ static const CxCapability general_capabilities[] = {
     CAP(cqe_version, 1),
     CAP(sctr_data_cqe, 1),
     CAP(fixed_buffer_size, 1),
+    CAP(imaicl, 1),             /* memory windows */
     CAP(umr_extended_translation_offset, 1),
     CAP(pkv, 1),
     CAP(qkv, 1),

@@ -265,6 +265,24 @@ void cx_mkey_set_free(CxMkey *mkey, bool free)
     mkey->free = free;
 }
 
+uint64_t cx_mkey_exposed_bytes(CxAdapter *cx)
+{
+    g_autoptr(GList) all = cx_object_list(cx, CX_MKEY);
+    uint64_t sum = 0;
+
+    for (GList *item = all; item; item = item->next) {
+        const CxMkey *mkey = item->data;
+
+        if (mkey->free || !(mkey->rights & CX_REMOTE_RIGHTS)) {
+            continue;
+        }
+        if (mkey->unbounded || uadd64_overflow(sum, mkey->length, &sum)) {
+            return UINT64_MAX;
+        }
+    }
+    return sum;
+}
+
 /* Allocated on first use, as most stocked keys never get one. */
 uint8_t *cx_mkey_table(CxMkey *mkey)
 {

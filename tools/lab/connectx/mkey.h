@@ -17,6 +17,8 @@ typedef enum CxRight {
     CX_REMOTE_ATOMIC = 1 << 4,
 } CxRight;
 
+#define CX_REMOTE_RIGHTS (CX_REMOTE_READ | CX_REMOTE_WRITE | CX_REMOTE_ATOMIC)
+
 typedef struct CxMkey {
     CxObject object;
     CxObject *pd;
@@ -80,6 +82,8 @@ void cx_segments_add_pointer(CxSegmentList *list, const uint8_t *segment);
 
 uint8_t cx_mkc_rights(const uint8_t *mkc);
 void cx_mkey_set_free(CxMkey *mkey, bool free);
+/* The lengths of the keys that peers can use, added up; the sum saturates. */
+uint64_t cx_mkey_exposed_bytes(CxAdapter *cx);
 uint8_t *cx_mkey_table(CxMkey *mkey);
 /* What is wrong with a key that is about to become usable, or NULL. */
 const char *cx_mkey_flaw(const CxMkey *mkey);
