@@ -14,6 +14,7 @@ typedef enum CxCqeKind {
     CX_CQE_WRITE_IMMEDIATE = 1,
     CX_CQE_RECEIVE = 2,
     CX_CQE_RECEIVE_IMMEDIATE = 3,
+    CX_CQE_RECEIVE_INVALIDATE = 4,
     CX_CQE_NO_PACKET = 6,
     CX_CQE_REQUEST_ERROR = 13,
     CX_CQE_RECEIVE_ERROR = 14,
@@ -58,7 +59,7 @@ typedef struct CxCompletion {
     uint16_t wqe_counter;
     uint8_t opcode;
     uint32_t length;
-    uint32_t immediate;         /* or the P_Key */
+    uint32_t immediate;         /* or the invalidated key, or the P_Key */
     bool solicited;
     bool always_event;
 

@@ -12,6 +12,7 @@ softmmu_ss.add(when: 'CONFIG_PCI', if_true: files(
   'gid.c',
   'hca.c',
   'health.c',
+  'layout.c',
   'matching.c',
   'memic.c',
   'mesh.c',

@@ -4,22 +4,12 @@
 #include "qemu/units.h"
 #include "buffer.h"
 #include "command.h"
+#include "layout.h"
 #include "memic.h"
 #include "mkey.h"
-#include "placement.h"
 
-#define ANY_QP 0xffffff
 #define PAGE_FLAGS 3
 #define MAX_TABLE_SIZE (256 * MiB)
-/* UMR loads tables in blocks of this size, whatever size the key asked for. */
-#define TABLE_BLOCK 64
-
-/* An entry of an indirect key; all KSM entries have the key's page size. */
-typedef struct CxReference {
-    uint32_t length;
-    uint32_t key;
-    uint64_t address;
-} CxReference;
 
 static bool walk(CxTransfer *transfer, uint32_t key, uint64_t address,
                  uint64_t length, unsigned depth);
@@ -33,8 +23,7 @@ static const char *right_name(CxRight right)
     return names[ctz32(right)];
 }
 
-static bool move(CxTransfer *transfer, const CxMkey *mkey, uint64_t address,
-                 uint64_t length)
+static bool move(CxTransfer *transfer, uint64_t address, uint64_t length)
 {
     CxAdapter *cx = transfer->domain->owner->cx;
     uint8_t *data = transfer->data;
@@ -47,7 +36,7 @@ static bool move(CxTransfer *transfer, const CxMkey *mkey, uint64_t address,
         return cx_dma_read(cx, address, data, length);
     }
     if (transfer->stream && cx->knobs.placement_delay_us) {
-        cx_placement_defer(&mkey->object, transfer->stream, address, data,
+        cx_placement_defer(cx, &transfer->path, transfer->stream, address, data,
                            length);
         return true;
     }
@@ -70,7 +59,7 @@ static bool walk_pages(CxTransfer *transfer, const CxMkey *mkey,
         uint64_t within = offset % page_size;
         uint64_t piece = MIN(length, page_size - within);
 
-        if (!move(transfer, mkey, page_at(mkey, offset / page_size) + within,
+        if (!move(transfer, page_at(mkey, offset / page_size) + within,
                   piece)) {
             return false;
         }
@@ -80,31 +69,30 @@ static bool walk_pages(CxTransfer *transfer, const CxMkey *mkey,
     return true;
 }
 
-static bool walk_references(CxTransfer *transfer, const CxMkey *mkey,
-                            uint64_t offset, uint64_t length, unsigned depth)
+static bool walk_parents(CxTransfer *transfer, const CxMkey *mkey,
+                         uint64_t offset, uint64_t length, unsigned depth)
 {
-    const CxReference *table = (const CxReference *)mkey->table;
-    size_t count = mkey->table_size / sizeof(*table);
-
-    for (size_t i = 0; i < count && length; i++) {
-        uint64_t size = mkey->mode == MLX5_MKC_ACCESS_MODE_KSM ?
-                        BIT_ULL(mkey->page_shift) :
-                        be32_to_cpu(table[i].length);
+    while (length) {
+        CxSegment run;
+        const char *why = cx_layout_find(mkey, offset, &run);
         uint64_t piece;
 
-        if (offset >= size) {
-            offset -= size;
-            continue;
+        if (why) {
+            return cx_object_refuse(&mkey->object, "%s", why);
         }
-        piece = MIN(length, size - offset);
-        if (!walk(transfer, be32_to_cpu(table[i].key),
-                  be64_to_cpu(table[i].address) + offset, piece, depth + 1)) {
+        piece = MIN(length, run.length);
+        if (transfer->right == CX_REMOTE_ATOMIC &&
+            (piece < length || run.address % length)) {
+            return cx_object_refuse(&mkey->object, "an atomic is split or "
+                                    "misaligned in the parent");
+        }
+        if (!walk(transfer, run.key, run.address, piece, depth + 1)) {
             return false;
         }
-        offset = 0;
+        offset += piece;
         length -= piece;
     }
-    return !length || cx_object_refuse(&mkey->object, "its list is too short");
+    return true;
 }
 
 static bool move_on_adapter(CxTransfer *transfer, const CxMkey *mkey,
@@ -126,17 +114,40 @@ static bool move_on_adapter(CxTransfer *transfer, const CxMkey *mkey,
     return true;
 }
 
-static const char *denial(const CxMkey *mkey, const CxDomain *domain,
-                          CxRight right, uint64_t address, uint64_t length)
+static CxMkey *find_key(const CxDomain *domain, uint32_t key)
 {
-    uint64_t offset = address - mkey->start;
+    return cx_object_find(domain->owner->cx, CX_MKEY, key >> 8);
+}
 
+/* Why @key, which has found @mkey, is of no use to the domain. */
+static const char *unusable(const CxMkey *mkey, const CxDomain *domain,
+                            uint32_t key)
+{
+    if (!mkey) {
+        return key == CX_RESERVED_LKEY ? "the reserved key is only for the "
+                                         "data segments of a QP with rlky" :
+                                         "there is no such key";
+    }
     if (mkey->free) {
         return "the key is free";
+    }
+    if (mkey->variant != (uint8_t)key) {
+        return "the key's tag is stale or wrong";
     }
     if (mkey->pd != domain->pd) {
         return "the key belongs to another PD";
     }
+    if (!cx_mkey_serves(mkey, domain)) {
+        return "the key is bound to another QP";
+    }
+    return NULL;
+}
+
+static const char *denial(const CxMkey *mkey, CxRight right, uint64_t address,
+                          uint64_t length)
+{
+    uint64_t offset = address - mkey->start;
+
     if (!(mkey->rights & right)) {
         return "the key lacks that right";
     }
@@ -161,34 +172,31 @@ static bool walk(CxTransfer *transfer, uint32_t key, uint64_t address,
                  uint64_t length, unsigned depth)
 {
     const CxDomain *domain = transfer->domain;
-    const CxMkey *mkey = cx_object_find(domain->owner->cx, CX_MKEY, key >> 8);
+    const CxMkey *mkey = find_key(domain, key);
     CxRight right = right_at_depth(transfer->right, depth);
-    const char *why;
+    const char *why = depth > CX_MAX_INDIRECTION ? "too many indirect keys" :
+                      unusable(mkey, domain, key) ?:
+                      denial(mkey, right, address, length);
 
-    if (!mkey || mkey->variant != (uint8_t)key) {
-        why = key == CX_RESERVED_LKEY ? "the reserved key is not enabled" :
-                                        "there is no such key";
-    } else if (depth > CX_MAX_INDIRECTION) {
-        why = "too many indirect keys";
-    } else {
-        why = denial(mkey, domain, right, address, length);
-    }
     if (why) {
         return cx_object_refuse(domain->owner, "%s of %" PRIu64 " bytes at 0x%"
-                                PRIx64 " with key 0x%x: %s", right_name(right),
-                                length, address, key, why);
+                                PRIx64 " with %s 0x%x: %s", right_name(right),
+                                length, address, depth ? "parent key" : "key",
+                                key, why);
     }
 
+    transfer->path.keys[depth] = &mkey->object;
+    transfer->path.count = depth + 1;
     switch (mkey->mode) {
     case MLX5_MKC_ACCESS_MODE_PA:
-        return move(transfer, mkey, address, length);
+        return move(transfer, address, length);
     case MLX5_MKC_ACCESS_MODE_MTT:
         return walk_pages(transfer, mkey, address - mkey->start, length);
     case MLX5_MKC_ACCESS_MODE_MEMIC:
         return move_on_adapter(transfer, mkey, address, length);
     default:
-        return walk_references(transfer, mkey, address - mkey->start, length,
-                               depth);
+        return walk_parents(transfer, mkey, address - mkey->start, length,
+                            depth);
     }
 }
 
@@ -200,7 +208,7 @@ bool cx_mkey_transfer(CxTransfer *transfer, uint32_t key, uint64_t address,
     }
     if (key == CX_RESERVED_LKEY && transfer->domain->reserved_lkey &&
         transfer->right & (CX_LOCAL_READ | CX_LOCAL_WRITE)) {
-        return move(transfer, NULL, address, length);
+        return move(transfer, address, length);
     }
     return walk(transfer, key, address, length, 0);
 }
@@ -229,6 +237,24 @@ bool cx_segments_transfer(CxTransfer *transfer, const CxSegmentList *list,
         offset = 0;
         length -= piece;
     }
+    return true;
+}
+
+bool cx_mkey_invalidate(const CxDomain *domain, uint32_t key)
+{
+    CxMkey *mkey = find_key(domain, key);
+    const char *why = unusable(mkey, domain, key);
+
+    if (!why && !mkey->peers_invalidate) {
+        why = "the key was made without en_rinval";
+    }
+    if (why) {
+        return cx_object_refuse(domain->owner, "remote invalidation of key "
+                                "0x%x: %s", key, why);
+    }
+    cx_placement_settle_key(&mkey->object);
+    cx_mkey_set_free(mkey, true);
+    mkey->qpn = CX_ANY_QP;
     return true;
 }
 
@@ -396,14 +422,16 @@ static void create_mkey(CxCommand *cmd)
         .free = CX_GET(mkc, mkc, free),
         .umr_enabled = CX_GET(mkc, mkc, umr_en),
         .unbounded = CX_GET(mkc, mkc, length64),
+        .peers_invalidate = CX_GET(mkc, mkc, en_rinval),
+        .qpn = CX_GET(mkc, mkc, qpn),
         .start = CX_GET(mkc, mkc, start_addr),
         .length = CX_GET(mkc, mkc, len),
         .page_shift = CX_GET(mkc, mkc, log_page_size),
-        .table_size = ROUND_UP(room, TABLE_BLOCK),
+        .table_size = ROUND_UP(room, CX_TABLE_BLOCK),
     };
     const char *flaw;
 
-    cx_require(cmd, CX_GET(mkc, mkc, qpn) == ANY_QP, "qpn must be 0xffffff");
+    cx_require(cmd, shape.qpn == CX_ANY_QP, "qpn must be 0xffffff");
     cx_require(cmd, loaded <= room, "more translations than the key holds");
     check_shape(cmd, &shape, loaded);
     if (shape.mode == MLX5_MKC_ACCESS_MODE_MEMIC) {
@@ -443,7 +471,8 @@ static void query_mkey(CxCommand *cmd)
     CX_SET(mkc, mkc, rw, !!(mkey->rights & CX_REMOTE_WRITE));
     CX_SET(mkc, mkc, a, !!(mkey->rights & CX_REMOTE_ATOMIC));
     CX_SET(mkc, mkc, access_mode_1_0, mkey->mode);
-    CX_SET(mkc, mkc, qpn, ANY_QP);
+    CX_SET(mkc, mkc, qpn, mkey->qpn);
+    CX_SET(mkc, mkc, en_rinval, mkey->peers_invalidate);
     CX_SET(mkc, mkc, mkey_7_0, mkey->variant);
     CX_SET(mkc, mkc, length64, mkey->unbounded);
     CX_SET(mkc, mkc, pd, mkey->pd->id);

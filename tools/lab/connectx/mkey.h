@@ -3,11 +3,14 @@
 #ifndef CONNECTX_MKEY_H
 #define CONNECTX_MKEY_H
 
-#include "adapter.h"
+#include "placement.h"
 
 /* Names raw DMA addresses, for QPs whose context allows it. */
 #define CX_RESERVED_LKEY 0x200
 #define CX_OCTWORD 16
+/* UMR loads tables in blocks of this size, whatever size the key asked for. */
+#define CX_TABLE_BLOCK 64
+#define CX_ANY_QP 0xffffff
 
 typedef enum CxRight {
     CX_LOCAL_READ = 1 << 0,
@@ -28,6 +31,8 @@ typedef struct CxMkey {
     bool free;
     bool umr_enabled;
     bool unbounded;
+    bool peers_invalidate;
+    uint32_t qpn;               /* the only one that may use it, or CX_ANY_QP */
     uint64_t start;
     uint64_t length;
     uint64_t memic_start;       /* in the BAR, for device memory */
@@ -56,6 +61,7 @@ typedef struct CxTransfer {
     CxDirection direction;
     uint8_t *data;              /* advances as bytes are moved */
     const void *stream;         /* set if the write may be placed late */
+    CxKeyPath path;             /* the keys that are being walked */
 } CxTransfer;
 
 typedef struct CxSegment {
@@ -76,6 +82,8 @@ bool cx_mkey_transfer(CxTransfer *transfer, uint32_t key, uint64_t address,
                       uint64_t length);
 bool cx_segments_transfer(CxTransfer *transfer, const CxSegmentList *list,
                           uint64_t offset, uint64_t length);
+/* For a send with invalidate. */
+bool cx_mkey_invalidate(const CxDomain *domain, uint32_t key);
 
 /* Appends a 16-byte pointer segment of a WQE. */
 void cx_segments_add_pointer(CxSegmentList *list, const uint8_t *segment);
@@ -87,5 +95,11 @@ uint64_t cx_mkey_exposed_bytes(CxAdapter *cx);
 uint8_t *cx_mkey_table(CxMkey *mkey);
 /* What is wrong with a key that is about to become usable, or NULL. */
 const char *cx_mkey_flaw(const CxMkey *mkey);
+
+static inline bool cx_mkey_serves(const CxMkey *mkey, const CxDomain *domain)
+{
+    return mkey->qpn == CX_ANY_QP || (domain->owner->type == CX_QP &&
+                                      domain->owner->id == mkey->qpn);
+}
 
 #endif

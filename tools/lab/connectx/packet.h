@@ -83,6 +83,7 @@ typedef struct CxPacket {
     uint8_t wants_ack;
     uint8_t solicited;
     uint8_t has_immediate;
+    uint8_t invalidates;        /* the key that is in place of the immediate */
     uint8_t read_depth;         /* the requester's limit */
     uint32_t psn;
 

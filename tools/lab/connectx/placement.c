@@ -4,7 +4,7 @@
 #include "placement.h"
 
 typedef struct CxLateWrite {
-    const CxObject *mkey;
+    CxKeyPath path;
     const void *stream;
     int64_t made;
     uint64_t address;
@@ -35,15 +35,16 @@ void cx_placement_release_due(CxAdapter *cx)
     }
 }
 
-void cx_placement_defer(const CxObject *mkey, const void *stream,
-                        uint64_t address, const void *data, size_t size)
+void cx_placement_defer(CxAdapter *cx, const CxKeyPath *path,
+                        const void *stream, uint64_t address, const void *data,
+                        size_t size)
 {
     CxLateWrite *late = g_malloc(sizeof(*late) + size);
 
-    *late = (CxLateWrite) { mkey, stream, cx_now(), address, size };
+    *late = (CxLateWrite) { *path, stream, cx_now(), address, size };
     memcpy(late->data, data, size);
-    g_queue_push_tail(&mkey->cx->late_writes, late);
-    cx_placement_release_due(mkey->cx);
+    g_queue_push_tail(&cx->late_writes, late);
+    cx_placement_release_due(cx);
 }
 
 void cx_placement_settle_stream(CxAdapter *cx, const void *stream)
@@ -58,6 +59,16 @@ void cx_placement_settle_stream(CxAdapter *cx, const void *stream)
     }
 }
 
+static bool leads_through(const CxKeyPath *path, const CxObject *mkey)
+{
+    for (unsigned i = 0; i < path->count; i++) {
+        if (path->keys[i] == mkey) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void cx_placement_settle_key(const CxObject *mkey)
 {
     CxAdapter *cx = mkey->cx;
@@ -66,7 +77,7 @@ void cx_placement_settle_key(const CxObject *mkey)
     while (item) {
         const CxLateWrite *late = item->data;
 
-        if (late->mkey == mkey) {
+        if (leads_through(&late->path, mkey)) {
             cx_placement_settle_stream(cx, late->stream);
             item = cx->late_writes.head;
         } else {

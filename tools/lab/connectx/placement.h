@@ -9,11 +9,18 @@
 
 #include "adapter.h"
 
+/* The key that a request names, then the parents that lead to the memory. */
+typedef struct CxKeyPath {
+    const CxObject *keys[CX_MAX_INDIRECTION + 1];
+    unsigned count;
+} CxKeyPath;
+
 void cx_placement_init(CxAdapter *cx);
 void cx_placement_cleanup(CxAdapter *cx);
 
-void cx_placement_defer(const CxObject *mkey, const void *stream,
-                        uint64_t address, const void *data, size_t size);
+void cx_placement_defer(CxAdapter *cx, const CxKeyPath *path,
+                        const void *stream, uint64_t address, const void *data,
+                        size_t size);
 void cx_placement_release_due(CxAdapter *cx);
 void cx_placement_settle_stream(CxAdapter *cx, const void *stream);
 /* Nothing may land through a key after it has been changed or destroyed. */

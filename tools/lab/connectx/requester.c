@@ -262,6 +262,7 @@ static CxPacket *build_packet(CxQp *qp, CxWqe *wqe, unsigned room)
     packet->length = wqe->list.length;
     packet->offset = offset;
     packet->has_immediate = wqe->has_immediate;
+    packet->invalidates = wqe->head.opcode == CX_OP_SEND_INVALIDATE;
     packet->immediate = wqe->immediate;
     packet->solicited = wqe->solicited;
     packet->atomic = wqe->atomic;

@@ -76,6 +76,7 @@ static CxCompletion receive_completion(const CxResponder *responder,
 {
     CxCompletion completion = {
         .kind = packet->operation == CX_PACKET_WRITE ? CX_CQE_WRITE_IMMEDIATE :
+                packet->invalidates ? CX_CQE_RECEIVE_INVALIDATE :
                 packet->has_immediate ? CX_CQE_RECEIVE_IMMEDIATE :
                                         CX_CQE_RECEIVE,
         .qpn = responder->domain.owner->id,
@@ -83,7 +84,8 @@ static CxCompletion receive_completion(const CxResponder *responder,
         .wqe_counter = receive->counter,
         .length = packet->length - receive->skipped,
         .tag_event = receive->tag_event,
-        .immediate = packet->has_immediate ? packet->immediate : packet->pkey,
+        .immediate = packet->has_immediate || packet->invalidates ?
+                     packet->immediate : packet->pkey,
         .solicited = packet->solicited,
         .source_qpn = packet->source_qpn,
         .global = packet->to.global,
@@ -237,6 +239,10 @@ static CxNak take_receive(const CxRequest *request)
         return reject(request, CX_NAK_INVALID_REQUEST,
                       "the last send has not ended");
     }
+    if (rq->xrq && request->packet->invalidates) {
+        return reject(request, CX_NAK_INVALID_REQUEST, "a send with invalidate "
+                      "to a tag-matching queue is not modelled");
+    }
     if (rq->xrq && request->packet->operation == CX_PACKET_SEND) {
         return cx_matching_begin(request->responder, request->packet,
                                  &request->connection->receive);
@@ -307,6 +313,10 @@ static CxNak serve_send(const CxRequest *request)
                        packet->offset + skip - receive->skipped,
                        in_cqe ? NULL : packet->payload + skip,
                        packet->size - skip);
+    if (!syndrome && packet->invalidates && cx_packet_is_last(packet) &&
+        !cx_mkey_invalidate(&request->responder->domain, packet->immediate)) {
+        syndrome = CX_BIND_ERROR;
+    }
     if (syndrome || cx_packet_is_last(packet)) {
         end_receive(request, syndrome, in_cqe);
     }

@@ -2,23 +2,33 @@
 /* UMR: the work request that rewrites a memory key. */
 #include "qemu/osdep.h"
 #include "ifc.h"
-#include "placement.h"
 #include "umr.h"
 
+#define FLAG_CHECK_QP BIT(3)
 #define FLAG_OFFSET BIT(4)
 #define FLAG_MUST_BE_FREE BIT(5)
 #define FLAG_MUST_BE_IN_USE BIT(6)
 #define FLAG_INLINE BIT(7)
-#define KNOWN_FLAGS 0xf0
+#define KNOWN_FLAGS 0xf8
 
 #define CHANGE_LENGTH BIT_ULL(0)
 #define CHANGE_PAGE_SIZE BIT_ULL(1)
 #define CHANGE_START BIT_ULL(6)
 #define CHANGE_PD BIT_ULL(7)
+#define CHANGE_INVALIDATION BIT_ULL(8)
 #define CHANGE_VARIANT BIT_ULL(13)
+#define CHANGE_QP BIT_ULL(14)
 /* Five bits, in the order of CxRight. */
 #define CHANGE_RIGHTS_SHIFT 17
+#define CHANGE_RIGHTS MAKE_64BIT_MASK(CHANGE_RIGHTS_SHIFT, 5)
+/* It orders local work, which is always in order here. */
+#define CHANGE_SMALL_FENCE BIT_ULL(23)
 #define CHANGE_FREE BIT_ULL(29)
+/* No bit changes the access mode or umr_en. */
+#define KNOWN_CHANGES                                                   \
+    (CHANGE_LENGTH | CHANGE_PAGE_SIZE | CHANGE_START | CHANGE_PD |      \
+     CHANGE_INVALIDATION | CHANGE_VARIANT | CHANGE_QP | CHANGE_RIGHTS | \
+     CHANGE_SMALL_FENCE | CHANGE_FREE)
 
 typedef struct QEMU_PACKED CxUmr {
     uint8_t flags;
@@ -32,14 +42,27 @@ typedef struct QEMU_PACKED CxUmr {
     uint8_t translations[];     /* or a segment that points at them */
 } CxUmr;
 
-static const char *denial(const CxMkey *mkey, const CxDomain *domain,
-                          CxUmrPrivilege privilege, const CxUmr *umr)
+/* Stock software names a key that is in use by its old tag or its new one. */
+static bool is_named_rightly(const CxMkey *mkey, uint8_t tag, const CxUmr *umr)
 {
-    bool own_pd = mkey->pd == domain->pd &&
-                  !(be64_to_cpu(umr->changes) & CHANGE_PD);
+    return mkey->free || tag == mkey->variant ||
+           (be64_to_cpu(umr->changes) & CHANGE_VARIANT &&
+            tag == CX_GET(mkc, umr->mkc, mkey_7_0));
+}
+
+static const char *denial(const CxMkey *mkey, uint8_t tag,
+                          const CxDomain *domain, CxUmrPrivilege privilege,
+                          const CxUmr *umr)
+{
+    uint64_t changes = be64_to_cpu(umr->changes);
+    bool own_pd = mkey->pd == domain->pd && !(changes & CHANGE_PD);
+    uint32_t qpn = CX_GET(mkc, umr->mkc, qpn);
 
     if (umr->flags & ~KNOWN_FLAGS) {
         return "it has flags that are not modelled";
+    }
+    if (changes & ~KNOWN_CHANGES) {
+        return "its mask has reserved or unmodelled bits";
     }
     if (!mkey->umr_enabled) {
         return "the key was made without umr_en";
@@ -52,6 +75,15 @@ static const char *denial(const CxMkey *mkey, const CxDomain *domain,
     }
     if (umr->flags & (mkey->free ? FLAG_MUST_BE_IN_USE : FLAG_MUST_BE_FREE)) {
         return mkey->free ? "the key is free" : "the key is not free";
+    }
+    if (!is_named_rightly(mkey, tag, umr)) {
+        return "the key's tag is stale or wrong";
+    }
+    if (umr->flags & FLAG_CHECK_QP && !cx_mkey_serves(mkey, domain)) {
+        return "the key is bound to another QP";
+    }
+    if (changes & CHANGE_QP && qpn != CX_ANY_QP && qpn != domain->owner->id) {
+        return "it would bind the key to another QP";
     }
     return NULL;
 }
@@ -70,6 +102,9 @@ static const char *load_table(CxMkey *mkey, const CxDomain *domain,
     if (umr->flags & FLAG_OFFSET) {
         offset = ((uint64_t)be32_to_cpu(umr->offset_high) << 16 |
                   be16_to_cpu(umr->offset_low)) * CX_OCTWORD;
+    }
+    if ((offset | size) % CX_TABLE_BLOCK) {
+        return "the translations are not in whole blocks of 64 bytes";
     }
     if (offset + size > mkey->table_size) {
         return "the translations do not fit the key";
@@ -93,7 +128,7 @@ static const char *load_table(CxMkey *mkey, const CxDomain *domain,
 static const char *apply(CxMkey *mkey, const CxUmr *umr)
 {
     uint64_t changes = be64_to_cpu(umr->changes);
-    uint8_t rights = extract64(changes, CHANGE_RIGHTS_SHIFT, 5);
+    uint8_t rights = (changes & CHANGE_RIGHTS) >> CHANGE_RIGHTS_SHIFT;
 
     if (changes & CHANGE_PD) {
         CxObject *pd = cx_object_find(mkey->object.cx, CX_PD,
@@ -118,6 +153,12 @@ static const char *apply(CxMkey *mkey, const CxUmr *umr)
     if (changes & CHANGE_VARIANT) {
         mkey->variant = CX_GET(mkc, umr->mkc, mkey_7_0);
     }
+    if (changes & CHANGE_QP) {
+        mkey->qpn = CX_GET(mkc, umr->mkc, qpn);
+    }
+    if (changes & CHANGE_INVALIDATION) {
+        mkey->peers_invalidate = CX_GET(mkc, umr->mkc, en_rinval);
+    }
     mkey->rights &= ~rights;
     mkey->rights |= (cx_mkc_rights(umr->mkc) & rights) | CX_LOCAL_READ;
     if (changes & CHANGE_FREE) {
@@ -138,7 +179,7 @@ bool cx_umr_execute(const CxDomain *domain, CxUmrPrivilege privilege,
     } else if (!mkey) {
         why = "there is no such key";
     } else {
-        why = denial(mkey, domain, privilege, umr);
+        why = denial(mkey, key, domain, privilege, umr);
     }
     if (!why) {
         cx_placement_settle_key(&mkey->object);

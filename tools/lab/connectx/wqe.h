@@ -21,6 +21,7 @@ typedef enum CxService {
 
 typedef enum CxOpcode {
     CX_OP_NOP = 0x00,
+    CX_OP_SEND_INVALIDATE = 0x01,
     CX_OP_WRITE = 0x08,
     CX_OP_WRITE_IMMEDIATE = 0x09,
     CX_OP_SEND = 0x0a,
@@ -66,7 +67,7 @@ typedef struct CxWqe {
     bool local;                 /* it ends without an answer or a packet */
     bool has_immediate;
     CxOperation operation;
-    uint32_t immediate;         /* or the key that a UMR changes */
+    uint32_t immediate;         /* or the key to change or invalidate */
     CxRoute route;
     uint64_t address;
     uint32_t rkey;
