@@ -99,11 +99,11 @@ describe_group()
 		;;
 	model-*)
 		add_suite tests/lab
-		programs+=(tests/lab/stock)
+		programs+=(tests/lab/{stock,rdma-core})
 		in_guest "${machine[@]}" --no-module
 		;;
 	stock-*)
-		programs=(tests/lab/stock)
+		programs=(tests/lab/{stock,rdma-core})
 		in_guest "${machine[@]}" --no-module
 		;;
 	newest-*)
