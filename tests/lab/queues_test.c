@@ -5,7 +5,6 @@
 
 #include "ring.h"
 
-#define RESERVED_LKEY 0x200
 #define NO_EVENT_MS 20
 #define EVENT_MS 5000
 
@@ -136,20 +135,6 @@ TEST_F(doorbell, receive_queue_overrun)
 
 #define RESERVED_FLAG 0x10
 
-static int post_and_reset(struct ring *ring)
-{
-	struct pair *pair = ring->pair;
-	int status;
-
-	ring_post(ring);
-	status = end_status(&pair->sender);
-	ring->index = 0;
-	if (end_set_state(&pair->sender, IBV_QPS_RESET) ||
-	    pair_connect(pair, &pair->sender, IBV_QPS_RTS))
-		return -1;
-	return status;
-}
-
 TEST_F(doorbell, malformed_wqes)
 {
 	const uint32_t long_inline = htobe32(MLX5_INLINE_SEG | 13);
@@ -158,17 +143,17 @@ TEST_F(doorbell, malformed_wqes)
 
 	ring_build_write(ring, 8);
 	control->fm_ce_se |= RESERVED_FLAG;
-	EXPECT_EQ(IBV_WC_LOC_QP_OP_ERR, post_and_reset(ring));
+	EXPECT_EQ(IBV_WC_LOC_QP_OP_ERR, ring_post_and_reset(ring));
 
 	ring_begin(ring, MLX5_OPCODE_TSO, 0);
-	EXPECT_EQ(IBV_WC_LOC_QP_OP_ERR, post_and_reset(ring));
+	EXPECT_EQ(IBV_WC_LOC_QP_OP_ERR, ring_post_and_reset(ring));
 
 	ring_begin(ring, MLX5_OPCODE_RDMA_WRITE, 0);
 	ring_add(ring, &long_inline, sizeof(long_inline));
-	EXPECT_EQ(IBV_WC_LOC_QP_OP_ERR, post_and_reset(ring));
+	EXPECT_EQ(IBV_WC_LOC_QP_OP_ERR, ring_post_and_reset(ring));
 
 	ring_build_write(ring, 0);
-	EXPECT_EQ(IBV_WC_LOC_LEN_ERR, post_and_reset(ring));
+	EXPECT_EQ(IBV_WC_LOC_LEN_ERR, ring_post_and_reset(ring));
 	EXPECT_EQ(0, self->pair.target.buffer[0]);
 }
 
@@ -194,7 +179,7 @@ TEST_F(doorbell, umr_needs_privilege)
 	control->imm = htobe32(self->pair.sender.mr->lkey);
 	ring_add(&self->ring, &umr, sizeof(umr));
 	ring_add(&self->ring, &context, sizeof(context));
-	EXPECT_EQ(IBV_WC_MW_BIND_ERR, post_and_reset(&self->ring));
+	EXPECT_EQ(IBV_WC_MW_BIND_ERR, ring_post_and_reset(&self->ring));
 }
 
 FIXTURE(completion)

@@ -117,3 +117,17 @@ void ring_post(struct ring *ring)
 	ring_record(ring);
 	ring_doorbell(ring);
 }
+
+int ring_post_and_reset(struct ring *ring)
+{
+	struct pair *pair = ring->pair;
+	int status;
+
+	ring_post(ring);
+	status = end_status(&pair->sender);
+	ring->index = 0;
+	if (end_set_state(&pair->sender, IBV_QPS_RESET) ||
+	    pair_connect(pair, &pair->sender, IBV_QPS_RTS))
+		return -1;
+	return status;
+}

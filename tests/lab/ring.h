@@ -6,6 +6,7 @@
 #include "pair.h"
 
 #define RING_MAX_WQE 256
+#define RESERVED_LKEY 0x200
 
 struct ring {
 	struct pair *pair;
@@ -34,5 +35,7 @@ void ring_doorbell(struct ring *ring);
 void ring_post(struct ring *ring);
 /* Instead of ring_doorbell(). */
 void ring_blueflame(struct ring *ring);
+/* Returns the completion's status, and leaves the sender as new. */
+int ring_post_and_reset(struct ring *ring);
 
 #endif /* RING_H */

@@ -176,6 +176,29 @@ TEST_F(window, destroyed_parent)
 	EXPECT_TRUE(is_refused(&self->pair, IBV_WR_RDMA_READ, self->mw->rkey, self->start, 1));
 }
 
+TEST_F(window, parent_in_another_pd)
+{
+	struct pair *pair = &self->pair;
+
+	self->parent = register_parent(pair, ibv_alloc_pd(pair->context), ALL_ACCESS);
+	/* libibverbs would notice. */
+	self->parent->pd = pair->pd;
+	ASSERT_EQ(0, bind_window(self, LENGTH, READ_WRITE));
+	EXPECT_TRUE(is_refused(pair, IBV_WR_RDMA_READ, self->mw->rkey, self->start, 1));
+}
+
+TEST_F(window, no_write_lands_after_unbinding)
+{
+	struct pair *pair = &self->pair;
+
+	ASSERT_EQ(0, bind_window(self, LENGTH, READ_WRITE));
+	ASSERT_EQ(0, lab_set(pair->lab, "placement_delay_us", HOLD_US));
+	ASSERT_EQ(0, reach(pair, IBV_WR_RDMA_WRITE, self->mw->rkey, self->start, LENGTH));
+	EXPECT_EQ(0, self->start[0]);
+	ASSERT_EQ(0, bind_window(self, 0, 0));
+	EXPECT_EQ(0, memcmp(pair->sender.buffer, self->start, LENGTH));
+}
+
 TEST_F(window, exposed_bytes)
 {
 	struct pair *pair = &self->pair;
@@ -199,6 +222,99 @@ TEST_F(window, exposed_bytes)
 	ASSERT_EQ(0, ibv_dereg_mr(mr));
 	ASSERT_EQ(0, ibv_dealloc_mw(self->mw));
 	EXPECT_EQ(before, pair_count(pair, "exposed_bytes"));
+}
+
+/* A type 2 window of the pair's target, whose addresses count from zero. */
+FIXTURE(tied)
+{
+	struct pair pair;
+	struct pair other;
+	uint32_t rkey;
+};
+
+static int post(struct end *end, struct ibv_send_wr wr)
+{
+	struct ibv_send_wr *bad;
+
+	wr.send_flags = IBV_SEND_SIGNALED;
+	return -ibv_post_send(end->qp, &wr, &bad) ?: end_status(end);
+}
+
+static int invalidate(struct end *end, enum ibv_wr_opcode opcode, uint32_t rkey)
+{
+	return post(end, (struct ibv_send_wr) { .opcode = opcode, .invalidate_rkey = rkey });
+}
+
+FIXTURE_SETUP(tied)
+{
+	struct ibv_send_wr wr = { .opcode = IBV_WR_BIND_MW };
+	struct pair *pair = &self->pair;
+
+	ASSERT_EQ(0, pair_open(pair, &(struct pair_options) {}));
+	ASSERT_EQ(0, pair_open_beside(&self->other, pair));
+	wr.bind_mw.mw = ibv_alloc_mw(pair->pd, IBV_MW_TYPE_2);
+	ASSERT_NE(NULL, wr.bind_mw.mw);
+	self->rkey = ibv_inc_rkey(wr.bind_mw.mw->rkey);
+	wr.bind_mw.rkey = self->rkey;
+	wr.bind_mw.bind_info = (struct ibv_mw_bind_info) {
+		.mr = register_parent(pair, pair->pd, IBV_ACCESS_LOCAL_WRITE),
+		.addr = (uintptr_t)pair->target.buffer + START,
+		.length = LENGTH,
+		.mw_access_flags = ALL_REMOTE_ACCESS | IBV_ACCESS_ZERO_BASED,
+	};
+	ASSERT_EQ(0, post(&pair->target, wr));
+}
+
+FIXTURE_TEARDOWN(tied)
+{
+	pair_close(&self->pair);
+}
+
+TEST_F(tied, serves_one_qp)
+{
+	EXPECT_TRUE(is_refused(&self->other, IBV_WR_RDMA_READ, self->rkey, NULL, 1));
+	EXPECT_EQ(IBV_WC_MW_BIND_ERR,
+		  invalidate(&self->other.target, IBV_WR_LOCAL_INV, self->rkey));
+	EXPECT_EQ(0, reach(&self->pair, IBV_WR_RDMA_WRITE, self->rkey, NULL, LENGTH));
+	EXPECT_EQ(0, memcmp(self->pair.sender.buffer, self->pair.target.buffer + START, LENGTH));
+}
+
+TEST_F(tied, atomic_misaligned_in_the_parent)
+{
+	EXPECT_TRUE(is_refused(&self->pair, IBV_WR_ATOMIC_FETCH_AND_ADD, self->rkey, NULL, 8));
+}
+
+TEST_F(tied, remote_invalidation)
+{
+	struct pair *pair = &self->pair;
+	uint64_t exposed = pair_count(pair, "exposed_bytes");
+	struct ibv_wc wc;
+
+	ASSERT_EQ(0, pair_receive(pair, 0, 8));
+	ASSERT_EQ(0, invalidate(&pair->sender, IBV_WR_SEND_WITH_INV, self->rkey));
+	ASSERT_EQ(0, end_wait(&pair->target, &wc));
+	EXPECT_EQ(IBV_WC_WITH_INV, wc.wc_flags);
+	EXPECT_EQ(self->rkey, wc.invalidated_rkey);
+	EXPECT_EQ(exposed - LENGTH, pair_count(pair, "exposed_bytes"));
+	EXPECT_TRUE(is_refused(pair, IBV_WR_RDMA_READ, self->rkey, NULL, 1));
+}
+
+static bool cannot_invalidate(struct pair *pair, uint32_t rkey)
+{
+	return !pair_receive(pair, 0, 8) &&
+	       invalidate(&pair->sender, IBV_WR_SEND_WITH_INV, rkey) == IBV_WC_REM_OP_ERR &&
+	       end_status(&pair->target) == IBV_WC_MW_BIND_ERR && !pair_reconnect(pair);
+}
+
+TEST_F(tied, wrong_remote_invalidation)
+{
+	struct pair *pair = &self->pair;
+	uint64_t exposed = pair_count(pair, "exposed_bytes");
+
+	EXPECT_TRUE(cannot_invalidate(pair, self->rkey ^ 1));
+	EXPECT_TRUE(cannot_invalidate(pair, pair->target.mr->rkey));
+	EXPECT_TRUE(cannot_invalidate(&self->other, self->rkey));
+	EXPECT_EQ(exposed, pair_count(pair, "exposed_bytes"));
 }
 
 TEST_HARNESS_MAIN
