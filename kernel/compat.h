@@ -23,6 +23,18 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 }
 #endif
 
+#ifdef HAVE_GUP_VMAS
+#define get_user_pages_remote(mm, start, count, flags, pages, locked) \
+	get_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
+#endif
+
+/* How ib_umem_get() pins for reading. Older kernels break COW only for a write. */
+#ifdef HAVE_ANON_ONLY_UNSHARE
+#define UCX1_FOLL_READ_ONLY (FOLL_WRITE | FOLL_FORCE)
+#else
+#define UCX1_FOLL_READ_ONLY 0
+#endif
+
 #ifndef HAVE_HRTIMER_SETUP
 static inline void hrtimer_setup(struct hrtimer *timer,
 				 enum hrtimer_restart (*function)(struct hrtimer *timer),

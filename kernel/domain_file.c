@@ -11,6 +11,13 @@
 static DEFINE_SPINLOCK(domain_files_lock);
 static LIST_HEAD(domain_files);
 
+static void set_file_regions(struct ucx1_domain *domain, struct ucx1_region_table *table)
+{
+	mutex_lock(&domain->file_lock);
+	domain->file_regions = table;
+	mutex_unlock(&domain->file_lock);
+}
+
 static void end_regions(struct ucx1_domain_file *dfile)
 {
 	struct ucx1_domain *domain = ucx1_region_table_get_domain(&dfile->regions);
@@ -23,6 +30,7 @@ static void end_regions(struct ucx1_domain_file *dfile)
 	 */
 	if (!atomic_read(&dfile->regions.account->mm->mm_users))
 		ucx1_context_end_all_in(domain, UCX1_FAILURE_WORKER_DIED);
+	set_file_regions(domain, NULL);
 	ucx1_region_table_close(&dfile->regions);
 	ucx1_domain_put(domain);
 }
@@ -56,6 +64,9 @@ struct ucx1_domain_file *ucx1_domain_file_open(struct ucx1_port *port, struct uc
 
 	if (port->unsupported)
 		return ERR_PTR(-EOPNOTSUPP);
+	err = ucx1_watch_attach(account);
+	if (err)
+		return ERR_PTR(err);
 	domain = ucx1_domain_create(port->device, account);
 	if (IS_ERR(domain))
 		return ERR_CAST(domain);
@@ -73,6 +84,7 @@ struct ucx1_domain_file *ucx1_domain_file_open(struct ucx1_port *port, struct uc
 	if (err)
 		goto err_free;
 	ucx1_region_table_open(&dfile->regions, domain);
+	set_file_regions(domain, &dfile->regions);
 	ucx1_domain_put(domain);
 
 	spin_lock(&domain_files_lock);

@@ -24,6 +24,7 @@ union argument {
 	struct ucx1_ioc_open open;
 	struct ucx1_ioc_query_address query_address;
 	struct ucx1_ioc_register region;
+	struct ucx1_ioc_create_window create_window;
 	struct ucx1_ioc_create_queue create_queue;
 	struct ucx1_ioc_device_memory device_memory;
 	struct ucx1_ioc_resolve resolve;
@@ -280,6 +281,14 @@ static int register_region(struct ucx1_file *file, union argument *arg)
 	return ucx1_region_create(table, &arg->region);
 }
 
+static int create_window(struct ucx1_file *file, union argument *arg)
+{
+	if (!has_context(file))
+		return -EBADFD;
+	ucx1_account_refresh(&file->ctx->account);
+	return ucx1_window_create(&file->ctx->regions, &arg->create_window);
+}
+
 static int deregister_region(struct ucx1_file *file, union argument *arg)
 {
 	struct ucx1_region_table *table = regions_of(file);
@@ -292,8 +301,7 @@ static int deregister_region(struct ucx1_file *file, union argument *arg)
 
 static int read_stale(struct ucx1_file *file, union argument *arg)
 {
-	ucx1_region_read_stale(file->ctx, &arg->read_stale);
-	return 0;
+	return ucx1_watch_read_stale(file->ctx, &arg->read_stale);
 }
 
 static int create_dci(struct ucx1_file *file, union argument *arg)
@@ -305,7 +313,10 @@ static int create_dci(struct ucx1_file *file, union argument *arg)
 
 static int reset_dci(struct ucx1_file *file, union argument *arg)
 {
-	return ucx1_dci_reset(file->ctx, arg->object.handle);
+	struct ucx1_ioc_identity own;
+
+	ucx1_directory_identity(file->ctx, &own);
+	return ucx1_queue_reset(file->ctx, &own.location, arg->object.handle);
 }
 
 static int create_tag_queue(struct ucx1_file *file, union argument *arg)
@@ -316,6 +327,16 @@ static int create_tag_queue(struct ucx1_file *file, union argument *arg)
 		return -EINVAL;
 	ucx1_directory_identity(file->ctx, &own);
 	return ucx1_tag_queue_create(file->ctx, &own.location, &arg->create_queue.out_queue);
+}
+
+static int create_key_queue(struct ucx1_file *file, union argument *arg)
+{
+	struct ucx1_ioc_identity own;
+
+	if (arg->create_queue.reserved)
+		return -EINVAL;
+	ucx1_directory_identity(file->ctx, &own);
+	return ucx1_key_queue_create(file->ctx, &own.location, &arg->create_queue.out_queue);
 }
 
 static int take_device_memory(struct ucx1_file *file, union argument *arg)
@@ -493,6 +514,8 @@ static const struct command {
 	ORDER(EVICT, evict, evict, handle, NEEDS_NO_LOCK),
 	COMMAND(READ_JOURNAL, read_journal, read_journal, out_entry, NEEDS_NO_LOCK),
 	ORDER(OPEN_DOMAIN, open_domain, open_domain, port_index, NEEDS_BLANK),
+	COMMAND(CREATE_KEY_QUEUE, create_key_queue, create_queue, out_queue, NEEDS_OPEN),
+	COMMAND(CREATE_WINDOW, create_window, create_window, out_reserved, NEEDS_NO_LOCK),
 };
 
 static int check_state(struct ucx1_file *file, enum needs needs)

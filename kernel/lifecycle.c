@@ -80,8 +80,7 @@ struct ucx1_context *ucx1_context_alloc(void)
 	ucx1_context_init_gid(ctx);
 	INIT_DELAYED_WORK(&ctx->end_work, end_work);
 	INIT_LIST_HEAD(&ctx->retired_rings);
-	INIT_LIST_HEAD(&ctx->stale_regions);
-	spin_lock_init(&ctx->stale_lock);
+	ucx1_watcher_init(&ctx->watcher);
 	ucx1_region_table_init(&ctx->regions, &ctx->account, ctx);
 	xa_init_flags(&ctx->queues, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	ratelimit_state_init(&ctx->reset_limit, DCI_RESET_PERIOD, DCI_RESETS_PER_PERIOD);
@@ -114,6 +113,8 @@ void ucx1_context_release(struct ucx1_context *ctx)
 	cancel_delayed_work_sync(&ctx->end_work);
 	cancel_delayed_work_sync(&ctx->gid_work);
 	cancel_delayed_work_sync(&ctx->timeout_work);
+	ucx1_watcher_destroy(&ctx->watcher);
+	ucx1_watch_detach(&ctx->account);
 
 	ucx1_context_destroy_rings(ctx);
 	xa_destroy(&ctx->queues);
@@ -194,7 +195,7 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct u
 	ctx->params = *params;
 	if (!params->ack_timeout)
 		ctx->params.ack_timeout = ucx1_liveness_ack_timeout(ucx1_peer_timeout_ms(ctx));
-	err = bind_port(ctx, port);
+	err = bind_port(ctx, port) ?: ucx1_watch_attach(&ctx->account);
 	if (!err && !ctx->owner_notifier.mm)
 		err = mmu_notifier_register(&ctx->owner_notifier, ctx->account.mm);
 	/* Registering gives up at any signal, which is no reason for the open to fail. */
@@ -215,7 +216,7 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct u
 			      GFP_KERNEL);
 	if (err < 0)
 		goto err_gid;
-	err = ucx1_context_create_rings(ctx);
+	err = ucx1_context_create_rings(ctx) ?: ucx1_queue_prepay(ctx);
 	if (!err)
 		err = ctx->engine->open(ctx);
 	if (err)
@@ -251,6 +252,7 @@ err_directory:
 err_engine:
 	close_engine(ctx);
 err_rings:
+	ucx1_account_prepay_send(&ctx->account, 0);
 	ucx1_context_destroy_rings(ctx);
 	xa_erase(&context_ids, ctx->id);
 err_gid:
@@ -259,6 +261,15 @@ err_gid:
 err_quota:
 	ucx1_account_give_back(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
 	return err;
+}
+
+/* An eviction is meant to free the program's memory, and no queue is left to use it. */
+static void release_domain_if_last(struct ucx1_domain *domain)
+{
+	mutex_lock(&domain->file_lock);
+	if (domain->file_regions && !ucx1_domain_has_contexts(domain))
+		ucx1_region_table_release_keys(domain->file_regions);
+	mutex_unlock(&domain->file_lock);
 }
 
 /* Gives back everything on the adapter. The rings stay, so the process gets no signal. */
@@ -282,10 +293,13 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 	ucx1_directory_destroy(ctx, reason);
 	/* Peers could still reach these through the domain's other contexts. */
 	ucx1_region_table_close(&ctx->regions);
+	ucx1_domain_remove_context(ctx->domain, ctx);
+	if (ctx->evicted)
+		release_domain_if_last(ctx->domain);
+	ucx1_account_prepay_send(&ctx->account, 0);
 	/* No buffer is in use any more, so the process may end its requests. */
 	ucx1_context_tell(ctx, UCX1_CHANGE_LOST);
 
-	ucx1_domain_remove_context(ctx->domain, ctx);
 	close_engine(ctx);
 	device_del(&ctx->dev);
 	drop_domain(ctx);

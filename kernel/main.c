@@ -41,6 +41,7 @@ static void __exit ucx1_exit(void)
 	ucx1_client_exit();
 	class_unregister(&ucx1_class);
 	ucx1_work_exit();
+	mmu_notifier_synchronize();
 	ucx1_journal_exit();
 	ucx1_object_exit();
 }

@@ -14,6 +14,7 @@ int ucx1_account_init(struct ucx1_account *account)
 	account->mm = current->mm;
 	mmgrab(account->mm);
 	account->memcg = get_mem_cgroup_from_mm(account->mm);
+	mutex_init(&account->send_lock);
 	ucx1_account_refresh(account);
 	return 0;
 }
@@ -21,6 +22,7 @@ int ucx1_account_init(struct ucx1_account *account)
 void ucx1_account_destroy(struct ucx1_account *account)
 {
 	WARN_ON(atomic_long_read(&account->ring_pages));
+	mutex_destroy(&account->send_lock);
 	mem_cgroup_put(account->memcg);
 	mmdrop(account->mm);
 	ucx1_user_put(account->user);
@@ -56,8 +58,26 @@ bool ucx1_account_has_room(struct ucx1_account *account, unsigned long pages)
 	return atomic64_read(&account->mm->pinned_vm) + pages <= READ_ONCE(account->page_limit);
 }
 
-/* Rings count as pinned memory, as they would if the process had supplied them. */
-int ucx1_account_charge(struct ucx1_account *account, unsigned long pages)
+/* Under RLIMIT_MEMLOCK and the user's quotas alike. */
+bool ucx1_account_fits(struct ucx1_account *account, unsigned long pages, unsigned long keys)
+{
+	if (pages && !ucx1_account_has_room(account, pages))
+		return false;
+	return READ_ONCE(account->exempt) ||
+	       (ucx1_user_has_room(account->user, UCX1_QUOTA_PINNED, pages) &&
+		ucx1_user_has_room(account->user, UCX1_QUOTA_KEYS, keys));
+}
+
+/* Releases idle regions of the address space. True if another try is worthwhile. */
+bool ucx1_account_make_room(struct ucx1_account *account, unsigned long pages, unsigned long keys)
+{
+	if (pages > READ_ONCE(account->page_limit))
+		return false;
+	account->reclaim(account, pages, keys);
+	return ucx1_account_fits(account, pages, keys);
+}
+
+static int try_charge(struct ucx1_account *account, unsigned long pages)
 {
 	int err = -EDQUOT;
 
@@ -71,9 +91,59 @@ int ucx1_account_charge(struct ucx1_account *account, unsigned long pages)
 	return 0;
 }
 
+/* Rings count as pinned memory, as they would if the process had supplied them. */
+int ucx1_account_charge(struct ucx1_account *account, unsigned long pages)
+{
+	int err, tries = UCX1_ROOM_TRIES;
+
+	do {
+		err = try_charge(account, pages);
+	} while (err && --tries && ucx1_account_make_room(account, pages, 0));
+	return err;
+}
+
 void ucx1_account_uncharge(struct ucx1_account *account, unsigned long pages)
 {
 	atomic_long_sub(pages, &account->ring_pages);
 	ucx1_account_give_back(account, UCX1_QUOTA_PINNED, pages);
 	atomic64_sub(pages, &account->mm->pinned_vm);
+}
+
+static int set_send_pages(struct ucx1_account *account, unsigned long used, unsigned long prepaid)
+{
+	long more = max(used, prepaid) - max(account->send_pages, account->prepaid_pages);
+	int err = 0;
+
+	lockdep_assert_held(&account->send_lock);
+	if (more > 0)
+		err = ucx1_account_charge(account, more);
+	else
+		ucx1_account_uncharge(account, -more);
+	if (err)
+		return err;
+	account->send_pages = used;
+	account->prepaid_pages = prepaid;
+	return 0;
+}
+
+/* Charges what has not been prepaid. A negative count gives pages back, and cannot fail. */
+int ucx1_account_charge_send(struct ucx1_account *account, long pages)
+{
+	int err;
+
+	mutex_lock(&account->send_lock);
+	err = set_send_pages(account, account->send_pages + pages, account->prepaid_pages);
+	mutex_unlock(&account->send_lock);
+	return err;
+}
+
+/* Keeps at least this many pages charged for send queues. Cannot fail for 0. */
+int ucx1_account_prepay_send(struct ucx1_account *account, unsigned long pages)
+{
+	int err;
+
+	mutex_lock(&account->send_lock);
+	err = set_send_pages(account, account->send_pages, pages);
+	mutex_unlock(&account->send_lock);
+	return err;
 }

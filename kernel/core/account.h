@@ -4,9 +4,15 @@
 #define UCX1_CORE_ACCOUNT_H
 
 #include <linux/atomic.h>
+#include <linux/mutex.h>
 #include <linux/sched/mm.h>
 
 #include "core/user.h"
+
+/* Another thread's cache may take the room that has just been made. */
+#define UCX1_ROOM_TRIES 8
+
+struct ucx1_space;
 
 struct ucx1_account {
 	struct mm_struct *mm;
@@ -17,6 +23,14 @@ struct ucx1_account {
 	unsigned long page_limit; /* RLIMIT_MEMLOCK when last refreshed */
 	atomic_long_t ring_pages;
 	atomic_long_t region_pages;
+
+	/* Set by ucx1_watch_attach(). @reclaim goes on until ucx1_account_fits(), if it can. */
+	struct ucx1_space *space;
+	void (*reclaim)(struct ucx1_account *account, unsigned long pages, unsigned long keys);
+
+	struct mutex send_lock; /* the two below, of which the greater is charged */
+	unsigned long send_pages; /* of RC queues and DCIs */
+	unsigned long prepaid_pages;
 };
 
 int ucx1_account_init(struct ucx1_account *account);
@@ -26,8 +40,17 @@ int ucx1_account_take(struct ucx1_account *account, enum ucx1_ioc_quota quota, u
 void ucx1_account_give_back(struct ucx1_account *account, enum ucx1_ioc_quota quota,
 			    unsigned long count);
 bool ucx1_account_has_room(struct ucx1_account *account, unsigned long pages);
+bool ucx1_account_fits(struct ucx1_account *account, unsigned long pages, unsigned long keys);
+bool ucx1_account_make_room(struct ucx1_account *account, unsigned long pages, unsigned long keys);
 int ucx1_account_charge(struct ucx1_account *account, unsigned long pages);
 void ucx1_account_uncharge(struct ucx1_account *account, unsigned long pages);
+int ucx1_account_charge_send(struct ucx1_account *account, long pages);
+int ucx1_account_prepay_send(struct ucx1_account *account, unsigned long pages);
+
+static inline bool ucx1_is_limit_error(int err)
+{
+	return err == -EDQUOT || err == -EUSERS;
+}
 
 static inline u64 ucx1_account_pinned_bytes(struct ucx1_account *account)
 {

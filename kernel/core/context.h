@@ -9,11 +9,15 @@
  *                            and DEREGISTER do not take it: see region.h
  *   ucx1_port.removal_lock   opening against removal
  *   ucx1_mlx5_domain.lock    allocation of the PD
- *   ucx1_domain.lock         the list of a domain's contexts
+ *   ucx1_domain.file_lock    release of the regions of the domain's file
  *   ucx1_wireup.lock         all wireup state of a port; never held across a
  *                            firmware command, so connections do not queue
- *   mmap_lock, then ucx1_mapping.lock
- *   ucx1_port.lock, ucx1_context.stale_lock, domain_files_lock, a region table's xa_lock
+ *   ucx1_account.send_lock, then ucx1_space.reclaim_lock
+ *   mmap_lock, then ucx1_mapping.lock or ucx1_watcher.settle_lock
+ *   ucx1_region.lock         destruction of its key; never held while pinning
+ *   ucx1_domain.lock         the list of a domain's contexts
+ *   ucx1_verbs_domain.bind_lock
+ *   ucx1_port.lock, ucx1_space.lock, domain_files_lock, a region table's xa_lock
  *   ucx1_context.event_lock
  */
 #ifndef UCX1_CORE_CONTEXT_H
@@ -88,8 +92,7 @@ struct ucx1_context {
 	struct ucx1_ring *receive;
 
 	struct ucx1_region_table regions;
-	spinlock_t stale_lock; /* @stale_regions; taken by MMU notifiers */
-	struct list_head stale_regions;
+	struct ucx1_watcher watcher;
 	struct xarray queues;
 	bool evicted;
 	bool ending; /* send rings now go to @retired_rings */
@@ -100,6 +103,7 @@ struct ucx1_context {
 	atomic_t memlock_refusals;
 	unsigned int dci_count;
 	bool has_tag_queue;
+	bool has_key_queue;
 	struct ratelimit_state reset_limit;
 
 	spinlock_t event_lock; /* the three below */

@@ -26,6 +26,7 @@ struct ucx1_domain *ucx1_domain_create(struct ucx1_device *device, struct ucx1_a
 		goto err_free;
 
 	kref_init(&domain->ref);
+	mutex_init(&domain->file_lock);
 	mutex_init(&domain->lock);
 	INIT_LIST_HEAD(&domain->contexts);
 	domain->user = ucx1_user_hold(account->user);
@@ -48,6 +49,7 @@ static void destroy_domain(struct kref *ref)
 	ucx1_user_give_back(domain->user, UCX1_QUOTA_DOMAINS, 1);
 	ucx1_user_put(domain->user);
 	mutex_destroy(&domain->lock);
+	mutex_destroy(&domain->file_lock);
 	ucx1_object_free(UCX1_OBJECT_DOMAIN, domain);
 	/* The device may be freed at once, but the wake-up uses only the address. */
 	if (atomic_dec_and_test(count))
@@ -68,10 +70,12 @@ void ucx1_domain_wait_for_all(struct ucx1_device *device)
 
 void ucx1_domain_add_context(struct ucx1_domain *domain, struct ucx1_context *ctx)
 {
+	mutex_lock(&domain->file_lock);
 	mutex_lock(&domain->lock);
 	list_add_tail(&ctx->domain_entry, &domain->contexts);
 	ucx1_context_count_regions(ctx, domain->shared_regions, domain->shared_pages);
 	mutex_unlock(&domain->lock);
+	mutex_unlock(&domain->file_lock);
 }
 
 void ucx1_domain_remove_context(struct ucx1_domain *domain, struct ucx1_context *ctx)
@@ -80,6 +84,16 @@ void ucx1_domain_remove_context(struct ucx1_domain *domain, struct ucx1_context 
 	list_del(&ctx->domain_entry);
 	ucx1_context_count_regions(ctx, -domain->shared_regions, -domain->shared_pages);
 	mutex_unlock(&domain->lock);
+}
+
+bool ucx1_domain_has_contexts(struct ucx1_domain *domain)
+{
+	bool any;
+
+	mutex_lock(&domain->lock);
+	any = !list_empty(&domain->contexts);
+	mutex_unlock(&domain->lock);
+	return any;
 }
 
 /* Returns a context with a reference to its struct device, or NULL if there is none. */

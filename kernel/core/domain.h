@@ -16,12 +16,16 @@
 #include "core/port.h"
 
 struct ucx1_context;
+struct ucx1_region_table;
 
 struct ucx1_domain {
 	struct kref ref;
 	struct ucx1_device *device;
 	struct ucx1_user *user; /* whose quota it counts against */
 	void *engine_state;
+
+	struct mutex file_lock; /* @file_regions; also held to add to @contexts */
+	struct ucx1_region_table *file_regions; /* NULL unless the domain has an open file */
 
 	struct mutex lock; /* the rest */
 	struct list_head contexts;
@@ -36,6 +40,7 @@ void ucx1_domain_wait_for_all(struct ucx1_device *device);
 
 void ucx1_domain_add_context(struct ucx1_domain *domain, struct ucx1_context *ctx);
 void ucx1_domain_remove_context(struct ucx1_domain *domain, struct ucx1_context *ctx);
+bool ucx1_domain_has_contexts(struct ucx1_domain *domain);
 struct ucx1_context *ucx1_domain_get_any_context(struct ucx1_domain *domain);
 void ucx1_domain_count_shared(struct ucx1_domain *domain, int regions, long pages);
 void ucx1_domain_note_memlock(struct ucx1_domain *domain, struct ucx1_context *only);

@@ -52,13 +52,20 @@ struct ucx1_engine {
 	 */
 	int (*create_key)(struct ucx1_domain *domain, struct ucx1_region *region);
 	int (*destroy_key)(struct ucx1_domain *domain, struct ucx1_region *region);
+	/* Likewise for a window. Its length becomes what it can show. */
+	int (*create_window)(struct ucx1_domain *domain, struct ucx1_region *region);
+	int (*destroy_window)(struct ucx1_domain *domain, struct ucx1_region *region);
 
+	/* Optional: the pages that an RC queue of this many blocks needs besides its ring. */
+	unsigned int (*extra_queue_pages)(u32 blocks);
 	/* Fills in the QP number. A DCI comes back ready to send. */
 	int (*create_queue)(struct ucx1_queue *queue);
 	int (*connect_queue)(struct ucx1_queue *queue, const struct rdma_ah_attr *path,
 			     const struct ucx1_rc_params *peer);
 	/* Flushes an RC queue, and waits until it has returned its receive buffers. */
 	void (*stop_queue)(struct ucx1_queue *queue);
+	/* Takes a DCI or the key queue back to where create_queue() left it. */
+	int (*reset_queue)(struct ucx1_queue *queue);
 	int (*destroy_queue)(struct ucx1_queue *queue);
 
 	/* With UCX1_CAP_RING_COMMAND: starts what the process has added to a send queue. */
@@ -70,7 +77,6 @@ struct ucx1_engine {
 
 	/* With UCX1_CAP_DC, and only for contexts that have asked for it. */
 	void (*write_av)(struct ucx1_context *ctx, const struct rdma_ah_attr *path, void *to);
-	int (*reset_dci)(struct ucx1_queue *queue);
 	/* Replaces the DC target with one for the context's new GID. */
 	int (*move_target)(struct ucx1_context *ctx);
 	/* Stops DC traffic from reaching the context; comes before close(). */

@@ -12,6 +12,28 @@ void ucx1_queue_clear_dbrec(struct ucx1_queue *queue)
 	memset(ucx1_ring_at(queue->ctx->dbrecs, UCX1_QUEUE_DBREC(queue->id)), 0, UCX1_DBREC_SIZE);
 }
 
+/* Charges for the first RC queue or DCI, so that nothing pinned later can take its room. */
+int ucx1_queue_prepay(struct ucx1_context *ctx)
+{
+	unsigned int pages = PFN_UP(ctx->params.send_blocks * UCX1_SEND_BLOCK);
+
+	if (ctx->engine->extra_queue_pages)
+		pages += ctx->engine->extra_queue_pages(pages * (PAGE_SIZE / UCX1_SEND_BLOCK));
+	return ucx1_account_prepay_send(&ctx->account, pages);
+}
+
+static struct ucx1_ring *create_ring(struct ucx1_context *ctx, enum ucx1_queue_kind kind)
+{
+	size_t size = ctx->params.send_blocks * UCX1_SEND_BLOCK;
+	unsigned int flags = UCX1_RING_MIRRORED;
+
+	if (kind == UCX1_QUEUE_KEYS)
+		size = PAGE_SIZE;
+	else if (kind != UCX1_QUEUE_TAGS)
+		flags |= UCX1_RING_SEND;
+	return ucx1_ring_create(&ctx->account, &ctx->mapping, size, flags);
+}
+
 struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, enum ucx1_queue_kind kind,
 				     u32 endpoint)
 {
@@ -38,9 +60,7 @@ struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, enum ucx1_queue_k
 		err = err == -EBUSY ? -ENOSPC : err;
 		goto err_free;
 	}
-	queue->ring = ucx1_ring_create(&ctx->account, &ctx->mapping,
-				       ctx->params.send_blocks * UCX1_SEND_BLOCK,
-				       UCX1_RING_MIRRORED);
+	queue->ring = create_ring(ctx, kind);
 	if (IS_ERR(queue->ring)) {
 		err = PTR_ERR(queue->ring);
 		goto err_erase;
@@ -108,7 +128,7 @@ int ucx1_queue_connect(struct ucx1_queue *queue, const struct ib_gid_attr *from,
 	agreed.mtu = min(own.mtu, peer->mtu);
 	agreed.log_read_depth = min(own.log_read_depth, peer->log_read_depth);
 	err = queue->ctx->engine->connect_queue(queue, &path, &agreed);
-	queue->receiving = !err;
+	queue->receiving = !err && queue->kind != UCX1_QUEUE_KEYS;
 	return err;
 }
 
@@ -185,18 +205,62 @@ int ucx1_dci_create(struct ucx1_context *ctx, struct ucx1_ioc_queue *out)
 	return 0;
 }
 
-int ucx1_dci_reset(struct ucx1_context *ctx, u32 id)
+static int connect_to_itself(struct ucx1_queue *queue, const struct ucx1_ioc_location *here)
 {
-	struct ucx1_queue *queue = find_unlinked(ctx, id);
+	struct ucx1_rc_params own = ucx1_queue_rc_params(queue);
+
+	return ucx1_queue_connect(queue, queue->ctx->gid, here, &own);
+}
+
+static int create_loopback(struct ucx1_context *ctx, enum ucx1_queue_kind kind,
+			   const struct ucx1_ioc_location *here, struct ucx1_ioc_queue *out)
+{
+	struct ucx1_queue *queue = ucx1_queue_create(ctx, kind, 0);
 	int err;
 
-	if (!queue || !ucx1_queue_is_dci(queue))
-		return -ENOENT;
-	/* Each reset is four commands on an interface that the whole host shares. */
-	if (!__ratelimit(&ctx->reset_limit))
-		return -EAGAIN;
+	if (IS_ERR(queue))
+		return PTR_ERR(queue);
+	err = connect_to_itself(queue, here);
+	if (err) {
+		ucx1_queue_destroy(queue);
+		return err;
+	}
+	ucx1_queue_describe(queue, out);
+	return 0;
+}
 
-	err = ctx->engine->reset_dci(queue);
+int ucx1_tag_queue_create(struct ucx1_context *ctx, const struct ucx1_ioc_location *here,
+			  struct ucx1_ioc_queue *out)
+{
+	int err;
+
+	if (!ctx->params.tag_entries)
+		return -EOPNOTSUPP;
+	if (ctx->has_tag_queue)
+		return -EEXIST;
+	err = create_loopback(ctx, UCX1_QUEUE_TAGS, here, out);
+	ctx->has_tag_queue = !err;
+	return err;
+}
+
+/* Its WQEs send no packet, so it needs its path only to get to RTS, and outlasts the GID. */
+int ucx1_key_queue_create(struct ucx1_context *ctx, const struct ucx1_ioc_location *here,
+			  struct ucx1_ioc_queue *out)
+{
+	int err;
+
+	if (ctx->has_key_queue)
+		return -EEXIST;
+	err = create_loopback(ctx, UCX1_QUEUE_KEYS, here, out);
+	ctx->has_key_queue = !err;
+	return err;
+}
+
+static int reset_dci(struct ucx1_queue *queue)
+{
+	struct ucx1_context *ctx = queue->ctx;
+	int err = ctx->engine->reset_queue(queue);
+
 	if (err) {
 		release_queue(queue, true);
 		ctx->dci_count--;
@@ -204,30 +268,31 @@ int ucx1_dci_reset(struct ucx1_context *ctx, u32 id)
 	return err;
 }
 
-int ucx1_tag_queue_create(struct ucx1_context *ctx, const struct ucx1_ioc_location *here,
-			  struct ucx1_ioc_queue *out)
+static int reset_key_queue(struct ucx1_queue *queue, const struct ucx1_ioc_location *here)
 {
-	struct ucx1_rc_params own;
-	struct ucx1_queue *queue;
-	int err;
+	struct ucx1_context *ctx = queue->ctx;
+	int err = ctx->engine->reset_queue(queue) ?: connect_to_itself(queue, here);
 
-	if (!ctx->params.tag_entries)
-		return -EOPNOTSUPP;
-	if (ctx->has_tag_queue)
-		return -EEXIST;
-
-	queue = ucx1_queue_create(ctx, UCX1_QUEUE_TAGS, 0);
-	if (IS_ERR(queue))
-		return PTR_ERR(queue);
-	own = ucx1_queue_rc_params(queue);
-	err = ucx1_queue_connect(queue, ctx->gid, here, &own);
+	/* The context is between addresses. */
+	if (err == -ENETUNREACH)
+		return -EAGAIN;
 	if (err) {
-		ucx1_queue_destroy(queue);
-		return err;
+		release_queue(queue, true);
+		ctx->has_key_queue = false;
 	}
-	ctx->has_tag_queue = true;
-	ucx1_queue_describe(queue, out);
-	return 0;
+	return err;
+}
+
+int ucx1_queue_reset(struct ucx1_context *ctx, const struct ucx1_ioc_location *here, u32 id)
+{
+	struct ucx1_queue *queue = find_unlinked(ctx, id);
+
+	if (!queue || queue->kind == UCX1_QUEUE_TAGS)
+		return -ENOENT;
+	/* Each reset is four commands on an interface that the whole host shares. */
+	if (!__ratelimit(&ctx->reset_limit))
+		return -EAGAIN;
+	return ucx1_queue_is_dci(queue) ? reset_dci(queue) : reset_key_queue(queue, here);
 }
 
 /* All but the RC queues, which are wireup's. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Send queues that the process writes: RC QPs, DCIs and the tag queue. */
+/* Send queues that the process writes: RC QPs, DCIs, the tag queue and the key queue. */
 #ifndef UCX1_CORE_QUEUE_H
 #define UCX1_CORE_QUEUE_H
 
@@ -10,6 +10,7 @@ enum ucx1_queue_kind {
 	UCX1_QUEUE_RC,
 	UCX1_QUEUE_DCI,
 	UCX1_QUEUE_TAGS, /* an RC QP that is connected to itself */
+	UCX1_QUEUE_KEYS, /* likewise */
 };
 
 struct ucx1_queue {
@@ -35,6 +36,7 @@ static inline u32 ucx1_queue_blocks(const struct ucx1_queue *queue)
 	return queue->ring->area.page_count * (PAGE_SIZE / UCX1_SEND_BLOCK);
 }
 
+int ucx1_queue_prepay(struct ucx1_context *ctx);
 struct ucx1_queue *ucx1_queue_create(struct ucx1_context *ctx, enum ucx1_queue_kind kind,
 				     u32 endpoint);
 void ucx1_queue_destroy(struct ucx1_queue *queue);
@@ -47,9 +49,11 @@ struct ucx1_rc_params ucx1_queue_rc_params(const struct ucx1_queue *queue);
 u32 ucx1_queue_endpoint(struct ucx1_context *ctx, u32 id);
 
 int ucx1_dci_create(struct ucx1_context *ctx, struct ucx1_ioc_queue *out);
-int ucx1_dci_reset(struct ucx1_context *ctx, u32 id);
 int ucx1_tag_queue_create(struct ucx1_context *ctx, const struct ucx1_ioc_location *here,
 			  struct ucx1_ioc_queue *out);
+int ucx1_key_queue_create(struct ucx1_context *ctx, const struct ucx1_ioc_location *here,
+			  struct ucx1_ioc_queue *out);
+int ucx1_queue_reset(struct ucx1_context *ctx, const struct ucx1_ioc_location *here, u32 id);
 void ucx1_queue_destroy_unlinked(struct ucx1_context *ctx);
 
 #endif

@@ -10,30 +10,45 @@
 #ifndef UCX1_CORE_REGION_H
 #define UCX1_CORE_REGION_H
 
-#include <linux/mmu_notifier.h>
 #include <linux/xarray.h>
 
 #include "core/domain.h"
+#include "core/watch.h"
 
 #define UCX1_REGION_HANDLES BIT(20) /* all are below this */
 
+enum ucx1_region_kind {
+	UCX1_KIND_MEMORY,
+	UCX1_KIND_DMABUF,
+	UCX1_KIND_WINDOW, /* has a length, but no address and no rights */
+	UCX1_KIND_RANGE, /* is watched, and never has a key */
+} __packed;
+
 struct ucx1_region {
+	struct kref ref; /* keeps only this structure */
+	u32 handle;
+	struct ucx1_region_table *table;
+	struct ucx1_domain *domain;
 	u64 address;
 	u64 length;
-	int access; /* IB_ACCESS_* */
-	u32 key;
-	bool is_dmabuf;
-	int dmabuf_fd; /* only while the key is made */
 	u64 dmabuf_offset;
-	void *engine_state;
-	u32 handle;
+	int dmabuf_fd; /* only while the key is made */
+	int access; /* IB_ACCESS_* */
+	enum ucx1_region_kind kind;
+	bool watched;
 	bool busy; /* under the table's xa_lock */
 
-	/* For UCX1_REGION_WATCH. */
-	struct ucx1_context *watcher;
-	struct mmu_interval_notifier notifier;
-	struct list_head stale_entry;
-	bool stale;
+	/*
+	 * The key may go before the handle does, but never after. So whoever holds @lock
+	 * and finds @has_key set may use @table and @domain without references of their own.
+	 */
+	bool has_key;
+	u32 key;
+	struct mutex lock; /* the key, once it has been made */
+	void *engine_state;
+	struct page **pages; /* that the key pins; the engine lists them at least if @watched */
+
+	struct ucx1_watch watch;
 };
 
 struct ucx1_region_table {
@@ -46,13 +61,19 @@ struct ucx1_region_table {
 void ucx1_region_table_init(struct ucx1_region_table *table, struct ucx1_account *account,
 			    struct ucx1_context *ctx);
 void ucx1_region_table_open(struct ucx1_region_table *table, struct ucx1_domain *domain);
+void ucx1_region_table_release_keys(struct ucx1_region_table *table);
 void ucx1_region_table_close(struct ucx1_region_table *table);
 void ucx1_region_table_destroy(struct ucx1_region_table *table);
 struct ucx1_domain *ucx1_region_table_get_domain(struct ucx1_region_table *table);
 
-/* The caller of these two holds no lock. */
+/* The caller of these three holds no lock. */
 int ucx1_region_create(struct ucx1_region_table *table, struct ucx1_ioc_register *cmd);
+int ucx1_window_create(struct ucx1_region_table *table, struct ucx1_ioc_create_window *cmd);
 int ucx1_region_destroy(struct ucx1_region_table *table, u32 handle);
-void ucx1_region_read_stale(struct ucx1_context *ctx, struct ucx1_ioc_read_stale *cmd);
+
+static inline unsigned long ucx1_region_page_count(const struct ucx1_region *region)
+{
+	return PFN_DOWN(region->address + region->length - 1) - PFN_DOWN(region->address) + 1;
+}
 
 #endif

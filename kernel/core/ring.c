@@ -4,6 +4,21 @@
 #include "core/object.h"
 #include "core/ring.h"
 
+static int charge(struct ucx1_account *account, long pages, unsigned int flags)
+{
+	if (flags & UCX1_RING_SEND)
+		return ucx1_account_charge_send(account, pages);
+	return ucx1_account_charge(account, pages);
+}
+
+static void uncharge(struct ucx1_account *account, long pages, unsigned int flags)
+{
+	if (flags & UCX1_RING_SEND)
+		ucx1_account_charge_send(account, -pages);
+	else
+		ucx1_account_uncharge(account, pages);
+}
+
 /* Without a @mapping the ring is the kernel's alone. */
 struct ucx1_ring *ucx1_ring_create(struct ucx1_account *account, struct ucx1_mapping *mapping,
 				   size_t size, unsigned int flags)
@@ -12,18 +27,19 @@ struct ucx1_ring *ucx1_ring_create(struct ucx1_account *account, struct ucx1_map
 	struct ucx1_ring *ring;
 	int err;
 
-	err = ucx1_account_charge(account, count);
+	err = charge(account, count, flags);
 	if (err)
 		return ERR_PTR(err);
 
 	ring = ucx1_object_alloc(UCX1_OBJECT_RING,
 				 struct_size(ring, pages, count) + count * sizeof(*ring->dma));
 	if (!ring) {
-		ucx1_account_uncharge(account, count);
+		uncharge(account, count, flags);
 		return ERR_PTR(-ENOMEM);
 	}
 	ring->account = account;
 	ring->mapping = mapping;
+	ring->flags = flags;
 	ring->dma = (u64 *)&ring->pages[count];
 	ring->area.pages = ring->pages;
 	ring->area.page_count = count;
@@ -57,7 +73,7 @@ void ucx1_ring_destroy(struct ucx1_ring *ring)
 	ucx1_mapping_withdraw(ring->mapping, &ring->area);
 	for (i = 0; i < ring->area.page_count && ring->pages[i]; i++)
 		put_page(ring->pages[i]);
-	ucx1_account_uncharge(ring->account, ring->area.page_count);
+	uncharge(ring->account, ring->area.page_count, ring->flags);
 	ucx1_object_free(UCX1_OBJECT_RING, ring);
 }
 

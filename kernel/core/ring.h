@@ -13,6 +13,7 @@ struct ib_device;
 enum ucx1_ring_flags {
 	UCX1_RING_MIRRORED = BIT(0),
 	UCX1_RING_READ_ONLY = BIT(1),
+	UCX1_RING_SEND = BIT(2), /* of an RC queue or a DCI, so it may have been prepaid */
 };
 
 struct ucx1_ring {
@@ -21,6 +22,7 @@ struct ucx1_ring {
 	struct ucx1_mapping *mapping;
 	struct ib_device *ibdev; /* NULL unless mapped for DMA */
 	struct list_head entry; /* for the owner */
+	unsigned int flags;
 	u64 *dma;
 	struct page *pages[];
 };

@@ -112,10 +112,20 @@ void ucx1_user_put(struct ucx1_user *user)
 	mutex_unlock(&users_lock);
 }
 
+static u64 limit_of(enum ucx1_ioc_quota quota)
+{
+	return (u64)READ_ONCE(quotas[quota].limit) << quotas[quota].shift;
+}
+
+bool ucx1_user_has_room(struct ucx1_user *user, enum ucx1_ioc_quota quota, unsigned long count)
+{
+	return !count || atomic_long_read(&user->used[quota]) + (u64)count <= limit_of(quota);
+}
+
 bool ucx1_user_take(struct ucx1_user *user, enum ucx1_ioc_quota quota, unsigned long count,
 		    bool exempt)
 {
-	u64 limit = (u64)READ_ONCE(quotas[quota].limit) << quotas[quota].shift;
+	u64 limit = limit_of(quota);
 	long used = atomic_long_read(&user->used[quota]);
 
 	do {

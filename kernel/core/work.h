@@ -7,9 +7,10 @@
  *
  *   ucx1_context_wq   ends of contexts and domains, changes of GID, port events
  *   ucx1_firmware_wq  making a context's parts, destroying closed links
+ *   ucx1_memory_wq    comparing and releasing watched regions, for which munmap() may wait
  *   ucx1_quick_wq     timeouts and QP errors, which must not queue behind those
  *
- * Each port has one more, for handshakes, notices and probes. Its items flush nothing.
+ * Each port has one more, for handshakes, notices and probes. It ranks with ucx1_firmware_wq.
  */
 #ifndef UCX1_CORE_WORK_H
 #define UCX1_CORE_WORK_H
@@ -18,6 +19,7 @@
 
 extern struct workqueue_struct *ucx1_context_wq;
 extern struct workqueue_struct *ucx1_firmware_wq;
+extern struct workqueue_struct *ucx1_memory_wq;
 extern struct workqueue_struct *ucx1_quick_wq;
 
 int ucx1_work_init(void);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Memory keys with a fixed page list, which no WQE can change. */
+/* Memory keys with a fixed page list, which no WQE can change; and windows onto those. */
 #include <linux/dma-buf.h>
+#include <linux/sizes.h>
 #include <rdma/ib_umem.h>
 
 #include "compat.h"
@@ -10,6 +11,8 @@
 #define PAGE_SIZES GENMASK(31, MLX5_ADAPTER_PAGE_SHIFT)
 /* Keeps the command's size, which mlx5_core holds in an int, far from overflow. */
 #define MAX_PAGES BIT(27)
+#define WINDOW_ENTRIES 4 /* the smallest list that a UMR can write */
+#define WINDOW_LENGTH SZ_1G
 
 struct key_command {
 	void *in;
@@ -68,7 +71,7 @@ static int finish_key(struct ucx1_mlx5_device *device, u32 pdn, struct key_comma
 static int create_umem_key(struct ucx1_mlx5_device *device, u32 pdn, struct ucx1_region *region,
 			   struct ib_umem *umem)
 {
-	unsigned long sizes = region->is_dmabuf ? PAGE_SIZE : PAGE_SIZES;
+	unsigned long sizes = region->kind == UCX1_KIND_DMABUF ? PAGE_SIZE : PAGE_SIZES;
 	unsigned long page_size = ib_umem_find_best_pgsz(umem, sizes, region->address);
 	struct ib_block_iter iter;
 	struct key_command cmd;
@@ -112,6 +115,27 @@ static struct ib_umem *pin_dmabuf(struct ib_device *ibdev, const struct ucx1_reg
 	return &pinned->umem;
 }
 
+static int list_pages(struct ucx1_region *region, struct ib_umem *umem)
+{
+	struct sg_page_iter iter;
+	size_t i = 0;
+
+	region->pages = kvmalloc_array(ib_umem_num_pages(umem), sizeof(*region->pages),
+				       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!region->pages)
+		return -ENOMEM;
+	for_each_sgtable_page(&umem->sgt_append.sgt, &iter, 0)
+		region->pages[i++] = sg_page_iter_page(&iter);
+	return 0;
+}
+
+static void unpin(struct ucx1_region *region, struct ib_umem *umem)
+{
+	kvfree(region->pages);
+	region->pages = NULL;
+	ib_umem_release(umem);
+}
+
 int ucx1_mlx5_create_key(struct ucx1_domain *domain, struct ucx1_region *region)
 {
 	struct ucx1_device *device = domain->device;
@@ -125,16 +149,19 @@ int ucx1_mlx5_create_key(struct ucx1_domain *domain, struct ucx1_region *region)
 	if (!(device->caps & UCX1_CAP_ATOMIC))
 		region->access &= ~IB_ACCESS_REMOTE_ATOMIC;
 
-	if (region->is_dmabuf)
+	if (region->kind == UCX1_KIND_DMABUF)
 		umem = pin_dmabuf(device->ibdev, region);
 	else
 		umem = pin_range(device->ibdev, region);
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 
-	err = create_umem_key(device->engine_state, pdn, region, umem);
+	if (region->watched && region->kind == UCX1_KIND_MEMORY)
+		err = list_pages(region, umem);
+	if (!err)
+		err = create_umem_key(device->engine_state, pdn, region, umem);
 	if (err) {
-		ib_umem_release(umem);
+		unpin(region, umem);
 		return err;
 	}
 	region->engine_state = umem;
@@ -150,8 +177,39 @@ int ucx1_mlx5_destroy_key(struct ucx1_domain *domain, struct ucx1_region *region
 {
 	if (destroy_mkey(domain->device->engine_state, region->key))
 		return -EIO;
-	ib_umem_release(region->engine_state);
+	unpin(region, region->engine_state);
 	return 0;
+}
+
+/*
+ * A window lists keys, not pages, so a UMR may change it on a QP without the fre bit. At
+ * each access the adapter checks the listed key too: its PD, its range and its rights.
+ */
+int ucx1_mlx5_create_window(struct ucx1_domain *domain, struct ucx1_region *region)
+{
+	struct ucx1_region unbound = {};
+	struct key_command cmd;
+	void *mkc;
+	u32 pdn;
+	int err;
+
+	err = ucx1_mlx5_domain_pdn(domain, &pdn) ?: begin_key(&cmd, 0, 1);
+	if (err)
+		return err;
+	mkc = MLX5_ADDR_OF(create_mkey_in, cmd.in, memory_key_mkey_entry);
+	MLX5_SET(mkc, mkc, access_mode_1_0, MLX5_MKC_ACCESS_MODE_KLMS);
+	MLX5_SET(mkc, mkc, translations_octword_size, WINDOW_ENTRIES);
+	MLX5_SET(mkc, mkc, free, 1);
+	MLX5_SET(mkc, mkc, umr_en, 1);
+	err = finish_key(domain->device->engine_state, pdn, &cmd, &unbound);
+	region->key = unbound.key;
+	region->length = WINDOW_LENGTH;
+	return err;
+}
+
+int ucx1_mlx5_destroy_window(struct ucx1_domain *domain, struct ucx1_region *region)
+{
+	return destroy_mkey(domain->device->engine_state, region->key) ? -EIO : 0;
 }
 
 /* A peer reads through this key to make sure that its earlier puts are in memory. */

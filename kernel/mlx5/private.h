@@ -113,6 +113,8 @@ void ucx1_mlx5_arm(struct ucx1_context *ctx, u32 consumed);
 /* key.c */
 int ucx1_mlx5_create_key(struct ucx1_domain *domain, struct ucx1_region *region);
 int ucx1_mlx5_destroy_key(struct ucx1_domain *domain, struct ucx1_region *region);
+int ucx1_mlx5_create_window(struct ucx1_domain *domain, struct ucx1_region *region);
+int ucx1_mlx5_destroy_window(struct ucx1_domain *domain, struct ucx1_region *region);
 int ucx1_mlx5_create_flush_key(struct ucx1_mlx5_context *mctx);
 int ucx1_mlx5_destroy_flush_key(struct ucx1_mlx5_context *mctx);
 int ucx1_mlx5_create_memic_key(struct ucx1_mlx5_context *mctx);
@@ -132,7 +134,7 @@ int ucx1_mlx5_create_queue(struct ucx1_queue *queue);
 int ucx1_mlx5_connect_queue(struct ucx1_queue *queue, const struct rdma_ah_attr *path,
 			    const struct ucx1_rc_params *peer);
 void ucx1_mlx5_stop_queue(struct ucx1_queue *queue);
-int ucx1_mlx5_reset_dci(struct ucx1_queue *queue);
+int ucx1_mlx5_reset_queue(struct ucx1_queue *queue);
 int ucx1_mlx5_destroy_queue(struct ucx1_queue *queue);
 
 /* receive.c */

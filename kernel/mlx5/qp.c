@@ -274,7 +274,7 @@ void ucx1_mlx5_stop_queue(struct ucx1_queue *queue)
 		stop_qp(queue, queue->matching_qpn);
 }
 
-int ucx1_mlx5_reset_dci(struct ucx1_queue *queue)
+int ucx1_mlx5_reset_queue(struct ucx1_queue *queue)
 {
 	int err = force_state(queue, queue->qpn, MLX5_CMD_OP_2RST_QP);
 

@@ -50,15 +50,15 @@ u8 ucx1_verbs_syndrome(enum ib_wc_status status)
 	return syndromes[status];
 }
 
-static struct cqe *begin_entry(struct ucx1_verbs_queue *vq, u8 opcode, u16 index, u8 syndrome)
+static struct cqe *begin_entry(struct ucx1_queue *queue, u8 opcode, u16 index, u8 syndrome)
 {
-	struct ucx1_context *ctx = vq->vctx->ctx;
-	size_t position = vq->vctx->cq_produced & (ctx->params.cq_entries - 1);
+	struct ucx1_context *ctx = queue->ctx;
+	size_t position = to_verbs(ctx)->cq_produced & (ctx->params.cq_entries - 1);
 	struct cqe *cqe;
 
 	cqe = ucx1_ring_at(ctx->cq, (position + 1) * ctx->params.cqe_size - sizeof(*cqe));
-	cqe->queue_id = cpu_to_be32(vq->queue->id);
-	cqe->opcode_qpn = cpu_to_be32((u32)opcode << 24 | vq->queue->qpn);
+	cqe->queue_id = cpu_to_be32(queue->id);
+	cqe->opcode_qpn = cpu_to_be32((u32)opcode << 24 | queue->qpn);
 	cqe->index = cpu_to_be16(index);
 	cqe->syndrome = syndrome;
 	return cqe;
@@ -81,7 +81,7 @@ void ucx1_verbs_report_send(struct ucx1_verbs_queue *vq, u8 syndrome,
 			    const struct ucx1_ioc_reply *reply)
 {
 	u8 opcode = vq->slots[vq->tail & vq->mask].opcode;
-	struct cqe *cqe = begin_entry(vq, opcode, vq->tail, syndrome);
+	struct cqe *cqe = begin_entry(vq->queue, opcode, vq->tail, syndrome);
 
 	if (reply)
 		cqe->reply = *reply;
@@ -100,13 +100,23 @@ static u8 receive_kind(const struct ib_wc *wc)
 
 void ucx1_verbs_report_receive(struct ucx1_verbs_queue *vq, const struct ib_wc *wc)
 {
-	struct cqe *cqe = begin_entry(vq, 0, wc->wr_id, ucx1_verbs_syndrome(wc->status));
+	struct cqe *cqe = begin_entry(vq->queue, 0, wc->wr_id, ucx1_verbs_syndrome(wc->status));
 	u8 kind = receive_kind(wc);
 
 	/* A driver need not fill in what does not apply, so that must not reach the process. */
 	cqe->length = kind == MLX5_CQE_RESP_ERR ? 0 : cpu_to_be32(wc->byte_len);
 	cqe->immediate = kind == MLX5_CQE_RESP_SEND_IMM ? wc->ex.imm_data : 0;
 	publish_entry(vq->vctx, cqe, kind, 0);
+}
+
+void ucx1_verbs_report_key_wqe(struct ucx1_queue *queue, u8 opcode, u16 index, u8 syndrome)
+{
+	struct ucx1_verbs_context *vctx = to_verbs(queue->ctx);
+
+	spin_lock_bh(&vctx->lock);
+	publish_entry(vctx, begin_entry(queue, opcode, index, syndrome),
+		      syndrome ? MLX5_CQE_REQ_ERR : MLX5_CQE_REQ, 0);
+	spin_unlock_bh(&vctx->lock);
 }
 
 /* Only a hint, so it needs no lock and may be lied to. */

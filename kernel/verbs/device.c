@@ -64,9 +64,13 @@ const struct ucx1_engine ucx1_verbs_engine = {
 	.arm = ucx1_verbs_arm,
 	.create_key = ucx1_verbs_create_key,
 	.destroy_key = ucx1_verbs_destroy_key,
+	.create_window = ucx1_verbs_create_window,
+	.destroy_window = ucx1_verbs_destroy_window,
+	.extra_queue_pages = ucx1_verbs_staging_pages,
 	.create_queue = ucx1_verbs_create_queue,
 	.connect_queue = ucx1_verbs_connect_queue,
 	.stop_queue = ucx1_verbs_stop_queue,
+	.reset_queue = ucx1_verbs_reset_key_queue,
 	.destroy_queue = ucx1_verbs_destroy_queue,
 	.ring = ucx1_verbs_ring,
 };

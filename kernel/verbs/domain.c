@@ -18,6 +18,9 @@ int ucx1_verbs_create_domain(struct ucx1_domain *domain)
 	}
 	vdomain->pd = pd;
 	xa_init_flags(&vdomain->keys, XA_FLAGS_ACCOUNT);
+	mutex_init(&vdomain->bind_lock);
+	xa_init_flags(&vdomain->windows, XA_FLAGS_ACCOUNT);
+	init_waitqueue_head(&vdomain->binder.completed);
 	domain->engine_state = vdomain;
 	return 0;
 }
@@ -26,8 +29,13 @@ void ucx1_verbs_destroy_domain(struct ucx1_domain *domain)
 {
 	struct ucx1_verbs_domain *vdomain = domain->engine_state;
 
+	ucx1_verbs_destroy_binder(vdomain);
 	if (!vdomain->has_leaked_queue)
 		ib_dealloc_pd_user(vdomain->pd, NULL);
+	xa_destroy(&vdomain->windows);
 	xa_destroy(&vdomain->keys);
-	ucx1_object_free(UCX1_OBJECT_ENGINE, vdomain);
+	mutex_destroy(&vdomain->bind_lock);
+	/* A CQ that the driver would not destroy may still call its handler. */
+	if (!vdomain->binder.cq)
+		ucx1_object_free(UCX1_OBJECT_ENGINE, vdomain);
 }

@@ -1,17 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Memory regions, and the list of keys that a WQE may name. */
+#include "core/pages.h"
 #include "verbs/private.h"
 
 #define REMOTE_ACCESS (IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
-
-/* What a WQE is checked against. A copy, so that deregistering need not wait for readers. */
-struct local_key {
-	u64 address;
-	u64 length;
-	u32 lkey;
-	bool writable;
-	struct rcu_head rcu;
-};
 
 /* Pinning says EFAULT. Any other reason of the driver's would mean something else to users. */
 static int registration_error(const struct ib_mr *mr)
@@ -19,29 +11,10 @@ static int registration_error(const struct ib_mr *mr)
 	return PTR_ERR(mr) == -EFAULT ? -EFAULT : ucx1_verbs_error(PTR_ERR(mr));
 }
 
-static int add_local_key(struct ucx1_verbs_domain *vdomain, const struct ucx1_region *region,
-			 u32 lkey)
-{
-	struct local_key *key = kmalloc(sizeof(*key), GFP_KERNEL_ACCOUNT);
-	int err;
-
-	if (!key)
-		return -ENOMEM;
-	key->address = region->address;
-	key->length = region->length;
-	key->lkey = lkey;
-	key->writable = region->access & IB_ACCESS_LOCAL_WRITE;
-	err = xa_insert(&vdomain->keys, region->key, key, GFP_KERNEL_ACCOUNT);
-	if (err)
-		kfree(key);
-	return err;
-}
-
-int ucx1_verbs_create_key(struct ucx1_domain *domain, struct ucx1_region *region)
+static int register_key(struct ucx1_verbs_domain *vdomain, struct ucx1_region *region,
+			struct ucx1_verbs_key *key)
 {
 	u64 start = region->address, end = start + region->length;
-	struct ucx1_verbs_domain *vdomain = domain->engine_state;
-	struct ib_mr *mr;
 	int err;
 
 	/* A 32-bit atomic arrives as a 64-bit one, also at either end of the region. */
@@ -52,28 +25,68 @@ int ucx1_verbs_create_key(struct ucx1_domain *domain, struct ucx1_region *region
 	if (end <= start)
 		return -EFAULT;
 
-	mr = ib_reg_user_mr(vdomain->pd, start, end - start, start, region->access);
-	if (IS_ERR(mr))
-		return registration_error(mr);
-	region->engine_state = mr;
-	region->key = region->access & REMOTE_ACCESS ? mr->rkey : mr->lkey;
+	key->mr = ib_reg_user_mr(vdomain->pd, start, end - start, start, region->access);
+	if (IS_ERR(key->mr))
+		return registration_error(key->mr);
+	key->lkey = key->mr->lkey;
+	region->key = region->access & REMOTE_ACCESS ? key->mr->rkey : key->mr->lkey;
 
-	err = add_local_key(vdomain, region, mr->lkey);
+	err = xa_insert(&vdomain->keys, region->key, key, GFP_KERNEL_ACCOUNT);
 	if (err)
-		ib_dereg_mr(mr);
+		ib_dereg_mr(key->mr);
 	return ucx1_verbs_error(err);
+}
+
+/*
+ * A driver keeps its list of pages to itself, so they are pinned once more for windows and
+ * watches. That comes first: should the mapping change in between, a watch finds it out.
+ */
+int ucx1_verbs_create_key(struct ucx1_domain *domain, struct ucx1_region *region)
+{
+	struct ucx1_verbs_key *key = kmalloc(sizeof(*key), GFP_KERNEL_ACCOUNT);
+	unsigned long count = ucx1_region_page_count(region);
+	int err;
+
+	if (!key)
+		return -ENOMEM;
+	key->address = region->address;
+	key->length = region->length;
+	key->writable = region->access & IB_ACCESS_LOCAL_WRITE;
+	INIT_LIST_HEAD(&key->windows);
+	key->pages = ucx1_pages_pin(region->address, count, key->writable);
+	if (IS_ERR(key->pages)) {
+		err = PTR_ERR(key->pages);
+		goto err_free;
+	}
+	err = register_key(domain->engine_state, region, key);
+	if (err)
+		goto err_unpin;
+
+	region->engine_state = key;
+	region->pages = key->pages;
+	return 0;
+
+err_unpin:
+	ucx1_pages_unpin(key->pages, count);
+err_free:
+	kfree(key);
+	return err;
 }
 
 /* A WQE that has just passed the check is like one posted earlier: the device refuses it. */
 int ucx1_verbs_destroy_key(struct ucx1_domain *domain, struct ucx1_region *region)
 {
 	struct ucx1_verbs_domain *vdomain = domain->engine_state;
-	struct local_key *key = xa_erase(&vdomain->keys, region->key);
+	struct ucx1_verbs_key *key = region->engine_state;
 
-	/* It is gone already if an earlier attempt has failed. */
-	if (key)
-		kfree_rcu(key, rcu);
-	return ib_dereg_mr(region->engine_state) ? -EIO : 0;
+	/* First, so that no window can be bound to it after those that are revoked here. */
+	xa_erase(&vdomain->keys, region->key);
+	if (ucx1_verbs_revoke_windows(vdomain, key) || ib_dereg_mr(key->mr))
+		return -EIO;
+	ucx1_pages_unpin(key->pages, ucx1_region_page_count(region));
+	region->pages = NULL;
+	kfree_rcu(key, rcu);
+	return 0;
 }
 
 /* In-kernel verbs have no way to give peers a page of the kernel's, and no more than that. */
@@ -82,6 +95,8 @@ int ucx1_verbs_create_flush_key(struct ucx1_verbs_context *vctx)
 	struct ucx1_context *ctx = vctx->ctx;
 	struct ib_mr *mr;
 
+	if (!ucx1_account_has_room(&ctx->account, 1))
+		ucx1_account_make_room(&ctx->account, 1, 0);
 	if (!ucx1_account_has_room(&ctx->account, 1))
 		return -EDQUOT;
 	mr = ib_reg_user_mr(vctx->pd, ctx->params.flush_page, sizeof(u64), 0,
@@ -101,13 +116,12 @@ int ucx1_verbs_create_flush_key(struct ucx1_verbs_context *vctx)
 bool ucx1_verbs_check_buffer(struct ucx1_verbs_context *vctx, const struct ucx1_wqe_buffer *buffer,
 			     bool written, struct ib_sge *sge)
 {
-	const struct local_key *key;
+	const struct ucx1_verbs_key *key;
 	bool allowed;
 
 	rcu_read_lock();
 	key = xa_load(&vctx->domain->keys, buffer->key);
-	allowed = key && (key->writable || !written) && buffer->length <= key->length &&
-		  buffer->address - key->address <= key->length - buffer->length;
+	allowed = key && (key->writable || !written) && ucx1_verbs_key_covers(key, buffer);
 	if (allowed)
 		*sge = (struct ib_sge) { buffer->address, buffer->length, key->lkey };
 	rcu_read_unlock();

@@ -42,10 +42,41 @@ struct ucx1_verbs_request {
 	union ucx1_wqe_copy copy;
 };
 
+/* What a WQE is checked against. It outlasts the region, so deregistering need not wait. */
+struct ucx1_verbs_key {
+	u64 address;
+	u64 length;
+	u32 lkey;
+	bool writable;
+	struct ib_mr *mr;
+	struct page **pages; /* the region's */
+	struct list_head windows; /* that are bound to it; under the domain's bind_lock */
+	struct rcu_head rcu;
+};
+
+/* The QP that registers and invalidates a domain's windows. No process ever sees it. */
+struct ucx1_verbs_binder {
+	struct ib_cq *cq;
+	struct ib_qp *qp;
+	wait_queue_head_t completed;
+	bool ready;
+};
+
 struct ucx1_verbs_domain {
 	struct ib_pd *pd;
-	struct xarray keys; /* that WQEs may name; read under RCU */
+	struct xarray keys; /* that WQEs may name; read under RCU, or under @bind_lock */
 	bool has_leaked_queue; /* which still uses the PD */
+
+	struct mutex bind_lock; /* the rest, and the state of all windows */
+	struct xarray windows; /* by key, less its tag */
+	struct ucx1_verbs_binder binder;
+};
+
+/* Under the context's lock. */
+struct ucx1_verbs_key_queue {
+	struct ucx1_queue *queue; /* or NULL */
+	u16 head;
+	bool failed;
 };
 
 struct ucx1_verbs_context {
@@ -60,6 +91,7 @@ struct ucx1_verbs_context {
 	struct irq_work interrupt; /* for drivers that call from a thread */
 	struct hrtimer refill_timer;
 	wait_queue_head_t sends_done;
+	struct ucx1_verbs_key_queue key_queue;
 	unsigned long linger_end; /* of the wait for an ending context's last sends */
 
 	/* Changed without the lock. What is erased stays valid for whoever holds it. */
@@ -156,10 +188,45 @@ static inline size_t ucx1_verbs_staging(const struct ucx1_verbs_queue *vq, u32 i
 	       index % UCX1_VERBS_STAGED_BLOCKS * UCX1_SEND_BLOCK;
 }
 
+/* Copies one block of the WQE that starts at @index. */
+static inline void ucx1_verbs_copy_block(struct ucx1_queue *queue, u32 index,
+					 union ucx1_wqe_copy *copy, u32 block)
+{
+	size_t offset = (size_t)((index + block) & (ucx1_queue_blocks(queue) - 1)) *
+			UCX1_SEND_BLOCK;
+
+	memcpy(copy->bytes + block * UCX1_SEND_BLOCK, ucx1_ring_at(queue->ring, offset),
+	       UCX1_SEND_BLOCK);
+	/* Keeps the compiler from going back to the ring for what is in the copy. */
+	barrier();
+}
+
+/* How far the process says that it has written. */
+static inline u16 ucx1_verbs_rung(struct ucx1_queue *queue)
+{
+	__be32 *dbrec = ucx1_ring_at(queue->ctx->dbrecs, UCX1_QUEUE_DBREC(queue->id));
+
+	/* The receive counter comes first. Pairs with the library's barrier before its write. */
+	return be32_to_cpu(smp_load_acquire(&dbrec[1]));
+}
+
+static inline bool ucx1_verbs_key_covers(const struct ucx1_verbs_key *key,
+					 const struct ucx1_wqe_buffer *buffer)
+{
+	return buffer->length <= key->length &&
+	       buffer->address - key->address <= key->length - buffer->length;
+}
+
 /* atomic.c; the caller holds the lock */
 void ucx1_verbs_begin_atomic(struct ucx1_verbs_queue *vq, const struct ucx1_wqe *wqe,
 			     struct ucx1_verbs_request *request);
 int ucx1_verbs_continue_atomic(struct ucx1_verbs_queue *vq, struct ucx1_ioc_reply *reply);
+
+/* binder.c; the caller of the first two holds the bind_lock */
+int ucx1_verbs_start_binder(struct ucx1_verbs_domain *vdomain, struct ucx1_context *ctx,
+			    const struct rdma_ah_attr *path);
+int ucx1_verbs_run_binder(struct ucx1_verbs_domain *vdomain, struct ib_send_wr *wr);
+void ucx1_verbs_destroy_binder(struct ucx1_verbs_domain *vdomain);
 
 /* context.c */
 int ucx1_verbs_open(struct ucx1_context *ctx);
@@ -170,6 +237,7 @@ u8 ucx1_verbs_syndrome(enum ib_wc_status status);
 void ucx1_verbs_report_send(struct ucx1_verbs_queue *vq, u8 syndrome,
 			    const struct ucx1_ioc_reply *reply);
 void ucx1_verbs_report_receive(struct ucx1_verbs_queue *vq, const struct ib_wc *wc);
+void ucx1_verbs_report_key_wqe(struct ucx1_queue *queue, u8 opcode, u16 index, u8 syndrome);
 bool ucx1_verbs_process_is_behind(struct ucx1_verbs_context *vctx);
 void ucx1_verbs_arm(struct ucx1_context *ctx, u32 consumed);
 
@@ -184,6 +252,13 @@ int ucx1_verbs_create_flush_key(struct ucx1_verbs_context *vctx);
 bool ucx1_verbs_check_buffer(struct ucx1_verbs_context *vctx, const struct ucx1_wqe_buffer *buffer,
 			     bool written, struct ib_sge *sge);
 
+/* key_queue.c */
+int ucx1_verbs_create_key_queue(struct ucx1_queue *queue);
+int ucx1_verbs_connect_key_queue(struct ucx1_queue *queue, const struct rdma_ah_attr *path);
+int ucx1_verbs_reset_key_queue(struct ucx1_queue *queue);
+void ucx1_verbs_destroy_key_queue(struct ucx1_queue *queue);
+void ucx1_verbs_ring_key_queue(struct ucx1_verbs_key_queue *kq);
+
 /* poll.c */
 void ucx1_verbs_init_polling(struct ucx1_verbs_context *vctx);
 void ucx1_verbs_handle_completion(struct ib_cq *cq, void *data);
@@ -191,6 +266,7 @@ void ucx1_verbs_stop_polling(struct ucx1_verbs_context *vctx);
 void ucx1_verbs_drain(struct ucx1_verbs_context *vctx);
 
 /* qp.c */
+unsigned int ucx1_verbs_staging_pages(u32 blocks);
 int ucx1_verbs_create_queue(struct ucx1_queue *queue);
 int ucx1_verbs_connect_queue(struct ucx1_queue *queue, const struct rdma_ah_attr *path,
 			     const struct ucx1_rc_params *peer);
@@ -210,5 +286,11 @@ void ucx1_verbs_send_completed(struct ucx1_verbs_queue *vq, const struct ib_wc *
 int ucx1_verbs_ring(struct ucx1_context *ctx, u32 queue_id);
 bool ucx1_verbs_resume(struct ucx1_verbs_context *vctx);
 void ucx1_verbs_ask_for_completion(struct ucx1_verbs_queue *vq);
+
+/* window.c */
+int ucx1_verbs_create_window(struct ucx1_domain *domain, struct ucx1_region *region);
+int ucx1_verbs_destroy_window(struct ucx1_domain *domain, struct ucx1_region *region);
+bool ucx1_verbs_change_window(struct ucx1_verbs_domain *vdomain, const struct ucx1_key_wqe *wqe);
+int ucx1_verbs_revoke_windows(struct ucx1_verbs_domain *vdomain, struct ucx1_verbs_key *key);
 
 #endif

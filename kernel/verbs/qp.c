@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of an RC QP. */
+/* The life of an RC QP. The key queue has none, and is passed on. */
 #include "core/object.h"
 #include "verbs/private.h"
 
@@ -72,13 +72,18 @@ static int to_init(struct ucx1_verbs_queue *vq)
 			    IB_QP_STATE | IB_QP_PORT | IB_QP_PKEY_INDEX | IB_QP_ACCESS_FLAGS);
 }
 
+unsigned int ucx1_verbs_staging_pages(u32 blocks)
+{
+	return DIV_ROUND_UP(blocks, UCX1_VERBS_STAGED_BLOCKS);
+}
+
 static int create_staging(struct ucx1_verbs_queue *vq)
 {
 	struct ucx1_context *ctx = vq->vctx->ctx;
-	size_t pages = DIV_ROUND_UP(vq->mask + 1, UCX1_VERBS_STAGED_BLOCKS);
+	size_t pages = ucx1_verbs_staging_pages(vq->mask + 1);
 	struct ucx1_ring *ring;
 
-	ring = ucx1_ring_create(&ctx->account, NULL, pages * PAGE_SIZE, 0);
+	ring = ucx1_ring_create(&ctx->account, NULL, pages * PAGE_SIZE, UCX1_RING_SEND);
 	if (IS_ERR(ring))
 		return PTR_ERR(ring);
 	vq->staging = ring;
@@ -90,6 +95,9 @@ int ucx1_verbs_create_queue(struct ucx1_queue *queue)
 	u32 blocks = ucx1_queue_blocks(queue);
 	struct ucx1_verbs_queue *vq;
 	int err;
+
+	if (queue->kind == UCX1_QUEUE_KEYS)
+		return ucx1_verbs_create_key_queue(queue);
 
 	vq = ucx1_object_alloc(UCX1_OBJECT_ENGINE, struct_size(vq, slots, blocks));
 	if (!vq)
@@ -138,6 +146,9 @@ int ucx1_verbs_connect_queue(struct ucx1_queue *queue, const struct rdma_ah_attr
 		.rnr_retry = UCX1_RNR_RETRY_FOREVER,
 	};
 	int err;
+
+	if (queue->kind == UCX1_QUEUE_KEYS)
+		return ucx1_verbs_connect_key_queue(queue, path);
 
 	err = ib_modify_qp(vq->qp, &attr,
 			   IB_QP_STATE | IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN |
@@ -244,6 +255,11 @@ int ucx1_verbs_destroy_queue(struct ucx1_queue *queue)
 {
 	struct ucx1_verbs_queue *vq = queue->engine_state;
 	int err;
+
+	if (queue->kind == UCX1_QUEUE_KEYS) {
+		ucx1_verbs_destroy_key_queue(queue);
+		return 0;
+	}
 
 	if (READ_ONCE(queue->ctx->ending))
 		linger(vq);

@@ -4,29 +4,17 @@
 
 #include "verbs/private.h"
 
-#define SEND_COUNTER sizeof(__be32) /* a QP's doorbell record has the receive counter first */
-
-static void copy_block(struct ucx1_verbs_queue *vq, union ucx1_wqe_copy *copy, u32 block)
-{
-	size_t offset = (size_t)((vq->head + block) & vq->mask) * UCX1_SEND_BLOCK;
-
-	memcpy(copy->bytes + block * UCX1_SEND_BLOCK, ucx1_ring_at(vq->queue->ring, offset),
-	       UCX1_SEND_BLOCK);
-	/* Keeps the compiler from going back to the ring for what is in the copy. */
-	barrier();
-}
-
 /* Returns the size in blocks of the WQE at the head, or 0 if it has none that fits. */
 static u32 copy_wqe(struct ucx1_verbs_queue *vq, union ucx1_wqe_copy *copy)
 {
 	u32 block, blocks;
 
-	copy_block(vq, copy, 0);
+	ucx1_verbs_copy_block(vq->queue, vq->head, copy, 0);
 	blocks = ucx1_wqe_blocks(copy);
 	if (blocks > vq->end - vq->head || blocks > vq->vctx->free_blocks)
 		return 0;
 	for (block = 1; block < blocks; block++)
-		copy_block(vq, copy, block);
+		ucx1_verbs_copy_block(vq->queue, vq->head, copy, block);
 	return blocks;
 }
 
@@ -195,10 +183,7 @@ static bool post_chain(struct ucx1_verbs_queue *vq)
 
 static void read_dbrec(struct ucx1_verbs_queue *vq)
 {
-	__be32 *dbrec = ucx1_ring_at(vq->vctx->ctx->dbrecs,
-				     UCX1_QUEUE_DBREC(vq->queue->id) + SEND_COUNTER);
-	/* Pairs with the library's barrier before it writes the doorbell record. */
-	u16 ahead = be32_to_cpu(smp_load_acquire(dbrec)) - vq->head;
+	u16 ahead = ucx1_verbs_rung(vq->queue) - vq->head;
 
 	if (vq->state != UCX1_VERBS_RUNNING && vq->state != UCX1_VERBS_WAITING)
 		return;
@@ -216,6 +201,11 @@ int ucx1_verbs_ring(struct ucx1_context *ctx, u32 queue_id)
 	struct ucx1_verbs_context *vctx = to_verbs(ctx);
 	struct ucx1_verbs_queue *vq;
 	bool first, more = true;
+
+	if (vctx->key_queue.queue && vctx->key_queue.queue->id == queue_id) {
+		ucx1_verbs_ring_key_queue(&vctx->key_queue);
+		return 0;
+	}
 
 	for (first = true; more; first = false) {
 		if (!first)

@@ -14,6 +14,28 @@
 #define MODIFIER_4_BYTES 8
 #define MODIFIER_8_BYTES 9
 
+/* A UMR, by the words of the WQE. */
+enum {
+	UMR_FLAGS = 4,
+	UMR_LIST = 5, /* its size in segments, and its offset */
+	UMR_CHANGES = 6,
+	UMR_STATE = 16, /* whether the key is free, and its rights */
+	UMR_QPN_TAG = 17,
+	UMR_START = 20,
+	UMR_LENGTH = 22,
+	UMR_ENTRY = 32,
+};
+
+#define UMR_INLINE_AT_OFFSET 0x90000000U
+#define UMR_FREE 0x40000000U
+#define UMR_LOCAL_READ 0x400
+#define UMR_REMOTE_READ 0x1000
+#define UMR_ANY_QP 0xffffff
+#define REVOKE_SEGMENTS 8
+#define REVOKE_CHANGES 0x20002000 /* free, tag */
+#define BIND_SEGMENTS (REVOKE_SEGMENTS + BLOCK_SEGMENTS)
+#define BIND_CHANGES (REVOKE_CHANGES | 0x3c0041) /* four rights, start, length */
+
 struct cursor {
 	const __be32 *at;
 	u32 segments; /* left */
@@ -112,6 +134,15 @@ static bool parse_inline(struct cursor *cursor, struct ucx1_wqe *wqe)
 	return true;
 }
 
+static struct ucx1_wqe_buffer buffer_at(const __be32 *words)
+{
+	return (struct ucx1_wqe_buffer) {
+		.length = be32_to_cpu(words[0]),
+		.key = be32_to_cpu(words[1]),
+		.address = double_word(words + 2),
+	};
+}
+
 static enum ucx1_wqe_verdict parse_buffers(struct cursor *cursor, struct ucx1_wqe *wqe)
 {
 	u64 total = wqe->inline_length;
@@ -123,9 +154,7 @@ static enum ucx1_wqe_verdict parse_buffers(struct cursor *cursor, struct ucx1_wq
 	while ((words = take_segments(cursor, 1))) {
 		struct ucx1_wqe_buffer *buffer = &wqe->buffers[wqe->buffer_count++];
 
-		buffer->length = be32_to_cpu(words[0]);
-		buffer->key = be32_to_cpu(words[1]);
-		buffer->address = double_word(words + 2);
+		*buffer = buffer_at(words);
 		total += buffer->length;
 		/* A length of 0 stands for 2 GiB, and a late inline segment looks longer still. */
 		if (!buffer->length || total > UCX1_WQE_MAX_LENGTH)
@@ -162,10 +191,14 @@ static bool parse_operation(struct cursor *cursor, u8 modifier, struct ucx1_wqe 
 	}
 }
 
-/*
- * Reads only the blocks that ucx1_wqe_blocks() has named. A WQE has to carry its own
- * @index and @qpn, so that a false producer index cannot run an old one again.
- */
+/* A WQE has to carry its own index and QP, so that a false doorbell cannot run an old one again. */
+static bool is_expected(const union ucx1_wqe_copy *copy, u16 index, u32 qpn)
+{
+	return ucx1_wqe_blocks(copy) && (u16)(be32_to_cpu(copy->words[0]) >> 8) == index &&
+	       be32_to_cpu(copy->words[1]) >> 8 == qpn;
+}
+
+/* Reads only the blocks that ucx1_wqe_blocks() has named. */
 enum ucx1_wqe_verdict ucx1_wqe_parse(const union ucx1_wqe_copy *copy, u16 index, u32 qpn,
 				     struct ucx1_wqe *wqe)
 {
@@ -180,13 +213,65 @@ enum ucx1_wqe_verdict ucx1_wqe_parse(const union ucx1_wqe_copy *copy, u16 index,
 	wqe->inline_length = 0;
 	wqe->buffer_count = 0;
 
-	if (!ucx1_wqe_blocks(copy) || (u16)(head >> 8) != index ||
-	    be32_to_cpu(copy->words[1]) >> 8 != qpn)
+	if (!is_expected(copy, index, qpn))
 		return UCX1_WQE_MALFORMED;
 	take_segments(&cursor, 1);
 	if (!parse_operation(&cursor, head >> 24, wqe))
 		return UCX1_WQE_MALFORMED;
 	return parse_buffers(&cursor, wqe);
+}
+
+static bool is_revoke(const __be32 *words)
+{
+	return !(be32_to_cpu(words[UMR_FLAGS]) & ~UMR_INLINE_AT_OFFSET) && !words[UMR_LIST] &&
+	       double_word(words + UMR_CHANGES) == REVOKE_CHANGES &&
+	       (be32_to_cpu(words[UMR_STATE]) & UMR_FREE);
+}
+
+static bool parse_bind(const __be32 *words, struct ucx1_key_wqe *wqe)
+{
+	u32 qpn_tag = be32_to_cpu(words[UMR_QPN_TAG]);
+	u64 length = double_word(words + UMR_LENGTH);
+
+	wqe->tag = qpn_tag;
+	wqe->start = double_word(words + UMR_START);
+	wqe->range = buffer_at(words + UMR_ENTRY);
+
+	if (be32_to_cpu(words[UMR_FLAGS]) != UMR_INLINE_AT_OFFSET ||
+	    be32_to_cpu(words[UMR_LIST]) != BLOCK_SEGMENTS << 16 ||
+	    double_word(words + UMR_CHANGES) != BIND_CHANGES ||
+	    (be32_to_cpu(words[UMR_STATE]) & ~UMR_LOCAL_READ) != UMR_REMOTE_READ ||
+	    qpn_tag >> 8 != UMR_ANY_QP)
+		return false;
+	return length == wqe->range.length && length <= UCX1_WQE_MAX_LENGTH &&
+	       wqe->start + length > wqe->start && wqe->range.address + length > wqe->range.address;
+}
+
+/* As ucx1_wqe_parse(), for the key queue. False if the WQE is neither a NOP nor a UMR. */
+bool ucx1_wqe_parse_key(const union ucx1_wqe_copy *copy, u16 index, u32 qpn,
+			struct ucx1_key_wqe *wqe)
+{
+	u32 head = be32_to_cpu(copy->words[0]), segments = segment_count(copy);
+
+	wqe->opcode = head;
+	wqe->signalled = be32_to_cpu(copy->words[2]) & FLAG_SIGNALLED;
+	wqe->window = be32_to_cpu(copy->words[3]);
+	wqe->action = UCX1_KEY_NOTHING;
+
+	if (!is_expected(copy, index, qpn) || head >> 24)
+		return false;
+	if (wqe->opcode == UCX1_WQE_NOP)
+		return segments == 1;
+	if (wqe->opcode != UCX1_WQE_UMR || segments < REVOKE_SEGMENTS)
+		return false;
+
+	if (segments == REVOKE_SEGMENTS && is_revoke(copy->words))
+		wqe->action = UCX1_KEY_REVOKE;
+	else if (segments == BIND_SEGMENTS && parse_bind(copy->words, wqe))
+		wqe->action = UCX1_KEY_BIND;
+	else
+		wqe->action = UCX1_KEY_FORBIDDEN;
+	return true;
 }
 
 /* What a masked atomic makes of @old. Bits beyond its width are undefined. */

@@ -23,6 +23,8 @@ enum ucx1_wqe_opcode {
 	UCX1_WQE_MASKED_FETCH_ADD = 0x15,
 };
 
+#define UCX1_WQE_UMR 0x25 /* on the key queue only */
+
 enum ucx1_wqe_verdict {
 	UCX1_WQE_VALID,
 	UCX1_WQE_MALFORMED,
@@ -63,6 +65,25 @@ struct ucx1_wqe {
 	struct ucx1_wqe_buffer buffers[UCX1_WQE_MAX_BUFFERS];
 };
 
+enum ucx1_key_action {
+	UCX1_KEY_NOTHING,
+	UCX1_KEY_BIND,
+	UCX1_KEY_REVOKE,
+	UCX1_KEY_FORBIDDEN, /* a UMR that asks for anything else */
+};
+
+/* A WQE of the key queue. */
+struct ucx1_key_wqe {
+	u8 opcode;
+	bool signalled;
+	enum ucx1_key_action action;
+	u32 window;
+	/* For a bind. Neither range is empty, or wraps. */
+	struct ucx1_wqe_buffer range;
+	u64 start; /* the address at which peers see it */
+	u8 tag;
+};
+
 static inline bool ucx1_wqe_is_masked(u8 opcode)
 {
 	return opcode == UCX1_WQE_MASKED_COMPARE_SWAP || opcode == UCX1_WQE_MASKED_FETCH_ADD;
@@ -77,6 +98,8 @@ static inline bool ucx1_wqe_has_reply(u8 opcode)
 unsigned int ucx1_wqe_blocks(const union ucx1_wqe_copy *copy);
 enum ucx1_wqe_verdict ucx1_wqe_parse(const union ucx1_wqe_copy *copy, u16 index, u32 qpn,
 				     struct ucx1_wqe *wqe);
+bool ucx1_wqe_parse_key(const union ucx1_wqe_copy *copy, u16 index, u32 qpn,
+			struct ucx1_key_wqe *wqe);
 u64 ucx1_wqe_apply_atomic(const struct ucx1_wqe_atomic *atomic, u64 old);
 
 #endif

@@ -28,20 +28,32 @@ static void check_valid(const struct ucx1_wqe *wqe, const u8 *copy, size_t size)
 	}
 }
 
+static void check_bind(const struct ucx1_key_wqe *wqe)
+{
+	REQUIRE(wqe->range.length && wqe->range.length <= UCX1_WQE_MAX_LENGTH);
+	REQUIRE(wqe->start <= UINT64_MAX - wqe->range.length);
+	REQUIRE(wqe->range.address <= UINT64_MAX - wqe->range.length);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
 	union ucx1_wqe_copy *copy = malloc(sizeof(*copy));
 	struct input input = { bytes, length };
+	struct ucx1_key_wqe key_wqe;
 	struct ucx1_wqe wqe;
 	size_t size;
+	u32 index, qpn;
 
 	input_read(&input, copy, sizeof(*copy));
 	size = (size_t)(ucx1_wqe_blocks(copy) ?: 1) * UCX1_SEND_BLOCK;
 	REQUIRE(size <= sizeof(*copy));
 	ASAN_POISON_MEMORY_REGION(copy->bytes + size, sizeof(*copy) - size);
-	if (ucx1_wqe_parse(copy, be32toh(copy->words[0]) >> 8, be32toh(copy->words[1]) >> 8,
-			   &wqe) == UCX1_WQE_VALID)
+	index = be32toh(copy->words[0]) >> 8;
+	qpn = be32toh(copy->words[1]) >> 8;
+	if (ucx1_wqe_parse(copy, index, qpn, &wqe) == UCX1_WQE_VALID)
 		check_valid(&wqe, copy->bytes, size);
+	if (ucx1_wqe_parse_key(copy, index, qpn, &key_wqe) && key_wqe.action == UCX1_KEY_BIND)
+		check_bind(&key_wqe);
 	ASAN_UNPOISON_MEMORY_REGION(copy, sizeof(*copy));
 	free(copy);
 	return 0;

@@ -304,6 +304,33 @@ static struct ucx1_ioc_list_contexts list(struct raw *raw)
 	return cmd;
 }
 
+static int evict(struct raw *raw)
+{
+	struct ucx1_ioc_evict cmd = { .port_index = raw->open.port_index,
+				      .context = raw->open.out_id };
+
+	return CALL(raw, EVICT, &cmd);
+}
+
+TEST_F(domain, evicting_its_last_context_releases_the_files_regions)
+{
+	struct raw *domain = raw_domain();
+	struct bare *first = bare_open_in(domain), *last = bare_open_in(domain);
+	struct place place = place_on(domain);
+	long pinned;
+
+	ASSERT_EQ(0, evict(first->raw));
+	EXPECT_TRUE(reaches(last, place));
+	ASSERT_EQ(0, evict(last->raw));
+	EXPECT_FALSE(reaches(bare_open_in(domain), place));
+
+	/* The handle is left, and holds no page. */
+	pinned = census_of("VmPin:");
+	EXPECT_EQ(0, CALL_ON(domain, DEREGISTER, place.handle));
+	EXPECT_EQ(pinned, census_of("VmPin:"));
+	EXPECT_TRUE(reaches(bare_open_in(domain), place_on(domain)));
+}
+
 TEST_F(domain, each_context_shows_the_files_regions_which_are_pinned_once)
 {
 	struct raw *domain = raw_domain(), *earlier = raw_finish(raw_blank_in(domain)), *later;

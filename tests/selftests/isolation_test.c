@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* On the mlx5 engine, an ordinary user who writes WQEs and doorbells reaches nothing of others. */
+/* An ordinary user who writes WQEs and doorbells reaches nothing of others. */
 #include "common/bare.h"
 #include "kselftest_harness.h"
 
@@ -11,20 +11,11 @@
 #define MEMLOCK (8 << 20)
 #define QUIET_US 50000
 
-/* Words of a UMR, after its control segment. */
-#define UMR_CHANGES 3
-#define UMR_STATE 12
-#define UMR_LENGTH 19
-#define UMR_SEGMENTS 8
-
 /* The first two are one user's, who does not have the victim's address. */
 static struct bare *intruder, *accomplice, *victim;
 
-FIXTURE(isolation) {};
-
-FIXTURE_SETUP(isolation)
+static void set_scene(void)
 {
-	NEED_DOORBELL();
 	fixture_begin();
 	victim = bare_open();
 	memset(victim->memory, SECRET, BARE_BYTES);
@@ -34,13 +25,27 @@ FIXTURE_SETUP(isolation)
 	memset(intruder->memory, OWN, BARE_BYTES);
 }
 
+static void check_scene(void)
+{
+	if (!all_bytes_are(victim->memory, BARE_BYTES, SECRET) ||
+	    !all_bytes_are(intruder->memory, BARE_BYTES, OWN) ||
+	    !all_bytes_are(accomplice->memory, BARE_BYTES, 0) || victim->raw->status->lost)
+		FAIL("memory has changed, or the victim's context is lost");
+	fixture_end();
+}
+
+/* What the adapter has to refuse. bad_wqe_test has the same for the verbs engine. */
+FIXTURE(isolation) {};
+
+FIXTURE_SETUP(isolation)
+{
+	NEED_DOORBELL();
+	set_scene();
+}
+
 FIXTURE_TEARDOWN(isolation)
 {
-	EXPECT_TRUE(all_bytes_are(victim->memory, BARE_BYTES, SECRET));
-	EXPECT_TRUE(all_bytes_are(intruder->memory, BARE_BYTES, OWN));
-	EXPECT_TRUE(all_bytes_are(accomplice->memory, BARE_BYTES, 0));
-	EXPECT_FALSE(victim->raw->status->lost);
-	fixture_end();
+	check_scene();
 }
 
 struct place {
@@ -206,6 +211,137 @@ TEST_F(isolation, a_broken_receive_queue_ends_its_own_context_alone)
 	EXPECT_NE(0, bare_run(&queue, &wqe));
 	SLEEP_UNTIL(intruder->raw->status->lost);
 	EXPECT_EQ(0, copy_within(victim));
+}
+
+/* On either engine. An adapter refuses the access, and the verbs engine the bind already. */
+FIXTURE(windows) {};
+
+static struct bare_queue keys;
+
+FIXTURE_SETUP(windows)
+{
+	set_scene();
+	keys = bare_key_queue(intruder);
+}
+
+FIXTURE_TEARDOWN(windows)
+{
+	check_scene();
+}
+
+static int run_umr(struct bare_wqe wqe)
+{
+	int syndrome = bare_run(&keys, &wqe);
+
+	if (syndrome)
+		bare_reset(&keys);
+	return syndrome;
+}
+
+static bool shows_last_byte(struct bare_range range)
+{
+	struct bare_window window = bare_window(intruder, 2 * BARE_BYTES);
+	struct bare_range last;
+
+	run_umr(bare_bind(&window, range));
+	last = (struct bare_range) { (char *)window.shown.address + range.length - 1,
+				     window.shown.key, 1 };
+	return bare_read(bare_open(), intruder, last) != BAD_REMOTE_KEY;
+}
+
+TEST_F(windows, over_a_key_of_another_process)
+{
+	ASSERT_TRUE(shows_last_byte((struct bare_range) { intruder->memory, intruder->key, 8 }));
+	EXPECT_FALSE(shows_last_byte((struct bare_range) { victim->memory, victim->key, 8 }));
+	EXPECT_FALSE(shows_last_byte((struct bare_range) { NULL, victim->flush_key, 8 }));
+}
+
+TEST_F(windows, over_the_reserved_lkey)
+{
+	static const uint32_t reserved[] = { 0, 0x100, 0x200, 0x700 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
+		EXPECT_FALSE(shows_last_byte((struct bare_range) { (void *)0x100000, reserved[i],
+								   8 }));
+}
+
+/* A kernel PD's key to all memory is made just before its first region, with some tag. */
+TEST_F_TIMEOUT(windows, over_the_local_dma_key, BULK_TIMEOUT_S)
+{
+	struct bare_window window = bare_window(intruder, 8);
+	uint32_t first = (intruder->flush_key & ~0xffU) - 0x200;
+
+	if (!device_has(UCX1_CAP_RING_COMMAND))
+		SKIP(return, "the mlx5 engine's PDs have no such key");
+	for (uint32_t key = first; key != first + 0x200; key++)
+		ASSERT_EQ(UMR_DENIED,
+			  run_umr(bare_bind(&window,
+					    (struct bare_range) { (void *)0x100000, key, 8 })));
+}
+
+TEST_F(windows, past_the_bounds_of_the_region)
+{
+	uint8_t *start = intruder->memory + 100;
+	uint32_t key = bare_register(intruder, start, 100, 0, NULL);
+
+	ASSERT_TRUE(shows_last_byte((struct bare_range) { start, key, 100 }));
+	EXPECT_FALSE(shows_last_byte((struct bare_range) { start, key, 101 }));
+	EXPECT_FALSE(shows_last_byte((struct bare_range) { start - 1, key, 1 }));
+	EXPECT_FALSE(shows_last_byte((struct bare_range) { start, key, 2 * BARE_BYTES }));
+}
+
+TEST_F(windows, writing_to_a_read_only_region)
+{
+	static const uint32_t rights[] = { 0,
+					   MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_WRITE |
+						   MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_LOCAL_WRITE };
+	uint32_t key = bare_register(intruder, intruder->memory, 8, 0, NULL);
+
+	for (size_t i = 0; i < ARRAY_SIZE(rights); i++) {
+		struct bare_window window = bare_window(intruder, 8);
+		struct bare_wqe bind = bare_bind(&window,
+						 (struct bare_range) { intruder->memory, key, 8 });
+		struct place shown = { window.shown.address, window.shown.key };
+		struct bare *other = bare_open();
+
+		bind.words[UMR_STATE] |= rights[i] << 8;
+		run_umr(bind);
+		EXPECT_EQ(BAD_REMOTE_KEY,
+			  outcome(other, intruder,
+				  transfer(MLX5_OPCODE_RDMA_WRITE, shown, memory_of(other))));
+		EXPECT_EQ(BAD_KEY,
+			  outcome(intruder, accomplice,
+				  transfer(MLX5_OPCODE_RDMA_READ, memory_of(accomplice), shown)));
+	}
+}
+
+TEST_F(windows, a_umr_on_an_ordinary_key)
+{
+	const struct bare *owners[] = { intruder, victim };
+
+	for (size_t i = 0; i < ARRAY_SIZE(owners); i++) {
+		struct bare_window posing = { .shown.key = owners[i]->key };
+
+		EXPECT_EQ(UMR_DENIED, run_umr(bare_revoke(&posing)));
+		EXPECT_EQ(UMR_DENIED,
+			  run_umr(bare_bind(&posing, (struct bare_range) { intruder->memory,
+									   intruder->key, 8 })));
+	}
+	EXPECT_EQ(0, copy_within(intruder));
+	EXPECT_EQ(0, copy_within(victim));
+}
+
+TEST_F(windows, a_umr_on_the_window_of_another_process)
+{
+	struct bare_queue victims_keys = bare_key_queue(victim);
+	struct bare_window window = bare_window(victim, 8);
+	struct bare_wqe bind = bare_bind(&window,
+					 (struct bare_range) { victim->memory, victim->key, 8 });
+
+	ASSERT_EQ(0, bare_run(&victims_keys, &bind));
+	EXPECT_EQ(UMR_DENIED, run_umr(bare_revoke(&window)));
+	EXPECT_EQ(BAD_REMOTE_KEY, bare_read(bare_open(), intruder, window.shown));
+	EXPECT_EQ(0, bare_read(bare_open(), victim, window.shown));
 }
 
 TEST_HARNESS_MAIN

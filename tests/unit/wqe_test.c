@@ -162,4 +162,89 @@ TEST(noise_is_never_read_beyond_its_blocks)
 	EXPECT_GT(accepted, 1000);
 }
 
+#define BIND_LENGTH 5000
+#define NOT_A_KEY_WQE (-1)
+
+/* In rdma-core's structures, which the parser does not share. */
+static struct umr {
+	struct mlx5_wqe_umr_ctrl_seg control;
+	struct mlx5_wqe_mkey_context_seg key;
+	struct mlx5_wqe_umr_klm_seg list[4];
+} *const umr = (void *)(copy.bytes + WQE_SEGMENT);
+
+static struct ucx1_key_wqe key_wqe;
+
+static int parse_key(uint32_t opcode, const void *end)
+{
+	parse(opcode, end);
+	return ucx1_wqe_parse_key(&copy, INDEX, QPN, &key_wqe) ? key_wqe.action : NOT_A_KEY_WQE;
+}
+
+static void write_revoke(void)
+{
+	memset(umr, 0, sizeof(*umr));
+	umr->control.flags = MLX5_WQE_UMR_CTRL_FLAG_INLINE |
+			     MLX5_WQE_UMR_CTRL_FLAG_TRNSLATION_OFFSET;
+	umr->control.mkey_mask = htobe64(MLX5_WQE_UMR_CTRL_MKEY_MASK_FREE |
+					 MLX5_WQE_UMR_CTRL_MKEY_MASK_MKEY);
+	umr->key.free = MLX5_WQE_MKEY_CONTEXT_FREE;
+	umr->key.qpn_mkey = htobe32(0xffffff42);
+}
+
+static void write_bind(void)
+{
+	write_revoke();
+	umr->control.klm_octowords = htobe16(4);
+	umr->control.mkey_mask |= htobe64(MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN |
+					  MLX5_WQE_UMR_CTRL_MKEY_MASK_START_ADDR |
+					  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_LOCAL_WRITE |
+					  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_READ |
+					  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_WRITE |
+					  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_ATOMIC);
+	umr->key.free = 0;
+	umr->key.access_flags = MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_READ;
+	umr->key.start_addr = htobe64(~REMOTE);
+	umr->key.len = htobe64(BIND_LENGTH);
+	umr->list[0] = (struct mlx5_wqe_umr_klm_seg) { htobe32(BIND_LENGTH), htobe32(KEY),
+						       htobe64(REMOTE) };
+}
+
+TEST(the_key_queue_takes_binds_revokes_and_nops)
+{
+	write_bind();
+	ASSERT_EQ(UCX1_KEY_BIND, parse_key(MLX5_OPCODE_UMR, umr + 1));
+	EXPECT_EQ(0x01020304, key_wqe.window);
+	EXPECT_EQ(0x42, key_wqe.tag);
+	EXPECT_EQ(~REMOTE, key_wqe.start);
+	EXPECT_EQ(REMOTE, key_wqe.range.address);
+	EXPECT_EQ(BIND_LENGTH, key_wqe.range.length);
+	EXPECT_EQ(KEY, key_wqe.range.key);
+	EXPECT_FALSE(ucx1_wqe_parse_key(&copy, INDEX - 64, QPN, &key_wqe));
+	EXPECT_EQ(UCX1_WQE_MALFORMED, parse(MLX5_OPCODE_UMR, (void *)(umr + 1)));
+	EXPECT_EQ(UCX1_KEY_FORBIDDEN, parse_key(MLX5_OPCODE_UMR, umr->list));
+
+	write_revoke();
+	EXPECT_EQ(UCX1_KEY_REVOKE, parse_key(MLX5_OPCODE_UMR, umr->list));
+	EXPECT_EQ(UCX1_KEY_NOTHING, parse_key(MLX5_OPCODE_NOP, body));
+	EXPECT_EQ(NOT_A_KEY_WQE, parse_key(MLX5_OPCODE_UMR, &umr->key));
+	EXPECT_EQ(NOT_A_KEY_WQE, parse_key(MLX5_OPCODE_SEND, body));
+}
+
+#define SPOILT(change) (write_bind(), (change), parse_key(MLX5_OPCODE_UMR, umr + 1))
+
+TEST(a_bind_may_ask_for_nothing_else)
+{
+	EXPECT_EQ(UCX1_KEY_FORBIDDEN, SPOILT(umr->control.flags &= ~MLX5_WQE_UMR_CTRL_FLAG_INLINE));
+	EXPECT_EQ(UCX1_KEY_FORBIDDEN, SPOILT(umr->control.translation_offset = htobe16(4)));
+	EXPECT_EQ(UCX1_KEY_FORBIDDEN,
+		  SPOILT(umr->control.mkey_mask |= htobe64(MLX5_WQE_UMR_CTRL_MKEY_MASK_QPN)));
+	EXPECT_EQ(UCX1_KEY_FORBIDDEN,
+		  SPOILT(umr->key.access_flags |= MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_WRITE));
+	EXPECT_EQ(UCX1_KEY_FORBIDDEN, SPOILT(umr->key.qpn_mkey = htobe32(QPN << 8)));
+	EXPECT_EQ(UCX1_KEY_FORBIDDEN, SPOILT(umr->key.len = htobe64(BIND_LENGTH + (1ULL << 32))));
+	EXPECT_EQ(UCX1_KEY_FORBIDDEN, SPOILT(umr->key.len = umr->list[0].byte_count = 0));
+	EXPECT_EQ(UCX1_KEY_FORBIDDEN, SPOILT(umr->key.start_addr = UINT64_MAX));
+	EXPECT_EQ(UCX1_KEY_FORBIDDEN, SPOILT(umr->list[0].address = UINT64_MAX));
+}
+
 TEST_HARNESS_MAIN

@@ -146,8 +146,8 @@ uint32_t *bare_write(struct bare_queue *queue, const struct bare_wqe *wqe)
 	blocks = blocks > 4 ? 4 : blocks;
 	words[0] = htobe32((uint32_t)wqe->modifier << 24 | queue->head << 8 | wqe->opcode);
 	words[1] = htobe32(queue->queue.qpn << 8 | wqe->segments);
-	words[2] = htobe32(MLX5_WQE_CTRL_CQ_UPDATE);
-	words[3] = 0;
+	words[2] = htobe32(MLX5_WQE_CTRL_CQ_UPDATE | wqe->flags);
+	words[3] = htobe32(wqe->immediate);
 	for (size_t i = SEGMENT_WORDS; i < blocks * UCX1_SEND_BLOCK / sizeof(*words); i++)
 		words[i] = htobe32(wqe->words[i - SEGMENT_WORDS]);
 	queue->head += blocks;
@@ -210,4 +210,84 @@ int bare_run(struct bare_queue *queue, const struct bare_wqe *wqe)
 	bare_write(queue, wqe);
 	bare_ring(queue);
 	return bare_await(queue->bare);
+}
+
+struct bare_queue bare_key_queue(struct bare *bare)
+{
+	struct ucx1_ioc_create_queue cmd = {};
+
+	MUST(CALL(bare->raw, CREATE_KEY_QUEUE, &cmd));
+	return (struct bare_queue) { bare, cmd.out_queue, map_ring(bare, &cmd.out_queue.ring) };
+}
+
+void bare_reset(struct bare_queue *queue)
+{
+	POST(CALL_ON(queue->bare->raw, RESET_DCI, queue->queue.id));
+	queue->head = 0;
+}
+
+struct bare_window bare_window(struct bare *bare, uint32_t length)
+{
+	struct ucx1_ioc_create_window cmd = { .length = length };
+
+	MUST(CALL(bare->raw, CREATE_WINDOW, &cmd));
+	return (struct bare_window) { cmd.out_handle, cmd.out_length, { .key = cmd.out_key } };
+}
+
+static struct bare_wqe begin_umr(const struct bare_window *window, uint8_t tag)
+{
+	struct bare_wqe wqe = { MLX5_OPCODE_UMR, .segments = UMR_SEGMENTS,
+				.immediate = window->shown.key,
+				.flags = MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE };
+
+	wqe.words[UMR_FLAGS] =
+		(uint32_t)(MLX5_WQE_UMR_CTRL_FLAG_INLINE | MLX5_WQE_UMR_CTRL_FLAG_TRNSLATION_OFFSET)
+		<< 24;
+	wqe.words[UMR_CHANGES] = MLX5_WQE_UMR_CTRL_MKEY_MASK_FREE |
+				 MLX5_WQE_UMR_CTRL_MKEY_MASK_MKEY;
+	wqe.words[UMR_QPN_TAG] = 0xffffff00 | tag;
+	return wqe;
+}
+
+struct bare_wqe bare_bind(struct bare_window *window, struct bare_range range)
+{
+	uint64_t start = (uint64_t)random() << 33 | (uint16_t)(uintptr_t)range.address;
+	uint8_t tag = window->shown.key + 1;
+	struct bare_wqe wqe = begin_umr(window, tag);
+
+	wqe.words[UMR_LIST] = 4 << 16;
+	wqe.words[UMR_CHANGES] |= MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN |
+				  MLX5_WQE_UMR_CTRL_MKEY_MASK_START_ADDR |
+				  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_LOCAL_WRITE |
+				  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_READ |
+				  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_WRITE |
+				  MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_ATOMIC;
+	wqe.words[UMR_STATE] = MLX5_WQE_MKEY_CONTEXT_ACCESS_FLAGS_REMOTE_READ << 8;
+	wqe.words[UMR_START] = start >> 32;
+	wqe.words[UMR_START + 1] = start;
+	wqe.words[UMR_LENGTH] = range.length;
+	bare_add_buffer(&wqe, range.address, range.length, range.key);
+	append(&wqe, 3);
+
+	window->shown = (struct bare_range) { (void *)start, (wqe.immediate & ~0xffU) | tag,
+					      range.length };
+	return wqe;
+}
+
+struct bare_wqe bare_revoke(const struct bare_window *window)
+{
+	struct bare_wqe wqe = begin_umr(window, window->shown.key);
+
+	wqe.words[UMR_STATE] = MLX5_WQE_MKEY_CONTEXT_FREE << 24;
+	return wqe;
+}
+
+int bare_read(struct bare *from, struct bare *to, struct bare_range range)
+{
+	struct bare_queue queue = bare_connect(from, to);
+	struct bare_wqe wqe = { MLX5_OPCODE_RDMA_READ };
+
+	bare_add_remote(&wqe, range.address, range.key);
+	bare_add_buffer(&wqe, from->memory, range.length, from->key);
+	return bare_run(&queue, &wqe);
 }

@@ -35,7 +35,34 @@ struct bare_wqe {
 	uint8_t opcode, modifier;
 	uint8_t segments; /* with the control segment */
 	uint32_t words[60];
+	uint32_t immediate;
+	uint8_t flags; /* besides the one that asks for a completion */
 };
+
+/* Bytes as a key shows them. */
+struct bare_range {
+	const void *address;
+	uint32_t key;
+	uint32_t length;
+};
+
+struct bare_window {
+	uint32_t handle, most;
+	struct bare_range shown; /* by the last bind that was written */
+};
+
+/* Words of a UMR, after its control segment. */
+enum {
+	UMR_FLAGS = 0,
+	UMR_LIST = 1,
+	UMR_CHANGES = 3,
+	UMR_STATE = 12,
+	UMR_QPN_TAG = 13,
+	UMR_START = 16,
+	UMR_LENGTH = 19,
+};
+
+#define UMR_SEGMENTS 8 /* without a list */
 
 struct bare *bare_open(void);
 /* In @domain, or if that is NULL in a private one. */
@@ -65,5 +92,15 @@ int bare_await(struct bare *bare);
 bool bare_has_completion(const struct bare *bare);
 /* All three. */
 int bare_run(struct bare_queue *queue, const struct bare_wqe *wqe);
+
+struct bare_queue bare_key_queue(struct bare *bare);
+/* Makes a failed key queue work again. */
+void bare_reset(struct bare_queue *queue);
+struct bare_window bare_window(struct bare *bare, uint32_t length);
+/* For remote reads, with the next tag and at a new address. */
+struct bare_wqe bare_bind(struct bare_window *window, struct bare_range range);
+struct bare_wqe bare_revoke(const struct bare_window *window);
+/* Reads into the start of @from's memory, on a queue of its own. Returns the syndrome. */
+int bare_read(struct bare *from, struct bare *to, struct bare_range range);
 
 #endif

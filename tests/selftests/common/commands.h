@@ -37,6 +37,8 @@ static const struct command {
 	COMMAND(DEREGISTER, object),
 	COMMAND(CREATE_DCI, create_queue),
 	COMMAND(CREATE_TAG_QUEUE, create_queue),
+	COMMAND(CREATE_KEY_QUEUE, create_queue),
+	COMMAND(CREATE_WINDOW, create_window),
 	COMMAND(DEVICE_MEMORY, device_memory),
 	COMMAND(RESET_DCI, object),
 	COMMAND(RESOLVE, resolve),

@@ -31,6 +31,7 @@ union argument {
 	struct ucx1_ioc_query_address address;
 	struct ucx1_ioc_register region;
 	struct ucx1_ioc_create_queue queue;
+	struct ucx1_ioc_create_window window;
 	struct ucx1_ioc_device_memory memory;
 	struct ucx1_ioc_resolve resolve;
 	struct ucx1_ioc_create_endpoint endpoint;
@@ -110,8 +111,13 @@ static void make_plausible(unsigned long number, union argument *arg)
 		break;
 	case UCX1_IOC(REGISTER):
 		arg->region.access = below(16) | (below(2) ? UCX1_REGION_WATCH : 0);
+		if (!below(8))
+			arg->region.access = UCX1_REGION_WATCH | UCX1_REGION_NO_KEY;
 		arg->region.address = (uintptr_t)scratch + below(SCRATCH_BYTES / 2);
 		arg->region.length = below(SCRATCH_BYTES / 2);
+		break;
+	case UCX1_IOC(CREATE_WINDOW):
+		arg->window.length = below(SCRATCH_BYTES);
 		break;
 	case UCX1_IOC(CREATE_ENDPOINT):
 		arg->endpoint.match = below(2) ? 0 : below(4);
@@ -138,15 +144,35 @@ static void learn_area(struct file *file, struct ucx1_ioc_area area)
 		file->areas[file->area_count++ % AREAS] = area;
 }
 
+/* Scribbling would hardly ever hit the byte of a region. */
+static void learn_idle_bytes(struct file *file, struct ucx1_ioc_area area)
+{
+	learn_area(file, area);
+	may_fault = true;
+	if (!sigsetjmp(escape, true)) {
+		uint8_t *idle = mmap(NULL, area.length, PROT_WRITE, MAP_SHARED, file->fd,
+				     (off_t)area.offset);
+
+		if (idle != MAP_FAILED) {
+			memset(idle, 1, below(4 * SMALL));
+			munmap(idle, area.length);
+		}
+	}
+	may_fault = false;
+}
+
 static void learn(struct file *file, unsigned long number, const union argument *arg)
 {
 	const struct ucx1_ioc_area *area = &arg->open.out_status;
 
 	for (; number == UCX1_IOC(OPEN) && area <= &arg->open.out_stats; area++)
 		learn_area(file, *area);
+	if (number == UCX1_IOC(OPEN))
+		learn_idle_bytes(file, arg->open.out_idle);
 	if (number == UCX1_IOC(QUERY_ADDRESS))
 		file->identity = arg->address.out_identity;
-	if (number == UCX1_IOC(CREATE_DCI) || number == UCX1_IOC(CREATE_TAG_QUEUE))
+	if (number == UCX1_IOC(CREATE_DCI) || number == UCX1_IOC(CREATE_TAG_QUEUE) ||
+	    number == UCX1_IOC(CREATE_KEY_QUEUE))
 		learn_area(file, arg->queue.out_queue.ring);
 	if (number == UCX1_IOC(DEVICE_MEMORY))
 		learn_area(file, arg->memory.out_area);

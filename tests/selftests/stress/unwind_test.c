@@ -215,6 +215,19 @@ static int create_tag_queue(struct trial *trial)
 	return CALL(trial->a, CREATE_TAG_QUEUE, &(struct ucx1_ioc_create_queue) {});
 }
 
+static int create_key_queue(struct trial *trial)
+{
+	struct ucx1_ioc_create_queue cmd = {};
+	int err = CALL(trial->a, CREATE_KEY_QUEUE, &cmd);
+
+	return err ?: CALL_ON(trial->a, RESET_DCI, cmd.out_queue.id);
+}
+
+static int create_window(struct trial *trial)
+{
+	return CALL(trial->a, CREATE_WINDOW, &(struct ucx1_ioc_create_window) { .length = 1 });
+}
+
 static int take_device_memory(struct trial *trial)
 {
 	return CALL(trial->a, DEVICE_MEMORY, &(struct ucx1_ioc_device_memory) { .length = 1 });
@@ -223,6 +236,8 @@ static int take_device_memory(struct trial *trial)
 TEST_F_TIMEOUT(unwind, making_objects, 1200)
 {
 	try_each_step("REGISTER", (struct trial) { .run = register_memory });
+	try_each_step("CREATE_WINDOW", (struct trial) { .run = create_window });
+	try_each_step("CREATE_KEY_QUEUE and RESET_DCI", (struct trial) { .run = create_key_queue });
 	if (device_has(UCX1_CAP_DC))
 		try_each_step("CREATE_DCI and RESET_DCI",
 			      (struct trial) { .run = create_and_reset_dci });
@@ -264,6 +279,8 @@ TEST_F_TIMEOUT(unwind, wireup, 1200)
 static void make_everything(struct trial *trial)
 {
 	MUST(register_memory(trial));
+	MUST(create_window(trial));
+	MUST(create_key_queue(trial));
 	if (trial->a->open.flags & UCX1_OPEN_DC)
 		MUST(create_dci(trial));
 	if (trial->tags)
@@ -278,7 +295,7 @@ static int destroy_endpoint(struct trial *trial)
 {
 	int err = CALL_ON(trial->a, DESTROY_ENDPOINT, trial->endpoint);
 
-	SLEEP_UNTIL(raw_attribute(trial->a, "queues") == device_has(UCX1_CAP_DC));
+	SLEEP_UNTIL(raw_attribute(trial->a, "queues") == 1 + device_has(UCX1_CAP_DC));
 	return err;
 }
 

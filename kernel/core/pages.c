@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/hugetlb_inline.h>
+#include <linux/pagemap.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "core/pages.h"
+
+#define LOOK_BATCH 32UL
+#define PIN_BATCH 512UL
+
+void ucx1_pages_unpin(struct page **pages, unsigned long count)
+{
+	unsigned long i;
+
+	for (i = 0; i < count; i += PIN_BATCH) {
+		unpin_user_pages(pages + i, min(count - i, PIN_BATCH));
+		cond_resched();
+	}
+	kvfree(pages);
+}
+
+/* Pins the pages that ib_umem_get() would, but charges them to nobody. */
+struct page **ucx1_pages_pin(unsigned long address, unsigned long count, bool writable)
+{
+	unsigned int flags = FOLL_LONGTERM | (writable ? FOLL_WRITE : UCX1_FOLL_READ_ONLY);
+	struct page **pages;
+	unsigned long done;
+	int got;
+
+	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!pages)
+		return ERR_PTR(-ENOMEM);
+
+	for (done = 0; done < count; done += got) {
+		got = pin_user_pages_fast((address & PAGE_MASK) + done * PAGE_SIZE,
+					  min(count - done, PIN_BATCH), flags, pages + done);
+		if (got <= 0) {
+			ucx1_pages_unpin(pages, done);
+			return ERR_PTR(got == -ENOMEM ? -ENOMEM : -EFAULT);
+		}
+		cond_resched();
+	}
+	return pages;
+}
+
+/* Returns how many pages are as expected, up to the first that is not. It causes no fault. */
+static long count_same(struct mm_struct *mm, unsigned long address, struct page **expected,
+		       unsigned long count)
+{
+	struct page *found[LOOK_BATCH];
+	long i, got, same = 0;
+
+	/* FOLL_FORCE looks past mprotect() and NUMA balancing. */
+	got = get_user_pages_remote(mm, address, min(count, LOOK_BATCH), FOLL_NOFAULT | FOLL_FORCE,
+				    found, NULL);
+	while (same < got && found[same] == expected[same])
+		same++;
+	for (i = 0; i < got; i++)
+		put_page(found[i]);
+	return same;
+}
+
+/* The caller holds mmap_lock. */
+bool ucx1_pages_are_mapped(struct mm_struct *mm, unsigned long address, struct page **pinned,
+			   unsigned long count)
+{
+	while (count) {
+		long same = count_same(mm, address, pinned, count);
+
+		/* Migration keeps a page locked until it has given up and mapped it again. */
+		if (!same) {
+			lock_page(*pinned);
+			same = count_same(mm, address, pinned, 1);
+			unlock_page(*pinned);
+		}
+		if (!same)
+			return false;
+		address += same * PAGE_SIZE;
+		pinned += same;
+		count -= same;
+		cond_resched();
+	}
+	return true;
+}
+
+/* Narrows the range to its first private mapping of a file. False if there is none. */
+static bool find_private_file(unsigned long *start, unsigned long *end)
+{
+	struct mm_struct *mm = current->mm;
+	VMA_ITERATOR(iterator, mm, *start);
+	struct vm_area_struct *vma;
+	bool found = false;
+
+	mmap_read_lock(mm);
+	for_each_vma_range(iterator, vma, *end)
+	{
+		found = is_cow_mapping(vma->vm_flags) && !vma_is_anonymous(vma) &&
+			!is_vm_hugetlb_page(vma);
+		if (found) {
+			*start = max(*start, vma->vm_start);
+			*end = min(*end, vma->vm_end);
+			break;
+		}
+	}
+	mmap_read_unlock(mm);
+	return found;
+}
+
+static bool all_anonymous(unsigned long start, unsigned long end)
+{
+	struct page *pages[LOOK_BATCH];
+	bool anonymous = true;
+	int i, got;
+
+	for (; anonymous && start < end; start += got * PAGE_SIZE) {
+		got = get_user_pages_fast(start, min(PFN_UP(end - start), LOOK_BATCH), 0, pages);
+		anonymous = got > 0;
+		for (i = 0; i < got; i++) {
+			anonymous &= PageAnon(pages[i]);
+			put_page(pages[i]);
+		}
+		cond_resched();
+	}
+	return anonymous;
+}
+
+/* A long-term pin replaces a file's page in a private mapping with a copy, even to read it. */
+bool ucx1_pages_would_detach(unsigned long address, unsigned long length)
+{
+	unsigned long start = untagged_addr(address) & PAGE_MASK;
+	unsigned long limit = untagged_addr(address) + length, end = limit;
+
+	for (; start < limit && find_private_file(&start, &end); start = end, end = limit) {
+		if (!all_anonymous(start, end))
+			return true;
+	}
+	return false;
+}

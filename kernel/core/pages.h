@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Which pages a process has at an address. */
+#ifndef UCX1_CORE_PAGES_H
+#define UCX1_CORE_PAGES_H
+
+#include <linux/mm_types.h>
+
+struct page **ucx1_pages_pin(unsigned long address, unsigned long count, bool writable);
+void ucx1_pages_unpin(struct page **pages, unsigned long count);
+bool ucx1_pages_are_mapped(struct mm_struct *mm, unsigned long address, struct page **pinned,
+			   unsigned long count);
+bool ucx1_pages_would_detach(unsigned long address, unsigned long length);
+
+#endif
