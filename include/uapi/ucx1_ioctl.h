@@ -15,7 +15,7 @@
  *
  *   E2BIG          the argument has a non-zero tail that this module lacks
  *   EADDRNOTAVAIL  the port has no such GID, or none that the caller may use
- *   EAGAIN         rate limit; repeat the command later
+ *   EAGAIN         rate limit, or the port has no address now; repeat it later
  *   EBADF          a descriptor in the argument is not open, is not a domain's,
  *                  or does not allow the access
  *   EBADFD         the file does not hold what the command needs, or is not fresh
@@ -224,7 +224,8 @@ struct ucx1_ioc_query_port {
  *
  * The file takes REGISTER, DEREGISTER and the commands that need no context. Its
  * regions end when it is released, when the address space that opened it goes, or
- * when the device does. Contexts that are in the domain outlast the file.
+ * when the device does. Contexts that are in the domain outlast the file. If EVICT
+ * ends the last of them, the regions lose their keys and pages, and keep their handles.
  *
  * An adapter may be asked for the PD only on first use, so its refusal can come
  * from the domain's first OPEN or REGISTER.
@@ -395,7 +396,7 @@ struct ucx1_ioc_plain {
  * UCX1_IOC(DEREGISTER) takes a region or a window of the same file.
  *
  * UCX1_IOC(RESET_DCI) takes the id of a DCI or of the key queue, discards its work and
- * starts it again at index 0. If it fails with anything but EAGAIN, the DCI is gone,
+ * starts it again at index 0. If it fails with anything but EAGAIN, the queue is gone,
  * though its ring stays mapped and charged until the file is released.
  *
  * UCX1_IOC(DESTROY_ENDPOINT) closes the endpoint as END_ENDPOINT does, if that
@@ -487,7 +488,7 @@ enum {
  *
  * Works on a context's file and on a domain's, and the region ends with that context
  * or that file. Only a context's file takes UCX1_REGION_WATCH. No other command waits
- * for this one or for DEREGISTER.
+ * for pinning, and only one that needs a region's room waits for its DEREGISTER.
  */
 struct ucx1_ioc_register {
 	__u32 size;

@@ -20,7 +20,7 @@ struct ucx1_space {
 	struct list_head pinned; /* longest unexamined first */
 	struct list_head unwanted; /* to be released if they are idle */
 	bool releasing;
-	const struct mmu_notifier_range *cause; /* the last to add to @unwanted; only compared */
+	const struct mmu_notifier_range *cause; /* last to affect a key; only compared */
 };
 
 /* What an invalidation means for the regions that it touches. */
@@ -133,11 +133,14 @@ static bool invalidate(struct mmu_interval_notifier *notifier,
 		widen_doubt(&region->watch, range);
 	if (pinned && (effect & DOUBTS))
 		mark_doubted(region);
-	if (pinned && (effect & RELEASES)) {
+	if (pinned && (effect & RELEASES))
 		mark_unwanted(region);
+	if (pinned && effect)
 		space->cause = range;
-	}
 	spin_unlock(&space->lock);
+
+	if (mmu_notifier_range_blockable(range))
+		cond_resched();
 	return true;
 }
 
@@ -145,7 +148,11 @@ static const struct mmu_interval_notifier_ops watch_ops = {
 	.invalidate = invalidate,
 };
 
-/* Runs after invalidate() has seen every region of the range, and so waits once for all. */
+/*
+ * Runs after invalidate() has seen every region of the range, and so waits once for all.
+ * A small discard waits for the releases that earlier ones have brought, which keeps
+ * a series of them from outrunning the adapter.
+ */
 static int wait_for_release(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
 {
 	struct ucx1_space *space = container_of(notifier, struct ucx1_space, notifier);

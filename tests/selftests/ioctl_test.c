@@ -47,6 +47,8 @@ TEST_F(commands, an_unknown_number_is_no_command)
 static uint32_t oldest_size(const struct command *command)
 {
 	switch (command->number) {
+	case UCX1_IOC(OPEN):
+		return offsetof(struct ucx1_ioc_open, out_idle);
 	case UCX1_IOC(LIST_CONTEXTS):
 		return 144;
 	case UCX1_IOC(LIST_ENDPOINTS):

@@ -22,6 +22,7 @@
 #define RECEIVED (200 * MIB)
 #define MANY (512 << 10)
 #define RACE_MS 3000
+#define BALANCING_MS 5000
 
 /* A context, with its idle bytes mapped. */
 struct cache {
@@ -229,8 +230,24 @@ TEST_F(watch, failed_migration_changes_nothing)
 			syscall(SYS_move_pages, 0, 1, &buffers[i], &node, &(int) { 0 },
 				MPOL_MF_MOVE);
 	}
-	TH_LOG("%u doubts", cache.raw->status->stale_regions - count);
+	if (count == cache.raw->status->stale_regions)
+		SKIP(return, "needs two nodes, or memory that is worth compacting");
 	EXPECT_EQ(0, read_stale());
+}
+
+TEST_F(watch, numa_balancing_changes_nothing)
+{
+	uint64_t end = now_ms() + BALANCING_MS;
+
+	if (!in_guest() || access("/sys/devices/system/node/node1", F_OK))
+		SKIP(return, "needs a guest with two nodes");
+	write_file("/proc/sys/kernel/numa_balancing", "1");
+	add_idle(memory, BYTES);
+	for (int i = 0; now_ms() < end; i++)
+		memset(memory, i, BYTES);
+	EXPECT_EQ(0, read_stale());
+	/* Last, because it forks. */
+	shell("grep -q '^numa_hint_faults [1-9]' /proc/vmstat");
 }
 
 TEST_F(watch, a_range_without_a_key_is_reported_only_when_unmapped)
@@ -414,8 +431,8 @@ static void receive_and_go_on(struct child *parent, void *arg)
 	write_file(CGROUP "/cgroup.procs", "0");
 	cache = cache_open();
 	memory = map_filled(RECEIVED);
-	for (size_t at = 0; at < RECEIVED; at += RECEIVED / 8)
-		add_idle(memory + at, RECEIVED / 8);
+	for (size_t at = 0; at < RECEIVED; at += MIB)
+		add_idle(memory + at, MIB);
 	variant->go_on(memory);
 }
 
