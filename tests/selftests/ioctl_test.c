@@ -483,6 +483,9 @@ static void exceed_memlock(struct child *parent, void *arg)
 	MUST(result);
 	if (census_of("VmPin:") * 1024 != limit.rlim_cur - PAGE)
 		FAIL("the charge is not the least limit under which the context opens");
+	/* OPEN has paid for one ring. */
+	if (device_has(UCX1_CAP_DC))
+		MUST(CALL(raw, CREATE_DCI, &dci));
 	if ((device_has(UCX1_CAP_DC) && CALL(raw, CREATE_DCI, &dci) != -EDQUOT) ||
 	    CALL(raw, REGISTER, &region) != -EDQUOT)
 		FAIL("a context at its limit gets more");

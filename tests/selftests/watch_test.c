@@ -312,7 +312,7 @@ TEST_F_TIMEOUT(watch, a_region_of_a_gibibyte, BULK_TIMEOUT_S)
 	EXPECT_EQ(handle, read_stale());
 }
 
-/* Without keys, which would take the emulated adapter an hour. */
+/* Without keys, which would take minutes. */
 TEST_F_TIMEOUT(watch, half_a_million_handles, BULK_TIMEOUT_S)
 {
 	struct ucx1_ioc_read_stale cmd = {};
