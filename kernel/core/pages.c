@@ -84,27 +84,29 @@ bool ucx1_pages_are_mapped(struct mm_struct *mm, unsigned long address, struct p
 	return true;
 }
 
+static bool is_private_file(struct vm_area_struct *vma)
+{
+	return is_cow_mapping(vma->vm_flags) && !vma_is_anonymous(vma) && !is_vm_hugetlb_page(vma);
+}
+
 /* Narrows the range to its first private mapping of a file. False if there is none. */
 static bool find_private_file(unsigned long *start, unsigned long *end)
 {
 	struct mm_struct *mm = current->mm;
-	VMA_ITERATOR(iterator, mm, *start);
 	struct vm_area_struct *vma;
-	bool found = false;
 
 	mmap_read_lock(mm);
-	for_each_vma_range(iterator, vma, *end)
-	{
-		found = is_cow_mapping(vma->vm_flags) && !vma_is_anonymous(vma) &&
-			!is_vm_hugetlb_page(vma);
-		if (found) {
-			*start = max(*start, vma->vm_start);
-			*end = min(*end, vma->vm_end);
-			break;
-		}
+	vma = find_vma(mm, *start);
+	while (vma && vma->vm_start < *end && !is_private_file(vma))
+		vma = find_vma(mm, vma->vm_end);
+	if (vma && vma->vm_start >= *end)
+		vma = NULL;
+	if (vma) {
+		*start = max(*start, vma->vm_start);
+		*end = min(*end, vma->vm_end);
 	}
 	mmap_read_unlock(mm);
-	return found;
+	return vma;
 }
 
 static bool all_anonymous(unsigned long start, unsigned long end)
