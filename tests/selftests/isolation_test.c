@@ -260,23 +260,24 @@ TEST_F(windows, over_the_reserved_lkey)
 {
 	static const uint32_t reserved[] = { 0, 0x100, 0x200, 0x700 };
 
-	for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
-		EXPECT_FALSE(shows_last_byte((struct bare_range) { (void *)0x100000, reserved[i],
-								   8 }));
+	for (size_t i = 0; i < ARRAY_SIZE(reserved); i++) {
+		struct bare_range range = { (void *)0x100000, reserved[i], 8 };
+
+		EXPECT_FALSE(shows_last_byte(range));
+	}
 }
 
 /* A kernel PD's key to all memory is made just before its first region, with some tag. */
 TEST_F_TIMEOUT(windows, over_the_local_dma_key, BULK_TIMEOUT_S)
 {
 	struct bare_window window = bare_window(intruder, 8);
+	struct bare_range range = { (void *)0x100000, 0, 8 };
 	uint32_t first = (intruder->flush_key & ~0xffU) - 0x200;
 
 	if (!device_has(UCX1_CAP_RING_COMMAND))
 		SKIP(return, "the mlx5 engine's PDs have no such key");
-	for (uint32_t key = first; key != first + 0x200; key++)
-		ASSERT_EQ(UMR_DENIED,
-			  run_umr(bare_bind(&window,
-					    (struct bare_range) { (void *)0x100000, key, 8 })));
+	for (range.key = first; range.key != first + 0x200; range.key++)
+		ASSERT_EQ(UMR_DENIED, run_umr(bare_bind(&window, range)));
 }
 
 TEST_F(windows, past_the_bounds_of_the_region)
@@ -317,15 +318,14 @@ TEST_F(windows, writing_to_a_read_only_region)
 
 TEST_F(windows, a_umr_on_an_ordinary_key)
 {
+	struct bare_range own = { intruder->memory, intruder->key, 8 };
 	const struct bare *owners[] = { intruder, victim };
 
 	for (size_t i = 0; i < ARRAY_SIZE(owners); i++) {
 		struct bare_window posing = { .shown.key = owners[i]->key };
 
 		EXPECT_EQ(UMR_DENIED, run_umr(bare_revoke(&posing)));
-		EXPECT_EQ(UMR_DENIED,
-			  run_umr(bare_bind(&posing, (struct bare_range) { intruder->memory,
-									   intruder->key, 8 })));
+		EXPECT_EQ(UMR_DENIED, run_umr(bare_bind(&posing, own)));
 	}
 	EXPECT_EQ(0, copy_within(intruder));
 	EXPECT_EQ(0, copy_within(victim));

@@ -269,7 +269,7 @@ TEST_F(watch, a_range_without_a_key_is_reported_only_when_unmapped)
 
 TEST_F(watch, reading_detaches_no_private_mapping_from_its_file)
 {
-	static char data[] = "initialised";
+	static volatile int data = 1;
 	int fd = memfd_create("file", 0);
 
 	ASSERT_EQ(0, ftruncate(fd, 2 * PAGE));
@@ -282,8 +282,8 @@ TEST_F(watch, reading_detaches_no_private_mapping_from_its_file)
 	EXPECT_EQ('x', memory[2 * PAGE]);
 	close(fd);
 
-	*(volatile char *)data = 'I';
-	EXPECT_GT(try_register(cache.raw, data, 1, UCX1_REGION_WATCH), 0);
+	data++;
+	EXPECT_GT(try_register(cache.raw, (void *)&data, 1, UCX1_REGION_WATCH), 0);
 	/* Whoever means to write detaches it in any case. */
 	EXPECT_GT(try_register(cache.raw, memory, 4 * PAGE, CACHED), 0);
 }
@@ -397,17 +397,21 @@ static void fork_with_it(uint8_t *bytes)
 		FAIL("the child has been killed");
 }
 
+struct sequel {
+	void (*run)(uint8_t *bytes);
+};
+
 FIXTURE(cgroup) {};
 
 FIXTURE_VARIANT(cgroup)
 {
-	void (*go_on)(uint8_t * bytes);
+	struct sequel sequel;
 };
 
-FIXTURE_VARIANT_ADD(cgroup, unmap) { unmap_it };
-FIXTURE_VARIANT_ADD(cgroup, discard) { discard_it };
-FIXTURE_VARIANT_ADD(cgroup, pieces) { discard_it_in_pieces };
-FIXTURE_VARIANT_ADD(cgroup, fork) { fork_with_it };
+FIXTURE_VARIANT_ADD(cgroup, unmap) { { unmap_it } };
+FIXTURE_VARIANT_ADD(cgroup, discard) { { discard_it } };
+FIXTURE_VARIANT_ADD(cgroup, pieces) { { discard_it_in_pieces } };
+FIXTURE_VARIANT_ADD(cgroup, fork) { { fork_with_it } };
 
 FIXTURE_SETUP(cgroup)
 {
@@ -426,19 +430,19 @@ FIXTURE_TEARDOWN(cgroup)
 
 static void receive_and_go_on(struct child *parent, void *arg)
 {
-	const FIXTURE_VARIANT(cgroup) *variant = arg;
+	const struct sequel *sequel = arg;
 
 	write_file(CGROUP "/cgroup.procs", "0");
 	cache = cache_open();
 	memory = map_filled(RECEIVED);
 	for (size_t at = 0; at < RECEIVED; at += MIB)
 		add_idle(memory + at, MIB);
-	variant->go_on(memory);
+	sequel->run(memory);
 }
 
 TEST_F_TIMEOUT(cgroup, cached_memory_does_not_count_twice, BULK_TIMEOUT_S)
 {
-	EXPECT_EQ(0, child_run(receive_and_go_on, variant));
+	EXPECT_EQ(0, child_run(receive_and_go_on, &variant->sequel));
 }
 
 /* An ordinary user, one of whose contexts has cached all that the limit allows. */
