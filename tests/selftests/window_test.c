@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A window shows a peer exactly the bytes that it is bound to, and only while it is. */
+#include <fcntl.h>
+#include <linux/udmabuf.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "common/bare.h"
@@ -159,6 +162,37 @@ TEST_F(window, it_shows_a_region_of_the_domains_file_until_that_goes)
 	EXPECT_TRUE(shows_offer());
 	raw_drop(domain);
 	EXPECT_EQ(REFUSED, read_at(0, 1));
+}
+
+/* With a copy of the start of the memory. */
+static int make_dmabuf(void)
+{
+	struct udmabuf_create create = { memfd_create("dmabuf", MFD_ALLOW_SEALING), .size = BYTES };
+	int device = open("/dev/udmabuf", O_RDWR), fd;
+
+	if (write(create.memfd, memory, BYTES) != BYTES ||
+	    fcntl(create.memfd, F_ADD_SEALS, F_SEAL_SHRINK))
+		FAIL("cannot fill a file: %m");
+	fd = MUST(ioctl(device, UDMABUF_CREATE, &create));
+	close(device);
+	close(create.memfd);
+	return fd;
+}
+
+TEST_F(window, it_shows_a_dmabuf)
+{
+	struct ucx1_ioc_register cmd = { .access = UCX1_REGION_DMABUF,
+					 .address = (uintptr_t)memory,
+					 .length = BYTES };
+
+	if (!device_has(UCX1_CAP_DMABUF) || access("/dev/udmabuf", W_OK))
+		SKIP(return, "needs udmabuf, and a device for dma-bufs");
+	cmd.dmabuf_fd = make_dmabuf();
+	ASSERT_EQ(0, CALL(domain, REGISTER, &cmd));
+	close(cmd.dmabuf_fd);
+	offer.key = cmd.out_key;
+	ASSERT_EQ(0, bind_to(offer));
+	EXPECT_TRUE(shows_offer());
 }
 
 TEST_F(window, it_outlasts_its_region_but_shows_nothing_of_it)
