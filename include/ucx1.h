@@ -93,6 +93,9 @@ enum ucx1_threads {
 };
 
 #define UCX1_GID_AUTO UINT32_MAX
+#define UCX1_CACHE_AUTO UINT32_MAX
+/* For a cache_size of more than 2 GiB. */
+#define UCX1_CACHE_MIB(mib) (0x80000000U + (uint32_t)(mib))
 
 /* Documentation/settings.md gives the meaning, range and default of each. */
 struct ucx1_options {
@@ -132,7 +135,7 @@ struct ucx1_options {
 	uint32_t zcopy_threshold;
 	uint32_t rendezvous_threshold;
 	uint32_t unexpected_limit;
-	uint32_t cache_size;
+	uint32_t cache_size; /* bytes up to 2 GiB, UCX1_CACHE_MIB() or UCX1_CACHE_AUTO */
 	uint32_t cache_entries;
 	uint32_t rails;
 	uint32_t stripe_threshold;
@@ -452,7 +455,7 @@ enum {
 	UCX1_MEM_REMOTE_WRITE = 1 << 2,
 	UCX1_MEM_REMOTE_ATOMIC = 1 << 3,
 	UCX1_MEM_ALL = 0xf,
-	/* Another thread may be using the worker, so its cache is not emptied to make room. */
+	/* Makes no difference: any thread may register at any time. */
 	UCX1_MEM_ANY_THREAD = 1 << 8,
 	/* It outlasts the last worker, and works with the next one; but not with private_memory. */
 	UCX1_MEM_KEEP = 1 << 9,
@@ -462,7 +465,6 @@ enum {
  * Pins the range on the worker's adapters, which counts against RLIMIT_MEMLOCK once for
  * each. It then works with every worker of the process on those adapters, earlier or
  * later, unless this worker or that one has private_memory. It holds up no other thread.
- * If another may be using the worker, give UCX1_MEM_ANY_THREAD.
  */
 int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
 		      struct ucx1_mem **mem);
@@ -581,10 +583,15 @@ enum ucx1_datatype {
 	UCX1_PACKED, /* @length bytes go through @packer, which is given @buffer */
 };
 
-/* Each moves exactly @length bytes of the packed form, and must not call the library. */
+/* The first two move exactly @length bytes of the packed form. None may call the library. */
 struct ucx1_packer {
 	void (*pack)(const void *buffer, size_t offset, void *to, size_t length);
 	void (*unpack)(void *buffer, size_t offset, const void *from, size_t length);
+	/*
+	 * With UCX1_PIECES, in place of @pack. It may stop short of @room, as at the end of an
+	 * element, and returns how much it has packed. 0 fails the send.
+	 */
+	size_t (*pack_piece)(const void *buffer, size_t offset, void *to, size_t room);
 };
 
 enum {
@@ -595,6 +602,8 @@ enum {
 	UCX1_RENDEZVOUS = 1 << 4, /* an active message does, unless it is empty */
 	/* A send, put, get or atomic is done within the call, or gives -EAGAIN and does nothing. */
 	UCX1_AT_ONCE = 1 << 5,
+	/* A packed send uses pack_piece. Only a receive's end divides a piece that is unpacked. */
+	UCX1_PIECES = 1 << 6,
 };
 
 struct ucx1_request_options {

@@ -43,10 +43,17 @@ static inline bool freelist_reserve(struct freelist *list, size_t size)
 	return object;
 }
 
-static inline void freelist_destroy(struct freelist *list)
+static inline void freelist_trim(struct freelist *list, size_t kept)
 {
+	while (kept-- && list->next)
+		list = list->next;
 	while (list->next)
 		free(freelist_take(list));
+}
+
+static inline void freelist_destroy(struct freelist *list)
+{
+	freelist_trim(list, 0);
 }
 
 #endif

@@ -10,7 +10,7 @@
 #define ACK_TIMEOUT_UNIT_NS 4096ULL
 #define MIN_MATCHING_BUFFERS 64 /* the adapter's own limit */
 #define OVER_MEMLOCK \
-	"%s: the memlock limit (RLIMIT_MEMLOCK) of %zu KiB is too small: this needs %zu KiB, and the worker holds %zu KiB; raise it with ulimit -l"
+	"%s: the memlock limit (RLIMIT_MEMLOCK) of %zu KiB is too small: this needs %zu KiB, and the process holds %zu KiB; raise it with ulimit -l"
 #define OVER_QUOTA \
 	"%s: the module's limit %.*s is %llu, and this user holds %llu; root can raise it under /sys/module/ucx1/parameters"
 
@@ -59,7 +59,7 @@ COLD void device_give_reason(struct device *device, int err, const char *doing, 
 
 	if (err == -EDQUOT)
 		set_reason(OVER_MEMLOCK, doing, memlock_limit() / 1024, (need + 1023) / 1024,
-			   device_pinned(device) / 1024);
+			   memlock.pinned / 1024);
 	else if (err == -EUSERS)
 		name_quota(device, doing);
 	else if (err == -ENODEV && device->status && device->status->evicted)
@@ -128,6 +128,8 @@ static int open_context(struct device *device, const struct ucx1_options *option
 	size_t rings = (size_t)options->cq_entries * options->cqe_size +
 		       (size_t)options->receive_buffers * UCX1_RECEIVE_STRIDE +
 		       (size_t)options->max_queues * UCX1_DBREC_SIZE + 2 * page;
+	size_t first_use = (size_t)options->send_depth * UCX1_SEND_BLOCK +
+			   (size_t)first_receive_buffers(options) * options->segment_size;
 	int err;
 
 	device->context = (struct ucx1_ioc_open) {
@@ -168,11 +170,8 @@ static int open_context(struct device *device, const struct ucx1_options *option
 		return fail(err, "cq_entries, receive_buffers or send_depth is more than %s can do",
 			    device->port.out_device);
 	if (err)
-		return device_explain(device, err, "opening a worker",
-				      rings + smaller(options->receive_buffers,
-						      FIRST_RECEIVE_BUFFERS) *
-						      options->segment_size);
-	device->pinned = rings;
+		return device_explain(device, err, "opening a worker", rings + first_use);
+	device_count_pinned(device, (ptrdiff_t)rings);
 	return 0;
 }
 
@@ -201,8 +200,9 @@ static int map_context(struct device *device)
 	device->cq = device_map(device, &context->out_cq, PROT_READ | PROT_WRITE);
 	device->receive = device_map(device, &context->out_receive, PROT_READ | PROT_WRITE);
 	device->stats = map_area(device, &context->out_stats, PROT_READ | PROT_WRITE, 0);
-	if (device->status && device->dbrecs && device->doorbell && device->cq && device->receive &&
-	    device->stats)
+	device->idle = map_area(device, &context->out_idle, PROT_READ | PROT_WRITE, 0);
+	if (device->idle && device->status && device->dbrecs && device->doorbell && device->cq &&
+	    device->receive && device->stats)
 		return 0;
 	return fail_errno("mapping the worker's queues");
 }
@@ -254,6 +254,8 @@ void device_close(struct device *device)
 	unmap(device->cq, &context->out_cq);
 	unmap(device->receive, &context->out_receive);
 	unmap(device->stats, &context->out_stats);
+	unmap(device->idle, &context->out_idle);
+	device_count_pinned(device, -(ptrdiff_t)device->pinned);
 	if (device->port.size && device->fd >= 0)
 		close(device->fd);
 }

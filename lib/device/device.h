@@ -10,13 +10,14 @@
 #include "base/error.h"
 #include "base/memlock.h"
 
-#define FIRST_RECEIVE_BUFFERS 128
+#define FIRST_RECEIVE_BYTES (128 * 1024)
+#define MOST_FIRST_BUFFERS 128
 
 struct device {
 	int fd;
 	struct device *domain; /* NULL for a domain, which has nothing from @context on */
 	struct ucx1_ioc_query_port port;
-	atomic_size_t pinned; /* rings and registered memory, to explain the memlock limit */
+	atomic_size_t pinned; /* rings and registered memory */
 	struct ucx1_ioc_open context;
 
 	const struct ucx1_ioc_status *status;
@@ -25,6 +26,7 @@ struct device {
 	uint8_t *cq;
 	uint8_t *receive;
 	uint8_t *stats;
+	uint8_t *idle;
 };
 
 /* For a device that is zeroed. It has to be closed whether or not these succeed. */
@@ -50,9 +52,20 @@ static inline int device_explain(struct device *device, int err, const char *doi
 	return err == -EDQUOT ? -ENOMEM : err;
 }
 
-static inline size_t device_pinned(const struct device *device)
+/* That a worker starts with: a power of two. */
+static inline uint32_t first_receive_buffers(const struct ucx1_options *options)
 {
-	return device->pinned + (device->domain ? device->domain->pinned : 0);
+	uint32_t count = smaller(options->receive_buffers, MOST_FIRST_BUFFERS);
+
+	while (count * options->segment_size > FIRST_RECEIVE_BYTES)
+		count /= 2;
+	return count;
+}
+
+static inline void device_count_pinned(struct device *device, ptrdiff_t change)
+{
+	device->pinned += change;
+	memlock.pinned += change;
 }
 
 void *device_map(struct device *device, const struct ucx1_ioc_area *area, int protection);

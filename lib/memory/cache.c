@@ -6,16 +6,43 @@
 #include "base/memlock.h"
 #include "memory/cache.h"
 
-/* The rest of the limit is for rings, buffers, other workers and the program. */
+/* All caches of a process share this part of its limit, and leave this part of it free. */
 #define MEMLOCK_SHARE 4
+#define MEMLOCK_HEADROOM 8
+#define RAM_SHARE 4
 /* One entry takes at most this part of the budget, so that several transfers fit. */
 #define ENTRY_SHARE 4
+/*
+ * A key costs far more than a copy. So an entry makes way only once this many times the
+ * cache's contents have passed without it, and a working set that does not fit costs no keys.
+ */
+#define PATIENCE 8
+#define REFUSAL_PATIENCE 64
+#define INSISTED_BYTES (64 * 1024UL)
 
-static int compare_ranges(const void *first, const void *second)
+/*
+ * No entry lies within another, so their starts and their ends are in the same order.
+ * These three find one that covers the range, one within it, and one that overlaps it.
+ */
+static int compare_covering(const void *first, const void *second)
 {
-	const struct cache_entry *a = first, *b = second;
+	const struct cache_entry *range = first, *entry = second;
 
-	return a->end <= b->start ? -1 : a->start >= b->end;
+	return range->start < entry->start ? -1 : range->end > entry->end;
+}
+
+static int compare_within(const void *first, const void *second)
+{
+	const struct cache_entry *range = first, *entry = second;
+
+	return entry->start < range->start ? 1 : -(entry->end > range->end);
+}
+
+static int compare_overlapping(const void *first, const void *second)
+{
+	const struct cache_entry *range = first, *entry = second;
+
+	return range->end <= entry->start ? -1 : range->start >= entry->end;
 }
 
 static int compare_handles(const void *first, const void *second)
@@ -25,37 +52,76 @@ static int compare_handles(const void *first, const void *second)
 	return a->handle < b->handle ? -1 : a->handle > b->handle;
 }
 
-/* Each rail pins an entry anew. */
-static size_t memlock_share(const struct cache *cache)
+static struct cache_entry *find(void *const *tree, const struct cache_entry *key,
+				int (*compare)(const void *key, const void *entry))
 {
-	return memlock_limit() / MEMLOCK_SHARE / cache->rail->group->count;
+	struct cache_entry **found = tfind(key, tree, compare);
+
+	return found ? *found : NULL;
 }
 
 void cache_init(struct cache *cache, struct domain *domain, struct rail *rail)
 {
+	uint32_t size = rail->group->options.cache_size;
+
 	cache->domain = domain;
 	cache->rail = rail;
-	cache->budget = rail->group->options.cache_size;
-	if (!memlock_is_waived())
-		cache->budget = smaller(cache->budget, memlock_share(cache));
+	cache->size = size <= UCX1_CACHE_MIB(0) ? size : (size_t)(size - UCX1_CACHE_MIB(0)) << 20;
+	if (size == UCX1_CACHE_AUTO)
+		cache->size = (size_t)sysconf(_SC_PHYS_PAGES) / RAM_SHARE * getpagesize();
+	cache->memlock = memlock_allowed();
 	list_init(&cache->idle);
 	list_init(&cache->busy);
+	memlock.caches++;
 }
 
-/* A dma-buf's pages are its exporter's. */
-static size_t cost(const struct cache_entry *entry)
+/* No entry is busy. */
+void cache_destroy(struct cache *cache)
 {
-	return mem_is_dmabuf(entry->mem) ? 0 : entry->end - entry->start;
+	cache_retire_all(cache);
+	memlock.caches--;
+}
+
+/* Each rail pins an entry anew. */
+static size_t budget(const struct cache *cache)
+{
+	return smaller(cache->size, cache->memlock / (MEMLOCK_SHARE * (size_t)memlock.caches *
+						      cache->rail->group->count));
+}
+
+static size_t largest_entry(const struct cache *cache)
+{
+	return smaller(budget(cache) / ENTRY_SHARE, UCX1_ZCOPY_MAX);
+}
+
+static size_t size_of(const struct cache_entry *entry)
+{
+	return entry->end - entry->start;
+}
+
+static void count(struct cache *cache, const struct cache_entry *entry, int change)
+{
+	cache->count += change;
+	if (entry->unpinnable)
+		return;
+	cache->rail->info.cache_entries += change;
+	cache->rail->info.cache_bytes += change * size_of(entry);
+}
+
+static HOT_INLINE void mark_idle(const struct cache_entry *entry, bool idle)
+{
+	for (unsigned int i = 0; i < entry->mem->count; i++) {
+		if (entry->mem->keys[i].idle)
+			__atomic_store_n(entry->mem->keys[i].idle, idle, __ATOMIC_RELEASE);
+	}
 }
 
 static OUT_OF_LINE void destroy(struct cache *cache, struct cache_entry *entry)
 {
-	struct ucx1_worker_info *info = &cache->rail->info;
-
-	info->cache_entries--;
-	info->cache_bytes -= cost(entry);
+	count(cache, entry, -1);
 	tdelete(entry, &cache->by_handle, compare_handles);
 	list_remove(&entry->entry);
+	mark_idle(entry, false);
 	mem_destroy(entry->mem);
 	free(entry);
 }
@@ -63,199 +129,242 @@ static OUT_OF_LINE void destroy(struct cache *cache, struct cache_entry *entry)
 static void retire(struct cache *cache, struct cache_entry *entry)
 {
 	if (!entry->retired)
-		tdelete(entry, &cache->by_range[entry->class], compare_ranges);
-	for (size_t i = 0; i < CACHE_RECENT; i++) {
-		if (cache->recent[entry->class][i] == entry)
-			cache->recent[entry->class][i] = NULL;
+		tdelete(entry, &cache->by_range[entry->class], compare_covering);
+	for (size_t set = 0; set < CACHE_CLASSES; set++) {
+		for (size_t i = 0; i < CACHE_RECENT; i++) {
+			if (cache->recent[set][i] == entry)
+				cache->recent[set][i] = NULL;
+		}
 	}
 	entry->retired = true;
 	if (!entry->users)
 		destroy(cache, entry);
 }
 
-void cache_put(struct cache *cache, struct cache_entry *entry)
+static bool has_key(const struct cache_entry *entry, const struct rail *rail, uint32_t handle)
 {
-	if (--entry->users)
-		return;
-	if (entry->retired)
-		destroy(cache, entry);
-	else
-		list_move_last(&cache->idle, &entry->entry);
+	const struct key *key = mem_key(entry->mem, rail);
+
+	return key && key->rail == rail && key->handle == handle;
 }
 
-static bool evict_one(struct cache *cache)
+/* Retires the entry that has this key, or without a @rail all. */
+static void retire_by_search(struct cache *cache, const struct rail *rail, uint32_t handle)
 {
-	if (list_empty(&cache->idle))
-		return false;
-	cache->rail->info.cache_evictions++;
-	retire(cache, list_first(&cache->idle, struct cache_entry, entry));
-	return true;
+	struct list *const heads[] = { &cache->idle, &cache->busy };
+
+	for (size_t i = 0; i < ARRAY_SIZE(heads); i++) {
+		for (struct list *at = heads[i]->next; at != heads[i];) {
+			struct cache_entry *entry = container_of(at, struct cache_entry, entry);
+
+			at = at->next;
+			if (!rail || has_key(entry, rail, handle))
+				retire(cache, entry);
+		}
+	}
 }
 
-/* Returns whether that freed anything. */
-bool cache_evict_all(struct cache *cache)
+void cache_retire_all(struct cache *cache)
 {
-	bool any = false;
-
-	while (evict_one(cache))
-		any = true;
-	return any;
+	retire_by_search(cache, NULL, 0);
 }
 
-static OUT_OF_LINE void read_stale(struct cache *cache)
+/* The first rail is read first, which seldom leaves a later one anything to report. */
+static OUT_OF_LINE void read_stale(struct cache *cache, struct rail *rail)
 {
 	uint32_t handles[STALE_BATCH], count;
 
 	do {
-		count = cache->rail->transport->read_stale(cache->rail, handles);
+		count = rail->transport->read_stale(rail, handles);
 		for (uint32_t i = 0; i < count; i++) {
-			struct cache_entry key = { .handle = handles[i] };
-			struct cache_entry **found = tfind(&key, &cache->by_handle,
-							   compare_handles);
+			struct cache_entry *entry, key = { .handle = handles[i] };
 
 			cache->rail->info.cache_invalidations++;
-			if (found)
-				retire(cache, *found);
+			if (rail != cache->rail) {
+				retire_by_search(cache, rail, handles[i]);
+				continue;
+			}
+			entry = find(&cache->by_handle, &key, compare_handles);
+			if (entry)
+				retire(cache, entry);
 		}
 	} while (count == STALE_BATCH);
 }
 
 void cache_drop_stale(struct cache *cache)
 {
-	uint32_t stale = __atomic_load_n(cache->rail->stale_keys, __ATOMIC_ACQUIRE);
+	for (struct rail *rail = cache->rail; rail; rail = rail->next) {
+		uint32_t stale = __atomic_load_n(rail->stale_keys, __ATOMIC_ACQUIRE);
 
-	if (likely(stale == cache->stale_seen))
-		return;
-	cache->stale_seen = stale;
-	read_stale(cache);
-}
-
-static size_t largest_entry(const struct cache *cache)
-{
-	return smaller(cache->budget / ENTRY_SHARE, UCX1_ZCOPY_MAX);
-}
-
-/* Retires what overlaps @range, and takes it in where that fits, so neighbours do not thrash. */
-static void absorb_neighbours(struct cache *cache, struct cache_entry *range)
-{
-	struct cache_entry **found;
-
-	while ((found = tfind(range, &cache->by_range[range->class], compare_ranges))) {
-		uint8_t *start = (*found)->start < range->start ? (*found)->start : range->start;
-		uint8_t *end = (*found)->end > range->end ? (*found)->end : range->end;
-
-		if ((size_t)(end - start) <= largest_entry(cache)) {
-			range->start = start;
-			range->end = end;
-		}
-		retire(cache, *found);
+		if (likely(stale == rail->stale_seen))
+			continue;
+		rail->stale_seen = stale;
+		read_stale(cache, rail);
 	}
 }
 
-static int watch(struct cache *cache, const struct range *range, struct ucx1_mem **mem)
+void cache_put(struct cache *cache, struct cache_entry *entry)
 {
-	int err = mem_create(cache->domain, cache->rail, range, KEY_WATCHED, mem);
-
-	if ((err == -ENOMEM || err == -ENOSPC) && cache_evict_all(cache))
-		err = mem_create(cache->domain, cache->rail, range, KEY_WATCHED, mem);
-	return err;
+	if (--entry->users)
+		return;
+	if (entry->retired) {
+		destroy(cache, entry);
+		return;
+	}
+	list_move_last(&cache->idle, &entry->entry);
+	mark_idle(entry, true);
+	/* The kernel has left it alone if it went stale while it was busy. */
+	cache_drop_stale(cache);
 }
 
-/* A second registration of a dma-buf, which only lets it be read. */
-static bool alias(struct cache *cache, const struct ucx1_mem *dmabuf, struct ucx1_mem **mem)
+static bool has_room(const struct cache *cache, size_t bytes)
 {
-	struct range range = dmabuf->range;
-
-	range.access = UCX1_MEM_REMOTE_READ;
-	return !watch(cache, &range, mem);
+	return cache->count < cache->rail->group->options.cache_entries &&
+	       cache->rail->info.cache_bytes + bytes <= budget(cache) &&
+	       memlock.pinned + bytes <= cache->memlock - cache->memlock / MEMLOCK_HEADROOM;
 }
 
-static bool pin(struct cache *cache, struct cache_entry *entry)
+static bool make_room(struct cache *cache, size_t bytes, unsigned int patience)
 {
-	struct range range = { entry->start, entry->end - entry->start, UCX1_MEM_LOCAL_WRITE, -1,
-			       0 };
-	const struct ucx1_worker_info *info = &cache->rail->info;
+	uint64_t age = patience * cache->rail->info.cache_bytes;
+
+	while (!has_room(cache, bytes)) {
+		struct cache_entry *oldest = list_first(&cache->idle, struct cache_entry, entry);
+
+		if (list_empty(&cache->idle) || cache->clock - oldest->used_at < age)
+			return false;
+		cache->rail->info.cache_evictions++;
+		retire(cache, oldest);
+	}
+	return true;
+}
+
+/*
+ * Takes in the entry that holds @byte, so that ranges which keep overlapping end up in few
+ * entries. Pinning it again has to have been paid for by its use, or one pass over an array
+ * would be quadratic.
+ */
+static void absorb(struct cache *cache, struct cache_entry *range, uint8_t *byte)
+{
+	struct cache_entry *entry, key = { .start = byte, .end = byte + 1 };
+	uint8_t *start, *end;
+
+	entry = find(&cache->by_range[range->class], &key, compare_overlapping);
+	if (!entry || entry->unpinnable)
+		return;
+	start = entry->start < range->start ? entry->start : range->start;
+	end = entry->end > range->end ? entry->end : range->end;
+	entry->served += size_of(entry) + size_of(range) - (end - start);
+	if (entry->users || entry->served < size_of(entry) ||
+	    (size_t)(end - start) > largest_entry(cache))
+		return;
+	range->start = start;
+	range->end = end;
+}
+
+static int watch(struct cache *cache, struct cache_entry *entry)
+{
+	struct range range = { entry->start, size_of(entry), 0, -1, 0 };
+
+	if (entry->class == CACHE_SINK && !entry->unpinnable)
+		range.access = UCX1_MEM_LOCAL_WRITE;
+	return mem_create(cache->domain, cache->rail, &range,
+			  entry->unpinnable ? KEY_ONLY_WATCHED : KEY_WATCHED, &entry->mem);
+}
+
+static int pin(struct cache *cache, struct cache_entry *entry, const struct cache_entry *wanted)
+{
+	struct cache_entry *inner;
 	int err;
 
-	while (info->cache_bytes + range.length > cache->budget ||
-	       info->cache_entries >= cache->rail->group->options.cache_entries) {
-		if (!evict_one(cache))
-			return false;
+	*entry = *wanted;
+	absorb(cache, entry, wanted->start);
+	absorb(cache, entry, wanted->end - 1);
+	while ((inner = find(&cache->by_range[entry->class], entry, compare_within)))
+		retire(cache, inner);
+	err = watch(cache, entry);
+	if (err && size_of(entry) > size_of(wanted)) {
+		*entry = *wanted;
+		err = watch(cache, entry);
 	}
-	if (entry->class == CACHE_SOURCE)
-		range.access = UCX1_MEM_REMOTE_READ;
-	err = watch(cache, &range, &entry->mem);
-	/* The limit was lowered, or does not apply as it seemed to. Later entries are smaller. */
+	entry->unpinnable = err == -EFAULT;
+	if (err == -ENOMEM || err == -ENOSPC)
+		cache->refused_until = cache->clock + REFUSAL_PATIENCE * size_of(entry);
+	/* The limit was lowered, or does not apply as it seemed to. */
 	if (err == -ENOMEM)
-		cache->budget = smaller(cache->budget, memlock_share(cache));
-	return !err;
+		cache->memlock = memlock_limit();
+	return entry->unpinnable ? watch(cache, entry) : err;
 }
 
-static struct cache_entry *add(struct cache *cache, struct cache_entry range,
-			       const struct ucx1_mem *dmabuf)
+/* No entry covers @wanted, which is whole pages. */
+static struct cache_entry *add(struct cache *cache, const struct cache_entry *wanted)
 {
-	struct ucx1_worker_info *info = &cache->rail->info;
-	struct cache_entry *entry;
+	struct cache_entry *entry = malloc(sizeof(*entry));
 
-	absorb_neighbours(cache, &range);
-	entry = malloc(sizeof(*entry));
-	if (entry)
-		*entry = range;
-	if (!entry || !(dmabuf ? alias(cache, dmabuf, &entry->mem) : pin(cache, entry))) {
+	if (!entry || pin(cache, entry, wanted)) {
 		free(entry);
 		return NULL;
 	}
-
 	entry->handle = entry->mem->keys[0].handle;
-	entry->serial = ++cache->serial;
-	list_init(&entry->entry);
-	info->cache_entries++;
-	info->cache_bytes += cost(entry);
+	list_add_last(&cache->idle, &entry->entry);
+	count(cache, entry, 1);
 	if (tsearch(entry, &cache->by_handle, compare_handles) &&
-	    tsearch(entry, &cache->by_range[entry->class], compare_ranges))
+	    tsearch(entry, &cache->by_range[entry->class], compare_covering))
 		return entry;
 	destroy(cache, entry);
 	return NULL;
 }
 
-static struct cache_entry *use(struct cache *cache, struct cache_entry *entry)
+static struct cache_entry pages_of(uint8_t *start, size_t length, enum cache_class class)
 {
-	if (entry && !entry->users++)
+	uintptr_t page = getpagesize();
+
+	return (struct cache_entry) {
+		.start = start - (uintptr_t)start % page,
+		.end = start + length + -(uintptr_t)(start + length) % page,
+		.class = class,
+	};
+}
+
+/* Memory that can be written can be read too. */
+static OUT_OF_LINE struct cache_entry *search(struct cache *cache, uint8_t *start, size_t length,
+					      enum cache_class class)
+{
+	struct cache_entry *entry, key = { .start = start, .end = start + length };
+
+	entry = find(&cache->by_range[class], &key, compare_covering);
+	if (entry || class == CACHE_SINK)
+		return entry;
+	entry = find(&cache->by_range[CACHE_SINK], &key, compare_covering);
+	return entry && !entry->unpinnable ? entry : NULL;
+}
+
+/* NULL if it has no key. */
+static struct cache_entry *hold(struct cache *cache, struct cache_entry *entry)
+{
+	entry->used_at = cache->clock;
+	if (unlikely(entry->unpinnable)) {
+		list_move_last(&cache->idle, &entry->entry);
+		return NULL;
+	}
+	if (!entry->users++) {
 		list_move_last(&cache->busy, &entry->entry);
+		mark_idle(entry, false);
+		/* Either the kernel sees that, or the next look at its counter sees the kernel. */
+		__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	}
 	return entry;
 }
 
-/* A source entry for all of a dma-buf. Its deregistration unmaps the range, which retires this. */
-OUT_OF_LINE struct cache_entry *cache_get_dmabuf(struct cache *cache, const struct ucx1_mem *dmabuf)
+static OUT_OF_LINE struct cache_entry *miss(struct cache *cache, uint8_t *start, size_t length,
+					    enum cache_class class)
 {
-	struct cache_entry key = {
-		.start = dmabuf->range.address,
-		.end = dmabuf->range.address + dmabuf->range.length,
-		.class = CACHE_SOURCE,
-	};
-	struct cache_entry **found;
+	struct cache_entry *entry = NULL, wanted = pages_of(start, length, class);
 
-	cache_drop_stale(cache);
-	found = tfind(&key, &cache->by_range[CACHE_SOURCE], compare_ranges);
-	return use(cache, found ? *found : add(cache, key, dmabuf));
-}
-
-static OUT_OF_LINE struct cache_entry *find_or_add(struct cache *cache, uint8_t *start,
-						   size_t length, enum cache_class class)
-{
-	struct cache_entry key = { .start = start, .end = start + 1, .class = class };
-	struct cache_entry **found = tfind(&key, &cache->by_range[class], compare_ranges);
-	uintptr_t page;
-
-	if (found && cache_reach(*found, start) >= length) {
-		cache->rail->info.cache_hits++;
-		return *found;
-	}
 	cache->rail->info.cache_misses++;
-	page = getpagesize();
-	key.start = start - (uintptr_t)start % page;
-	key.end = start + length + -(uintptr_t)(start + length) % page;
-	return add(cache, key, NULL);
+	if (cache->clock >= cache->refused_until && make_room(cache, size_of(&wanted), PATIENCE))
+		entry = add(cache, &wanted);
+	return entry ? hold(cache, entry) : NULL;
 }
 
 /*
@@ -271,35 +380,44 @@ struct cache_entry *cache_get(struct cache *cache, uint8_t *start, size_t length
 	length = smaller(length, largest_entry(cache));
 	if (!length)
 		return NULL;
-	cache_drop_stale(cache);
-	if (likely(cache_reach(*recent, start) >= length))
-		cache->rail->info.cache_hits++;
-	else
-		*recent = find_or_add(cache, start, length, class);
-	return use(cache, *recent);
+	cache->clock += length;
+	for (;;) {
+		struct cache_entry *entry;
+
+		cache_drop_stale(cache);
+		if (unlikely(cache_reach(*recent, start) < length))
+			*recent = search(cache, start, length, class);
+		if (unlikely(!*recent))
+			return miss(cache, start, length, class);
+		entry = hold(cache, *recent);
+		if (unlikely(!entry))
+			return NULL;
+		cache_drop_stale(cache);
+		if (likely(!entry->retired)) {
+			cache->rail->info.cache_hits++;
+			entry->served += length;
+			return entry;
+		}
+		cache_put(cache, entry);
+	}
 }
 
-/* Retires the keys to @data that the peer has had. True once none of them is left. */
-bool cache_revoke(struct cache *cache, struct exposure exposure,
-		  bool (*overlaps)(const void *data, const uint8_t *start, size_t length),
-		  const void *data)
+/* As cache_get(), for a source that cannot be copied. Only the kernel's refusal gives NULL. */
+struct cache_entry *cache_insist(struct cache *cache, uint8_t *start, size_t length)
 {
-	struct list *const heads[] = { &cache->idle, &cache->busy };
-	bool left = false;
+	struct cache_entry *entry = cache_get(cache, start, length, CACHE_SOURCE), wanted;
+	bool fits;
 
-	for (size_t i = 0; i < ARRAY_SIZE(heads); i++) {
-		for (struct list *at = heads[i]->next; at != heads[i];) {
-			struct cache_entry *entry = container_of(at, struct cache_entry, entry);
-
-			at = at->next;
-			if ((entry->shown_to != exposure.endpoint &&
-			     entry->shown_to != CACHE_MANY) ||
-			    entry->serial > exposure.serial ||
-			    !overlaps(data, entry->start, entry->end - entry->start))
-				continue;
-			left |= !!entry->users;
-			retire(cache, entry);
-		}
-	}
-	return !left;
+	if (entry)
+		return entry;
+	length = smaller(length, INSISTED_BYTES);
+	wanted = pages_of(start, length, CACHE_SOURCE);
+	fits = make_room(cache, size_of(&wanted), 0);
+	while ((entry = find(&cache->by_range[CACHE_SOURCE], &wanted, compare_covering)))
+		retire(cache, entry);
+	entry = add(cache, &wanted);
+	entry = entry ? hold(cache, entry) : NULL;
+	if (entry && !fits)
+		retire(cache, entry);
+	return entry;
 }

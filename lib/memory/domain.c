@@ -148,7 +148,7 @@ int mem_create(struct domain *domain, struct rail *rail, const struct range *ran
 const struct key *mem_extend(struct ucx1_mem *mem, struct rail *rail)
 {
 	if (unlikely(mem_find(mem, rail) == mem->count) && !mem->entry.next)
-		add_key(mem, rail, KEY_OF_PD);
+		add_key(mem, rail, mem->keys[0].life);
 	return mem_key(mem, rail);
 }
 

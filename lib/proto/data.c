@@ -118,24 +118,3 @@ OUT_OF_LINE void data_write_other(struct data *data, size_t offset, const void *
 		memcpy(start, (const uint8_t *)from + done, part);
 	}
 }
-
-static bool ranges_overlap(const void *a, size_t a_length, const void *b, size_t b_length)
-{
-	return a_length && (uintptr_t)a < (uintptr_t)b + b_length &&
-	       (uintptr_t)b < (uintptr_t)a + a_length;
-}
-
-/* @arg is a struct data. */
-bool data_overlaps(const void *arg, const uint8_t *start, size_t length)
-{
-	const struct data *data = arg;
-	const struct iovec *iov = data->buffer;
-
-	if (data->type == UCX1_CONTIGUOUS || data->type == DATA_DMABUF)
-		return ranges_overlap(data->buffer, data->length, start, length);
-	for (size_t i = 0; data->type == UCX1_IOVEC && i < data->count; i++) {
-		if (ranges_overlap(iov[i].iov_base, iov[i].iov_len, start, length))
-			return true;
-	}
-	return false;
-}

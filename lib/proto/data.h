@@ -32,7 +32,6 @@ int data_init(struct data *data, const struct ucx1_worker *worker,
 size_t data_span_other(struct data *data, size_t offset, uint8_t **start);
 void data_read(struct data *data, size_t offset, void *to, size_t length);
 void data_write_other(struct data *data, size_t offset, const void *from, size_t length);
-bool data_overlaps(const void *arg, const uint8_t *start, size_t length);
 
 /* How many bytes lie in a row from @offset, which is within the data; 0 if it is packed. */
 static HOT_INLINE size_t data_span(struct data *data, size_t offset, uint8_t **start)

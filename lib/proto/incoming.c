@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include "proto/allowance.h"
 #include "proto/fetch.h"
 #include "proto/incoming.h"
 #include "proto/landing.h"
 #include "proto/peer.h"
+#include "proto/shrink.h"
 
 /* A whole message whose bytes are still in the receive buffer. */
 void incoming_borrow(struct incoming *message, struct ucx1_worker *worker, enum wire_kind kind,
@@ -20,10 +22,8 @@ void incoming_borrow(struct incoming *message, struct ucx1_worker *worker, enum 
 
 static void count_unexpected(struct ucx1_worker *worker, int64_t change)
 {
-	uint32_t limit = worker->group.options.unexpected_limit;
-
 	worker_stats(worker)->unexpected_bytes += change;
-	worker->group.full = limit && worker_stats(worker)->unexpected_bytes >= limit;
+	worker->proto->held_bytes += change;
 }
 
 static bool store(struct incoming *message, bool with_payload)
@@ -51,7 +51,8 @@ static bool store(struct incoming *message, bool with_payload)
 /* Makes a borrowed message outlive its receive buffer. NULL without memory. */
 OUT_OF_LINE struct incoming *incoming_own(struct incoming *borrowed, bool with_payload)
 {
-	struct freelist *spare = &borrowed->worker->proto->spare_incoming;
+	struct proto *proto = borrowed->worker->proto;
+	struct freelist *spare = &proto->spare_incoming;
 	struct incoming *message;
 
 	if (borrowed->state != INCOMING_BORROWED)
@@ -65,6 +66,8 @@ OUT_OF_LINE struct incoming *incoming_own(struct incoming *borrowed, bool with_p
 		return NULL;
 	}
 
+	proto->held_bytes += MESSAGE_COST;
+	proto->most_held = larger(proto->most_held, proto->held_bytes);
 	message->state = INCOMING_INTERNAL;
 	list_init(&message->entry);
 	list_init(&message->peer_entry);
@@ -109,6 +112,9 @@ static void free_storage(struct incoming *message)
 
 void incoming_free(struct incoming *message)
 {
+	struct ucx1_worker *worker = message->worker;
+	struct proto *proto = worker->proto;
+
 	if (message->state == INCOMING_BORROWED)
 		return;
 	if (message->peer && message->peer->assembling == message)
@@ -117,7 +123,12 @@ void incoming_free(struct incoming *message)
 	list_remove(&message->entry);
 	list_remove(&message->peer_entry);
 	free_storage(message);
-	freelist_put(&message->worker->proto->spare_incoming, message);
+	freelist_put(&proto->spare_incoming, message);
+	proto->held_bytes -= MESSAGE_COST;
+	if (unlikely(!list_empty(&proto->askers)))
+		allowance_answer_waiting(worker);
+	if (unlikely(burst_has_passed(proto)))
+		shrink_after_burst(worker);
 }
 
 /* Nobody wants it. Fragments that are yet to come are thrown away as they do. */

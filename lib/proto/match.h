@@ -21,6 +21,7 @@ struct match_table {
 int match_init(struct match_table *table);
 void match_destroy(struct match_table *table);
 void match_grow(struct match_table *table);
+void match_shrink(struct match_table *table);
 
 /* The top bytes of the product depend on every bit of the tag. */
 static HOT_INLINE struct match_node **match_bucket(const struct match_table *table, uint64_t tag)

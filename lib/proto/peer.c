@@ -25,6 +25,7 @@ COLD struct peer *peer_create(struct ucx1_ep *ep)
 	list_init(&peer->stream);
 	list_init(&peer->stream_receives);
 	list_init(&peer->readable_entry);
+	list_init(&peer->allowance_entry);
 	ep->peer = peer;
 	return peer;
 }
@@ -164,7 +165,7 @@ static int resume_note(struct ucx1_pending *item, int status)
 	return 0;
 }
 
-OUT_OF_LINE void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
+static void post_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header, enum item_kind kind)
 {
 	struct note *note;
 
@@ -176,5 +177,16 @@ OUT_OF_LINE void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t he
 		return;
 	}
 	*note = (struct note) { { .resume = resume_note }, ep->worker, ep, header, id };
-	ep_enqueue(ep, &note->item, ITEM_REQUEST);
+	ep_enqueue(ep, &note->item, kind);
+}
+
+OUT_OF_LINE FLATTEN void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
+{
+	post_note(ep, id, header, ITEM_REQUEST);
+}
+
+/* Two workers whose sends wait for each other's notes would otherwise wait for ever. */
+OUT_OF_LINE void peer_send_urgent_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
+{
+	post_note(ep, id, header, ITEM_URGENT);
 }

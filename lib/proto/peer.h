@@ -10,6 +10,7 @@ int peer_greet(struct ucx1_ep *ep);
 int peer_send(struct ucx1_ep *ep, enum wire_id id, uint64_t header, const void *data,
 	      size_t length);
 void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header);
+void peer_send_urgent_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header);
 struct peer *peer_of_message(struct ucx1_worker *worker, const struct ucx1_message *message);
 void peer_reject(struct ucx1_worker *worker, const struct ucx1_message *message);
 void peer_defer(struct ucx1_worker *worker, struct ucx1_ep *ep);

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Opening and closing a worker with the request layer on it, and following its endpoints. */
+#include "proto/allowance.h"
 #include "proto/arrive.h"
 #include "proto/fetch.h"
 #include "proto/incoming.h"
 #include "proto/offload.h"
 #include "proto/peer.h"
 #include "proto/send.h"
+#include "proto/shrink.h"
 #include "proto/stream.h"
 #include "proto/tag.h"
 #include "worker/worker.h"
@@ -19,10 +21,12 @@ static ucx1_am_handler *const handlers[WIRE_END] = {
 	[WIRE_MORE]			= arrive_more,
 	[WIRE_STREAM]			= stream_receive_eager,
 	[WIRE_CANCEL]			= tag_receive_cancel,
-	[WIRE_DONE]			= send_receive_done,
 	[WIRE_PULL]			= send_receive_pull,
 	[WIRE_WINDOW]			= fetch_receive_window,
 	[WIRE_DATA]			= fetch_receive_data,
+	[WIRE_DONE]			= send_receive_done,
+	[WIRE_ASK]			= allowance_receive_request,
+	[WIRE_ALLOW]			= allowance_receive_grant,
 };
 
 /* clang-format on */
@@ -30,7 +34,8 @@ static ucx1_am_handler *const handlers[WIRE_END] = {
 /* Only for want of pinned memory, so the program cannot know to go on with progress. */
 static bool needs_more_windows(const struct ucx1_request *send)
 {
-	return send->protocol == PROTOCOL_RENDEZVOUS && send->data.type == UCX1_CONTIGUOUS &&
+	return send->protocol == PROTOCOL_RENDEZVOUS &&
+	       (send->data.type == UCX1_CONTIGUOUS || (send->flags & UCX1_PIECES)) &&
 	       send->data.length >= send->worker->group.options.rendezvous_threshold &&
 	       send->offer == OFFER_PART;
 }
@@ -60,6 +65,8 @@ static bool holds(const struct ucx1_ep *ep, enum ep_holding what)
 {
 	const struct peer *peer = ep->peer;
 
+	if (peer->revoking && what != EP_HOLDS_REQUESTS && what != EP_HOLDS_STREAM)
+		return true;
 	switch (what) {
 	case EP_HOLDS_REQUESTS:
 		return !list_empty(&peer->waiting) || !list_empty(&peer->incoming) ||
@@ -68,8 +75,10 @@ static bool holds(const struct ucx1_ep *ep, enum ep_holding what)
 		return has_sends(peer);
 	case EP_HOLDS_TRANSFERS:
 		return !list_empty(&peer->waiting) || owes_answers(peer);
-	default:
+	case EP_HOLDS_STREAM:
 		return !list_empty(&peer->stream);
+	default:
+		return false;
 	}
 }
 
@@ -103,6 +112,7 @@ static void free_messages(struct list *head)
 
 static void free_peer(struct peer *peer)
 {
+	allowance_forget(peer);
 	if (peer->heir)
 		peer->heir->predecessor = NULL;
 	if (peer->predecessor)
@@ -130,6 +140,8 @@ static void ep_event(struct ucx1_ep *ep, enum ep_event event)
 		break;
 	case EP_DEAFENED:
 		fail_incoming(peer, NULL);
+		allowance_forget(peer);
+		allowance_answer_waiting(ep->worker);
 		break;
 	case EP_DESTROYED:
 		free_peer(peer);
@@ -137,7 +149,8 @@ static void ep_event(struct ucx1_ep *ep, enum ep_event event)
 	}
 }
 
-static const struct protocol_hooks hooks = { holds, ep_event, stream_inherit, tag_cancel_all };
+static const struct protocol_hooks hooks = { holds, ep_event, stream_inherit, tag_cancel_all,
+					     shrink_pools };
 
 static const struct tag_callbacks tag_callbacks = { arrive_unmatched, offload_consumed,
 						    offload_placed, offload_failed };
@@ -153,11 +166,14 @@ static int create(struct ucx1_worker *worker)
 	list_init(&proto->arrivals);
 	list_init(&proto->held);
 	list_init(&proto->readable);
-	list_init(&proto->revoking);
+	list_init(&proto->bonus_holders);
+	list_init(&proto->askers);
+	random_init(&proto->random);
 	worker->proto = proto;
 	worker->hooks = &hooks;
 	group->tag_callbacks = &tag_callbacks;
-	group->answer_id = WIRE_DONE;
+	group->first_answer = WIRE_DONE;
+	group->allowance = allowance_first(&group->options);
 	for (unsigned int id = WIRE_TAG; id < WIRE_END; id++)
 		group->handlers[id] = (struct handler) { handlers[id], worker };
 	/* The adapter has to have seen every tagged message, or it would match out of order. */
@@ -177,7 +193,7 @@ static void destroy(struct ucx1_worker *worker)
 		ep_notify(&worker->endpoints[index], EP_DESTROYED);
 	free_messages(&proto->arrivals);
 	free_messages(&proto->held);
-	request_free_pool(proto);
+	request_free_pool(proto, false);
 	match_destroy(&proto->expected);
 	match_destroy(&proto->unexpected);
 	freelist_destroy(&proto->spare_incoming);

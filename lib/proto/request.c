@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include "proto/offer.h"
 #include "proto/request.h"
 #include "worker/failure.h"
 #include "worker/pending.h"
@@ -36,17 +37,30 @@ COLD struct ucx1_request *request_grow_pool(struct ucx1_worker *worker)
 	request->worker = worker;
 	request->next_pooled = proto->pooled;
 	proto->pooled = request;
+	worker->group.grown |= ++proto->pooled_count > KEPT_SPARES;
 	if (proto->area_init)
 		proto->area_init(request->area, proto->area_arg);
 	return request;
 }
 
-void request_free_pool(struct proto *proto)
+/* Frees all requests, or only the spare ones beyond KEPT_SPARES. */
+void request_free_pool(struct proto *proto, bool only_spare)
 {
-	while (proto->pooled) {
-		struct ucx1_request *request = proto->pooled;
+	struct freelist *last_kept = &proto->spare_requests;
 
-		proto->pooled = request->next_pooled;
+	for (size_t kept = 0; kept < KEPT_SPARES && last_kept->next; kept++)
+		last_kept = last_kept->next;
+	while (last_kept->next)
+		((struct ucx1_request *)freelist_take(last_kept))->worker = NULL;
+	for (struct ucx1_request **link = &proto->pooled; *link;) {
+		struct ucx1_request *request = *link;
+
+		if (only_spare && request->worker) {
+			link = &request->next_pooled;
+			continue;
+		}
+		*link = request->next_pooled;
+		proto->pooled_count--;
 		if (proto->area_cleanup)
 			proto->area_cleanup(request->area, proto->area_arg);
 		free(request);
@@ -65,10 +79,14 @@ OUT_OF_LINE int request_init_data(struct ucx1_request *request,
 	if (!err && data->type == UCX1_PACKED) {
 		if (request->kind == REQUEST_PUT || request->kind == REQUEST_GET)
 			return fail(-EINVAL, "a put or get cannot be UCX1_PACKED");
+		if (request->flags & UCX1_PIECES)
+			return data->packer->pack_piece ? 0 : fail_null("the packer's pack_piece");
 		if (sends ? !data->packer->pack : receives && !data->packer->unpack)
 			return fail(-EINVAL, "the packer's %spack function is NULL",
 				    sends ? "" : "un");
 	}
+	if (!err && (request->flags & UCX1_PIECES))
+		return fail(-EINVAL, "UCX1_PIECES is for UCX1_PACKED data");
 	if (err || data->type != DATA_DMABUF)
 		return err;
 	if (request->flags & UCX1_EAGER)
@@ -193,6 +211,10 @@ OUT_OF_LINE void request_stop(struct ucx1_request *request, int error)
 		if (request->kind <= REQUEST_STREAM_SEND)
 			list_remove(&request->entry);
 	}
+	if (request->exposed == EXPOSED_IN_USE) {
+		request->exposed = EXPOSED_ENDING;
+		request->ep->peer->revoking++;
+	}
 	request_settle(request);
 }
 
@@ -263,69 +285,50 @@ int request_start(struct ucx1_request *request, struct ucx1_request **result)
 	return request->status;
 }
 
-static void end_if_revoked(struct ucx1_request *request)
-{
-	if (!cache_revoke(&request->worker->cache, request->exposure, data_overlaps,
-			  &request->data))
-		return;
-	list_remove(&request->entry);
-	request_end(request, request->error);
-}
-
-/* Gives the request an entry that its endpoint's rail can use, if there is one to be had. */
+/*
+ * Gives the request an entry that its endpoint's rail can use, if there is one to be had for
+ * the @length bytes at its offset. It asks only once for them.
+ */
 void request_pin(struct ucx1_request *request, uint8_t *start, size_t length,
 		 enum cache_class class)
 {
 	struct cache *cache = &request->worker->cache;
 	struct rail *rail = request->ep->conn->rail;
 
-	if (request->data.type == DATA_DMABUF)
-		request->pinned = cache_get_dmabuf(cache, request->data.dmabuf);
-	else
-		request->pinned = cache_get(cache, start, length, class);
+	if (request->offset < request->unpinned_end)
+		return;
+	request->pinned = cache_get(cache, start, length, class);
 	if (request->pinned && rail != cache->rail && !mem_extend(request->pinned->mem, rail))
 		request_unpin(request);
-}
-
-static COLD void retry_revoking(struct proto *proto)
-{
-	for (struct list *at = proto->revoking.next; at != &proto->revoking;) {
-		at = at->next;
-		end_if_revoked(container_of(at->prev, struct ucx1_request, entry));
-	}
+	if (!request->pinned)
+		request->unpinned_end = request->offset + length;
 }
 
 void request_unpin(struct ucx1_request *request)
 {
-	struct cache_entry *entry = request->pinned;
-	bool destroys;
-
-	if (!entry)
-		return;
-	destroys = entry->retired && entry->users == 1;
-	cache_put(&request->worker->cache, entry);
+	if (request->pinned)
+		cache_put(&request->worker->cache, request->pinned);
 	request->pinned = NULL;
-	if (destroys)
-		retry_revoking(request->worker->proto);
 }
 
-/* A failed send does not end while the peer could still read its buffer. */
+/* A send does not end while its peer could still read the buffer. */
 static void conclude(struct ucx1_request *request)
 {
+	struct ucx1_ep *ep = request->ep;
+
+	if (request->exposed) {
+		offer_revoke(request);
+		if (request->completion.count)
+			return;
+		ep->peer->revoking -= request->exposed == EXPOSED_ENDING;
+	}
 	request_drop_id(request);
 	request_unpin(request);
 	if (unlikely(request->error))
 		note_error(request);
-	if (unlikely(request->ep->state != EP_OPEN))
-		ep_review(request->ep);
-	if (likely(!request->error) || !request->exposure.endpoint) {
-		request_end(request, request->error);
-		return;
-	}
-	request->state = REQUEST_ENDING;
-	request->exposure.serial = request->worker->cache.serial;
-	list_add_last(&request->worker->proto->revoking, &request->entry);
-	end_if_revoked(request);
+	if (unlikely(ep->state != EP_OPEN || (request->exposed && ep_has_failed(ep))))
+		ep_review(ep);
+	request_end(request, request->error);
 }
 
 static COLD int grow_ids(struct proto *proto)

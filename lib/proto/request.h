@@ -5,12 +5,14 @@
 
 #include "proto/types.h"
 
+#define KEPT_SPARES 2048 /* in a pool that is trimmed */
+
 extern const struct ucx1_request_options request_defaults;
 
 int request_check_options(const struct ucx1_request_options *options, uint32_t flags,
 			  bool takes_unit);
 struct ucx1_request *request_grow_pool(struct ucx1_worker *worker);
-void request_free_pool(struct proto *proto);
+void request_free_pool(struct proto *proto, bool only_spare);
 int request_init_data(struct ucx1_request *request, const struct ucx1_request_options *options);
 int request_explain(const struct ucx1_request *request);
 void request_blame(struct ucx1_request *request, uint8_t failure, bool vital);
@@ -49,8 +51,9 @@ struct call {
 /* Whether they ask for no more than contiguous data and some of @flags. */
 static HOT_INLINE bool options_are_plain(const struct ucx1_request_options *options, uint32_t flags)
 {
-	return !options || (options->size == sizeof(*options) && !options->mem &&
-			    !((options->flags & ~flags) | options->datatype | options->unit));
+	return !options ||
+	       (options->size == sizeof(*options) && !options->mem &&
+		!((options->flags & (~flags | UCX1_PIECES)) | options->datatype | options->unit));
 }
 
 static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call call,

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include "proto/allowance.h"
 #include "proto/envelope.h"
+#include "proto/offer.h"
 #include "proto/peer.h"
 #include "proto/request.h"
 #include "proto/send.h"
-#include "proto/stripe.h"
 #include "worker/pending.h"
 
 /* A header costs the receiver more than this much payload, so it always goes eagerly. */
 #define ALWAYS_EAGER INCOMING_SMALL
-#define AM_FLAGS (UCX1_REPLY | UCX1_EAGER | UCX1_RENDEZVOUS | UCX1_AT_ONCE)
+#define SEND_FLAGS (UCX1_AT_ONCE | UCX1_PIECES)
+#define AM_FLAGS (SEND_FLAGS | UCX1_REPLY | UCX1_EAGER | UCX1_RENDEZVOUS)
 
 static HOT_INLINE bool is_matchable(const struct ucx1_ep *ep, enum request_kind kind)
 {
@@ -32,9 +34,19 @@ static HOT_INLINE bool wants_rendezvous(const struct ucx1_ep *ep, enum request_k
 		return length > ALWAYS_EAGER;
 	if (flags & (UCX1_EAGER | UCX1_RENDEZVOUS))
 		return !(flags & UCX1_EAGER) && length;
-	/* An active message's handler counts on the data, and only what it keeps fills the peer. */
-	return length >= ep->worker->group.options.rendezvous_threshold ||
-	       (kind != REQUEST_AM_SEND && ep->conn->peer_full && length > ALWAYS_EAGER);
+	return length >= ep->worker->group.options.rendezvous_threshold;
+}
+
+/* Of an eager send. An active message's handler counts on the data, and nothing holds it. */
+static HOT_INLINE uint32_t cost_of(const struct ucx1_ep *ep, enum request_kind kind, uint32_t flags,
+				   size_t length)
+{
+	if (kind == REQUEST_AM_SEND || (flags & UCX1_EAGER))
+		return 0;
+	/* Each fragment of a stream is held by itself. */
+	if (kind == REQUEST_STREAM_SEND && length > ep->conn->max_message)
+		return length + MESSAGE_COST * (length / ep->conn->max_message + 1);
+	return length + MESSAGE_COST;
 }
 
 static HOT_INLINE enum form copied_form(const struct send *send)
@@ -42,11 +54,36 @@ static HOT_INLINE enum form copied_form(const struct send *send)
 	return send->prefix_length + send->length <= UCX1_SHORT_MAX ? FORM_SHORT : FORM_COPY;
 }
 
-static size_t pack_piece(void *to, size_t length, void *arg)
+/* The packer may stop short, except in the last message. SIZE_MAX if it has failed. */
+static size_t pack_pieces(const struct ucx1_request *request, uint8_t *to, size_t room)
+{
+	const struct data *data = &request->data;
+	size_t done = 0;
+
+	while (done < room && (!done || request->offset + room == request->end)) {
+		size_t part = data->packer->pack_piece(data->buffer, request->offset + done,
+						       to + done, room - done);
+
+		if (!part || part > room - done)
+			return SIZE_MAX;
+		done += part;
+	}
+	return done;
+}
+
+/* The message is sure to go, so this advances the request. */
+static size_t pack_message(void *to, size_t room, void *arg)
 {
 	struct ucx1_request *request = arg;
+	size_t length = room;
 
-	data_read(&request->data, request->offset, to, length);
+	if (request->flags & UCX1_PIECES)
+		length = pack_pieces(request, to, room);
+	else
+		data_read(&request->data, request->offset, to, room);
+	if (length > room)
+		return UINT32_MAX;
+	request->offset += length;
 	return length;
 }
 
@@ -63,7 +100,8 @@ static FLATTEN int send_piece(struct ucx1_request *request, struct send send)
 	send.form = copied_form(&send);
 	iov.length = send.length;
 	if (request->data.type == UCX1_IOVEC || request->data.type == UCX1_PACKED) {
-		send.pack = pack_piece;
+		send.pack = pack_message;
+		iov.length = 0;
 		send.data = request;
 	} else if (send.length) {
 		iov.buffer = (uint8_t *)request->data.buffer + request->offset;
@@ -81,6 +119,8 @@ static FLATTEN int send_piece(struct ucx1_request *request, struct send send)
 		send.completion = &request->completion;
 	}
 	err = err ?: conn_send(conn, &send);
+	if (unlikely(err == -EMSGSIZE && send.pack))
+		return fail(-EINVAL, "the packer has failed at offset %zu", request->offset);
 	if (err < 0)
 		return err;
 	request->offset += iov.length;
@@ -105,49 +145,47 @@ static int send_more(struct ucx1_request *request)
 	return send_rest(request, request->kind == REQUEST_STREAM_SEND ? WIRE_STREAM : WIRE_MORE);
 }
 
-/* Pins what lies in a row at the request's offset, if that is worth it. Returns how much. */
-static size_t pin(struct ucx1_request *request, size_t limit, uint8_t **start)
+/* What lies in a row at the request's offset and is registered, if that is worth it. */
+static struct ucx1_iov pin(struct ucx1_request *request, size_t limit)
 {
-	size_t length = smaller(data_span(&request->data, request->offset, start), limit);
+	struct ucx1_iov iov = { .mem = request->mem };
+	uint8_t *start;
 
-	if (!request->pinned &&
-	    (length >= request->worker->group.options.zcopy_threshold || request->mem))
-		request_pin(request, *start, length, CACHE_SOURCE);
-	return smaller(cache_reach(request->pinned, *start), length);
+	iov.length = smaller(data_span(&request->data, request->offset, &start), limit);
+	iov.buffer = start;
+	if (iov.mem)
+		return iov;
+	if (!request->pinned && iov.length >= request->worker->group.options.zcopy_threshold)
+		request_pin(request, start, iov.length, CACHE_SOURCE);
+	iov.length = smaller(cache_reach(request->pinned, start), iov.length);
+	iov.mem = request->pinned ? request->pinned->mem : NULL;
+	return iov;
 }
 
 static void pin_for_eager(struct ucx1_request *request)
 {
 	size_t length = request->data.length;
-	uint8_t *start;
 
 	if (request->data.type != UCX1_CONTIGUOUS || length <= UCX1_SHORT_MAX ||
-	    pin(request, length, &start) < length)
+	    pin(request, length).length < length)
 		request_unpin(request);
 }
 
-/* Empty if nothing can be pinned. Otherwise the peer counts as having had its key. */
-static struct window open_window(struct ucx1_request *request, size_t limit)
+/* 0 once *@window can be shown to the peer. It is empty if nothing can be pinned or bound. */
+static int open_window(struct ucx1_request *request, size_t limit, struct window *window)
 {
-	struct ucx1_ep *ep = request->ep;
-	struct window window = {};
-	struct ucx1_mem *mem;
-	uint8_t *start;
+	if (!request->exposures) {
+		struct ucx1_iov iov = pin(request, smaller(limit, UCX1_ZCOPY_MAX));
 
-	window.length = pin(request, smaller(limit, UCX1_ZCOPY_MAX), &start);
-	if (!window.length)
-		return window;
-	window.address = (uintptr_t)start;
-	mem = request->pinned->mem;
-	for (uint32_t i = 0; stripe_suits(ep, window.length) && i < ep_lanes(ep)->count; i++)
-		mem_extend(mem, ep_lanes(ep)->lanes[i].rail);
-	for_each_rail(rail, &request->worker->group) {
-		const struct key *key = mem_key(mem, rail);
-
-		window.keys[rail->number] = key ? key->value : 0;
+		if (iov.length)
+			offer_bind(request, iov);
+		if (!request->exposures)
+			request_unpin(request);
+		else if (!request->exposed)
+			request->exposed = EXPOSED_IN_USE;
 	}
-	cache_show(request->pinned, ep_index(ep) + 1);
-	return window;
+	*window = offer_window(request);
+	return request->completion.count ? conn_refuse(request->ep->conn, NULL) : 0;
 }
 
 static int send_envelope(struct ucx1_request *request, uint16_t flags, const struct window *window)
@@ -163,22 +201,24 @@ static int send_envelope(struct ucx1_request *request, uint16_t flags, const str
 }
 
 /* An adapter puts all that follows the frame in the receive, so a send's id goes in the frame. */
-static int send_whole(struct ucx1_request *request)
+static int send_whole(struct ucx1_request *request, uint16_t flags)
 {
 	struct send send = { .id = whole_id(request->ep, request->kind),
 			     .header = request->match.tag };
 
-	send.context = request->flags & UCX1_SYNC ? request->id : 0;
+	send.context = flags & WIRE_SYNC ? request->id : 0;
 	return send_piece(request, send);
 }
 
 static int send_rendezvous(struct ucx1_request *request, uint16_t flags)
 {
-	struct window window = open_window(request, request->data.length);
-	enum offer offer = window.length == request->data.length ? OFFER_WHOLE : OFFER_PART;
 	struct conn *conn = request->ep->conn;
-	int err;
+	struct window window;
+	int err = open_window(request, request->data.length, &window);
+	enum offer offer = window.length == request->data.length ? OFFER_WHOLE : OFFER_PART;
 
+	if (err)
+		return err;
 	request->end = 0;
 	if (offer == OFFER_WHOLE && is_matchable(request->ep, request->kind) && conn->peer_fetches)
 		offer = OFFER_TO_ADAPTER;
@@ -190,7 +230,6 @@ static int send_rendezvous(struct ucx1_request *request, uint16_t flags)
 		return err;
 	request_begin(request, PROTOCOL_RENDEZVOUS);
 	request->offer = offer;
-	request->exposure.endpoint = request->pinned ? ep_index(request->ep) + 1 : 0;
 	return 0;
 }
 
@@ -201,7 +240,7 @@ static int send_first(struct ucx1_request *request, uint16_t flags)
 	if (flags & WIRE_RENDEZVOUS)
 		err = send_rendezvous(request, flags);
 	else if (is_matchable(request->ep, request->kind))
-		err = send_whole(request);
+		err = send_whole(request, flags);
 	else
 		err = send_envelope(request, flags, NULL);
 	if (!err && (flags & (WIRE_SYNC | WIRE_RENDEZVOUS))) {
@@ -216,26 +255,41 @@ static uint16_t wire_flags(const struct ucx1_request *request)
 	size_t length = request->data.length;
 	bool rendezvous = wants_rendezvous(request->ep, request->kind, request->flags, length);
 
-	if (request->data.type == DATA_DMABUF)
+	if (request->exposed)
+		rendezvous = true;
+	else if (request->data.type == DATA_DMABUF)
 		rendezvous = length > (is_matchable(request->ep, request->kind) ? ALWAYS_EAGER : 0);
 	return (request->flags & UCX1_SYNC ? WIRE_SYNC : 0) |
 	       (request->flags & UCX1_REPLY ? WIRE_REPLY : 0) | (rendezvous ? WIRE_RENDEZVOUS : 0);
 }
 
-/* Until it has begun, each attempt chooses anew: the receiver may have filled up meanwhile. */
-static int send_step(struct ucx1_request *request)
+/* A receiver that is full gets only a header, and the send waits for its receive. */
+static int fit_allowance(struct ucx1_request *request, uint16_t *flags, uint32_t *cost)
+{
+	size_t length = request->data.length;
+	int result;
+
+	*cost = 0;
+	if (!(*flags & WIRE_RENDEZVOUS))
+		*cost = cost_of(request->ep, request->kind, request->flags, length);
+	if (likely(*cost <= request->ep->conn->allowance))
+		return 0;
+	result = allowance_obtain(request->ep, *cost);
+	if (result != RECEIVER_FULL)
+		return result;
+	*cost = 0;
+	*flags |= length > ALWAYS_EAGER || request->kind == REQUEST_STREAM_SEND ? WIRE_RENDEZVOUS :
+										  WIRE_SYNC;
+	return 0;
+}
+
+static int send_eager_or_offer(struct ucx1_request *request, uint16_t flags)
 {
 	struct ucx1_ep *ep = request->ep;
 	size_t length = request->data.length, prefix = 0, room = ep->conn->max_message;
 	bool stream = request->kind == REQUEST_STREAM_SEND;
-	uint16_t flags = wire_flags(request);
 	int err;
 
-	if (request->phase != PHASE_UNSENT)
-		return send_more(request);
-	/* The peer's segment size is not known yet. */
-	if (ep->conn->state == CONN_DIALLING)
-		return conn_refuse(ep->conn, NULL);
 	if (request->kind == REQUEST_AM_SEND)
 		prefix = sizeof(struct envelope) + request->header_length;
 	if ((request->flags & UCX1_AT_ONCE) && ((flags & (WIRE_SYNC | WIRE_RENDEZVOUS)) ||
@@ -253,8 +307,32 @@ static int send_step(struct ucx1_request *request)
 	if (!flags && stream)
 		return send_more(request);
 	if (!flags && !prefix && length <= room)
-		return send_whole(request);
+		return send_whole(request, flags);
 	return send_first(request, flags) ?: send_more(request);
+}
+
+/* Until it has begun, each attempt chooses anew: the receiver may have filled up meanwhile. */
+static int send_step(struct ucx1_request *request)
+{
+	struct conn *conn = request->ep->conn;
+	uint16_t flags = wire_flags(request);
+	uint32_t cost = 0;
+	int err = 0;
+
+	if (request->phase != PHASE_UNSENT)
+		return send_more(request);
+	/* The peer's segment size is not known yet. */
+	if (conn->state == CONN_DIALLING)
+		return conn_refuse(conn, NULL);
+	if (request->data.length || request->kind != REQUEST_STREAM_SEND)
+		err = fit_allowance(request, &flags, &cost);
+	err = err ?: send_eager_or_offer(request, flags);
+	if (request->phase == PHASE_UNSENT)
+		return err;
+	conn->allowance -= cost;
+	if ((flags & WIRE_SYNC) && !(request->flags & UCX1_SYNC))
+		request->protocol = PROTOCOL_RENDEZVOUS;
+	return err;
 }
 
 static OUT_OF_LINE int send_by_request(struct ucx1_ep *ep, const struct call *call, uint64_t tag,
@@ -284,7 +362,7 @@ static HOT_INLINE bool send_at_once(struct ucx1_ep *ep, struct call call, uint64
 	struct send send = { .header = tag, .data = call.buffer, .length = call.length };
 	struct conn *conn = ep->conn;
 	uint8_t prefix[ENVELOPE_MAX];
-	uint32_t flags;
+	uint32_t flags, cost;
 
 	if (!ep->direct || conn->state != CONN_READY || (!call.buffer && call.length) ||
 	    !options_are_plain(call.options, call.flags & (UCX1_REPLY | UCX1_EAGER)))
@@ -306,7 +384,13 @@ static HOT_INLINE bool send_at_once(struct ucx1_ep *ep, struct call call, uint64
 	send.form = copied_form(&send);
 	if (send.form == FORM_COPY && send.prefix_length + send.length > conn->max_message)
 		return false;
-	return (call.kind == REQUEST_STREAM_SEND && !call.length) || !conn_send(conn, &send);
+	if (call.kind == REQUEST_STREAM_SEND && !call.length)
+		return true;
+	cost = cost_of(ep, call.kind, flags, call.length);
+	if (unlikely(cost > conn->allowance) || conn_send(conn, &send))
+		return false;
+	conn->allowance -= cost;
+	return true;
 }
 
 static HOT_INLINE int send_message(struct ucx1_ep *ep, struct call call, uint64_t tag,
@@ -326,7 +410,7 @@ EXPORT FLATTEN int ucx1_tag_send(struct ucx1_ep *ep, const void *buffer, size_t 
 				 uint64_t tag, const struct ucx1_request_options *options,
 				 struct ucx1_request **request)
 {
-	struct call call = { buffer, length, options, REQUEST_TAG_SEND, UCX1_SYNC | UCX1_AT_ONCE };
+	struct call call = { buffer, length, options, REQUEST_TAG_SEND, SEND_FLAGS | UCX1_SYNC };
 
 	return send_message(ep, call, tag, NULL, request);
 }
@@ -359,7 +443,7 @@ EXPORT FLATTEN int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size
 				    struct ucx1_request **request)
 {
 	struct call call = { buffer, length, options, REQUEST_STREAM_SEND,
-			     UCX1_EAGER | UCX1_AT_ONCE };
+			     SEND_FLAGS | UCX1_EAGER };
 
 	return send_message(ep, call, 0, NULL, request);
 }
@@ -377,8 +461,6 @@ static struct ucx1_request *find_send(void *worker, const struct ucx1_message *m
 
 static void end_as_told(struct ucx1_request *request, int error)
 {
-	/* The receiver has said that it will not read, so the key may stay in the cache. */
-	request->exposure.endpoint = 0;
 	if (request->protocol == PROTOCOL_RENDEZVOUS) {
 		request->offset = error ? 0 : request->data.length;
 		request->end = request->offset;
@@ -415,8 +497,8 @@ void send_receive_fetched(struct ucx1_worker *worker, const struct tag_message *
 	if (message->context < proto->id_count)
 		request = proto->ids[message->context].request;
 	if (request && request->offer == OFFER_TO_ADAPTER && request->phase == PHASE_AWAITING &&
-	    message->window.address == (uintptr_t)request->data.buffer &&
-	    message->window.keys[0] == request->pinned->mem->keys[0].value)
+	    message->window.address == request->address &&
+	    message->window.keys[0] == offer_window(request).keys[0])
 		end_as_told(request, 0);
 	else
 		worker_stats(worker)->dropped++;
@@ -432,14 +514,35 @@ static int answer_with_window(struct ucx1_request *request)
 {
 	struct window window = {};
 
-	if (request->offset < request->end)
-		window = open_window(request, request->end - request->offset);
+	if (request->offset < request->end &&
+	    open_window(request, request->end - request->offset, &window))
+		return -EAGAIN;
 	if (!window.length) {
 		request->step = answer_with_copies;
 		return answer_with_copies(request);
 	}
-	request->exposure.endpoint = ep_index(request->ep) + 1;
 	return peer_send(request->ep, WIRE_WINDOW, request->peer_id, &window, sizeof(window));
+}
+
+/* The last window's pages stay pinned until it has been revoked. */
+static int answer(struct ucx1_request *request, int (*step)(struct ucx1_request *request))
+{
+	offer_revoke(request);
+	if (request->completion.count)
+		return conn_refuse(request->ep->conn, NULL);
+	request_unpin(request);
+	request->step = step;
+	return step(request);
+}
+
+static int answer_pull_for_window(struct ucx1_request *request)
+{
+	return answer(request, answer_with_window);
+}
+
+static int answer_pull_for_copies(struct ucx1_request *request)
+{
+	return answer(request, answer_with_copies);
 }
 
 void send_receive_pull(void *worker, const struct ucx1_message *message)
@@ -456,11 +559,10 @@ void send_receive_pull(void *worker, const struct ucx1_message *message)
 		peer_reject(worker, message);
 		return;
 	}
-	request_unpin(request);
 	request->peer_id = pull.receive_id;
 	request->offset = pull.offset;
 	request->end = pull.offset + pull.length;
 	request->offer = OFFER_PART;
-	request->step = pull.takes_window ? answer_with_window : answer_with_copies;
+	request->step = pull.takes_window ? answer_pull_for_window : answer_pull_for_copies;
 	request_run(request);
 }

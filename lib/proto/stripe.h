@@ -13,13 +13,6 @@
 int stripe_start(struct ucx1_request *request, const struct ucx1_iov *iov);
 int stripe_post_rest(struct ucx1_request *request);
 
-static inline bool stripe_suits(const struct ucx1_ep *ep, size_t length)
-{
-	uint32_t threshold = ep->worker->group.options.stripe_threshold;
-
-	return ep_lanes(ep) && length >= threshold && threshold;
-}
-
 /* 0 once every stripe is posted on the endpoint, or has been carried by its lane. */
 static inline int stripe_finish(struct ucx1_request *request)
 {

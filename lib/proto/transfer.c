@@ -47,7 +47,7 @@ OUT_OF_LINE FLATTEN int transfer_part(struct ucx1_request *request, size_t limit
 			iov.length = smaller(iov.length,
 					     request->worker->group.options.segment_size);
 	}
-	striped = iov.mem && stripe_suits(request->ep, iov.length);
+	striped = iov.mem && ep_would_stripe(request->ep, iov.length);
 	err = striped ? stripe_start(request, &iov) :
 			request_post(request, request->ep->conn, &iov, rma);
 	if (err < 0)

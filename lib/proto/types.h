@@ -3,6 +3,7 @@
 #ifndef UCX1_PROTO_TYPES_H
 #define UCX1_PROTO_TYPES_H
 
+#include "base/random.h"
 #include "memory/rkey.h"
 #include "proto/data.h"
 #include "proto/match.h"
@@ -82,6 +83,12 @@ enum offer {
 	OFFER_TO_ADAPTER, /* the whole, and the peer's adapter may end the send */
 };
 
+enum exposed {
+	EXPOSED_NEVER,
+	EXPOSED_IN_USE,
+	EXPOSED_ENDING, /* the send is over, and its peer counts it until it has been revoked */
+};
+
 struct ucx1_request {
 	struct match_node match; /* with the tag; first, to be the link of a free request too */
 	int status;
@@ -124,13 +131,15 @@ struct ucx1_request {
 	int error;
 	uint8_t offer; /* enum offer */
 	bool confirmed; /* the work before it has taken effect, so its stripes may go */
+	uint8_t exposed; /* enum exposed */
 	uint16_t header_length;
 	uint64_t id; /* that the peer names it by, or 0 */
 	struct cache_entry *pinned;
 	struct stripe *stripes; /* that the endpoint itself has yet to post */
 	uint32_t stripes_away;
 	uint32_t keys[UCX1_RAILS_MAX]; /* to the peer's memory, by its rail; 0 for none */
-	struct exposure exposure;
+	struct exposure *exposures; /* at @address, with that of the endpoint's rail last */
+	size_t unpinned_end; /* up to this offset, the cache has been asked in vain */
 	uint64_t peer_id;
 	uint64_t address; /* in the peer's memory, of the byte at @offset */
 	struct incoming *message;
@@ -217,6 +226,14 @@ struct peer {
 	struct list readable_entry;
 	struct peer *heir; /* gets the stream, which was for an end not yet made */
 	struct peer *predecessor; /* whose heir this is */
+	uint32_t revoking; /* sends that are EXPOSED_ENDING */
+
+	/* allowance.c: as the sender, and then as the receiver */
+	uint32_t reserve; /* the half that is spent only after asking for more */
+	bool asked, full;
+	uint32_t bonus;
+	struct list allowance_entry; /* among the holders of bonuses, or the askers */
+
 	uint8_t greetings; /* sent so far */
 	bool greeted;
 	bool advancing; /* the stream */
@@ -248,6 +265,7 @@ struct proto {
 	struct incoming *handling; /* until its handler keeps or receives it */
 
 	struct ucx1_request *pooled;
+	size_t pooled_count;
 	size_t area_size;
 	void (*area_init)(void *area, void *arg);
 	void (*area_cleanup)(void *area, void *arg);
@@ -257,7 +275,16 @@ struct proto {
 	uint32_t id_count;
 	uint32_t free_id;
 
-	struct list revoking; /* failed sends whose keys others still use */
+	size_t held_bytes; /* what all messages that the worker holds take */
+	size_t most_held; /* since the pools were last trimmed */
+	size_t bonuses;
+	uint32_t bonus_count;
+	struct list bonus_holders; /* peers, by their last request */
+	struct list askers; /* peers that have been told that the worker is full */
+
+	struct random random;
+	uint64_t shrunk_at;
+	bool shrink_due;
 	struct freelist spare_incoming, spare_notes;
 	struct ucx1_ep *loopback; /* to the worker itself, or NULL */
 	struct receiver receivers[UCX1_RECEIVER_IDS];

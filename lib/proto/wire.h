@@ -19,15 +19,21 @@ enum wire_id {
 	WIRE_MORE, /* header: offset. The next fragment of the last WIRE_FIRST */
 	WIRE_STREAM,
 	WIRE_CANCEL, /* header: the send's id */
-	WIRE_DONE, /* header: the send's id, and WIRE_CANCELLED */
 	WIRE_PULL, /* header: the send's id. A struct wire_pull */
 	WIRE_WINDOW, /* header: the receive's id. A struct window at the pulled offset */
 	WIRE_DATA, /* header: the receive's id. The next of the pulled bytes */
+
+	/* These carry nothing of the program's. */
+	WIRE_DONE, /* header: the send's id, and WIRE_CANCELLED */
+	WIRE_ASK, /* header: the allowance that is left, then 32 bits of need; 0 after a recall */
+	WIRE_ALLOW, /* header: more allowance, WIRE_FULL, or WIRE_RECALL and what may be kept */
 	WIRE_END
 };
 
 /* The message was taken back or, of a stream, has no reader any more. */
 #define WIRE_CANCELLED (1ULL << 63)
+#define WIRE_FULL (1ULL << 32)
+#define WIRE_RECALL (1ULL << 33)
 #define WIRE_VITAL 1
 #define WIRE_HALF_CLOSE 2
 /* No sender's rendezvous_threshold is higher. */

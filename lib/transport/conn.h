@@ -42,13 +42,14 @@ struct conn {
 	struct ucx1_ioc_endpoint_stats *stats; /* its entry in the statistics page */
 	struct list wait_entry; /* on the struct waitq of what it lacks */
 	uint32_t peer_pd; /* which remote keys name; 0 until the peer is known */
+	uint32_t allowance; /* the request layer's: what it may still send eagerly */
 	uint16_t max_message;
 	uint8_t state; /* enum conn_state */
 	uint8_t failure; /* set before it fails, if arrivals have to be delivered first */
 	uint8_t peer_rail;
 	uint8_t status; /* UCX1_ENDPOINT_*, from NAMED on */
 	bool unconfirmed; /* has put since the last flush */
-	bool peer_full; /* of unexpected payload */
+	bool peer_unlimited : 1; /* it holds any amount of unexpected messages */
 	bool paired : 1; /* its messages name the other end */
 	bool half_close : 1;
 	bool closing : 1;

@@ -26,10 +26,11 @@ struct rail_group {
 	const struct transport_callbacks *callbacks;
 	const struct tag_callbacks *tag_callbacks;
 	struct pd_table *pds;
+	uint32_t allowance; /* for its addresses */
 	uint8_t count;
-	uint8_t answer_id; /* of the message that ends a peer's send, and carries nothing */
+	uint8_t first_answer; /* messages from this id on carry nothing of the program's */
 	bool batching; /* doorbells wait for the transport's ring() */
-	bool full; /* of unexpected payload, which peers are then told */
+	bool grown; /* a pool has, and may have to be trimmed */
 	bool put_back; /* set by a handler that has no memory for its message */
 	bool starved; /* that has happened in this progress call */
 	struct ucx1_options options;
@@ -44,6 +45,7 @@ struct rail {
 	const struct tag_ops *tags; /* NULL unless the adapter matches tags */
 	struct ucx1_ioc_context_stats *stats; /* the head of the statistics page */
 	const uint32_t *stale_keys; /* advances before a watched range's mapping changes */
+	uint32_t stale_seen;
 	struct bitmap syncing; /* connections, by the transport's index */
 	uint64_t rank; /* as in its address */
 	int fd; /* readable when progress has work, once armed */

@@ -20,8 +20,8 @@
 
 /* The ids of messages. Those below UCX1_AM_IDS are the program's. */
 enum {
-	MESSAGE_TRANSPORT = UCX1_AM_IDS, /* two for the transport's own use */
-	MESSAGE_MATCHABLE = MESSAGE_TRANSPORT + 2, /* four, in transport/tags.h */
+	MESSAGE_TRANSPORT = UCX1_AM_IDS, /* three for the transport's own use */
+	MESSAGE_MATCHABLE = MESSAGE_TRANSPORT + 3, /* four, in transport/tags.h */
 	MESSAGE_PROTOCOLS = MESSAGE_MATCHABLE + 4, /* the rest are the request layer's */
 };
 
@@ -31,6 +31,7 @@ struct address {
 	uint64_t rank; /* differs between any two workers, and so can break a tie */
 	uint32_t pd;
 	uint32_t speed; /* in Mbit/s */
+	uint32_t allowance; /* that a sender starts with; 0 for no limit */
 	uint8_t rail;
 	uint8_t following; /* records after this one */
 	bool outdated; /* it is of an older release, with which there is no talking */
@@ -126,6 +127,7 @@ enum key_life {
 	KEY_OF_PD, /* it outlives the rail, and any thread may make or destroy it */
 	KEY_OF_RAIL,
 	KEY_WATCHED, /* of the rail, whose read_stale() reports when the mapping changes */
+	KEY_ONLY_WATCHED, /* likewise, but it pins nothing and has no value */
 };
 
 struct key {
@@ -133,6 +135,17 @@ struct key {
 	struct rail *rail; /* NULL for KEY_OF_PD */
 	uint32_t value;
 	uint32_t handle; /* 0 if the adapter has refused the range */
+	/* Of KEY_WATCHED: while this is 1, the kernel may make the key stale and unpin it. */
+	uint8_t *idle;
+	enum key_life life;
+};
+
+/* A key that lets peers read one range of registered memory. A transport embeds this. */
+struct exposure {
+	struct rail *rail;
+	struct exposure *next; /* the caller's */
+	uint32_t key; /* 0 if the bind has failed */
+	uint32_t length; /* may be less than was asked for */
 };
 
 struct transport {
@@ -176,6 +189,15 @@ struct transport {
 			struct key *key);
 	int (*destroy_key)(const struct range *range, const struct key *key);
 	unsigned int (*read_stale)(struct rail *rail, uint32_t *handles);
+	/*
+	 * Shows @memory at @address, or returns NULL; and takes that back, once it has been shown.
+	 * Neither fails its completion, and each leaves it alone if it is done at once.
+	 */
+	struct exposure *(*expose)(struct rail *rail, const struct sge *memory, uint64_t address,
+				   struct ucx1_completion *completion);
+	void (*revoke)(struct exposure *exposure, struct ucx1_completion *completion);
+	/* Frees what has been idle since the last call. True if more may follow. */
+	bool (*trim)(struct rail *rail);
 
 	/* Progress. service() runs while the loop is due, and nudges it if it has more to do. */
 	int (*poll)(struct rail *rail);
@@ -202,7 +224,6 @@ enum rail_event {
 	RAIL_WOKEN, /* by wake(), or because keys are stale. Returns how much it has run. */
 	RAIL_LOST, /* stop it */
 	RAIL_EVICTED, /* likewise */
-	RAIL_OUT_OF_PINS, /* returns 1 if it has unpinned anything */
 };
 
 /* Messages go up through the group's handlers, and all else through these. */
@@ -212,6 +233,16 @@ struct transport_callbacks {
 	void (*conn_event)(struct conn *conn, enum conn_event event);
 	int (*rail_event)(struct rail *rail, enum rail_event event);
 };
+
+/* For a transport that has learnt where the connection leads. */
+static inline void conn_take_address(struct conn *conn, const struct address *address)
+{
+	conn->peer_pd = address->pd;
+	conn->peer_rail = address->rail;
+	conn->stats->peer_rail = address->rail;
+	conn->allowance = address->allowance ?: UINT32_MAX;
+	conn->peer_unlimited = !address->allowance;
+}
 
 static inline void conn_notify(struct conn *conn, enum conn_event event)
 {

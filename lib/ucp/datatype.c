@@ -1,21 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "ucp/datatype.h"
 #include "ucp/log.h"
+#include "ucp/staging.h"
 
 struct generic {
 	ucp_generic_dt_ops_t ops;
 	void *context;
-};
-
-/*
- * A pack callback may stop short, at the end of an element, and its unpack
- * callback may take only such pieces. So each is given the whole message.
- */
-struct staging {
-	ucp_generic_dt_ops_t ops; /* a copy, because the datatype may be destroyed first */
-	void *state;
-	enum direction direction;
-	uint8_t bytes[] __attribute__((aligned(16)));
 };
 
 _Static_assert(sizeof(ucp_dt_iov_t) == sizeof(struct iovec), "lists go to libucx1 as they are");
@@ -44,57 +34,6 @@ void ucp_dt_destroy(ucp_datatype_t datatype)
 		free(generic_of(datatype));
 }
 
-static ucs_status_t pack(struct staging *staging, size_t length)
-{
-	for (size_t done = 0, part; done < length; done += part) {
-		part = staging->ops.pack(staging->state, done, staging->bytes + done,
-					 length - done);
-		if (!part || part > length - done)
-			return refuse(UCS_ERR_INVALID_PARAM,
-				      "a datatype packed %zu bytes where %zu were left", part,
-				      length - done);
-	}
-	return UCS_OK;
-}
-
-static ucs_status_t stage(struct buffer *buffer, const struct generic *generic, size_t count,
-			  enum direction direction)
-{
-	const ucp_generic_dt_ops_t *ops = &generic->ops;
-	void *state = direction == SENDING ?
-			      ops->start_pack(generic->context, buffer->start, count) :
-			      ops->start_unpack(generic->context, buffer->start, count);
-	size_t length = ops->packed_size(state);
-	struct staging *staging = length < SIZE_MAX / 2 ? malloc(sizeof(*staging) + length) : NULL;
-	ucs_status_t status;
-
-	if (!staging) {
-		ops->finish(state);
-		return refuse_memory();
-	}
-	*staging = (struct staging) { *ops, state, direction };
-	status = direction == SENDING ? pack(staging, length) : UCS_OK;
-	if (status)
-		staging_close(staging, 0);
-	else
-		*buffer = (struct buffer) { staging->bytes, length, UCX1_CONTIGUOUS, staging };
-	return status;
-}
-
-/* Unpacks what was received, if anything, and frees @staging, which may be NULL. */
-ucs_status_t staging_close(struct staging *staging, size_t received)
-{
-	ucs_status_t status = UCS_OK;
-
-	if (!staging)
-		return UCS_OK;
-	if (staging->direction == RECEIVING && received)
-		status = staging->ops.unpack(staging->state, 0, staging->bytes, received);
-	staging->ops.finish(staging->state);
-	free(staging);
-	return status;
-}
-
 ucs_status_t buffer_open(struct buffer *buffer, const void *start, size_t count,
 			 const ucp_request_param_t *param, enum direction direction)
 {
@@ -115,7 +54,8 @@ ucs_status_t buffer_open(struct buffer *buffer, const void *start, size_t count,
 		buffer->type = UCX1_IOVEC;
 		return UCS_OK;
 	case UCP_DATATYPE_GENERIC:
-		return stage(buffer, generic_of(datatype), count, direction);
+		return staging_open(buffer, &generic_of(datatype)->ops,
+				    generic_of(datatype)->context, direction);
 	default:
 		return refuse(UCS_ERR_UNSUPPORTED,
 			      "a datatype is neither contiguous, a list of buffers nor generic");
@@ -129,6 +69,10 @@ bool buffer_fill(const struct buffer *buffer, const void *data, size_t length)
 	const struct iovec *iov = buffer->type == UCX1_IOVEC ? buffer->start : &whole;
 	size_t count = buffer->type == UCX1_IOVEC ? buffer->length : 1, done = 0;
 
+	if (buffer->type == UCX1_PACKED) {
+		staging_packer.unpack(buffer->start, 0, data, smaller(length, buffer->length));
+		return length <= buffer->length;
+	}
 	for (size_t i = 0; i < count && done < length; i++) {
 		size_t part = smaller(iov[i].iov_len, length - done);
 

@@ -16,7 +16,7 @@ struct staging;
 struct buffer {
 	void *start;
 	size_t length;
-	uint32_t type; /* UCX1_CONTIGUOUS or UCX1_IOVEC */
+	uint32_t type; /* enum ucx1_datatype */
 	struct staging *staging;
 };
 
@@ -45,6 +45,5 @@ static HOT_INLINE bool contiguous_length(const ucp_request_param_t *param, size_
 ucs_status_t buffer_open(struct buffer *buffer, const void *start, size_t count,
 			 const ucp_request_param_t *param, enum direction direction);
 bool buffer_fill(const struct buffer *buffer, const void *data, size_t length);
-ucs_status_t staging_close(struct staging *staging, size_t received);
 
 #endif

@@ -22,8 +22,6 @@ static int register_once(struct ucp_context *context, struct ucp_mem *region, bo
 	if (!err) {
 		worker = container_of(context->workers.prev, struct ucp_worker, entry);
 		pthread_rwlock_rdlock(&worker->in_use);
-		if (context->shared || worker->shared || worker->entry.prev != &context->workers)
-			access |= UCX1_MEM_ANY_THREAD;
 	}
 	pthread_mutex_unlock(&context->lock);
 	if (worker) {

@@ -101,7 +101,7 @@ ucs_status_t ucp_request_check_status(void *handle)
 	TAKE_TURN(operation->worker);
 	int result = operation->request ? ucx1_request_status(operation->request) : 0;
 
-	return result ? to_status(result) : operation->error;
+	return result && (result > 0 || !operation->error) ? to_status(result) : operation->error;
 }
 
 ucs_status_t ucp_tag_recv_request_test(void *handle, ucp_tag_recv_info_t *info)

@@ -6,8 +6,8 @@
 #ifndef UCX1_UCP_OPERATION_H
 #define UCX1_UCP_OPERATION_H
 
-#include "ucp/datatype.h"
 #include "ucp/log.h"
+#include "ucp/staging.h"
 
 #define REQUEST_ALIGNMENT 16
 

@@ -27,6 +27,9 @@ static ucs_status_t add_buffer(struct submission *submission, const void *start,
 					  direction);
 
 	submission->options.datatype = submission->buffer.type;
+	submission->options.packer = &staging_packer;
+	if (submission->buffer.type == UCX1_PACKED && direction == SENDING)
+		submission->options.flags |= UCX1_PIECES;
 	/* Without a callback, a request can end outside progress, and sooner. */
 	if (!has_callback(submission->param) && !submission->buffer.staging)
 		submission->options.done = NULL;

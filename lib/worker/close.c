@@ -88,7 +88,7 @@ static void free_if_done(struct ucx1_ep *ep)
 	bool unwanted = ep->state == EP_OPEN && ep->owner == OWNER_PEER &&
 			!holds_stream_for_claim(ep);
 
-	if ((ep->state < EP_CLOSED && !unwanted) || drain(ep))
+	if ((ep->state < EP_CLOSED && !unwanted) || ep_holds(ep, EP_HOLDS_OFFERS) || drain(ep))
 		return;
 	/* Work that has ended may still point at it. */
 	if (ep->worker->group.loop.finished.first) {
@@ -103,7 +103,7 @@ static void free_if_done(struct ucx1_ep *ep)
 }
 
 /* Lets a close go on, if it has been waiting for sends that have ended now. */
-void close_resume(struct ucx1_ep *ep)
+static void close_resume(struct ucx1_ep *ep)
 {
 	struct marker *marker = ep->state == EP_CLOSING ? ep_extra(ep)->close : NULL;
 
@@ -111,6 +111,12 @@ void close_resume(struct ucx1_ep *ep)
 		return;
 	ep_extra(ep)->close = NULL;
 	marker_start(marker);
+}
+
+void close_resume_all(struct ucx1_worker *worker)
+{
+	for (uint32_t index = 0; index < worker->endpoints_end; index++)
+		close_resume(&worker->endpoints[index]);
 }
 
 static void review(struct ucx1_ep *ep)

@@ -7,7 +7,7 @@
 
 void ep_destroy(struct ucx1_ep *ep);
 void ep_synced(struct ucx1_ep *ep);
-void close_resume(struct ucx1_ep *ep);
+void close_resume_all(struct ucx1_worker *worker);
 void close_review_all(struct ucx1_worker *worker);
 
 #endif

@@ -74,7 +74,8 @@ COLD void ep_fail(struct ucx1_ep *ep, unsigned int failure)
 
 static bool has_work_out(const struct ucx1_ep *ep)
 {
-	return conn_holds(ep->conn, HOLDS_POSTED) || ep_has_stripes(ep) || ep_is_draining(ep);
+	return conn_holds(ep->conn, HOLDS_POSTED) || ep_has_stripes(ep) || ep_is_draining(ep) ||
+	       ep_holds(ep, EP_HOLDS_OFFERS);
 }
 
 bool worker_can_report(const struct ucx1_worker *worker)

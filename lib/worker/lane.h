@@ -42,6 +42,13 @@ static inline struct lanes *ep_lanes(const struct ucx1_ep *ep)
 	return ep->worker->group.count > 1 ? ep_extra(ep)->lanes : NULL;
 }
 
+static inline bool ep_would_stripe(const struct ucx1_ep *ep, size_t length)
+{
+	uint32_t threshold = ep->worker->group.options.stripe_threshold;
+
+	return ep_lanes(ep) && length >= threshold && threshold;
+}
+
 static inline bool ep_has_stripes(const struct ucx1_ep *ep)
 {
 	return ep_lanes(ep) && ep_lanes(ep)->stripes;

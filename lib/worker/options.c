@@ -12,6 +12,7 @@
 #define KIB 1024U
 #define MIB (KIB * KIB)
 #define GIB (KIB * MIB)
+#define TIB (1024ULL * MIB * KIB)
 #define MS 1000U
 #define SECOND (1000 * MS)
 #define TEXT_MAX sizeof(((struct ucx1_options *)NULL)->device)
@@ -21,12 +22,13 @@
 /* A word for a value, or a unit for a factor. Lists end with a NULL word. */
 struct word {
 	const char *word;
-	uint32_t value;
+	uint64_t value;
 };
 
 static const struct word count_units[] = {
-	{ "", 1 },     { "b", 1 },     { "k", KIB }, { "kb", KIB }, { "kib", KIB }, { "m", MIB },
-	{ "mb", MIB }, { "mib", MIB }, { "g", GIB }, { "gb", GIB }, { "gib", GIB }, { NULL, 0 },
+	{ "", 1 },	{ "b", 1 },    { "k", KIB },   { "kb", KIB },  { "kib", KIB },
+	{ "m", MIB },	{ "mb", MIB }, { "mib", MIB }, { "g", GIB },   { "gb", GIB },
+	{ "gib", GIB }, { "t", TIB },  { "tb", TIB },  { "tib", TIB }, { NULL, 0 },
 };
 
 static const struct word time_units[] = {
@@ -71,6 +73,7 @@ static const struct word truths[] = {
 
 static const struct word off[] = { { "off", 0 }, { NULL, 0 } };
 static const struct word any_gid[] = { { "auto", UCX1_GID_AUTO }, { NULL, 0 } };
+static const struct word cache_sizes[] = { { "auto", UCX1_CACHE_AUTO }, { "off", 0 }, { NULL, 0 } };
 static const struct word automatic[] = { { "auto", 0 }, { NULL, 0 } };
 
 struct setting {
@@ -81,6 +84,7 @@ struct setting {
 	const struct word *words; /* values that have a name */
 	const struct word *units; /* NULL if it takes no numbers */
 	bool power_of_two;
+	bool wide; /* above 2 GiB it is kept as by UCX1_CACHE_MIB() */
 };
 
 /* The arguments after the field are the members from @initial on. */
@@ -111,7 +115,7 @@ static const struct setting settings[] = {
 	COUNT(receive_buffers, 1024, 4, 32768, "a power of two, 4 to 32768", .power_of_two = true),
 	COUNT(send_depth, 256, 64, 32768, "a power of two, 64 to 32768", .power_of_two = true),
 	COUNT(cq_entries, 4096, 256, MIB, "a power of two, 256 to 1m", .power_of_two = true),
-	COUNT(cqe_size, 128, 64, 128, "64 or 128", .power_of_two = true),
+	COUNT(cqe_size, 64, 64, 128, "64 or 128", .power_of_two = true),
 	COUNT(max_endpoints, 256 * KIB, 1, (1U << UCX1_ENDPOINT_INDEX_BITS) - 1, "1 to 1048575"),
 	COUNT(max_queues, 2000, 1, UCX1_MAX_QUEUES, "1 to 65536"),
 	COUNT(rc_threshold, 256, 1, 2 * GIB, "1 to 2g"),
@@ -129,8 +133,9 @@ static const struct setting settings[] = {
 	COUNT(zcopy_threshold, 4 * KIB, 1, 2 * GIB, "1 to 2g"),
 	COUNT(rendezvous_threshold, 16 * KIB, 1, 16 * MIB, "1 to 16m"),
 	COUNT(unexpected_limit, 16 * MIB, 0, 2 * GIB, "0 to 2g, or off", .words = off),
-	COUNT(cache_size, GIB, 64 * KIB, 2 * GIB, "64k to 2g"),
-	COUNT(cache_entries, 1024, 1, 512 * KIB, "1 to 512k"),
+	COUNT(cache_size, UCX1_CACHE_AUTO, 64 * KIB, UCX1_CACHE_MIB(1024 * MIB),
+	      "auto, 64k to 1024t, or 0 or off", .words = cache_sizes, .wide = true),
+	COUNT(cache_entries, 16 * KIB, 1, 512 * KIB, "1 to 512k"),
 	COUNT(rails, UCX1_RAILS_MAX, 1, UCX1_RAILS_MAX, "1 to 4"),
 	COUNT(stripe_threshold, 256 * KIB, 32 * KIB, 2 * GIB, "32k to 2g, or 0 or off",
 	      .words = off),
@@ -197,9 +202,9 @@ static bool parse_number(const char *text, const struct word *units, uint64_t *v
 		return false;
 	*value = strtoull(text, &end, hex ? 16 : 10);
 	if (!hex && *end == '.' && isdigit((unsigned char)end[1])) {
-		for (end++;
-		     isdigit((unsigned char)*end) && *value <= UINT32_MAX && scale <= UINT32_MAX;
-		     end++) {
+		for (end++; isdigit((unsigned char)*end) && scale <= UINT32_MAX; end++) {
+			if (*value >= UINT64_MAX / 16)
+				return false;
 			*value = *value * 10 + (*end - '0');
 			scale *= 10;
 		}
@@ -209,10 +214,7 @@ static bool parse_number(const char *text, const struct word *units, uint64_t *v
 	if (!*value && !*end)
 		return true;
 	unit = find_word(units, end + strspn(end, " \t"));
-	if (!unit || *value > UINT32_MAX)
-		return false;
-	*value *= unit->value;
-	if (*value % scale)
+	if (!unit || __builtin_mul_overflow(*value, unit->value, value) || *value % scale)
 		return false;
 	*value /= scale;
 	return true;
@@ -226,6 +228,15 @@ static bool in_range(const struct setting *setting, uint64_t value)
 	}
 	return value >= setting->min && value <= setting->max &&
 	       !(setting->power_of_two && (value & (value - 1)));
+}
+
+static bool parse_value(const struct setting *setting, const char *text, uint64_t *value)
+{
+	if (!parse_number(text, setting->units, value))
+		return false;
+	if (setting->wide && *value > UCX1_CACHE_MIB(0))
+		*value = UCX1_CACHE_MIB(0) + smaller(*value / MIB, GIB + 1);
+	return true;
 }
 
 static int parse(struct ucx1_options *options, const struct setting *setting, const char *label,
@@ -242,8 +253,7 @@ static int parse(struct ucx1_options *options, const struct setting *setting, co
 		word = find_word(setting->words, plain);
 		if (word)
 			value = word->value;
-		if ((word || parse_number(plain, setting->units, &value)) &&
-		    in_range(setting, value)) {
+		if ((word || parse_value(setting, plain, &value)) && in_range(setting, value)) {
 			*field_of(options, setting) = value;
 			return 0;
 		}

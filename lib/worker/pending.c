@@ -40,15 +40,30 @@ OUT_OF_LINE int ep_await_slowly(struct ucx1_ep *ep, bool pair)
 	return conn_refuse(conn, NULL);
 }
 
+static struct ucx1_pending *last_urgent(const struct ucx1_ep *ep)
+{
+	struct ucx1_pending *last = NULL, *item = ep->pending.first;
+
+	for (; item && kind_of(item) == ITEM_URGENT; item = item_next(item))
+		last = item;
+	return last;
+}
+
 /* The endpoint has not failed. */
 OUT_OF_LINE void ep_enqueue(struct ucx1_ep *ep, struct ucx1_pending *item, enum item_kind kind)
 {
 	item->internal[2] = (void *)(uintptr_t)kind;
-	fifo_push(&ep->pending, item);
+	if (kind == ITEM_URGENT)
+		fifo_insert(&ep->pending, last_urgent(ep), item);
+	else
+		fifo_push(&ep->pending, item);
 	count(ep, item, 1);
 	ep_mark_dirty(ep);
 	ep->conn->queued = true;
-	conn_wake(ep->conn);
+	if (kind == ITEM_URGENT)
+		conn_wake_anew(ep->conn);
+	else
+		conn_wake(ep->conn);
 }
 
 EXPORT int ucx1_ep_queue(struct ucx1_ep *ep, struct ucx1_pending *pending)
@@ -136,7 +151,7 @@ int ep_resume_first(struct ucx1_ep *ep)
 		loop_finish(&ep->worker->group.loop, item, conn_error(ep->conn));
 		return 0;
 	}
-	fifo_insert(&ep->pending, NULL, item);
+	fifo_insert(&ep->pending, kind_of(item) == ITEM_URGENT ? NULL : last_urgent(ep), item);
 	count(ep, item, 1);
 	ep->direct = false;
 	return -EAGAIN;

@@ -7,6 +7,7 @@
 
 enum item_kind {
 	ITEM_REQUEST,
+	ITEM_URGENT, /* goes ahead of the other kinds, which may be waiting for its answer */
 	ITEM_PROGRAM, /* from ucx1_ep_queue() */
 	ITEM_MARKER, /* carries no data, and may be resumed with an error outside progress */
 };

@@ -51,8 +51,7 @@ void worker_stop(struct ucx1_worker *worker, unsigned int failure)
 {
 	for_each_rail(rail, &worker->group)
 		rail->transport->stop(rail, failure);
-	for (uint32_t index = 0; index < worker->endpoints_end; index++)
-		close_resume(&worker->endpoints[index]);
+	close_resume_all(worker);
 	worker->hooks->stopped(worker);
 }
 
@@ -62,21 +61,20 @@ static int rail_event(struct rail *rail, enum rail_event event)
 						       UCX1_FAILURE_DEVICE_LOST;
 	struct ucx1_worker *worker = rail_worker(rail);
 
-	if (event == RAIL_OUT_OF_PINS)
-		return worker->alive && cache_evict_all(&worker->cache);
 	if (event == RAIL_WOKEN) {
+		cache_drop_stale(&worker->cache);
 		if (rail->number)
 			return 0;
 		__atomic_store_n(&worker->wakes_seen,
 				 __atomic_load_n(&worker->wakes, __ATOMIC_RELAXED),
 				 __ATOMIC_RELAXED);
-		cache_drop_stale(&worker->cache);
 		return worker->extension ? worker->extension->progress(worker) : 0;
 	}
 	/* The worker goes on without a later rail, whose descriptor is now ready for good. */
 	if (rail->number) {
 		rail->transport->stop(rail, failure);
 		epoll_ctl(worker->poll_fd, EPOLL_CTL_DEL, rail->fd, NULL);
+		cache_retire_all(&worker->cache);
 	} else {
 		worker->evicted = event == RAIL_EVICTED;
 		worker_stop(worker, failure);
@@ -131,6 +129,19 @@ static OUT_OF_LINE int run_due(struct ucx1_worker *worker)
 	return count;
 }
 
+/* A timer would make every progress call look at the clock, so this is called now and then. */
+COLD void worker_trim(struct ucx1_worker *worker)
+{
+	struct rail_group *group = &worker->group;
+
+	if (!group->grown || timer_now() < worker->trim_at)
+		return;
+	worker->trim_at = timer_now() + TRIM_INTERVAL;
+	group->grown = worker->hooks->trim(worker);
+	for_each_rail(rail, group)
+		group->grown |= rail->transport->trim(rail);
+}
+
 static HOT_INLINE int run(struct ucx1_worker *worker)
 {
 	struct loop *loop = &worker->group.loop;
@@ -143,6 +154,8 @@ static HOT_INLINE int run(struct ucx1_worker *worker)
 		count += loop_run_finished(loop);
 	if (unlikely(loop->due))
 		rest = run_due(worker);
+	if (unlikely(!--worker->calls_to_trim))
+		worker_trim(worker);
 	worker->in_progress = false;
 	if (unlikely(worker->group.starved)) {
 		worker->group.starved = false;

@@ -5,9 +5,12 @@
 
 #include "worker/types.h"
 
+#define TRIM_INTERVAL 1000000 /* us */
+
 extern const struct transport_callbacks progress_callbacks;
 
 void worker_stop(struct ucx1_worker *worker, unsigned int failure);
+void worker_trim(struct ucx1_worker *worker);
 bool worker_has_work(const struct ucx1_worker *worker);
 
 /* sleep.c */

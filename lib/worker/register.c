@@ -5,18 +5,10 @@
 
 #include "worker/types.h"
 
-static bool make_room(struct ucx1_worker *worker)
-{
-	WORKER_GUARD(worker);
-
-	return cache_evict_all(&worker->cache);
-}
-
 /* A later rail that refuses the memory is left out of its transfers. */
 static int pin(struct ucx1_worker *worker, struct range range, struct ucx1_mem **result)
 {
 	unsigned int flags = range.access & ~UCX1_MEM_ALL;
-	struct rail *first = worker->group.first;
 	struct ucx1_mem *mem;
 	int err;
 
@@ -27,10 +19,7 @@ static int pin(struct ucx1_worker *worker, struct range range, struct ucx1_mem *
 	range.access &= UCX1_MEM_ALL;
 	if (range.access & (UCX1_MEM_REMOTE_WRITE | UCX1_MEM_REMOTE_ATOMIC))
 		range.access |= UCX1_MEM_LOCAL_WRITE;
-	err = mem_create(worker->domain, first, &range, KEY_OF_PD, &mem);
-	if ((err == -ENOMEM || err == -ENOSPC) && !(flags & UCX1_MEM_ANY_THREAD) &&
-	    make_room(worker))
-		err = mem_create(worker->domain, first, &range, KEY_OF_PD, &mem);
+	err = mem_create(worker->domain, worker->group.first, &range, KEY_OF_PD, &mem);
 	if (err)
 		return err;
 	for_each_rail(rail, &worker->group)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Sleeping until progress has something to do. */
+#include <limits.h>
 #include <poll.h>
 #include <time.h>
 
@@ -16,21 +17,31 @@ EXPORT int ucx1_worker_fd(struct ucx1_worker *worker)
 	return worker_check(worker) ?: worker->poll_fd;
 }
 
+/* 0 for no limit. A worker whose pools have grown wakes up to trim them. */
+static unsigned int longest_sleep_ms(struct ucx1_worker *worker)
+{
+	unsigned int ms = timers_sleep_ms(&worker->group.loop.timers);
+
+	if (!worker->in_progress)
+		worker_trim(worker);
+	if (!worker->group.grown)
+		return ms;
+	return smaller(ms ?: UINT_MAX, TRIM_INTERVAL / 1000 + 10);
+}
+
 EXPORT int ucx1_worker_arm(struct ucx1_worker *worker)
 {
 	WORKER_GUARD(worker);
 	int err = worker_check(worker);
-	struct loop *loop;
 
 	if (err)
 		return err;
 	if (worker_has_work(worker) || worker_can_report(worker))
 		return -EBUSY;
-	loop = &worker->group.loop;
 	for (struct rail *rail = worker->group.first; rail && !err; rail = rail->next)
-		err = rail->transport->arm(rail, rail->number ? 0 : timers_sleep_ms(&loop->timers));
+		err = rail->transport->arm(rail, rail->number ? 0 : longest_sleep_ms(worker));
 	if (!err)
-		loop->armed = true;
+		worker->group.loop.armed = true;
 	return err;
 }
 

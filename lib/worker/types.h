@@ -74,6 +74,7 @@ enum ep_holding {
 	EP_HOLDS_REQUESTS, /* that wait for its peer */
 	EP_HOLDS_SENDS, /* that its close waits for */
 	EP_HOLDS_TRANSFERS, /* that need it after its close */
+	EP_HOLDS_OFFERS, /* of sends that are over, and end once those are revoked */
 	EP_HOLDS_STREAM, /* bytes that are not read yet */
 };
 
@@ -91,6 +92,7 @@ struct protocol_hooks {
 	void (*ep_event)(struct ucx1_ep *ep, enum ep_event event); /* likewise */
 	int (*inherit)(struct ucx1_ep *ep, struct ucx1_ep *predecessor);
 	void (*stopped)(struct ucx1_worker *worker); /* no message will come any more */
+	bool (*trim)(struct ucx1_worker *worker); /* as a transport's */
 };
 
 /* The layer that connects by IP address, once it is in use. */
@@ -106,6 +108,7 @@ struct ucx1_worker {
 	bool in_progress;
 	bool closing;
 	bool evicted; /* if it is lost: by hand, and not with its device */
+	uint16_t calls_to_trim; /* of progress; it wraps */
 	struct proto *proto;
 	struct rail_group group;
 	struct domain *domain;
@@ -122,6 +125,7 @@ struct ucx1_worker {
 	struct bitmap untold; /* have lost work, which only a worker flush would tell */
 	uint8_t untold_close; /* likewise, the failure of an endpoint that is being closed */
 	struct freelist spare_markers;
+	uint64_t trim_at;
 
 	pthread_mutex_t lock; /* recursive, because callbacks hold it */
 	uint32_t wakes, wakes_seen; /* calls of ucx1_worker_wake() */

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "worker/close.h"
 #include "worker/options.h"
 #include "worker/progress.h"
 #include "worker/table.h"
@@ -89,8 +90,10 @@ void worker_shut(struct ucx1_worker *worker)
 	worker->on_loss = NULL;
 	loop->armed = false;
 	worker_stop(worker, FAILURE_CANCELLED);
-	while (loop->finished.first)
+	while (loop->finished.first) {
 		loop_run_finished(loop);
+		close_resume_all(worker);
+	}
 	if (worker->extension)
 		worker->extension->close(worker);
 }
@@ -98,7 +101,7 @@ void worker_shut(struct ucx1_worker *worker)
 void worker_release(struct ucx1_worker *worker)
 {
 	if (worker->alive)
-		cache_evict_all(&worker->cache);
+		cache_destroy(&worker->cache);
 	if (worker->group.count > 1 && worker->poll_fd >= 0)
 		close(worker->poll_fd);
 	for (struct rail *rail = worker->group.first, *next; rail; rail = next) {

@@ -10,7 +10,7 @@
 #define ENTRIES 256
 #define BUFFERS 16
 #define BLOCKS 64
-#define QUEUES 4
+#define QUEUES 5
 #define AREA_BYTES (ENTRIES * sizeof(struct mlx5_cqe64))
 #define CQE_INVALID 0xf1
 #define SEND_DBREC(id) (2 * (id) + 5)
@@ -22,6 +22,7 @@ enum area {
 	COMPLETIONS,
 	RECEIVES,
 	STATS,
+	IDLE,
 	FIRST_QUEUE,
 	AREAS = FIRST_QUEUE + QUEUES
 };
@@ -78,6 +79,7 @@ static void open_context(struct ucx1_ioc_open *cmd)
 	cmd->out_cq = area(COMPLETIONS, AREA_BYTES);
 	cmd->out_receive = area(RECEIVES, getpagesize());
 	cmd->out_stats = area(STATS, getpagesize());
+	cmd->out_idle = area(IDLE, AREA_BYTES);
 }
 
 static void query_address(struct ucx1_ioc_query_address *cmd)
@@ -94,7 +96,14 @@ static void make_key(struct ucx1_ioc_register *cmd)
 	cmd->out_key = fake.keys;
 }
 
-static int create_dci(struct ucx1_ioc_create_queue *cmd)
+static void make_window(struct ucx1_ioc_create_window *cmd)
+{
+	cmd->out_handle = ++fake.keys;
+	cmd->out_key = fake.keys << 8;
+	cmd->out_length = cmd->length;
+}
+
+static int create_queue(struct ucx1_ioc_create_queue *cmd)
 {
 	uint32_t id = fake.queues;
 
@@ -178,7 +187,8 @@ int module_command(int fd, unsigned long number, void *argument, size_t size)
 	case UCX1_IOC(QUERY_PORT):
 		return query_port(argument);
 	case UCX1_IOC(CREATE_DCI):
-		return create_dci(argument);
+	case UCX1_IOC(CREATE_KEY_QUEUE):
+		return create_queue(argument);
 	case UCX1_IOC(RESET_DCI):
 		return reset_dci(argument);
 	case UCX1_IOC(CREATE_ENDPOINT):
@@ -191,6 +201,9 @@ int module_command(int fd, unsigned long number, void *argument, size_t size)
 		break;
 	case UCX1_IOC(REGISTER):
 		make_key(argument);
+		break;
+	case UCX1_IOC(CREATE_WINDOW):
+		make_window(argument);
 		break;
 	case UCX1_IOC(CLOSE):
 		fake.closed = true;

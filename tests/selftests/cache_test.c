@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "common/duo.h"
 #include "common/loads.h"
+#include "common/scene.h"
 #include "common/seal.h"
 #include "kselftest_harness.h"
 
@@ -220,12 +222,14 @@ TEST_F(cache, maps_and_unmaps_leave_memory_flat)
 	churn_mappings(3000);
 }
 
-static void send_from_many(struct duo duo, size_t count, uint64_t entries, uint64_t bytes)
+static void send_from(struct duo duo, uint8_t *sources, size_t count, uint64_t entries,
+		      uint64_t bytes)
 {
-	uint8_t *sources = map_pages(2 * count * BYTES), *target = map_pages(BYTES);
+	static uint8_t *target;
 
-	for (size_t i = 0; i < 2 * count; i++) {
-		uint8_t *source = sources + 2 * (i % count) * BYTES;
+	target = target ?: map_pages(BYTES);
+	for (size_t i = 0; i < count; i++) {
+		uint8_t *source = sources + 2 * i * BYTES;
 
 		weave(source, RENDEZVOUS_BYTES, i);
 		duo_carry(duo, source, target, RENDEZVOUS_BYTES);
@@ -233,28 +237,151 @@ static void send_from_many(struct duo duo, size_t count, uint64_t entries, uint6
 		CHECK(node_info(duo.from->node).cache_entries <= entries);
 		CHECK(node_info(duo.from->node).cache_bytes <= bytes);
 	}
-	CHECK(node_info(duo.from->node).cache_evictions >= count);
 }
 
-TEST_F(cache, evicts_beyond_either_bound)
+static void change_working_set(struct duo duo, uint64_t entries, uint64_t bytes)
 {
-	send_from_many(duo_open("cache_entries=4"), 24, 4, UINT64_MAX);
-	send_from_many(duo_open("cache_size=128k"), 24, UINT64_MAX, KIB(128));
+	uint8_t *large = map_pages(2 * 24 * BYTES), *small = map_pages(2 * 2 * BYTES);
+	uint64_t misses;
+
+	/* One that does not fit keeps what it has, and the rest is copied. */
+	for (int round = 0; round < 3; round++)
+		send_from(duo, large, 24, entries, bytes);
+	CHECK_EQ(0, node_info(duo.from->node).cache_evictions);
+	for (int round = 0; round < 30; round++)
+		send_from(duo, small, 2, entries, bytes);
+	CHECK_EQ(2, node_info(duo.from->node).cache_evictions);
+	misses = node_info(duo.from->node).cache_misses;
+	send_from(duo, small, 2, entries, bytes);
+	CHECK_EQ(misses, node_info(duo.from->node).cache_misses);
+}
+
+TEST_F(cache, evicts_for_a_new_working_set_within_either_bound)
+{
+	change_working_set(duo_open("cache_entries=4"), 4, UINT64_MAX);
+	change_working_set(duo_open("cache_size=128k"), UINT64_MAX, KIB(128));
 }
 
 TEST_F(cache, evicts_the_least_recently_used)
 {
 	struct duo duo = duo_open("cache_entries=3");
-	uint8_t *sources = map_pages(22 * BYTES), *target = map_pages(BYTES);
+	uint8_t *sources = map_pages(82 * BYTES), *target = map_pages(BYTES);
 
-	/* Pinning a page that has never been written replaces it, which costs a miss. */
-	memset(sources, 1, 22 * BYTES);
-	for (size_t i = 1; i <= 10; i++) {
+	for (size_t i = 1; i <= 40; i++) {
 		duo_carry(duo, sources, target, BYTES);
 		duo_carry(duo, sources + 2 * i * BYTES, target, BYTES);
 	}
-	EXPECT_EQ(11, node_info(duo.from->node).cache_misses);
-	EXPECT_LE(9, node_info(duo.from->node).cache_hits);
+	EXPECT_LE(2, node_info(duo.from->node).cache_evictions);
+	EXPECT_EQ(41, node_info(duo.from->node).cache_misses);
+	EXPECT_EQ(39, node_info(duo.from->node).cache_hits);
+}
+
+TEST_F(cache, can_be_turned_off_or_made_vast)
+{
+	struct duo off = duo_open("cache_size=off"), vast = duo_open("cache_size=100g");
+
+	for (int i = 0; i < MESSAGE_KINDS * LENGTHS; i++)
+		duo_exchange(off, i / LENGTHS, each_length[i % LENGTHS]);
+	EXPECT_EQ(0, node_info(off.from->node).cache_entries);
+	EXPECT_EQ(0, node_info(off.to->node).cache_entries);
+	duo_exchange(vast, TAGGED, MIB(2));
+	EXPECT_EQ(1, node_info(vast.from->node).cache_entries);
+	EXPECT_LE(MIB(2), node_info(vast.from->node).cache_bytes);
+}
+
+#define RECORDS 64
+
+/* Each record shares a page with the next. */
+TEST_F(cache, one_pass_over_an_array_pins_each_record_once)
+{
+	uint8_t *array = map_pages(RECORDS * RENDEZVOUS_BYTES), *target = map_pages(BYTES);
+	struct duo duo = duo_open("%s", "");
+
+	for (int pass = 0; pass < 2; pass++) {
+		for (size_t i = 0; i < RECORDS; i++)
+			duo_carry(duo, array + i * RENDEZVOUS_BYTES, target, RENDEZVOUS_BYTES);
+		/* None has been pinned again as part of a larger one. */
+		EXPECT_EQ(RECORDS, node_info(duo.from->node).cache_misses);
+		EXPECT_EQ(RECORDS, node_info(duo.from->node).cache_entries);
+	}
+}
+
+TEST_F_TIMEOUT(cache, ranges_that_keep_overlapping_come_to_hit, BULK_TIMEOUT_S)
+{
+	uint8_t *pool = map_pages(MIB(1) + BYTES), *target = map_pages(BYTES);
+	struct duo duo = duo_open("%s", "");
+	uint64_t misses = 0;
+
+	srandom(1);
+	weave(pool, MIB(1) + BYTES, 0);
+	for (int i = 0; i < 800; i++) {
+		size_t at = random() % MIB(1), length = ZCOPY_FROM + random() % (BYTES / 2);
+
+		if (i == 600)
+			misses = node_info(duo.from->node).cache_misses;
+		duo_carry(duo, pool + at, target, length);
+		ASSERT_TRUE(is_woven(target, length, at));
+	}
+	EXPECT_GE(misses + 10, node_info(duo.from->node).cache_misses);
+	EXPECT_GE(MIB(2), node_info(duo.from->node).cache_bytes);
+}
+
+#define CGROUP "/sys/fs/cgroup/cache"
+#define JOB_BYTES MIB(16)
+
+static void send_once(struct child *parent, void *address)
+{
+	struct node *node = node_open("%s", "");
+
+	MUST(ucx1_tag_send(ep_open(node, address, 0), map_pages(JOB_BYTES), JOB_BYTES, 1, NULL,
+			   NULL));
+	WAIT_WITHIN(BULK_PATIENCE_MS, false);
+}
+
+/* There is room for one buffer, and no call of the library comes after the receive. */
+static void receive_and_compute(struct child *parent, void *forks)
+{
+	struct payload target = { .length = JOB_BYTES };
+	struct node *node;
+	struct job job = {};
+
+	write_file(CGROUP "/cgroup.procs", "0");
+	node = node_open("%s", "");
+	child_send(parent, &node->address, sizeof(node->address));
+	target.bytes = map_pages(JOB_BYTES);
+	tag_receive(node, &target, EXACTLY(1), &job);
+	WAIT_WITHIN(BULK_PATIENCE_MS, job.ended);
+	CHECK_EQ(0, job.status);
+	CHECK(node_info(node).cache_bytes >= JOB_BYTES);
+	if (forks) {
+		pid_t child = fork();
+
+		CHECK(child >= 0);
+		if (!child)
+			_exit(0);
+		CHECK_EQ(child, waitpid(child, NULL, 0));
+	} else {
+		CHECK(!munmap(target.bytes, JOB_BYTES));
+		memset(map_pages(JOB_BYTES), 1, JOB_BYTES);
+	}
+}
+
+TEST_F_TIMEOUT(cache, freed_or_forked_memory_is_not_held_against_a_cgroup, BULK_TIMEOUT_S)
+{
+	NEED_GUEST("make a cgroup");
+	write_file("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
+	write_file(CGROUP "/memory.max", "28M");
+	for (uintptr_t forks = 0; forks < 2; forks++) {
+		struct child sender, job = child_start(receive_and_compute, (void *)forks);
+		struct address address;
+
+		child_receive(&job, &address, sizeof(address));
+		sender = child_start(send_once, &address);
+		EXPECT_EQ(0, child_wait(&job));
+		child_signal(&sender, SIGKILL);
+	}
+	SLEEP_UNTIL(!rmdir(CGROUP));
 }
 
 TEST_F(cache, more_sends_at_once_than_it_has_entries)
@@ -377,9 +504,12 @@ TEST_F(cache, takes_mapped_files)
 	duo_carry(duo, view, plain, BYTES);
 	EXPECT_TRUE(is_woven(plain, BYTES, 1));
 
-	/* The first write to a private view moves it off the file's pages. */
+	/* A private view follows its file until the first write, which a send is not. */
 	view = mmap(NULL, BYTES, READ_WRITE, MAP_PRIVATE, fd, 0);
-	send_in_place(duo, view, map_pages(BYTES), BYTES, 1);
+	duo_carry(duo, view, plain, BYTES);
+	weave(plain, BYTES, 3);
+	ASSERT_EQ(BYTES, pwrite(fd, plain, BYTES, 0));
+	EXPECT_TRUE(is_woven(view, BYTES, 3));
 	weave(view, BYTES, 2);
 	duo_carry(duo, view, plain, BYTES);
 	EXPECT_TRUE(is_woven(plain, BYTES, 2));
@@ -388,6 +518,31 @@ TEST_F(cache, takes_mapped_files)
 	memset(plain, 0, BYTES);
 	ASSERT_EQ(BYTES, pread(fd, plain, BYTES, 0));
 	EXPECT_TRUE(is_woven(plain, BYTES, 2));
+}
+
+TEST_F(cache, finds_out_once_that_a_buffer_cannot_be_pinned)
+{
+	struct duo duo = duo_open("%s", "");
+	struct region *region = region_open(duo.to->node, BYTES, UCX1_MEM_ALL);
+	int fd = open(getenv("TMPDIR") ?: "/tmp", O_TMPFILE | O_RDWR, 0600);
+	struct payload view = { .length = BYTES };
+	struct job job = {};
+
+	ASSERT_EQ(0, ftruncate(fd, BYTES));
+	view.bytes = mmap(NULL, BYTES, PROT_READ, MAP_PRIVATE, fd, 0);
+	duo.from->remote = (struct ucx1_remote) { region->address, region->rkey };
+	for (int i = 0; i < 3; i++) {
+		side_send(duo.from, PUT, &view, &job);
+		ASSERT_EQ(0, JOB_AWAIT(&job));
+	}
+	EXPECT_EQ(1, node_info(duo.from->node).cache_misses);
+	EXPECT_EQ(0, node_info(duo.from->node).put_zcopy);
+
+	/* That holds only for as long as the mapping does. */
+	by_munmap(view.bytes);
+	side_send(duo.from, PUT, &view, &job);
+	ASSERT_EQ(0, JOB_AWAIT(&job));
+	EXPECT_EQ(1, node_info(duo.from->node).put_zcopy);
 }
 
 static void use_huge_pages(uint8_t *pages)

@@ -79,7 +79,7 @@ TEST_F(credits, only_messages_spend_them)
 
 TEST_F(credits, can_be_switched_off)
 {
-	struct rig rig = rig_open("%s window=off", variant->settings);
+	struct rig rig = rig_open("%s window=off segment_size=1k", variant->settings);
 
 	EXPECT_EQ(4 * WINDOW + 1, spend_credits(&rig, 0));
 	expect_traffic(&rig, 4 * WINDOW + 1, 1000);

@@ -64,7 +64,8 @@ static struct train *train_open(const char *settings)
 {
 	struct train *train = zalloc(sizeof(*train));
 
-	train->duo = duo_open("%s", settings);
+	/* The whole train fits the first allowance. */
+	train->duo = duo_open("%s unexpected_limit=64m", settings);
 	duo_exchange(train->duo, TAGGED, FRAGMENTED_BYTES);
 	settle();
 	return train;
@@ -170,7 +171,8 @@ static const struct parcel {
 static void receive_after_closing(const char *settings, bool looks_first)
 {
 	struct job sends[ARRAY_SIZE(parcels)] = {}, receive = {};
-	struct duo duo = duo_open("%s", settings);
+	/* All of them fit the first allowance. */
+	struct duo duo = duo_open("%s unexpected_limit=64m", settings);
 
 	in_case("flushing");
 	duo.to->node->stopped = !looks_first;

@@ -175,9 +175,7 @@ TEST_F(on, rendezvous_between_two_copies_nothing_and_leaves_no_key)
 		EXPECT_TRUE(holds(target, RENDEZVOUS_BYTES - 1, i));
 	}
 	EXPECT_EQ(2, node_info(duo.to->node).get_zcopy);
-	EXPECT_EQ(1, node_info(duo.from->node).cache_entries);
-	MUST(ucx1_mem_deregister(source.mem));
-	WAIT_FOR(!node_info(duo.from->node).cache_entries);
+	EXPECT_EQ(0, node_info(duo.from->node).cache_entries);
 }
 
 TEST_F(on, misuse_is_refused_with_its_cause)

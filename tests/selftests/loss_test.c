@@ -62,7 +62,8 @@ TEST_F(on, loss_handler_runs_only_for_work_of_a_vital_endpoint)
 TEST_F(on, loss_handler_spares_an_eager_send_to_a_peer_that_has_closed)
 {
 	for (size_t length = FRAGMENTED_BYTES; length < RENDEZVOUS_BYTES; length *= 2) {
-		struct duo duo = duo_open("%s", variant->settings);
+		/* One that waits for its allowance is not on its way. */
+		struct duo duo = duo_open("%s unexpected_limit=off", variant->settings);
 		struct losses losses = {};
 		struct job send = {};
 

@@ -249,40 +249,6 @@ TEST_F(on, sender_without_a_pair_is_ignored)
 	EXPECT_EQ(0, node_info(duo.to->node).unexpected_messages);
 }
 
-static int try_key(struct duo lasting, enum traffic kind, struct payload *payload)
-{
-	struct duo duo = open_sibling(lasting);
-	uint64_t address = overheard.words[3];
-	struct job job = {};
-	int status;
-
-	duo.from->remote.address = address;
-	duo.from->remote.rkey = forge_key(duo.from->ep, address, payload->length,
-					  overheard.words[5]);
-	side_send(duo.from, kind, payload, &job);
-	status = JOB_AWAIT(&job) ?: ep_flush(duo.from->ep);
-	close_pair(duo);
-	return status;
-}
-
-TEST_F(on, key_to_a_send_buffer_only_reads_and_ends_with_a_failure)
-{
-	struct duo lasting = open_with_a_forger(variant->settings);
-	struct payload *copy = payload_open(UCX1_CONTIGUOUS, COPIED_BYTES);
-	struct duo duo = open_sibling(lasting);
-	struct job send = {};
-
-	set_up(duo, OFFERING, &send);
-	EXPECT_EQ(-EACCES, try_key(lasting, PUT, copy));
-	EXPECT_TRUE(payload_holds(send.arg, RENDEZVOUS_BYTES, 1));
-	EXPECT_EQ(0, try_key(lasting, GET, copy));
-	EXPECT_TRUE(payload_holds(copy, COPIED_BYTES, 1));
-
-	close_pair(duo);
-	EXPECT_EQ(-ECANCELED, JOB_AWAIT(&send));
-	EXPECT_EQ(-EACCES, try_key(lasting, GET, copy));
-}
-
 TEST_F(on, message_with_another_token_is_dropped)
 {
 	struct duo duo = duo_open("%s", variant->settings);

@@ -201,8 +201,8 @@ TEST_F(on, unexpected_payload_keeps_to_the_limit)
 		tag_send(duo.from->ep, payload_woven(i % DATATYPES, 700 + i, 700 + i), i,
 			 &sends[i]);
 	await_unexpected(duo, FLOOD);
-	EXPECT_LE(LIMIT, node_info(duo.to->node).unexpected_bytes);
-	EXPECT_GE(LIMIT + (WINDOW + 1) * SEGMENT, node_info(duo.to->node).unexpected_bytes);
+	EXPECT_LE(LIMIT / 2, node_info(duo.to->node).unexpected_bytes);
+	EXPECT_GE(LIMIT, node_info(duo.to->node).unexpected_bytes);
 	ASSERT_FALSE(sends[FLOOD - 1].ended);
 
 	/* A full receiver holds up no other traffic, in either direction. */

@@ -2,6 +2,7 @@
 /* What an ordinary user can do within a memlock limit. */
 #include "common/duo.h"
 #include "common/loads.h"
+#include "common/scene.h"
 #include "common/transports.h"
 
 #define USUAL_LIMIT MIB(8)
@@ -43,13 +44,7 @@ static void work_with_nothing_to_spare(struct child *parent, void *settings)
 	struct payload *target = payload_open(UCX1_CONTIGUOUS, KIB(256));
 	struct job job = {};
 
-	/* Queues and bounce buffers are made on first use. */
 	duo.from->remote = (struct ucx1_remote) { region->address, region->rkey };
-	for (int i = 0; i < 20; i++) {
-		duo_exchange(duo, SYNCHRONOUS, COPIED_BYTES);
-		duo_exchange((struct duo) { duo.to, duo.from }, SYNCHRONOUS, COPIED_BYTES);
-	}
-	progress_for(50);
 	drop_privileges(pinned());
 
 	for (int i = 0; i < MESSAGE_KINDS * LENGTHS; i++) {
@@ -67,6 +62,117 @@ static void work_with_nothing_to_spare(struct child *parent, void *settings)
 TEST_F(on, requests_are_copied_when_nothing_can_be_pinned)
 {
 	EXPECT_EQ(0, child_run(work_with_nothing_to_spare, variant->settings));
+}
+
+static void open_and_pin_no_more(struct child *parent, void *settings)
+{
+	struct node *from = node_open("%s", (const char *)settings);
+	struct node *to = node_open("%s", (const char *)settings);
+	struct duo duo;
+
+	drop_privileges(pinned());
+	duo = duo_between(from, to, 0);
+	for (enum traffic kind = TAGGED; kind < MESSAGE_KINDS; kind++) {
+		duo_exchange(duo, kind, 3000);
+		duo_exchange((struct duo) { duo.to, duo.from }, kind, MIB(2));
+	}
+}
+
+TEST_F_TIMEOUT(on, a_worker_that_has_opened_needs_no_more, BULK_TIMEOUT_S)
+{
+	EXPECT_EQ(0, child_run(open_and_pin_no_more, variant->settings));
+}
+
+#define WORKERS 12
+
+static void open_a_dozen(struct child *parent, void *settings)
+{
+	uint8_t *source = map_pages(MIB(8)), *target = map_pages(MIB(8));
+	struct side *sides[WORKERS];
+
+	drop_privileges(USUAL_LIMIT);
+	for (size_t i = 0; i < WORKERS; i++) {
+		struct node *node = node_open("%s", (const char *)settings);
+
+		in_case("worker %zu", i);
+		sides[i] = side_open(node, &node->address, 0);
+		/* The first fills its cache while it is alone. */
+		duo_carry((struct duo) { sides[i], sides[i] }, source, target,
+			  i ? KIB(100) : MIB(2));
+	}
+	for (size_t i = 0; i < WORKERS; i++) {
+		duo_exchange((struct duo) { sides[i], sides[i] }, TAGGED, 3000);
+		duo_exchange((struct duo) { sides[i], sides[i] }, TAGGED, KIB(300));
+	}
+}
+
+TEST_F_TIMEOUT(on, twelve_workers_fit_the_usual_limit, BULK_TIMEOUT_S)
+{
+	EXPECT_EQ(0, child_run(open_a_dozen, variant->settings));
+}
+
+static void register_over_a_cache(struct child *parent, void *settings)
+{
+	uint8_t *source = map_pages(MIB(1)), *target = map_pages(MIB(1));
+	struct node *other;
+	struct duo duo;
+
+	drop_privileges(USUAL_LIMIT);
+	duo = duo_open("%s", (const char *)settings);
+	duo_carry(duo, source, target, MIB(1));
+	CHECK(node_info(duo.from->node).cache_bytes >= KIB(512));
+	other = node_open(COMPACT);
+	region_open(other, USUAL_LIMIT - pinned() + KIB(256), UCX1_MEM_ALL);
+	duo_carry(duo, source, target, MIB(1));
+}
+
+TEST_F(on, idle_caches_of_other_workers_make_way_for_a_registration)
+{
+	EXPECT_EQ(0, child_run(register_over_a_cache, variant->settings));
+}
+
+static void resend(struct child *parent, void *limit)
+{
+	uint8_t *first = map_pages(MIB(6)), *second = map_pages(MIB(6));
+	uint64_t commands = 0;
+	struct node *from;
+	struct duo duo;
+
+	lab_count("commands");
+	drop_privileges((uintptr_t)limit);
+	from = node_open("transport=rc");
+	duo = duo_between(from, node_open("transport=rc"), 0);
+	weave(first, MIB(6), 1);
+	for (int round = 0; round < 5; round++) {
+		if (round == 3)
+			commands = quiet_commands();
+		duo_carry(duo, first, second, MIB(6));
+		duo_carry((struct duo) { duo.to, duo.from }, second, first, MIB(6));
+	}
+	CHECK_EQ(commands, lab_count("commands"));
+	CHECK(is_woven(second, MIB(6), 1));
+}
+
+/* clang-format off */
+FIXTURE(limits) {};
+/* clang-format on */
+
+FIXTURE_SETUP(limits)
+{
+	fixture_begin();
+}
+
+FIXTURE_TEARDOWN(limits)
+{
+	fixture_end();
+}
+
+TEST_F_TIMEOUT(limits, resending_a_buffer_costs_no_command_at_any_limit, BULK_TIMEOUT_S)
+{
+	NEED_LAB("count commands");
+	EXPECT_EQ(0, child_run(resend, (void *)MIB(2)));
+	EXPECT_EQ(0, child_run(resend, (void *)USUAL_LIMIT));
+	EXPECT_EQ(0, child_run(resend, (void *)MIB(80)));
 }
 
 static void live_in_64_kib(struct child *parent, void *settings)
@@ -118,7 +224,7 @@ static void echo(struct child *parent, void *settings)
 	}
 }
 
-TEST_F(on, idle_worker_with_one_peer_pins_2_mib_at_most)
+TEST_F(on, idle_worker_with_one_peer_pins_512_kib_at_most)
 {
 	struct child child = child_start(echo, (void *)variant->settings);
 	struct node *node = node_open("%s", variant->settings);
@@ -140,8 +246,41 @@ TEST_F(on, idle_worker_with_one_peer_pins_2_mib_at_most)
 	progress_for(20);
 	/* The module's rings are charged like registered memory. */
 	EXPECT_LT(0, pinned());
-	EXPECT_GE(MIB(2), pinned());
+	EXPECT_GE(KIB(512), pinned());
 	child_signal(&child, SIGKILL);
+}
+
+static void send_burst(struct node *from, struct ucx1_ep *ep, struct inbox *inbox)
+{
+	inbox_clear(inbox);
+	for (uint64_t i = 0; i < 600; i++)
+		POST(ucx1_am_short(ep, 1, i, NULL, 0));
+	WAIT_FOR(inbox->count == 600);
+	CHECK(inbox_in_order(inbox, 600));
+}
+
+TEST_F_TIMEOUT(on, receive_buffers_are_given_back_after_a_burst, BULK_TIMEOUT_S)
+{
+	struct node *from = node_open("%s", variant->settings);
+	struct node *to = node_open("%s", variant->settings);
+	uint32_t first = node_info(to).receive_buffers;
+	struct ucx1_ep *ep = ep_open(from, &to->address, 0);
+	struct inbox *inbox = inbox_open(to, 1);
+
+	for (int round = 1; round <= 2; round++) {
+		send_burst(from, ep, inbox);
+		ASSERT_LT(first, node_info(to).receive_buffers);
+		ASSERT_LT(KIB(512), sysfs_number(to, "pinned_bytes"));
+		for (uint64_t end = now_ms() + PATIENCE_MS;
+		     node_info(to).receive_buffers > first ||
+		     sysfs_number(to, "pinned_bytes") > KIB(512);) {
+			ASSERT_GT(end, now_ms());
+			ucx1_worker_wait(to->worker, NULL, 100);
+		}
+		EXPECT_EQ(round * 600, node_info(to).received);
+		EXPECT_EQ(0, node_info(to).dropped);
+		EXPECT_EQ(0, node_info(to).am_short);
+	}
 }
 
 TEST_HARNESS_MAIN

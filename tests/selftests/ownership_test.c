@@ -153,8 +153,8 @@ TEST_F(owning, sysfs_follows_a_context)
 	region = region_open(node, 3 * getpagesize(), 0);
 	link = link_open(node, &node->address, 0);
 	WAIT_FOR(ep_info(link->ep).state == UCX1_EP_READY);
-	/* The verbs engine has two pages of its own for the ring's one. */
-	EXPECT_EQ(pinned + (verbs ? 6 : 4) * getpagesize(), sysfs_number(node, "pinned_bytes"));
+	/* The first ring was paid for when the worker opened. */
+	EXPECT_EQ(pinned + 3 * getpagesize(), sysfs_number(node, "pinned_bytes"));
 	EXPECT_EQ(regions + 1, sysfs_number(node, "regions"));
 	EXPECT_EQ(1, sysfs_number(node, "endpoints"));
 	EXPECT_EQ(1, sysfs_number(node, "queues"));

@@ -342,8 +342,8 @@ static void *upset_memory(void *unused)
 		else if (i % 16 == 1 && !fork())
 			_exit(0);
 		else
-			mmap(memory, PAGE, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+			CHECK(mmap(memory, PAGE, PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == memory);
 		wait(NULL);
 	}
 	return NULL;

@@ -32,7 +32,7 @@ struct packed_address {
 	uint8_t rail;
 	uint8_t following; /* how many more records there are */
 	uint32_t pd; /* version 1 ends before this */
-	uint32_t reserved;
+	uint32_t allowance;
 };
 
 /* The version also stands for the format of the messages between the two workers. */
@@ -94,6 +94,7 @@ static int pack(const struct mlx5_rail *rail, unsigned int following, uint8_t *r
 		.rail = rail->base.number,
 		.following = following,
 		.pd = htobe32(rail->base.pd->id),
+		.allowance = htobe32(rail->base.group->allowance),
 	};
 
 	memcpy(packed.gid, own->out_identity.location.gid, sizeof(packed.gid));
@@ -121,6 +122,7 @@ int address_unpack(const void *buffer, size_t length, struct address *address)
 		.rank = be64toh(packed.cookie),
 		.pd = be32toh(packed.pd),
 		.speed = be16toh(packed.speed) * SPEED_UNIT,
+		.allowance = be32toh(packed.allowance),
 		.rail = packed.rail,
 		.following = packed.following,
 		.outdated = packed.header.version != WIRE_VERSION,

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Pools of registered buffers, which grow with the load. */
+/* Pools of registered buffers, which grow with the load and shrink when it has passed. */
 #ifndef UCX1_MLX5_BOUNCE_H
 #define UCX1_MLX5_BOUNCE_H
 
 #include "transport/mlx5/types.h"
 
 void bounce_pool_init(struct bounce_pool *pool, uint32_t size, uint32_t limit);
+size_t bounce_stride(const struct bounce_pool *pool);
+void bounce_pool_start(struct bounce_pool *pool, struct sge memory);
+bool bounce_pool_trim(struct bounce_pool *pool);
 int bounce_provide(struct mlx5_conn *conn, struct bounce_pool *pool);
 
 /* 0 if the connection may take a buffer. */

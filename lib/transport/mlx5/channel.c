@@ -24,7 +24,7 @@ int queue_map(struct mlx5_rail *rail, const struct ucx1_ioc_queue *queue, struct
 	sq->dbrec = (uint32_t *)(void *)(rail->device.dbrecs + queue->dbrec) + SEND_COUNTER;
 	sq->mask = queue->blocks - 1;
 	sq->qpn = queue->qpn << 8;
-	rail->device.pinned += (size_t)queue->blocks * WQE_BLOCK;
+	device_count_pinned(&rail->device, (ptrdiff_t)queue->blocks * WQE_BLOCK);
 	return 0;
 }
 
@@ -33,7 +33,7 @@ void queue_unmap(struct mlx5_rail *rail, const struct sq *sq)
 	size_t size = (sq->mask + 1UL) * WQE_BLOCK;
 
 	munmap(sq->ring, 2 * size);
-	rail->device.pinned -= size;
+	device_count_pinned(&rail->device, -(ptrdiff_t)size);
 }
 
 int channel_create(struct mlx5_rail *rail, const struct ucx1_ioc_queue *queue,
@@ -87,23 +87,33 @@ static void update_fast_end(struct channel *channel)
 	channel->fast_end = channel->sq.head + room;
 }
 
-OUT_OF_LINE void channel_ring_otherwise(struct mlx5_rail *rail, struct channel *channel,
-					uint8_t *wqe, uint32_t blocks)
+/* Rings at once, also in a batch. */
+void queue_ring(struct mlx5_rail *rail, struct sq *sq, uint32_t id, const uint8_t *wqe,
+		uint32_t blocks)
 {
-	if (rail->ring_mode == RING_PLAIN) {
-		sq_ring_plain(&channel->sq, &rail->doorbell, wqe);
-	} else if (rail->ring_mode == RING_FENCED) {
-		sq_ring_blueflame(&channel->sq, &rail->doorbell, wqe, blocks);
-		flush_doorbell();
-	} else if (rail->ring_mode == RING_SYSCALL) {
-		sq_write_dbrec(&channel->sq);
-		device_ring(&rail->device, &channel->id, 1);
+	if (rail->direct_ring_mode == RING_PLAIN) {
+		sq_ring_plain(sq, &rail->doorbell, wqe);
+	} else if (rail->direct_ring_mode == RING_SYSCALL) {
+		sq_write_dbrec(sq);
+		device_ring(&rail->device, &id, 1);
 	} else {
-		channel->unrung = wqe;
-		if (list_empty(&channel->batch_entry))
-			list_move_last(&rail->batch, &channel->batch_entry);
-		loop_nudge(loop_of(rail));
+		sq_ring_blueflame(sq, &rail->doorbell, wqe, blocks);
+		if (rail->direct_ring_mode == RING_FENCED)
+			flush_doorbell();
 	}
+}
+
+OUT_OF_LINE FLATTEN void channel_ring_otherwise(struct mlx5_rail *rail, struct channel *channel,
+						uint8_t *wqe, uint32_t blocks)
+{
+	if (rail->ring_mode != RING_BATCH) {
+		queue_ring(rail, &channel->sq, channel->id, wqe, blocks);
+		return;
+	}
+	channel->unrung = wqe;
+	if (list_empty(&channel->batch_entry))
+		list_move_last(&rail->batch, &channel->batch_entry);
+	loop_nudge(loop_of(rail));
 }
 
 void channel_ring_batch(struct rail *base)
@@ -173,8 +183,8 @@ static bool is_work(const struct channel *channel, const uint8_t *wqe, bool answ
 	uint8_t id = control.immediate;
 
 	if (control.opcode == MLX5_OPCODE_SEND_IMM)
-		return id != MESSAGE_CREDIT_REQUEST && id != MESSAGE_GRANT &&
-		       (answers || id != channel->owner->base.rail->group->answer_id);
+		return (id < MESSAGE_TRANSPORT || id >= MESSAGE_MATCHABLE) &&
+		       (answers || id < channel->owner->base.rail->group->first_answer);
 	if (control.opcode != MLX5_OPCODE_RDMA_READ)
 		return control.opcode != MLX5_OPCODE_NOP;
 	if (channel->pool)

@@ -12,6 +12,8 @@
 
 int queue_map(struct mlx5_rail *rail, const struct ucx1_ioc_queue *queue, struct sq *sq);
 void queue_unmap(struct mlx5_rail *rail, const struct sq *sq);
+void queue_ring(struct mlx5_rail *rail, struct sq *sq, uint32_t id, const uint8_t *wqe,
+		uint32_t blocks);
 int channel_create(struct mlx5_rail *rail, const struct ucx1_ioc_queue *queue,
 		   struct channel **result);
 void channel_destroy(struct mlx5_rail *rail, struct channel *channel);

@@ -61,9 +61,7 @@ static void aim(struct mlx5_conn *conn, const struct address *address, struct pa
 	struct conn *base = &conn->base;
 
 	conn->flush_key = peer.flush_key;
-	base->peer_pd = address->pd;
-	base->peer_rail = address->rail;
-	base->stats->peer_rail = address->rail;
+	conn_take_address(base, address);
 	base->max_message = smaller(base->max_message, peer.segment_size - rail->header_size);
 	base->peer_fetches = rail->taglist && (peer.flags & ADDRESS_MATCHES) &&
 			     peer.target.key == rail->address.out_dc_key;

@@ -131,13 +131,11 @@ void credit_receive_grant(struct mlx5_rail *rail, uint64_t header)
 {
 	struct mlx5_conn *conn = conn_find(rail, (uint32_t)header);
 
-	if (!conn || !has_asked(conn) || (header & ~CREDIT_FULL) != round_header(conn)) {
+	if (!conn || !has_asked(conn) || header != round_header(conn)) {
 		rail->base.info.stale_grants++;
 		return;
 	}
 	rail->base.info.grants_received++;
-	conn->base.peer_full = header & CREDIT_FULL;
-	conn_show(&conn->base, UCX1_STATS_PEER_FULL, conn->base.peer_full);
 	conn_show(&conn->base, UCX1_STATS_ASKED, false);
 	conn->credit_round++;
 	/* The first half comes back, and the second, which is never longer, is held again. */

@@ -11,7 +11,6 @@
 /* The header of a request, which its grant echoes: version, round, handle. */
 #define CREDIT_VERSION 1ULL
 #define CREDIT_VERSION_SHIFT 56
-#define CREDIT_FULL (1ULL << 48) /* added by the grant: use rendezvous */
 #define CREDIT_ROUND_SHIFT 32
 
 /* The rest of a request, little-endian: where a grant on DC goes. */

@@ -67,6 +67,8 @@ void disconnect(struct conn *base, enum ucx1_ioc_ending how)
 		rail->base.stats->last_failure = base->failure;
 	conn_set_state(base, CONN_FAILED);
 	conn->fast = NULL;
+	if (rail->filler == conn)
+		rail->filler = NULL;
 	if (rc && last_work != rc->sq.tail)
 		channel_mark_tail(rail, rc);
 	if (conn->handle && !rail->base.lost)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Flushes and fences, and the work that a connection queues for itself. */
 #include "transport/mlx5/backlog.h"
+#include "transport/mlx5/buffers.h"
 #include "transport/mlx5/conn.h"
 #include "transport/mlx5/credit.h"
 #include "transport/mlx5/ops.h"
@@ -77,6 +78,8 @@ static int resume(struct mlx5_conn *conn)
 		return move(conn);
 	if (!conn->handle)
 		return grant_resume(conn);
+	if (conn == rail_of(conn)->filler)
+		return buffers_send_fillers(conn);
 	if (conn->backlog && conn->backlog->repeat_due)
 		return credit_repeat(conn);
 	if (conn->backlog)

@@ -183,16 +183,15 @@ static void grant_on_dc(struct mlx5_rail *rail, const void *data, uint64_t heade
 void grant_receive_request(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe,
 			   const struct ucx1_message *request)
 {
-	uint64_t header = request->header | (rail->base.group->full ? CREDIT_FULL : 0);
 	bool on_dc = cqe_queue_id(cqe) == UCX1_MAX_QUEUES;
 
 	if (request->header >> CREDIT_VERSION_SHIFT != CREDIT_VERSION ||
 	    (on_dc && request->length != sizeof(struct credit_return)))
 		rail->base.stats->dropped++;
 	else if (on_dc)
-		grant_on_dc(rail, request->data, header);
+		grant_on_dc(rail, request->data, request->header);
 	else
-		grant_on_rc(rail, cqe, header);
+		grant_on_rc(rail, cqe, request->header);
 }
 
 void grant_cancel_all(struct mlx5_rail *rail)

@@ -10,6 +10,10 @@ SAME_RIGHT(REMOTE_READ);
 SAME_RIGHT(REMOTE_WRITE);
 SAME_RIGHT(REMOTE_ATOMIC);
 
+/* The pools of all workers may grow by this part of the limit, if that leaves this part free. */
+#define GROWTH_SHARE 5
+#define HEADROOM_SHARE 8
+
 struct mlx5_pd {
 	struct pd base;
 	struct device domain;
@@ -18,6 +22,8 @@ struct mlx5_pd {
 struct mapping {
 	struct mapping *next;
 	struct range range;
+	struct key key;
+	bool is_growth;
 };
 
 struct device *memory_domain(struct pd *pd)
@@ -59,9 +65,15 @@ static struct device *owner_of(const struct key *key)
 }
 
 /* A dma-buf's pages are its exporter's. */
-static size_t bytes_pinned(const struct range *range)
+static void count_pinned(const struct range *range, const struct key *key, int sign)
 {
-	return range->dmabuf_fd < 0 ? range->length : 0;
+	ptrdiff_t change = sign * (ptrdiff_t)range->length;
+
+	if (range->dmabuf_fd >= 0 || key->life == KEY_ONLY_WATCHED)
+		return;
+	device_count_pinned(owner_of(key), change);
+	if (key->life == KEY_WATCHED)
+		memlock.cached += change;
 }
 
 static int explain(struct device *device, const struct range *range, int err, const char *purpose)
@@ -85,14 +97,18 @@ static int explain(struct device *device, const struct range *range, int err, co
 static int make_key(struct mlx5_rail *rail, const struct range *range, enum key_life life,
 		    const char *purpose, struct key *key)
 {
+	static const uint32_t flags[] = {
+		[KEY_WATCHED] = UCX1_REGION_WATCH,
+		[KEY_ONLY_WATCHED] = UCX1_REGION_WATCH | UCX1_REGION_NO_KEY,
+	};
 	struct ucx1_ioc_register cmd = {
-		.access = range->access | (life == KEY_WATCHED ? UCX1_REGION_WATCH : 0),
+		.access = range->access | flags[life],
 		.address = (uintptr_t)range->address,
 		.length = range->length,
 	};
 	int err = -ENODEV;
 
-	*key = (struct key) { rail->base.pd, life == KEY_OF_PD ? NULL : &rail->base, 0, 0 };
+	*key = (struct key) { rail->base.pd, life == KEY_OF_PD ? NULL : &rail->base, .life = life };
 	if (range->dmabuf_fd >= 0) {
 		cmd.access |= UCX1_REGION_DMABUF;
 		cmd.dmabuf_fd = range->dmabuf_fd;
@@ -105,7 +121,8 @@ static int make_key(struct mlx5_rail *rail, const struct range *range, enum key_
 		return explain(err == -EUSERS ? owner_of(key) : &rail->device, range, err, purpose);
 	key->value = cmd.out_key;
 	key->handle = cmd.out_handle;
-	owner_of(key)->pinned += bytes_pinned(range);
+	key->idle = life == KEY_WATCHED ? &rail->device.idle[key->handle] : NULL;
+	count_pinned(range, key, 1);
 	return 0;
 }
 
@@ -123,7 +140,7 @@ int memory_destroy_key(const struct range *range, const struct key *key)
 	/* A lost device has given up its keys already. */
 	if (err && err != -ENODEV)
 		return device_explain(owner_of(key), err, "deregistering memory", 0);
-	owner_of(key)->pinned -= bytes_pinned(range);
+	count_pinned(range, key, -1);
 	return 0;
 }
 
@@ -138,53 +155,60 @@ unsigned int memory_read_stale(struct rail *base, uint32_t *handles)
 	return cmd.out_count;
 }
 
-/* Zeroed, and kept until the rail closes. */
-int memory_allocate(struct mlx5_rail *rail, size_t length, const char *purpose, struct sge *memory)
+/* Zeroed, and kept on the list @mappings. */
+int memory_allocate(struct mlx5_rail *rail, struct mapping **mappings, const char *purpose,
+		    struct sge *memory)
 {
-	struct range range = { NULL, length, UCX1_MEM_LOCAL_WRITE, -1, 0 };
+	struct range range = { NULL, memory->length, UCX1_MEM_LOCAL_WRITE, -1, 0 };
 	struct mapping *mapping;
-	struct key key;
 	int err;
 
-	range.address = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
-			     0);
+	range.address = mmap(NULL, range.length, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (range.address == MAP_FAILED)
 		return fail_errno(purpose);
 	/* fork() would copy every pinned page at once, for a child that cannot use them. */
-	madvise(range.address, length, MADV_DONTFORK);
+	madvise(range.address, range.length, MADV_DONTFORK);
 	mapping = malloc(sizeof(*mapping));
-	err = mapping ? make_key(rail, &range, KEY_OF_RAIL, purpose, &key) : fail_memory();
-	if (mapping && (err == -ENOMEM || err == -ENOSPC) &&
-	    rail_notify(&rail->base, RAIL_OUT_OF_PINS))
-		err = make_key(rail, &range, KEY_OF_RAIL, purpose, &key);
+	err = mapping ? make_key(rail, &range, KEY_OF_RAIL, purpose, &mapping->key) : fail_memory();
 	if (err) {
 		free(mapping);
-		munmap(range.address, length);
+		munmap(range.address, range.length);
 		return err;
 	}
-	*mapping = (struct mapping) { rail->mappings, range };
-	rail->mappings = mapping;
-	*memory = (struct sge) { range.address, length, key.value };
+	mapping->range = range;
+	mapping->is_growth = false;
+	mapping->next = *mappings;
+	*mappings = mapping;
+	memory->buffer = range.address;
+	memory->key = mapping->key.value;
 	return 0;
 }
 
-/* Growth that is only for speed leaves half of the memlock limit to the program. */
-bool memory_can_spare(const struct mlx5_rail *rail, size_t length)
+/* As that, for memory that is only for speed. False if it cannot be spared. */
+bool memory_grow(struct mlx5_rail *rail, struct mapping **mappings, struct sge *memory)
 {
-	for_each_rail(other, rail->base.group) {
-		if (other->transport == rail->base.transport)
-			length += device_pinned(&to_rail(other)->device);
-	}
-	return length <= memlock_limit() / 2 || memlock_is_waived();
+	size_t limit = memlock_allowed();
+
+	rail->base.group->grown = true;
+	if (memlock.grown + memory->length > limit / GROWTH_SHARE ||
+	    memlock.pinned - memlock.cached + memory->length > limit - limit / HEADROOM_SHARE ||
+	    memory_allocate(rail, mappings, "making more buffers", memory))
+		return false;
+	(*mappings)->is_growth = true;
+	memlock.grown += memory->length;
+	return true;
 }
 
-/* The context has ended, and its keys with it. */
-void memory_release(struct mlx5_rail *rail)
+/* The adapter has no more use for them. A key that it will not give up ends with the rail. */
+void memory_release(struct mapping **mappings)
 {
-	while (rail->mappings) {
-		struct mapping *mapping = rail->mappings;
+	while (*mappings) {
+		struct mapping *mapping = *mappings;
 
-		rail->mappings = mapping->next;
+		*mappings = mapping->next;
+		memory_destroy_key(&mapping->range, &mapping->key);
+		memlock.grown -= mapping->is_growth ? mapping->range.length : 0;
 		munmap(mapping->range.address, mapping->range.length);
 		free(mapping);
 	}

@@ -11,8 +11,9 @@ int memory_make_key(struct rail *base, const struct range *range, enum key_life 
 		    struct key *key);
 int memory_destroy_key(const struct range *range, const struct key *key);
 unsigned int memory_read_stale(struct rail *base, uint32_t *handles);
-int memory_allocate(struct mlx5_rail *rail, size_t length, const char *purpose, struct sge *memory);
-bool memory_can_spare(const struct mlx5_rail *rail, size_t length);
-void memory_release(struct mlx5_rail *rail);
+int memory_allocate(struct mlx5_rail *rail, struct mapping **mappings, const char *purpose,
+		    struct sge *memory);
+bool memory_grow(struct mlx5_rail *rail, struct mapping **mappings, struct sge *memory);
+void memory_release(struct mapping **mappings);
 
 #endif

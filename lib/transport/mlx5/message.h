@@ -21,6 +21,7 @@
 enum {
 	MESSAGE_CREDIT_REQUEST = MESSAGE_TRANSPORT,
 	MESSAGE_GRANT,
+	MESSAGE_FILLER, /* only takes a receive buffer */
 };
 
 #define STAMP_STEP (1ULL << UCX1_ENDPOINT_TOKEN_BITS)

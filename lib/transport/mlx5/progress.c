@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Polling the completion ring, and acting on what the kernel and the adapter report. */
 #include "transport/mlx5/address.h"
+#include "transport/mlx5/buffers.h"
 #include "transport/mlx5/channel.h"
 #include "transport/mlx5/conn.h"
 #include "transport/mlx5/credit.h"
@@ -8,6 +9,7 @@
 #include "transport/mlx5/receive.h"
 #include "transport/mlx5/recovery.h"
 #include "transport/mlx5/taglist.h"
+#include "transport/mlx5/window.h"
 
 #define POLL_BATCH 32
 #define RESET_RETRY 5000 /* us */
@@ -17,6 +19,7 @@ static HOT_INLINE void complete_send(struct mlx5_rail *rail, const struct mlx5_c
 	struct channel *channel = channel_of(rail, cqe);
 
 	if (unlikely(!channel)) {
+		window_complete(rail, cqe);
 		rail->cq_free += cqe_queue_id(cqe) == CQE_VOID;
 		waitq_wake(&rail->base, &rail->cq_waiters);
 	} else if (unlikely(cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)) {
@@ -48,7 +51,7 @@ static OUT_OF_LINE FLATTEN int poll_cq(struct mlx5_rail *rail, uint32_t limit)
 		srq_publish(&rail->srq);
 		if (unlikely(rail->burst >= rail->srq.size * 3 / 4) &&
 		    rail->srq.size < rail->receive_limit)
-			receive_grow(rail);
+			buffers_grow(rail);
 	}
 	if (count < limit)
 		rail->burst = 0;
@@ -92,6 +95,7 @@ void progress_stop(struct rail *base, unsigned int failure)
 			conn_reject(&rail->conns[index].base, failure);
 	}
 	grant_cancel_all(rail);
+	windows_stop(rail);
 	taglist_end(rail, failure == FAILURE_CANCELLED ? -ECANCELED : -ENODEV);
 	for (uint32_t id = 0; id < rail->options.max_queues; id++) {
 		if (rail->channels[id])

@@ -2,6 +2,7 @@
 /* Opening, describing and closing a rail, and the transport's table of operations. */
 #include "device/ports.h"
 #include "transport/mlx5/address.h"
+#include "transport/mlx5/buffers.h"
 #include "transport/mlx5/conn.h"
 #include "transport/mlx5/credit.h"
 #include "transport/mlx5/device-memory.h"
@@ -10,6 +11,7 @@
 #include "transport/mlx5/post.h"
 #include "transport/mlx5/receive.h"
 #include "transport/mlx5/taglist.h"
+#include "transport/mlx5/window.h"
 
 #define MAX_BOUNCE_SEGMENTS 256
 #define RESULT_SIZE 64
@@ -17,6 +19,7 @@
 /* Most later rails carry only stripes, which need no receive buffers and few completions. */
 #define LATER_RECEIVE_BUFFERS 256
 #define LATER_CQ_ENTRIES 1024
+#define IDLE_COMPLETIONS 8 /* from one trim to the next, at most */
 
 static struct mlx5_rail *allocate(const struct ucx1_options *options)
 {
@@ -119,7 +122,7 @@ static int start(struct mlx5_rail *rail)
 	timer_init(&rail->reset_timer, NULL);
 	timer_init(&rail->shared_timer, NULL);
 	device_memory_init(rail);
-	err = configure(&rail->base) ?: address_refresh(rail) ?: receive_init(rail);
+	err = configure(&rail->base) ?: address_refresh(rail) ?: buffers_init(rail);
 	return !err && device->context.tag_entries ? taglist_create(rail) : err;
 }
 
@@ -127,7 +130,11 @@ static void close_rail(struct rail *base)
 {
 	struct mlx5_rail *rail = to_rail(base);
 
-	memory_release(rail);
+	windows_destroy(rail);
+	memory_release(&rail->segments.mappings);
+	memory_release(&rail->results.mappings);
+	memory_release(&rail->more_buffers);
+	memory_release(&rail->first_buffers);
 	path_release_all(rail);
 	taglist_destroy(rail);
 	device_memory_release(rail);
@@ -176,6 +183,23 @@ static int open_rails(struct rail_group *group)
 			err = 0;
 	}
 	return err;
+}
+
+static bool trim(struct rail *base)
+{
+	struct mlx5_rail *rail = to_rail(base);
+	bool idle = rail->cq.consumed - rail->consumed_at_trim <= IDLE_COMPLETIONS, done;
+
+	rail->consumed_at_trim = rail->cq.consumed;
+	if (!idle || base->lost)
+		return !base->lost;
+	freelist_destroy(&rail->spare_parked);
+	freelist_destroy(&rail->spare_grants);
+	windows_trim(rail);
+	done = bounce_pool_trim(&rail->segments);
+	done &= bounce_pool_trim(&rail->results);
+	done &= buffers_trim(rail);
+	return !done || windows_are_many(rail);
 }
 
 static void query(struct rail *base, struct ucx1_worker_info *info)
@@ -253,6 +277,9 @@ const struct transport mlx5_transport = {
 	.make_key = memory_make_key,
 	.destroy_key = memory_destroy_key,
 	.read_stale = memory_read_stale,
+	.expose = window_bind,
+	.revoke = window_revoke,
+	.trim = trim,
 	.poll = mlx5_poll,
 	.service = progress_service,
 	.refresh = conn_read_events,

@@ -1,66 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include "transport/mlx5/buffers.h"
 #include "transport/mlx5/conn.h"
 #include "transport/mlx5/credit.h"
-#include "transport/mlx5/memory.h"
 #include "transport/mlx5/receive.h"
-
-#define CACHE_LINE 64
-#define LATER_RAIL_BUFFERS 4 /* most never get a message */
-
-_Static_assert(sizeof(struct srq_entry) == UCX1_RECEIVE_STRIDE, "the kernel's stride");
-
-static size_t buffer_stride(const struct mlx5_rail *rail)
-{
-	return (rail->options.segment_size + MESSAGE_STAMP + CACHE_LINE - 1) / CACHE_LINE *
-	       CACHE_LINE;
-}
-
-/* With @extra bytes after the buffers. */
-static int add_buffers(struct mlx5_rail *rail, size_t count, size_t extra, struct sge *memory)
-{
-	size_t stride = buffer_stride(rail);
-	int err = memory_allocate(rail, count * stride + extra, "making receive buffers", memory);
-
-	if (err)
-		return err;
-	for (size_t i = 0; i < count; i++)
-		srq_add(&rail->srq, (uint8_t *)memory->buffer + i * stride,
-			rail->options.segment_size + MESSAGE_STAMP, memory->key);
-	srq_publish(&rail->srq);
-	return 0;
-}
-
-int receive_init(struct mlx5_rail *rail)
-{
-	const struct device *device = &rail->device;
-	size_t first = rail->base.number ? LATER_RAIL_BUFFERS : FIRST_RECEIVE_BUFFERS;
-	struct sge memory;
-	int err;
-
-	rail->srq.ring = (void *)device->receive;
-	rail->srq.dbrec = (void *)(device->dbrecs + device->context.out_receive_dbrec);
-	rail->srq.mask = rail->options.receive_buffers - 1;
-	rail->receive_limit = rail->options.receive_buffers;
-	/* The scratch space shares their key, which saves a firmware command. */
-	err = add_buffers(rail, smaller(rail->receive_limit, first), CACHE_LINE, &memory);
-	if (err)
-		return err;
-	rail->scratch = (uint8_t *)memory.buffer + memory.length - CACHE_LINE;
-	rail->scratch_key = memory.key;
-	return 0;
-}
-
-/* Doubles the buffers, or gives up growing. */
-COLD void receive_grow(struct mlx5_rail *rail)
-{
-	size_t count = rail->srq.size;
-	struct sge memory;
-
-	rail->burst = 0;
-	if (!memory_can_spare(rail, count * buffer_stride(rail)) ||
-	    add_buffers(rail, count, 0, &memory))
-		rail->receive_limit = count;
-}
 
 static HOT_INLINE struct mlx5_conn *find_receiver(const struct mlx5_rail *rail, uint32_t handle)
 {
@@ -135,7 +77,7 @@ static OUT_OF_LINE void receive_other(struct mlx5_rail *rail, const struct mlx5_
 		credit_receive_grant(rail, message->header);
 	else if (id < UCX1_AM_IDS)
 		rail_count_drop(&rail->base, UCX1_IDS_HANDLER, id);
-	else
+	else if (id != MESSAGE_FILLER)
 		rail->base.stats->dropped++;
 }
 
@@ -194,8 +136,7 @@ bool receive_message(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
 		put_back(rail, cqe);
 		return false;
 	}
-	srq_give_back(&rail->srq, index);
-	rail->burst++;
+	buffers_give_back(rail, index);
 	return true;
 }
 
@@ -271,6 +212,5 @@ void receive_framed(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
 			       length);
 	else
 		rail->base.stats->dropped++;
-	srq_give_back(&rail->srq, index);
-	rail->burst++;
+	buffers_give_back(rail, index);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Receive buffers, and what arrives in them. */
+/* What arrives in the receive buffers. */
 #ifndef UCX1_MLX5_RECEIVE_H
 #define UCX1_MLX5_RECEIVE_H
 
@@ -7,8 +7,6 @@
 
 #define RECEIVE_NONSENSE UINT8_MAX /* an id that has no handler */
 
-int receive_init(struct mlx5_rail *rail);
-void receive_grow(struct mlx5_rail *rail);
 struct ucx1_ep *receive_find_endpoint(struct mlx5_rail *rail, uint32_t handle);
 bool receive_has_unread(const struct mlx5_conn *conn);
 bool receive_message(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe);

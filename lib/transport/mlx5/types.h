@@ -145,6 +145,9 @@ struct bounce_pool {
 	uint32_t size; /* of the data in each */
 	uint32_t count;
 	uint32_t limit;
+	bool refused; /* it makes do, instead of asking the kernel on every send */
+	struct sge first; /* the buffers that it has had from the start */
+	struct mapping *mappings; /* of the rest */
 };
 
 /* Memory on the adapter, which so need not fetch what it sends. */
@@ -182,6 +185,7 @@ struct mlx5_rail {
 	int32_t cq_free; /* entries that no channel has leased, and no void one fills */
 	uint32_t burst; /* messages since the CQ was last empty */
 	uint32_t receive_limit;
+	uint32_t receive_kept; /* buffers from this index on are not posted again */
 	uint32_t direct_ring_mode;
 	uint32_t address_changes_seen;
 	uint32_t header_size; /* of a message */
@@ -208,7 +212,12 @@ struct mlx5_rail {
 	struct device_memory device_memory;
 	uint8_t *scratch; /* takes replies that nobody wants */
 	uint32_t scratch_key;
-	struct mapping *mappings; /* of its buffers */
+	struct mapping *first_buffers, *more_buffers; /* for receiving */
+	struct mlx5_conn *filler; /* to the rail itself, while it takes the latter back */
+	uint32_t taken_back;
+	struct key_queue *key_queue; /* NULL until the first window */
+	uint32_t window_refusals;
+	uint32_t consumed_at_trim; /* of the CQ */
 	struct freelist spare_ops, spare_parked, spare_backlogs, spare_grants;
 
 	void *paths; /* a search tree */

@@ -59,7 +59,7 @@ void receive_last_first(const char *settings, size_t count)
 					      NULL));
 	receive_number(duo.to->node, count - 1);
 	CHECK_EQ(count - 1, node_info(duo.to->node).unexpected_messages);
-	CHECK(node_info(duo.to->node).unexpected_bytes <= LIMIT + (WINDOW + 1UL) * COPIED_BYTES);
+	CHECK(node_info(duo.to->node).unexpected_bytes <= LIMIT);
 
 	/* From the back, where a search from the front would take longest. */
 	for (size_t i = count - 1; i--;)

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "proto/offer.h"
+#include "worker/lane.h"
+
+/* Above any page size, and far enough below the top that no window wraps. */
+#define RANDOM_BITS 0x3fffffffffff0000ULL
+#define OFFSET_BITS 0xffff
+
+static struct exposure *bind_on(struct ucx1_request *request, struct rail *rail,
+				const struct ucx1_iov *iov)
+{
+	const struct key *key = mem_extend(iov->mem, rail);
+	struct sge memory = { iov->buffer, iov->length, key ? key->value : 0 };
+	struct exposure *exposure = NULL;
+
+	if (key)
+		exposure = rail->transport->expose(rail, &memory, request->address,
+						   &request->completion);
+	if (exposure) {
+		exposure->next = request->exposures;
+		request->exposures = exposure;
+	}
+	return exposure;
+}
+
+/*
+ * Offers as much of @iov as the endpoint's rail can, which may be nothing. A key has only
+ * 8 bits that change, so each offer lies at a random address, where no old key will look.
+ */
+void offer_bind(struct ucx1_request *request, struct ucx1_iov iov)
+{
+	struct ucx1_ep *ep = request->ep;
+	struct exposure *own;
+
+	request->address = (random_next(&ep->worker->proto->random) & RANDOM_BITS) |
+			   ((uintptr_t)iov.buffer & OFFSET_BITS);
+	own = bind_on(request, ep->conn->rail, &iov);
+	if (!own)
+		return;
+	iov.length = own->length;
+	for (uint32_t i = 0; ep_would_stripe(ep, iov.length) && i < ep_lanes(ep)->count; i++)
+		bind_on(request, ep_lanes(ep)->lanes[i].rail, &iov);
+}
+
+/* Once the binds have ended. Empty if that on the endpoint's rail has failed. */
+struct window offer_window(const struct ucx1_request *request)
+{
+	const struct exposure *own = request->exposures;
+	struct window window = { .address = request->address };
+
+	while (own && own->next)
+		own = own->next;
+	if (!own || !own->key)
+		return (struct window) {};
+	window.length = own->length;
+	for (const struct exposure *each = request->exposures; each; each = each->next)
+		window.keys[each->rail->number] = each->length == own->length ? each->key : 0;
+	return window;
+}
+
+/* No bind is under way. */
+void offer_revoke(struct ucx1_request *request)
+{
+	while (request->exposures) {
+		struct exposure *exposure = request->exposures;
+
+		request->exposures = exposure->next;
+		exposure->rail->transport->revoke(exposure, &request->completion);
+	}
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Long data of generic datatypes, which goes a piece at a time. */
+#include <kselftest_harness.h>
+#include <malloc.h>
+
+#include "peers.h"
+
+#define LENGTH (3 * 7 * 10000 * 12UL) /* a multiple of each size of element */
+#define MOST_HELD (512 * 1024UL)
+
+/* The packed form is the bytes themselves, but the callbacks move only whole elements. */
+struct type {
+	size_t element;
+	bool objects; /* to a part of an element, and does not just lose it */
+	size_t fail_at; /* the offset from which packing fails, or 0 */
+};
+
+struct state {
+	const struct type *type;
+	uint8_t *bytes;
+	size_t length;
+};
+
+static size_t most_heap;
+
+static size_t heap_in_use(void)
+{
+	size_t bytes = mallinfo2().uordblks + mallinfo2().hblkhd;
+
+	most_heap = bytes > most_heap ? bytes : most_heap;
+	return bytes;
+}
+
+static void *start_unpack(void *type, void *buffer, size_t count)
+{
+	struct state *state = malloc(sizeof(*state));
+
+	*state = (struct state) { type, buffer, count };
+	return state;
+}
+
+static void *start_pack(void *type, const void *buffer, size_t count)
+{
+	return start_unpack(type, (void *)buffer, count);
+}
+
+static size_t packed_size(void *state)
+{
+	return ((struct state *)state)->length;
+}
+
+static size_t pack(void *arg, size_t offset, void *to, size_t room)
+{
+	const struct state *state = arg;
+
+	heap_in_use();
+	CHECK_EQ(0, offset % state->type->element);
+	if (state->type->fail_at && offset >= state->type->fail_at)
+		return 0;
+	room -= room % state->type->element;
+	memcpy(to, state->bytes + offset, room);
+	return room;
+}
+
+static ucs_status_t unpack(void *arg, size_t offset, const void *from, size_t length)
+{
+	const struct state *state = arg;
+	size_t part = length % state->type->element;
+
+	heap_in_use();
+	memcpy(state->bytes + offset, from, length - part);
+	return part && state->type->objects ? UCS_ERR_MESSAGE_TRUNCATED : UCS_OK;
+}
+
+static ucp_datatype_t datatype(const struct type *type)
+{
+	const ucp_generic_dt_ops_t ops = {
+		start_pack, start_unpack, packed_size, pack, unpack, free
+	};
+	ucp_datatype_t made = BYTES;
+
+	if (type)
+		MUST(ucp_dt_create_generic(&ops, (void *)type, &made));
+	return made;
+}
+
+/* NULL stands for plain bytes. Returns by how much the heap has grown meanwhile. */
+static size_t carry(const struct type *sent_as, const struct type *received_as)
+{
+	uint8_t *data = pattern(LENGTH, 1), *room = pattern(LENGTH, 2);
+	struct pair pair = pair_open(0);
+	size_t before;
+	void *receive;
+
+	exchange(pair.ep, pair.to, LONG_BYTES);
+	most_heap = 0;
+	before = heap_in_use();
+	receive = ucp_tag_recv_nb(pair.to, room, LENGTH, datatype(received_as), TAG, EXACT, NULL);
+	MUST(await(ucp_tag_send_nb(pair.ep, data, LENGTH, datatype(sent_as), TAG, NULL)));
+	MUST(await(receive));
+	CHECK(!memcmp(data, room, LENGTH));
+	return most_heap - before;
+}
+
+TEST(neither_side_copies_the_whole_message)
+{
+	const struct type type = { 7 };
+
+	EXPECT_GE(MOST_HELD, carry(&type, &type));
+	EXPECT_GE(MOST_HELD, carry(&type, NULL));
+}
+
+TEST(plain_bytes_reach_a_callback_that_objects_to_parts_of_elements)
+{
+	EXPECT_GE(MOST_HELD, carry(NULL, &(struct type) { 16, true }));
+	carry(NULL, &(struct type) { 10000, true });
+}
+
+TEST(an_element_may_be_longer_than_a_message)
+{
+	const struct type type = { 30000, true };
+
+	carry(&type, &type);
+}
+
+TEST(a_callback_that_fails_midway_fails_both_sides)
+{
+	const struct type type = { 7, .fail_at = LENGTH / 2 };
+	struct pair pair = pair_open(0);
+	struct outcome loss = {};
+	ucp_ep_h ep = ep_open(pair.from, address_of(pair.to), &loss);
+	void *receive = ucp_tag_recv_nb(pair.to, pattern(LENGTH, 2), LENGTH, BYTES, TAG, EXACT,
+					NULL);
+
+	EXPECT_EQ(UCS_ERR_INVALID_PARAM, await(ucp_tag_send_nb(ep, pattern(LENGTH, 1), LENGTH,
+							       datatype(&type), TAG, NULL)));
+	EXPECT_GT(0, await(receive));
+}
+
+TEST_HARNESS_MAIN
