@@ -9,7 +9,7 @@ TREE := .
 CELLS := .
 
 .PHONY: bench bench-grid
-bench: lab-base $(O)/bench/ucx1 $(O)/bench/ucx
+bench: lab-base ucp $(O)/bench/ucx1 $(O)/bench/ucx
 	$(Q)tools/bench/run
 	$(Q)$(MAKE) bench-grid
 

@@ -26,6 +26,42 @@ function scale(transport, few, many,    prefix)
 	flat("making one, " transport, prefix "create", "first", "last", 1.25)
 }
 
+# A figure at its usual size and at ten times that, with @growth times the limit for the latter.
+function scaled(usual, large, name, limit, growth, compared)
+{
+	row(usual, "dc." name "_1", compared, limit == "" ? "" : "<=", limit)
+	row(large, "dc." name "_10", compared, limit == "" ? "" : "<=", limit * (growth ? growth : 1))
+}
+
+function footprint()
+{
+	heading("KiB pinned by each connected worker of an ordinary user")
+	scaled("12 under a memlock limit of 8 MiB", "120 under 80 MiB", "workers_kib", 512)
+
+	heading("Firmware commands to send a buffer again, under a limit of 8 MiB")
+	scaled("16 MiB", "160 MiB", "resend_commands", 0)
+
+	heading("One pass over an array, for each record of 20,000 bytes")
+	scaled("firmware commands, 200 records", "firmware commands, 2,000", "record_commands")
+	scaled("KiB pinned, 200 records", "KiB pinned, 2,000", "record_kib", 40)
+
+	heading("Bytes that peers can reach")
+	scaled("for each of 32 such sends that wait", "for each of 320", "exposed_waiting", 20000)
+	scaled("once the 32 have ended", "once the 320 have", "exposed_after", 0)
+
+	heading("KiB still pinned after munmap(), with no further call")
+	scaled("20 MiB sent and received", "200 MiB", "freed_kib", 0)
+
+	heading("MiB of memory that unexpected messages take, both ends")
+	scaled("of 8 bytes, with a limit of 16", "with a limit of 160", "small_mib", 32, 10)
+	scaled("after the first are received", "after the second are", "small_mib_after")
+	scaled("of 8,000 bytes from 100 senders, limit 16", "from 1,000", "many_mib", 32)
+	scaled("after the first are received", "after the second are", "many_mib_after")
+
+	heading("KiB by which one message of a generic datatype grows a UCP program")
+	scaled("16 MiB", "160 MiB", "generic_kib", 4096, 1, 1)
+}
+
 function software(kernel,    name)
 {
 	name = kernel
@@ -65,8 +101,10 @@ END {
 	software("6.12")
 
 	heading("KiB pinned by an idle worker with one peer")
-	row("RC", "rc.worker_kib", 1, "<=", 2048)
-	row("DC", "dc.worker_kib", 1, "<=", 2048)
+	row("RC", "rc.worker_kib", 1, "<=", 512)
+	row("DC", "dc.worker_kib", 1, "<=", 512)
+
+	footprint()
 
 	heading("Each further endpoint")
 	row("firmware commands a side, DC", "dc.endpoint_commands", 1, "<=", 0)

@@ -21,6 +21,7 @@ const struct scenario library_scenarios[] = {
 	{ "scaling", measure_scaling },
 	{ "software", measure_software },
 	{ "progress", measure_progress },
+	{ "generic", measure_generic },
 	{ 0 },
 };
 
@@ -109,6 +110,12 @@ void node_open(enum node_flags flags, void (*handler)(uint64_t payload))
 		check(ucp_worker_set_am_recv_handler(node.worker, &am), "setting the handler");
 }
 
+ucp_worker_h node_open_for_tags(void)
+{
+	node.worker = open_worker(open_context(UCP_FEATURE_TAG));
+	return node.worker;
+}
+
 size_t node_address(void *address)
 {
 	ucp_address_t *own;
@@ -122,7 +129,7 @@ size_t node_address(void *address)
 	return length;
 }
 
-static void complete(ucs_status_ptr_t request, const char *what)
+void complete(ucs_status_ptr_t request, const char *what)
 {
 	double deadline = now_ms() + PATIENCE_S * 1000;
 

@@ -8,7 +8,12 @@
 
 /* node.c */
 void check(ucs_status_t status, const char *what);
+ucp_worker_h node_open_for_tags(void);
+void complete(ucs_status_ptr_t request, const char *what);
 void measure_progress(void);
+
+/* generic.c */
+void measure_generic(void);
 
 /* calls.c */
 void measure_software(void);

@@ -11,15 +11,11 @@
 const char *const library_name = "ucx1";
 
 const struct scenario library_scenarios[] = {
-	{ "calls", measure_calls },
-	{ "scaling", measure_scaling },
-	{ "tags", measure_tags },
-	{ "protocols", measure_protocols },
-	{ "cache", measure_cache },
-	{ "memory", measure_memory },
-	{ "liveness", measure_liveness },
-	{ "software", measure_software },
-	{ 0 },
+	{ "calls", measure_calls },	    { "scaling", measure_scaling },
+	{ "tags", measure_tags },	    { "protocols", measure_protocols },
+	{ "cache", measure_cache },	    { "memory", measure_memory },
+	{ "footprint", measure_footprint }, { "liveness", measure_liveness },
+	{ "software", measure_software },   { 0 },
 };
 
 static struct {

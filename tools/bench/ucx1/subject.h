@@ -19,6 +19,7 @@ void measure_tags(void);
 void measure_protocols(void);
 void measure_cache(void);
 void measure_memory(void);
+void measure_footprint(void);
 void measure_liveness(void);
 
 #endif
