@@ -341,9 +341,9 @@ static void *upset_memory(void *unused)
 			madvise(memory, i % 2 ? PAGE : BYTES, MADV_DONTNEED);
 		else if (i % 16 == 1 && !fork())
 			_exit(0);
-		else
-			CHECK(mmap(memory, PAGE, PROT_READ | PROT_WRITE,
-				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == memory);
+		else if (mmap(memory, PAGE, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != memory)
+			FAIL("mmap: %m");
 		wait(NULL);
 	}
 	return NULL;
