@@ -22,6 +22,12 @@ static bool sizes_fit(const struct ib_device_attr *attrs, const struct ucx1_ioc_
 	       params->send_blocks < attrs->max_qp_wr;
 }
 
+/*
+ * mlx5_ib erases an SRQ from its table after the firmware has freed the number. One that is
+ * created in between gets that number and loses its entry, and can then never be destroyed.
+ */
+static DEFINE_MUTEX(srq_mutex);
+
 static int create_queues(struct ucx1_verbs_context *vctx, struct ib_device *ibdev)
 {
 	const struct ucx1_ioc_open *params = &vctx->ctx->params;
@@ -42,7 +48,9 @@ static int create_queues(struct ucx1_verbs_context *vctx, struct ib_device *ibde
 		return PTR_ERR(cq);
 	vctx->cq = cq;
 
+	mutex_lock(&srq_mutex);
 	srq = ib_create_srq(vctx->pd, &srq_attr);
+	mutex_unlock(&srq_mutex);
 	if (IS_ERR(srq))
 		return PTR_ERR(srq);
 	vctx->srq = srq;
@@ -90,8 +98,11 @@ int ucx1_verbs_close(struct ucx1_context *ctx)
 	ucx1_verbs_stop_polling(vctx);
 	if (vctx->flush_mr && !ib_dereg_mr(vctx->flush_mr))
 		atomic_long_dec(&ctx->account.region_pages);
-	if (vctx->srq)
+	if (vctx->srq) {
+		mutex_lock(&srq_mutex);
 		err = ib_destroy_srq_user(vctx->srq, NULL);
+		mutex_unlock(&srq_mutex);
+	}
 	if (vctx->cq)
 		err = ib_destroy_cq_user(vctx->cq, NULL) ?: err;
 	irq_work_sync(&vctx->interrupt);
