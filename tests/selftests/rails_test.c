@@ -181,6 +181,12 @@ TEST_F(rails, small_transfers_and_all_with_striping_off_keep_to_one)
 		  second_share(duo_open("%s stripe_threshold=off", variant->settings), PUT, LARGE));
 }
 
+/* Each window has one stripe on the second rail. Those of Soft-RoCE hold half of LARGE. */
+static bool has_read_one_message(struct node *node)
+{
+	return rail_info(node, 1).get_zcopy == (in_lab() ? 1 : 2);
+}
+
 TEST_F(rails, receiver_without_an_endpoint_of_its_own_stripes_too)
 {
 	struct node *from = node_open(COMPACT " %s", variant->settings);
@@ -188,7 +194,7 @@ TEST_F(rails, receiver_without_an_endpoint_of_its_own_stripes_too)
 	struct duo duo = { side_open(from, &to.node->address, 0), &to };
 
 	carry(duo, TAGGED, LARGE);
-	EXPECT_EQ(1, rail_info(to.node, 1).get_zcopy);
+	EXPECT_TRUE(has_read_one_message(to.node));
 }
 
 TEST_F(rails, stripes_keep_their_place_among_other_work)
@@ -271,9 +277,11 @@ static void start_held_fetch(struct duo duo, enum traffic kind, struct job *rece
 
 	carry(duo, kind, LARGE);
 	before = rail_info(duo.to->node, 1).get_zcopy;
+	side_send(duo.from, kind, payload_woven(UCX1_CONTIGUOUS, LARGE, 1), &send);
+	/* The sender needs that adapter to bind its window. */
+	WAIT_FOR(node_info(duo.to->node).unexpected_bytes);
 	lab_knob_on(1, "pause", 1);
 	side_receive(duo.to, kind, payload_open(UCX1_CONTIGUOUS, LARGE), receive);
-	side_send(duo.from, kind, payload_woven(UCX1_CONTIGUOUS, LARGE, 1), &send);
 	WAIT_FOR(rail_info(duo.to->node, 1).get_zcopy > before);
 }
 
@@ -389,7 +397,7 @@ TEST_F(rails, listener_offers_all_its_rails)
 	struct duo duo = dial(node_open(COMPACT " %s", variant->settings), server);
 
 	carry(duo, TAGGED, LARGE);
-	EXPECT_EQ(1, rail_info(server, 1).get_zcopy);
+	EXPECT_TRUE(has_read_one_message(server));
 	EXPECT_EQ(1, ep_info(duo.from->ep).lanes);
 }
 
