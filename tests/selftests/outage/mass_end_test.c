@@ -48,7 +48,8 @@ FIXTURE_SETUP(crowd)
 		DOZE_BEFORE(now_ms() + BULK_PATIENCE_MS, child_has_sent(&self->members[i]));
 		child_receive(&self->members[i], &ready, 1);
 	}
-	ASSERT_EQ(self->contexts + CONTEXTS, census_of("contexts"));
+	/* The file of each process's domain counts as one too. */
+	ASSERT_EQ(self->contexts + CONTEXTS + PROCESSES, census_of("contexts"));
 	DOZE_FOR(census_of("links") >= self->links + CONTEXTS);
 }
 
