@@ -49,7 +49,7 @@ struct ucx1_ioc_drops {
  * @unexpected_messages: that wait for a receive
  * @unexpected_bytes: of payload held for the program
  * @last_failure: of any endpoint, as in struct ucx1_ioc_endpoint_stats
- * @reserved: zero
+ * @endpoints_end: of a mailbox, an index that all its endpoints are below; else zero
  * @drops: those of @dropped that were active messages, by id
  */
 struct ucx1_ioc_context_stats {
@@ -61,7 +61,7 @@ struct ucx1_ioc_context_stats {
 	__aligned_u64 unexpected_messages;
 	__aligned_u64 unexpected_bytes;
 	__u32 last_failure;
-	__u32 reserved;
+	__u32 endpoints_end;
 	struct ucx1_ioc_drops drops[UCX1_STATS_DROPS];
 };
 

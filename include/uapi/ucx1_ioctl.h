@@ -44,7 +44,7 @@
 
 #define UCX1_RELEASE "1.1.0"
 /* Grows when commands or fields are added or changed. */
-#define UCX1_ABI_VERSION 4
+#define UCX1_ABI_VERSION 5
 #define UCX1_IOC_TYPE 0xd7
 
 enum {
@@ -82,6 +82,17 @@ enum {
 	UCX1_CMD_OPEN_DOMAIN,
 	UCX1_CMD_CREATE_KEY_QUEUE,
 	UCX1_CMD_CREATE_WINDOW,
+	/* These are in ucx1_local.h. */
+	UCX1_CMD_OPEN_MAILBOX,
+	UCX1_CMD_POST,
+	UCX1_CMD_COLLECT,
+	UCX1_CMD_KNOCK,
+	UCX1_CMD_OPEN_EXPORTS,
+	UCX1_CMD_EXPORT,
+	UCX1_CMD_UNEXPORT,
+	UCX1_CMD_TRANSFER,
+	UCX1_CMD_ATOMIC,
+	UCX1_CMD_SHARE,
 };
 
 #define UCX1_IOC(name) _IO(UCX1_IOC_TYPE, UCX1_CMD_##name)

@@ -28,7 +28,7 @@ struct ucx1_ioc_context_stats ucx1_stats_context(struct ucx1_context *ctx)
 	struct ucx1_ioc_context_stats shown;
 
 	ucx1_sparse_read(&ctx->stats, 0, &shown, sizeof(shown));
-	shown.reserved = 0;
+	shown.endpoints_end = 0;
 	return shown;
 }
 
