@@ -270,6 +270,16 @@ TEST_F(rails, cut_message_rail_fails_the_endpoint)
 	EXPECT_EQ(-ETIMEDOUT, link_await_error(duo.from->link));
 }
 
+/* An announcement has no payload, so unexpected_bytes does not show it. */
+static bool is_announced(struct side *to, enum traffic kind)
+{
+	struct ucx1_ep *ep;
+
+	if (kind == STREAMED)
+		return ucx1_stream_poll(to->node->worker, &ep, 1) == 1;
+	return node_info(to->node).unexpected_messages;
+}
+
 static void start_held_fetch(struct duo duo, enum traffic kind, struct job *receive)
 {
 	static struct job send;
@@ -279,7 +289,7 @@ static void start_held_fetch(struct duo duo, enum traffic kind, struct job *rece
 	before = rail_info(duo.to->node, 1).get_zcopy;
 	side_send(duo.from, kind, payload_woven(UCX1_CONTIGUOUS, LARGE, 1), &send);
 	/* The sender needs that adapter to bind its window. */
-	WAIT_FOR(node_info(duo.to->node).unexpected_bytes);
+	WAIT_FOR(is_announced(duo.to, kind));
 	lab_knob_on(1, "pause", 1);
 	side_receive(duo.to, kind, payload_open(UCX1_CONTIGUOUS, LARGE), receive);
 	WAIT_FOR(rail_info(duo.to->node, 1).get_zcopy > before);
