@@ -49,8 +49,9 @@ make check-debug     the selftests, failing allocations and chaos, under KASAN a
 make fuzz            each fuzzer for SECONDS= (900)
 make soak            random traffic and failures, for SECONDS= (1200) a run
 make check-hardware  the selftests, on the loaded module and a real adapter
-make bench           figures beside UCX, from a guest; needs micromamba
+make bench           figures beside UCX, from guests and from this host; needs micromamba
 make bench-grid      only instructions per operation; CELLS=REGEX and TREE=CHECKOUT choose
+make bench-local     only real time within this host, with no guest; also SIZES= and TRIES= (7)
 make lint            static checks; or lint-{format,shell,layers,checkpatch,sparse,tidy}
 make format
 make reference       Documentation/api.md, from the header's comments

@@ -4,14 +4,24 @@ UCX := $(CACHE)/ucx-release
 BENCH_COMMON := $(call objects,native,$(wildcard tools/bench/*.c)) $(LAB_HANDLE)
 GRID := $(O)/bench/grid
 GRID_PEERS := $(addprefix $(GRID).,ucx-release ucx-threads ucx-newest)
-# The tree of ucx1 that the grid measures, and a regular expression for the names of its cells.
+LOCAL_BENCH := $(O)/bench/local
+# The tree of ucx1 that is measured, and a regular expression for the names of the cells.
 TREE := .
 CELLS := .
+# For bench-local, which has defaults for both.
+SIZES :=
+TRIES :=
 
-.PHONY: bench bench-grid
+.PHONY: bench bench-grid bench-local
 bench: lab-base ucp $(O)/bench/ucx1 $(O)/bench/ucx
 	$(Q)tools/bench/run
 	$(Q)$(MAKE) bench-grid
+	$(Q)$(MAKE) bench-local
+
+# This measures real time, so "make bench" starts it only when its guests have ended.
+bench-local: $(if $(filter .,$(TREE)),ucp) $(LOCAL_BENCH) setup-ucx-newest
+	$(Q)tools/bench/local/run --cells '$(value CELLS)' --sizes '$(SIZES)' --tries '$(TRIES)' \
+		--tree '$(TREE)'
 
 bench-grid: $(if $(filter .,$(TREE)),lab-base ucp) $(GRID) $(GRID_PEERS)
 	$(Q)status=0; \
@@ -45,4 +55,9 @@ $(O)/obj/native/tools/bench/grid/%.o: tools/bench/grid/%.c | setup-ucx
 # With no path built in, LD_LIBRARY_PATH chooses the library.
 $(GRID): private LIBS = -L$(UCX)/lib -Wl,-z,now,-rpath-link,$(UCX)/lib -lucp
 $(GRID): $(call objects,native,$(wildcard tools/bench/grid/*.c)) $(LAB_HANDLE)
+	$(link)
+
+# Built against the system's UCX.  Here too LD_LIBRARY_PATH chooses the library.
+$(LOCAL_BENCH): private LIBS = -Wl,-z,now -lucp
+$(LOCAL_BENCH): $(call objects,native,$(wildcard tools/bench/local/*.c))
 	$(link)
