@@ -3,7 +3,7 @@
  * libucx1: RDMA messaging with the control plane in the kernel.
  *
  * A worker owns queues on one or more ports, its rails; an endpoint leads from
- * it to another worker.
+ * it to another worker. One on the same host is reached through shared memory.
  *
  * Unless its threads setting says multi, one thread at a time may use a worker
  * and everything made from it. Registered memory belongs to the process.
@@ -70,6 +70,13 @@ enum ucx1_transport {
 	UCX1_TRANSPORT_AUTO,
 	UCX1_TRANSPORT_RC,
 	UCX1_TRANSPORT_DC,
+	UCX1_TRANSPORT_SHM,
+};
+
+enum ucx1_shm {
+	UCX1_SHM_OFF,
+	UCX1_SHM_ON, /* unless the transport is rc or dc */
+	UCX1_SHM_ALWAYS,
 };
 
 enum ucx1_dci_policy {
@@ -133,7 +140,7 @@ struct ucx1_options {
 	uint32_t connect_timeout;
 	uint32_t threads;
 	uint32_t zcopy_threshold;
-	uint32_t rendezvous_threshold;
+	uint32_t rendezvous_threshold; /* 0 for auto */
 	uint32_t unexpected_limit;
 	uint32_t cache_size; /* bytes up to 2 GiB, UCX1_CACHE_MIB() or UCX1_CACHE_AUTO */
 	uint32_t cache_entries;
@@ -146,6 +153,7 @@ struct ucx1_options {
 	uint32_t device_segments;
 	uint32_t peer_timeout;
 	uint32_t private_memory;
+	uint32_t shm;
 };
 
 /* Fills in the defaults, then what UCX1_* variables say. @size is sizeof(*options). */
@@ -236,7 +244,7 @@ struct ucx1_worker_info {
 	uint32_t transports; /* 1 << UCX1_TRANSPORT_RC and so on, for those the device has */
 	uint32_t gid_index; /* in use now */
 	uint32_t mtu; /* in bytes */
-	uint32_t rails; /* of the whole worker */
+	uint32_t rails; /* of the whole worker; with 0 it has only shared memory, as device "shm" */
 	uint32_t speed; /* of the link when the worker was opened, in Mbit/s */
 	uint32_t tag_entries; /* receives that the adapter can match by itself; 0 if it does not */
 	uint32_t lost; /* 1 once the device is gone */
@@ -265,6 +273,12 @@ struct ucx1_worker_info {
 	uint64_t device_memory_sends; /* copied messages and puts that went through it */
 	uint64_t tags_offloaded, tags_matched; /* receives given to the adapter, and taken by it */
 	uint64_t stripes_repeated; /* on the message rail, because their lane failed */
+
+	/* Shared memory's part of the counts above. */
+	uint64_t shm_operations; /* messages, puts, gets and atomics that were accepted */
+	uint64_t shm_received;
+	uint64_t shm_bytes; /* in the rings that lead to its peers now */
+	uint64_t shm_id; /* as @id, of its mailbox; 0 if it has none */
 };
 
 /* Describes the first rail, with the counts of all rails added up. */
@@ -469,6 +483,13 @@ enum {
 int ucx1_mem_register(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
 		      struct ucx1_mem **mem);
 /*
+ * Maps @length bytes of zeros and registers them, until ucx1_mem_deregister() frees them.
+ * With both remote rights to read and write, peers on this host map them too. An @address
+ * that is not NULL is that of a page, and the memory replaces what was mapped there.
+ */
+int ucx1_mem_allocate(struct ucx1_worker *worker, void *address, size_t length, unsigned int access,
+		      struct ucx1_mem **mem);
+/*
  * Registers part of a dma-buf, such as a GPU's memory; @fd may be closed afterwards.
  * Its bytes go by the addresses from ucx1_mem_address() on, which no CPU can
  * touch. Pass @mem with them: in a struct ucx1_iov, or in a request's options.
@@ -488,6 +509,11 @@ int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size);
 int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey **rkey);
 /* 1 if @ep leads to such a worker, 0 if to another; -ENOTCONN while it dials. */
 int ucx1_rkey_fits(const struct ucx1_rkey *rkey, struct ucx1_ep *ep);
+/*
+ * Where this process can load and store the key's first byte, if a peer on this host has
+ * allocated the memory; otherwise -EOPNOTSUPP. It is valid until either that or @ep is freed.
+ */
+int ucx1_rkey_pointer(const struct ucx1_rkey *rkey, struct ucx1_ep *ep, void **pointer);
 /* The first byte, and the number of bytes, that the key reaches. */
 uint64_t ucx1_rkey_address(const struct ucx1_rkey *rkey);
 uint64_t ucx1_rkey_length(const struct ucx1_rkey *rkey);
@@ -561,7 +587,8 @@ struct ucx1_atomic {
  * Atomic against other atomics through the same adapter, not against its host's CPUs.
  * Unless that is a ConnectX, a 4-byte one rewrites the 8-byte word that it is part of.
  * All use the first adapter of the worker that registered the memory: an endpoint that
- * leads to another gives -EOPNOTSUPP.
+ * leads to another gives -EOPNOTSUPP. That goes for peers on its host too. Only on memory
+ * that is registered without any adapter are they the CPU's.
  */
 int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
 		const struct ucx1_rkey *rkey, struct ucx1_completion *completion);

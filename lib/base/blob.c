@@ -73,5 +73,7 @@ int blob_import(const struct blob_type *type, void *blob, const void *buffer, si
 
 	memset(blob, 0, type->length);
 	memcpy(blob, buffer, expected);
+	/* A peer that shares the buffer may have changed what was checked. */
+	memcpy(blob, &header, sizeof(header));
 	return 0;
 }

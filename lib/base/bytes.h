@@ -5,6 +5,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/compiler.h"
 
@@ -44,6 +45,21 @@ static HOT_INLINE void copy_bytes(void *to, const void *from, size_t length)
 		copy_short(to, from, length);
 	else
 		memcpy(to, from, length);
+}
+
+static inline size_t whole_pages(size_t size)
+{
+	return size + -size % getpagesize();
+}
+
+/* FNV-1a. */
+static inline uint64_t hash_bytes(const void *bytes, size_t length)
+{
+	uint64_t hash = 0xcbf29ce484222325ULL;
+
+	for (size_t i = 0; i < length; i++)
+		hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3ULL;
+	return hash;
 }
 
 /* Zeros whose pages cost nothing until they are used, and that a forked child sees as zeros. */

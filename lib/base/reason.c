@@ -78,6 +78,8 @@ static const struct {
 		"the listener hung up, or is not of this release of ucx1" },
 	[FAILURE_DIAL_MISMATCH] = { EHOSTUNREACH,
 		"the workers' fabric, transport, pkey, MTU, segment_size or tag_offload differ" },
+	[FAILURE_DIAL_NO_ADAPTER] = { EHOSTUNREACH,
+		"shared memory does not reach the listener; that takes an RDMA device and ucx1.ko" },
 };
 
 /* clang-format on */

@@ -53,16 +53,16 @@ static void bound_silence(const struct watch *watch)
 	int limit = (int)watch->worker->group.first->peer_timeout_ms;
 	int seconds = (int)larger(limit / KEEPALIVES_IN_LIMIT / 1000, 1), on = 1;
 
-	setsockopt(watch->fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
-	setsockopt(watch->fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
-	setsockopt(watch->fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof(seconds));
-	setsockopt(watch->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit, sizeof(limit));
+	setsockopt(watch->socket.fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+	setsockopt(watch->socket.fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+	setsockopt(watch->socket.fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof(seconds));
+	setsockopt(watch->socket.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit, sizeof(limit));
 }
 
 /* Returns an error for the program's mistake. A refusal fails the endpoint, now or later. */
 static int call(struct dial *dial, struct ucx1_ep *ep)
 {
-	int fd = dial->watch.fd;
+	int fd = dial->watch.socket.fd;
 
 	watch_tie(&dial->watch, ep);
 	watch_start_deadline(&dial->watch, watch_fail_endpoint, dial->since);
@@ -92,6 +92,11 @@ static int call_again(struct dial *dial)
 	return call(dial, ep) ? UCX1_FAILURE_LOCAL_RESOURCES : 0;
 }
 
+static int mismatch(const struct ucx1_ep *ep)
+{
+	return ep->worker->group.count ? FAILURE_DIAL_MISMATCH : FAILURE_DIAL_NO_ADAPTER;
+}
+
 static int claim_other_end(struct ucx1_ep *ep, const struct wire_answer *answer)
 {
 	const struct rail_choice choice = { FIRST_RAIL, ANY_RAIL };
@@ -103,7 +108,9 @@ static int claim_other_end(struct ucx1_ep *ep, const struct wire_answer *answer)
 	if (peer.rails[0].outdated)
 		return FAILURE_OLD_WIRE;
 	if (route_messages(ep->worker, &peer, choice, &route))
-		return FAILURE_DIAL_MISMATCH;
+		return mismatch(ep);
+	if (route.rail != ep->conn->rail && (ep->conn->failure || ep_change_rail(ep, route.rail)))
+		return UCX1_FAILURE_LOCAL_RESOURCES;
 	lanes_plan(ep, &peer, route.address);
 	return (int)route.rail->transport->set_peer(ep->conn, route.address,
 						    be32toh(answer->number));
@@ -122,7 +129,7 @@ static int read_answer(struct dial *dial)
 	if (be32toh(answer.verdict) == WIRE_AGAIN)
 		return call_again(dial);
 	if (be32toh(answer.verdict) == WIRE_MISMATCH)
-		return FAILURE_DIAL_MISMATCH;
+		return mismatch(ep);
 	if (be32toh(answer.verdict) != WIRE_ACCEPTED)
 		return FAILURE_DIAL_REJECTED;
 
@@ -133,7 +140,8 @@ static int read_answer(struct dial *dial)
 static int send_request(struct dial *dial)
 {
 	/* A new socket takes this much whole. A failed connect shows here too. */
-	ssize_t sent = send(dial->watch.fd, &dial->request, sizeof(dial->request), MSG_NOSIGNAL);
+	ssize_t sent = send(dial->watch.socket.fd, &dial->request, sizeof(dial->request),
+			    MSG_NOSIGNAL);
 
 	/* A listener that has tired of waiting has left its answer. */
 	if (sent < 0 && errno == EPIPE)
@@ -229,7 +237,7 @@ EXPORT int ucx1_dial(struct ucx1_worker *worker, const struct sockaddr *address,
 		dial->from = *given.from;
 	err = call(dial, ep);
 	if (!err && given.from && !ep->conn->failure)
-		getsockname(dial->watch.fd, (struct sockaddr *)given.from,
+		getsockname(dial->watch.socket.fd, (struct sockaddr *)given.from,
 			    &(socklen_t) { sizeof(*given.from) });
 	if (err)
 		ep_destroy(ep);

@@ -49,7 +49,7 @@ static void answer(struct ucx1_conn_request *request, struct wire_answer *wire,
 {
 	wire->verdict = htobe32(verdict);
 	blob_seal(&wire_answer_type, wire);
-	send(request->watch.fd, wire, sizeof(*wire), MSG_NOSIGNAL);
+	send(request->watch.socket.fd, wire, sizeof(*wire), MSG_NOSIGNAL);
 }
 
 static void turn_away(struct ucx1_conn_request *request, enum wire_verdict verdict)
@@ -117,7 +117,7 @@ static bool take_connection(struct ucx1_listener *listener)
 		return err == -EAGAIN || err == -ECONNABORTED;
 	}
 
-	getsockname(request->watch.fd, (struct sockaddr *)&request->to,
+	getsockname(request->watch.socket.fd, (struct sockaddr *)&request->to,
 		    &(socklen_t) { sizeof(request->to) });
 	request->info.to = (struct sockaddr *)&request->to;
 	request->listener = listener;
@@ -189,8 +189,8 @@ static int bind_and_listen(struct watch *watch, const struct sockaddr *address, 
 	int on = 1;
 
 	/* So that a server that restarts gets its port back at once. */
-	setsockopt(watch->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-	if (bind(watch->fd, address, length) || listen(watch->fd, SOMAXCONN))
+	setsockopt(watch->socket.fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+	if (bind(watch->socket.fd, address, length) || listen(watch->socket.fd, SOMAXCONN))
 		return fail_errno("listening on that address and port");
 	return watch_for(watch, EPOLLIN);
 }
@@ -243,7 +243,7 @@ EXPORT int ucx1_listener_address(struct ucx1_listener *listener, struct sockaddr
 	WORKER_GUARD(listener ? listener->watch.worker : NULL);
 	int err = listener_check(listener);
 
-	if (!err && getsockname(listener->watch.fd, address, length))
+	if (!err && getsockname(listener->watch.socket.fd, address, length))
 		return fail_errno("reading the listener's address");
 	return err;
 }

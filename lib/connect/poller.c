@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <netinet/in.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "connect/poller.h"
 #include "worker/failure.h"
@@ -21,37 +18,6 @@ struct poller {
 	bool ready; /* this and @stop are shared with the thread */
 	bool stop;
 };
-
-/*
- * Every socket of the process. A child of fork() closes them, or it would keep a dead
- * server's port. The lock is held from a socket's making until it is on the list.
- */
-static struct list sockets = { &sockets, &sockets };
-static pthread_mutex_t sockets_lock;
-
-static void lock_sockets(void)
-{
-	pthread_mutex_lock(&sockets_lock);
-}
-
-static void unlock_sockets(void)
-{
-	pthread_mutex_unlock(&sockets_lock);
-}
-
-static void close_inherited_sockets(void)
-{
-	for (struct list *at = sockets.next; at != &sockets; at = at->next)
-		close(container_of(at, struct watch, process_entry)->fd);
-	list_init(&sockets);
-	unlock_sockets();
-}
-
-static __attribute__((constructor)) void prepare_for_fork(void)
-{
-	pthread_mutex_init(&sockets_lock, NULL);
-	pthread_atfork(lock_sockets, unlock_sockets, close_inherited_sockets);
-}
 
 static void *watch_sockets(void *arg)
 {
@@ -106,10 +72,8 @@ static void forget_endpoint(struct ucx1_ep *ep)
 
 static void free_poller(struct poller *poller)
 {
-	if (poller->epoll_fd >= 0)
-		close(poller->epoll_fd);
-	if (poller->resume_fd >= 0)
-		close(poller->resume_fd);
+	close_if_open(poller->epoll_fd);
+	close_if_open(poller->resume_fd);
 	free(poller);
 }
 
@@ -134,20 +98,6 @@ static const struct extension poller_extension = {
 	.close = stop_poller,
 };
 
-/* The program's signals are none of this thread's business. */
-static int start_thread(struct poller *poller)
-{
-	sigset_t all, before;
-	int err;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	err = pthread_create(&poller->thread, NULL, watch_sockets, poller);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	errno = err;
-	return err;
-}
-
 static int start_poller(struct ucx1_worker *worker)
 {
 	struct poller *poller = calloc(1, sizeof(*poller));
@@ -159,7 +109,8 @@ static int start_poller(struct ucx1_worker *worker)
 	list_init(&poller->watches);
 	poller->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	poller->resume_fd = eventfd(0, EFD_CLOEXEC);
-	if (poller->epoll_fd < 0 || poller->resume_fd < 0 || start_thread(poller)) {
+	if (poller->epoll_fd < 0 || poller->resume_fd < 0 ||
+	    thread_start(&poller->thread, watch_sockets, poller)) {
 		err = fail_errno("starting the thread that watches sockets");
 		free_poller(poller);
 		return err;
@@ -184,16 +135,13 @@ static int adopt(struct watch *watch, struct ucx1_worker *worker, const struct w
 		 int fd)
 {
 	struct poller *poller = worker->extension_state;
-	int err = fd < 0 ? fail_errno("making a socket") : 0;
 
-	if (!err) {
-		*watch = (struct watch) { .type = type, .worker = worker, .fd = fd };
-		timer_init(&watch->deadline, NULL);
-		list_add_last(&poller->watches, &watch->entry);
-		list_add_last(&sockets, &watch->process_entry);
-	}
-	unlock_sockets();
-	return err;
+	*watch = (struct watch) { .type = type, .worker = worker };
+	if (fork_guard_add(&watch->socket, fd) < 0)
+		return fail_errno("making a socket");
+	timer_init(&watch->deadline, NULL);
+	list_add_last(&poller->watches, &watch->entry);
+	return 0;
 }
 
 /* With a new TCP socket. */
@@ -204,7 +152,7 @@ int watch_open(struct watch *watch, struct ucx1_worker *worker, const struct wat
 
 	if (err)
 		return err;
-	lock_sockets();
+	fork_guard_lock();
 	return adopt(watch, worker, type,
 		     socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
@@ -212,23 +160,23 @@ int watch_open(struct watch *watch, struct ucx1_worker *worker, const struct wat
 int watch_accept(struct watch *watch, const struct watch *listener, const struct watch_type *type,
 		 struct sockaddr *from, socklen_t *length)
 {
-	lock_sockets();
+	fork_guard_lock();
 	return adopt(watch, listener->worker, type,
-		     accept4(listener->fd, from, length, SOCK_NONBLOCK | SOCK_CLOEXEC));
+		     accept4(listener->socket.fd, from, length, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 /* With the socket of @from, which is left without one and still has to be closed. */
 int watch_take_over(struct watch *watch, struct ucx1_worker *worker, const struct watch_type *type,
 		    struct watch *from)
 {
-	int fd = from->fd, err = worker->extension ? 0 : start_poller(worker);
+	int fd = from->socket.fd, err = worker->extension ? 0 : start_poller(worker);
 
 	if (err)
 		return err;
 	watch_for(from, 0);
-	lock_sockets();
-	list_remove(&from->process_entry);
-	from->fd = -1;
+	fork_guard_lock();
+	list_remove(&from->socket.entry);
+	from->socket.fd = -1;
 	return adopt(watch, worker, type, fd);
 }
 
@@ -263,33 +211,28 @@ int watch_for(struct watch *watch, uint32_t events)
 	const struct poller *poller = watch->worker->extension_state;
 	struct epoll_event event = { .events = events, .data.ptr = watch };
 
-	epoll_ctl(poller->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
-	if (events && epoll_ctl(poller->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event))
+	epoll_ctl(poller->epoll_fd, EPOLL_CTL_DEL, watch->socket.fd, NULL);
+	if (events && epoll_ctl(poller->epoll_fd, EPOLL_CTL_ADD, watch->socket.fd, &event))
 		return fail_errno("watching a socket");
 	return 0;
 }
 
-/* A child that is about to exec may hold the socket too, so closing alone would not end it. */
 void watch_close(struct watch *watch)
 {
 	if (watch->ep)
 		ep_extra(watch->ep)->socket = NULL;
 	timer_stop(&watch->deadline);
 	list_remove(&watch->entry);
-	if (watch->fd < 0)
+	if (watch->socket.fd < 0)
 		return;
 	watch_for(watch, 0);
-	shutdown(watch->fd, SHUT_RDWR);
-	lock_sockets();
-	list_remove(&watch->process_entry);
-	close(watch->fd);
-	unlock_sockets();
+	fork_guard_close(&watch->socket);
 }
 
 /* 0 once @buffer is full, -EAGAIN until then, or the error. */
 int watch_read(struct watch *watch, void *buffer, size_t size, size_t *done)
 {
-	ssize_t got = recv(watch->fd, (uint8_t *)buffer + *done, size - *done, 0);
+	ssize_t got = recv(watch->socket.fd, (uint8_t *)buffer + *done, size - *done, 0);
 
 	if (got <= 0)
 		return got ? -errno : -ECONNRESET;

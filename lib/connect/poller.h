@@ -6,6 +6,7 @@
 #ifndef UCX1_CONNECT_POLLER_H
 #define UCX1_CONNECT_POLLER_H
 
+#include "base/process.h"
 #include "worker/types.h"
 
 struct watch;
@@ -20,9 +21,8 @@ struct watch {
 	struct ucx1_worker *worker;
 	struct ucx1_ep *ep; /* that waits for this socket, if any */
 	struct list entry;
-	struct list process_entry;
 	struct timer deadline;
-	int fd;
+	struct fork_guard socket;
 };
 
 int watch_check_address(const struct sockaddr *address, socklen_t length);

@@ -238,6 +238,45 @@ int device_open(struct device *device, struct device *domain,
 	return err;
 }
 
+/* Makes a mailbox or a table of exports, by that command. */
+int device_open_local(struct device *device, unsigned long number, void *argument, size_t size)
+{
+	const struct ucx1_ioc_query_port port = { sizeof(port), .out_device = LOCAL_DEVICE };
+	int err = open_file(device, &port);
+
+	if (err)
+		return err;
+	err = device_command(device, number, argument, size);
+	return err ? device_explain(device, err, "opening a worker", getpagesize()) : 0;
+}
+
+int device_map_mailbox(struct device *device, const struct ucx1_ioc_area *status,
+		       const struct ucx1_ioc_area *stats)
+{
+	device->context.out_status = *status;
+	device->context.out_stats = *stats;
+	device->status = device_map(device, status, PROT_READ);
+	device->stats = map_area(device, stats, PROT_READ | PROT_WRITE, 0);
+	return device->status && device->stats ? 0 : fail_errno("mapping the worker's mailbox");
+}
+
+/* A worker goes on without a @dispensable context, once progress has @given_up on it. */
+int device_arm(struct device *device, struct ucx1_ioc_arm *cmd, bool dispensable, bool given_up)
+{
+	int err = device_command(device, UCX1_IOC(ARM), cmd, sizeof(*cmd));
+
+	if (err == -ENODEV && dispensable)
+		return given_up ? 0 : -EBUSY;
+	return err ? device_explain(device, err, "arming the worker", 0) : 0;
+}
+
+int device_wake(struct device *device)
+{
+	int err = device_plain_command(device, UCX1_IOC(WAKE));
+
+	return err ? device_explain(device, err, "waking the worker", 0) : 0;
+}
+
 static void unmap(const void *memory, const struct ucx1_ioc_area *area)
 {
 	if (memory)

@@ -12,6 +12,7 @@
 
 #define FIRST_RECEIVE_BYTES (128 * 1024)
 #define MOST_FIRST_BUFFERS 128
+#define LOCAL_DEVICE "shm"
 
 struct device {
 	int fd;
@@ -33,7 +34,12 @@ struct device {
 int device_open_domain(struct device *device, const struct ucx1_ioc_query_port *port);
 int device_open(struct device *device, struct device *domain,
 		const struct ucx1_ioc_query_port *port, const struct ucx1_options *options);
+int device_open_local(struct device *device, unsigned long number, void *argument, size_t size);
+int device_map_mailbox(struct device *device, const struct ucx1_ioc_area *status,
+		       const struct ucx1_ioc_area *stats);
 void device_close(struct device *device);
+int device_arm(struct device *device, struct ucx1_ioc_arm *cmd, bool dispensable, bool given_up);
+int device_wake(struct device *device);
 
 /* These return a negative errno and leave the reason to the caller. */
 int device_command(struct device *device, unsigned long number, void *argument, size_t size);

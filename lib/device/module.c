@@ -32,11 +32,24 @@ static int check_version(int fd)
 		    module.out_abi_version < UCX1_ABI_VERSION ? "old" : "new", UCX1_RELEASE);
 }
 
+static bool means_missing(int error)
+{
+	return error == ENOENT || error == ENODEV || error == ENXIO;
+}
+
+/* A module that cannot be used counts too, so that module_open() says why. */
+bool module_is_loaded(void)
+{
+	int fd = open(DEVICE_NODE, O_RDWR | O_CLOEXEC);
+
+	return fd < 0 ? !means_missing(errno) : !close(fd);
+}
+
 int module_open(void)
 {
 	int err, fd = open(DEVICE_NODE, O_RDWR | O_CLOEXEC);
 
-	if (fd < 0 && (errno == ENOENT || errno == ENODEV || errno == ENXIO))
+	if (fd < 0 && means_missing(errno))
 		return fail(-ENOENT, DEVICE_NODE
 			    " is missing, so the module is not loaded; run modprobe ucx1 or insmod ucx1.ko");
 	if (fd < 0)

@@ -3,11 +3,13 @@
 #ifndef UCX1_DEVICE_MODULE_H
 #define UCX1_DEVICE_MODULE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <uapi/ucx1_ioctl.h>
 
 #define DEVICE_NODE "/dev/ucx1"
 
+bool module_is_loaded(void);
 /* Returns a descriptor of a module that fits this release, or an error with its reason. */
 int module_open(void);
 /* Returns a negative errno, and leaves the reason to the caller. */

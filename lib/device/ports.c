@@ -90,6 +90,7 @@ static int find_best(struct search *search, const char *name, struct ucx1_ioc_qu
 	if (any)
 		return fail(-ENODEV, "no RDMA device matches \"%s\", port %u; see /sys/class/ucx1",
 			    name, options->port);
+	search->ports->host_has_none = true;
 	return fail(-ENODEV,
 		    "this network namespace has no RDMA device; load its driver, or add Soft-RoCE with rdma link add");
 }
@@ -145,6 +146,7 @@ int ports_choose(struct ports *ports, const struct ucx1_options *options)
 	struct search search = { module_open(), options, ports };
 	int err;
 
+	ports->host_has_none = search.fd == -ENOENT;
 	if (search.fd < 0)
 		return search.fd;
 	ports->count = 0;

@@ -7,6 +7,7 @@
 
 struct ports {
 	unsigned int count;
+	bool host_has_none; /* if that is why the choice has failed */
 	unsigned int required; /* the first ones; the worker can do without the rest */
 	struct ucx1_ioc_query_port chosen[UCX1_RAILS_MAX];
 };

@@ -264,7 +264,7 @@ static void absorb(struct cache *cache, struct cache_entry *range, uint8_t *byte
 
 static int watch(struct cache *cache, struct cache_entry *entry)
 {
-	struct range range = { entry->start, size_of(entry), 0, -1, 0 };
+	struct range range = { entry->start, size_of(entry), .dmabuf_fd = -1 };
 
 	if (entry->class == CACHE_SINK && !entry->unpinnable)
 		range.access = UCX1_MEM_LOCAL_WRITE;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/process.h"
 #include "memory/domain.h"
 
 /* Never held while memory is pinned or unpinned. */
@@ -40,20 +41,26 @@ int domain_get(bool is_private, struct domain **result)
 	return domain ? 0 : fail_memory();
 }
 
-void dmabuf_close(const struct range *range)
+void range_release(const struct range *range)
 {
 	size_t lead = (uintptr_t)range->address % getpagesize();
 
 	munmap(range->address - lead, lead + range->length);
-	close(range->dmabuf_fd);
+	close_if_open(range->dmabuf_fd);
+	if (!range->shared)
+		return;
+	/* Peers may keep their mappings, but not the pages. */
+	fallocate(range->shared_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+		  (off_t)whole_pages(range->length));
+	close(range->shared_fd);
 }
 
 static void mem_free(struct ucx1_mem *mem)
 {
 	for (unsigned int i = 0; i < mem->count; i++)
 		pd_put(mem->keys[i].pd);
-	if (mem->owns_dmabuf)
-		dmabuf_close(&mem->range);
+	if (mem->owns_range)
+		range_release(&mem->range);
 	free(mem);
 }
 
@@ -159,8 +166,8 @@ int mem_check(const struct ucx1_mem *mem)
 	return __atomic_load_n(&mem->domain->users, __ATOMIC_RELAXED) ? 0 : fail_handle("memory");
 }
 
-/* Says why mem_resolve() has refused the buffer. */
-COLD int mem_explain(const struct ucx1_iov *iov, const struct rail *rail)
+/* Says why mem_resolve() has refused the buffer; or gives 0, as shared memory needs no key. */
+COLD int mem_explain(const struct ucx1_iov *iov, const struct rail *rail, unsigned int access)
 {
 	const struct ucx1_mem *mem = iov->mem;
 
@@ -172,17 +179,22 @@ COLD int mem_explain(const struct ucx1_iov *iov, const struct rail *rail)
 	if (!mem || &mem->domain->pds != rail->group->pds)
 		return fail(-EINVAL,
 			    "a buffer is not registered with this endpoint's worker; see private_memory");
-	if (!mem_key(mem, rail) && mem_find(mem, rail) < mem->count)
+	if (rail->local && mem_is_dmabuf(mem))
+		return fail(-EOPNOTSUPP,
+			    "shared memory cannot copy from a dma-buf; use ucx1_am_send(), or set shm to off");
+	if (!rail->local && !mem_key(mem, rail) && mem_find(mem, rail) < mem->count)
 		return fail(-ENOMEM, "%s could not register a buffer; see ulimit -l",
 			    rail->info.device);
-	if (!mem_key(mem, rail))
+	if (!rail->local && !mem_key(mem, rail))
 		return fail(-EINVAL, "a buffer was registered by a worker that does not use %s",
 			    rail->info.device);
 	if (!range_holds((uintptr_t)mem->range.address, mem->range.length, (uintptr_t)iov->buffer,
 			 iov->length))
 		return fail(-ERANGE, "%zu bytes at %p are outside their registered range",
 			    iov->length, iov->buffer);
-	return fail(-EACCES, "a get needs memory registered with UCX1_MEM_LOCAL_WRITE");
+	if (access & ~mem->range.access)
+		return fail(-EACCES, "a get needs memory registered with UCX1_MEM_LOCAL_WRITE");
+	return 0;
 }
 
 EXPORT void *ucx1_mem_address(const struct ucx1_mem *mem)

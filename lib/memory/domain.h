@@ -20,10 +20,10 @@ struct ucx1_mem {
 	struct domain *domain;
 	struct range range;
 	unsigned int count; /* of adapters that have been asked for a key */
-	struct key keys[UCX1_RAILS_MAX];
+	struct key keys[ALL_RAILS_MAX];
 	struct list entry;
 	bool keeps_domain;
-	bool owns_dmabuf; /* the descriptor, and the addresses that stand for it */
+	bool owns_range; /* its addresses, and the descriptor of a dma-buf or of shared memory */
 };
 
 int domain_get(bool is_private, struct domain **domain);
@@ -34,8 +34,8 @@ int mem_create(struct domain *domain, struct rail *rail, const struct range *ran
 const struct key *mem_extend(struct ucx1_mem *mem, struct rail *rail);
 int mem_destroy(struct ucx1_mem *mem);
 int mem_check(const struct ucx1_mem *mem);
-int mem_explain(const struct ucx1_iov *iov, const struct rail *rail);
-void dmabuf_close(const struct range *range);
+int mem_explain(const struct ucx1_iov *iov, const struct rail *rail, unsigned int access);
+void range_release(const struct range *range);
 
 static inline bool mem_is_dmabuf(const struct ucx1_mem *mem)
 {
@@ -55,7 +55,7 @@ static inline unsigned int mem_find(const struct ucx1_mem *mem, const struct rai
 /* NULL if the memory has no key on the rail's adapter. */
 static HOT_INLINE const struct key *mem_key(const struct ucx1_mem *mem, const struct rail *rail)
 {
-	for (const struct key *key = mem->keys; key < mem->keys + UCX1_RAILS_MAX; key++) {
+	for (const struct key *key = mem->keys; key < mem->keys + ALL_RAILS_MAX; key++) {
 		if (likely(key->pd == rail->pd))
 			return likely(key->handle) ? key : NULL;
 	}
@@ -74,7 +74,7 @@ static HOT_INLINE int mem_resolve(const struct ucx1_iov *iov, const struct rail 
 		   range_holds((uintptr_t)mem->range.address, mem->range.length,
 			       (uintptr_t)iov->buffer, iov->length)))
 		return 0;
-	return mem_explain(iov, rail);
+	return mem_explain(iov, rail, access);
 }
 
 #endif

@@ -14,15 +14,28 @@ struct packed_rkey {
 	uint32_t valid; /* a bit for each of the keys */
 	uint32_t keys[UCX1_RAILS_MAX];
 	uint32_t pds[UCX1_RAILS_MAX];
+	uint32_t last_key; /* version 1 ends before this */
+	uint32_t last_pd;
 };
 
 static const struct blob_type rkey_type = {
 	.name = "remote key",
 	.maker = "ucx1_rkey_pack()",
 	.kind = 'K',
-	.version = 1,
+	.version = 2,
 	.length = sizeof(struct packed_rkey),
+	.first_length = offsetof(struct packed_rkey, last_key),
 };
+
+static uint32_t *key_at(struct packed_rkey *packed, unsigned int i)
+{
+	return i < UCX1_RAILS_MAX ? &packed->keys[i] : &packed->last_key;
+}
+
+static uint32_t *pd_at(struct packed_rkey *packed, unsigned int i)
+{
+	return i < UCX1_RAILS_MAX ? &packed->pds[i] : &packed->last_pd;
+}
 
 EXPORT int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size)
 {
@@ -36,8 +49,8 @@ EXPORT int ucx1_rkey_pack(const struct ucx1_mem *mem, void *buffer, size_t size)
 	packed.access = htobe32(mem->range.access);
 	for (unsigned int i = 0; i < mem->count; i++) {
 		packed.valid |= htobe32(!!mem->keys[i].handle << i);
-		packed.keys[i] = htobe32(mem->keys[i].value);
-		packed.pds[i] = htobe32(mem->keys[i].pd->id);
+		*key_at(&packed, i) = htobe32(mem->keys[i].value);
+		*pd_at(&packed, i) = htobe32(mem->keys[i].pd->id);
 	}
 	return blob_export(&rkey_type, &packed, buffer, size);
 }
@@ -61,12 +74,12 @@ EXPORT int ucx1_rkey_unpack(const void *buffer, size_t length, struct ucx1_rkey 
 		return fail_memory();
 	rkey->address = be64toh(packed.address);
 	rkey->length = be64toh(packed.length);
-	for (unsigned int i = 0; i < UCX1_RAILS_MAX; i++) {
-		bool valid = packed.pds[i] && (be32toh(packed.valid) >> i & 1);
+	for (unsigned int i = 0; i < ALL_RAILS_MAX; i++) {
+		bool valid = *pd_at(&packed, i) && (be32toh(packed.valid) >> i & 1);
 
 		rkey->records[i] = (struct rkey_record) {
-			.pd = be32toh(packed.pds[i]),
-			.key = be32toh(packed.keys[i]),
+			.pd = be32toh(*pd_at(&packed, i)),
+			.key = be32toh(*key_at(&packed, i)),
 			.access = valid ? be32toh(packed.access) | RKEY_VALID : 0,
 		};
 	}

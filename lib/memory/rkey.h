@@ -8,7 +8,7 @@
 /* In @access, if the adapter has made a key. */
 #define RKEY_VALID (1U << 31)
 
-/* The memory's key on one of its process's adapters. */
+/* The memory's key on one of its process's adapters, or after those in shared memory. */
 struct rkey_record {
 	uint32_t pd; /* 0 if the record is not used */
 	uint32_t key;
@@ -18,7 +18,7 @@ struct rkey_record {
 struct ucx1_rkey {
 	uint64_t address;
 	uint64_t length;
-	struct rkey_record records[UCX1_RAILS_MAX];
+	struct rkey_record records[ALL_RAILS_MAX];
 };
 
 int rkey_explain(const struct ucx1_rkey *rkey, const struct conn *conn, uint64_t address,
@@ -28,7 +28,7 @@ int rkey_check_atomic(const struct conn *conn, const struct ucx1_atomic *atomic,
 
 static HOT_INLINE const struct rkey_record *rkey_find(const struct ucx1_rkey *rkey, uint32_t pd)
 {
-	for (unsigned int i = 0; i < UCX1_RAILS_MAX; i++) {
+	for (unsigned int i = 0; i < ALL_RAILS_MAX; i++) {
 		if (likely(rkey->records[i].pd == pd))
 			return &rkey->records[i];
 	}

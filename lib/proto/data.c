@@ -59,6 +59,10 @@ OUT_OF_LINE size_t data_span_other(struct data *data, size_t offset, uint8_t **s
 	*start = NULL;
 	if (data->type == UCX1_PACKED)
 		return 0;
+	if (data->type == DATA_STAGED) {
+		*start = data->shadow.bytes + (offset - data->shadow.offset);
+		return data->shadow.offset + data->shadow.length - offset;
+	}
 	if (offset < data->cursor_offset) {
 		data->cursor = 0;
 		data->cursor_offset = 0;
@@ -117,4 +121,23 @@ OUT_OF_LINE void data_write_other(struct data *data, size_t offset, const void *
 		part = smaller(data_span(data, offset + done, &start), length - done);
 		memcpy(start, (const uint8_t *)from + done, part);
 	}
+}
+
+/* For packed data that is to take @length bytes at @offset. Without memory it stays as it is. */
+COLD void data_stage(struct data *data, size_t offset, size_t length)
+{
+	data->shadow = (struct shadow) { malloc(length), offset, length, false };
+	if (data->shadow.bytes)
+		data->type = DATA_STAGED;
+}
+
+/* Unpacks what has arrived before @end. */
+COLD void data_unstage(struct data *data, size_t end)
+{
+	const struct shadow *shadow = &data->shadow;
+
+	data->type = UCX1_PACKED;
+	if (end > shadow->offset)
+		data_write(data, shadow->offset, shadow->bytes, end - shadow->offset);
+	free(shadow->bytes);
 }

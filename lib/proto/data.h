@@ -7,6 +7,8 @@
 
 /* Contiguous, and out of the CPU's reach. What is written to it waits in a shadow. */
 #define DATA_DMABUF (UCX1_PACKED + 1)
+/* Packed, but for now its shadow stands in for it, so that an adapter can write there. */
+#define DATA_STAGED (DATA_DMABUF + 1)
 
 struct shadow {
 	uint8_t *bytes;
@@ -32,11 +34,13 @@ int data_init(struct data *data, const struct ucx1_worker *worker,
 size_t data_span_other(struct data *data, size_t offset, uint8_t **start);
 void data_read(struct data *data, size_t offset, void *to, size_t length);
 void data_write_other(struct data *data, size_t offset, const void *from, size_t length);
+void data_stage(struct data *data, size_t offset, size_t length);
+void data_unstage(struct data *data, size_t end);
 
 /* How many bytes lie in a row from @offset, which is within the data; 0 if it is packed. */
 static HOT_INLINE size_t data_span(struct data *data, size_t offset, uint8_t **start)
 {
-	if (unlikely(data->type == UCX1_IOVEC || data->type == UCX1_PACKED))
+	if (unlikely(data->type != UCX1_CONTIGUOUS && data->type != DATA_DMABUF))
 		return data_span_other(data, offset, start);
 	*start = (uint8_t *)data->buffer + offset;
 	return data->length - offset;

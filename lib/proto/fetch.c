@@ -93,6 +93,8 @@ static void fetch_settled(struct ucx1_request *request)
 
 	request_drop_id(request);
 	request_unpin(request);
+	if (unlikely(request->data.type == DATA_STAGED))
+		data_unstage(&request->data, error ? 0 : request->offset);
 	request->fetched(message, error);
 }
 
@@ -109,6 +111,9 @@ OUT_OF_LINE void fetch_start(struct incoming *message, size_t length,
 	request->end = request->offset + length;
 	request->protocol = PROTOCOL_RENDEZVOUS;
 	request->phase = PHASE_BEGUN;
+	request->detours = request->ep->conn->rail->local && message->window.length;
+	if (unlikely(request->detours) && request->data.type == UCX1_PACKED)
+		data_stage(&request->data, request->offset, length);
 	request_run(request);
 }
 

@@ -54,7 +54,7 @@ static int resume_revoked(struct ucx1_pending *item, int status)
 	return 0;
 }
 
-static void revoke(struct ucx1_completion *completion)
+static void withdraw(struct ucx1_completion *completion)
 {
 	struct ucx1_request *receive = receive_of(completion);
 
@@ -94,7 +94,7 @@ static int resume_get(struct ucx1_pending *item, int status)
 		return err;
 	if (err < 0)
 		receive->completion.status = err;
-	then(receive, revoke);
+	then(receive, withdraw);
 	return 0;
 }
 
@@ -104,7 +104,7 @@ static void get(struct ucx1_completion *completion)
 
 	completion->status = open_loopback(receive->worker);
 	if (completion->status) {
-		revoke(completion);
+		withdraw(completion);
 		return;
 	}
 	receive->ep = receive->worker->proto->loopback;
@@ -151,6 +151,7 @@ COLD void landing_start(struct ucx1_request *receive, int error)
 	};
 	receive->pinned = NULL;
 	receive->exposures = NULL;
+	receive->detours = false;
 	receive->end = 0;
 	offer_next(&receive->completion);
 }

@@ -34,7 +34,9 @@ void offer_bind(struct ucx1_request *request, struct ucx1_iov iov)
 
 	request->address = (random_next(&ep->worker->proto->random) & RANDOM_BITS) |
 			   ((uintptr_t)iov.buffer & OFFSET_BITS);
-	own = bind_on(request, ep->conn->rail, &iov);
+	/* A local peer reads by its detour. */
+	own = bind_on(request, ep->conn->rail->local ? ep->worker->group.first : ep->conn->rail,
+		      &iov);
 	if (!own)
 		return;
 	iov.length = own->length;

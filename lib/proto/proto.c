@@ -34,7 +34,7 @@ static ucx1_am_handler *const handlers[WIRE_END] = {
 /* Only for want of pinned memory, so the program cannot know to go on with progress. */
 static bool needs_more_windows(const struct ucx1_request *send)
 {
-	return send->protocol == PROTOCOL_RENDEZVOUS &&
+	return send->protocol == PROTOCOL_RENDEZVOUS && !send->ep->conn->rail->local &&
 	       (send->data.type == UCX1_CONTIGUOUS || (send->flags & UCX1_PIECES)) &&
 	       send->data.length >= send->worker->group.options.rendezvous_threshold &&
 	       send->offer == OFFER_PART;

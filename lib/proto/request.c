@@ -293,9 +293,9 @@ void request_pin(struct ucx1_request *request, uint8_t *start, size_t length,
 		 enum cache_class class)
 {
 	struct cache *cache = &request->worker->cache;
-	struct rail *rail = request->ep->conn->rail;
+	struct rail *rail = request->detours ? cache->rail : request->ep->conn->rail;
 
-	if (request->offset < request->unpinned_end)
+	if (request->offset < request->unpinned_end || rail->local)
 		return;
 	request->pinned = cache_get(cache, start, length, class);
 	if (request->pinned && rail != cache->rail && !mem_extend(request->pinned->mem, rail))

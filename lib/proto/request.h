@@ -4,6 +4,7 @@
 #define UCX1_PROTO_REQUEST_H
 
 #include "proto/types.h"
+#include "worker/detour.h"
 
 #define KEPT_SPARES 2048 /* in a pool that is trimmed */
 
@@ -112,18 +113,30 @@ static HOT_INLINE void request_begin(struct ucx1_request *request, enum protocol
 		request->phase = PHASE_BEGUN;
 }
 
+/* The connection that its puts, gets or atomic take, apart from stripes. */
+static HOT_INLINE int request_conn(struct ucx1_request *request, struct conn **conn)
+{
+	*conn = request->ep->conn;
+	return unlikely(request->detours) ? detour_find(request->ep, conn) : 0;
+}
+
 /* Posts a put, or for any other kind of request a get. @rma lacks the key and the buffer. */
 static HOT_INLINE int request_post(const struct ucx1_request *request, struct conn *conn,
 				   const struct ucx1_iov *iov, struct rma rma)
 {
-	struct sge entry;
-	int err = rma.form == FORM_ZCOPY ? mem_resolve(iov, conn->rail, 0, &entry) : 0;
+	struct sge entry = { iov->buffer, iov->length, 0 };
+	int err = 0;
 
+	if (rma.form == FORM_ZCOPY && iov->mem)
+		err = mem_resolve(iov, conn->rail, 0, &entry);
 	rma.key = request->keys[conn->peer_rail];
 	rma.data = iov->buffer;
 	rma.length = iov->length;
 	rma.entries = &entry;
 	rma.count = 1;
+	if (unlikely(request->detours) && !err)
+		return detour_post(request->ep, request->kind == REQUEST_PUT ? RMA_PUT : RMA_GET,
+				   (struct rma[]) { rma }, NULL);
 	return err ?: request->kind == REQUEST_PUT ? conn_put(conn, &rma) : conn_get(conn, &rma);
 }
 

@@ -34,6 +34,8 @@ static HOT_INLINE bool wants_rendezvous(const struct ucx1_ep *ep, enum request_k
 		return length > ALWAYS_EAGER;
 	if (flags & (UCX1_EAGER | UCX1_RENDEZVOUS))
 		return !(flags & UCX1_EAGER) && length;
+	if (kind == REQUEST_TAG_SEND)
+		return length >= ep->conn->rail->eager_tags;
 	return length >= ep->worker->group.options.rendezvous_threshold;
 }
 
@@ -214,11 +216,15 @@ static int send_rendezvous(struct ucx1_request *request, uint16_t flags)
 {
 	struct conn *conn = request->ep->conn;
 	struct window window;
-	int err = open_window(request, request->data.length, &window);
-	enum offer offer = window.length == request->data.length ? OFFER_WHOLE : OFFER_PART;
+	enum offer offer;
+	int err;
 
+	if (conn->rail->local && request->mem && !ep_lanes(request->ep))
+		return fail(-EOPNOTSUPP, "a dma-buf cannot be sent to a peer that has no adapter");
+	err = open_window(request, request->data.length, &window);
 	if (err)
 		return err;
+	offer = window.length == request->data.length ? OFFER_WHOLE : OFFER_PART;
 	request->end = 0;
 	if (offer == OFFER_WHOLE && is_matchable(request->ep, request->kind) && conn->peer_fetches)
 		offer = OFFER_TO_ADAPTER;
@@ -370,7 +376,7 @@ static HOT_INLINE bool send_at_once(struct ucx1_ep *ep, struct call call, uint64
 	flags = call.options && call.kind != REQUEST_TAG_SEND ? call.options->flags : 0;
 	if (wants_rendezvous(ep, call.kind, flags, call.length) ||
 	    (call.length > UCX1_SHORT_MAX &&
-	     call.length >= ep->worker->group.options.zcopy_threshold) ||
+	     call.length >= ep->worker->group.options.zcopy_threshold && !conn->rail->local) ||
 	    ((call.kind == REQUEST_STREAM_SEND || (flags & UCX1_REPLY)) && !peer_is_greeted(ep)))
 		return false;
 	if (am) {

@@ -30,15 +30,22 @@ OUT_OF_LINE FLATTEN int transfer_part(struct ucx1_request *request, size_t limit
 {
 	struct rma rma = { .address = request->address, .completion = &request->completion };
 	struct ucx1_iov iov = {};
+	struct conn *conn;
 	uint8_t *start;
 	bool striped;
-	int err;
+	int err = request_conn(request, &conn);
 
+	if (err)
+		return err;
 	iov.length = smaller(data_span(&request->data, request->offset, &start),
 			     smaller(limit, UCX1_ZCOPY_MAX));
 	iov.buffer = start;
-	if (request->kind != REQUEST_PUT || iov.length > UCX1_SHORT_MAX ||
-	    request->data.type == DATA_DMABUF) {
+	if (conn->rail->local) {
+		rma.form = request->kind == REQUEST_PUT && iov.length <= UCX1_SHORT_MAX ?
+				   FORM_SHORT :
+				   FORM_ZCOPY;
+	} else if (request->kind != REQUEST_PUT || iov.length > UCX1_SHORT_MAX ||
+		   request->data.type == DATA_DMABUF) {
 		err = find_memory(request, &iov);
 		if (err)
 			return err;
@@ -48,8 +55,7 @@ OUT_OF_LINE FLATTEN int transfer_part(struct ucx1_request *request, size_t limit
 					     request->worker->group.options.segment_size);
 	}
 	striped = iov.mem && ep_would_stripe(request->ep, iov.length);
-	err = striped ? stripe_start(request, &iov) :
-			request_post(request, request->ep->conn, &iov, rma);
+	err = striped ? stripe_start(request, &iov) : request_post(request, conn, &iov, rma);
 	if (err < 0)
 		return err;
 	request->offset += iov.length;
@@ -79,18 +85,18 @@ static int transfer_step(struct ucx1_request *request)
 
 static int atomic_step(struct ucx1_request *request)
 {
-	struct conn *conn = request->ep->conn;
 	struct rma rma = {
-		.key = request->keys[conn->peer_rail],
 		.address = request->address,
 		.completion = request->atomic.result ? &request->completion : NULL,
 	};
-	int err = ep_await_ready(request->ep);
+	struct conn *conn;
+	int err = ep_await_ready(request->ep) ?: request_conn(request, &conn);
 
-	if (!err && (request->flags & UCX1_AT_ONCE) && request->atomic.result)
-		return -EAGAIN;
-	if (!err)
-		err = conn->rail->transport->atomic(conn, &request->atomic, &rma);
+	if (err || ((request->flags & UCX1_AT_ONCE) && request->atomic.result))
+		return err ?: -EAGAIN;
+	rma.key = request->keys[conn->peer_rail];
+	err = request->detours ? detour_post(request->ep, RMA_ATOMIC, &rma, &request->atomic) :
+				 conn->rail->transport->atomic(conn, &request->atomic, &rma);
 	if (err < 0)
 		return err;
 	request->offset = request->atomic.width;
@@ -101,10 +107,18 @@ static int atomic_step(struct ucx1_request *request)
 /* Checks the remote key, and takes from it the keys for the endpoint's connection and lanes. */
 static HOT_INLINE int take_keys(struct ucx1_request *request, const struct ucx1_rkey *rkey)
 {
-	struct conn *conn = request->ep->conn;
-	uint32_t *key = &request->keys[conn->peer_rail];
+	enum rma_kind kind = request->kind == REQUEST_ATOMIC ? RMA_ATOMIC : RMA_GET;
 	const struct lanes *lanes;
+	struct conn *conn;
+	uint32_t *key;
+	int err;
 
+	request->detours = detour_is_needed(request->ep, rkey, kind) ||
+			   (request->ep->conn->rail->local && request->data.type == DATA_DMABUF);
+	err = request_conn(request, &conn);
+	if (err)
+		return err;
+	key = &request->keys[conn->peer_rail];
 	request->step = request->kind == REQUEST_ATOMIC ? atomic_step : transfer_step;
 	if (request->kind == REQUEST_ATOMIC)
 		return rkey_check_atomic(conn, &request->atomic,
@@ -136,13 +150,14 @@ static int check_memory(struct ucx1_request *request)
 	unsigned int access = request->kind == REQUEST_GET ? UCX1_MEM_LOCAL_WRITE : 0;
 	struct ucx1_iov iov = { .mem = request->mem };
 	struct sge entry;
+	struct conn *conn;
 	uint8_t *start;
-	int err = 0;
+	int err = request_conn(request, &conn);
 
 	for (size_t at = 0; !err && at < request->data.length; at += iov.length) {
 		iov.length = smaller(data_span(&request->data, at, &start), UCX1_ZCOPY_MAX);
 		iov.buffer = start;
-		err = mem_resolve(&iov, request->ep->conn->rail, access, &entry);
+		err = mem_resolve(&iov, conn->rail, access, &entry);
 	}
 	return err;
 }
@@ -232,6 +247,7 @@ EXPORT FLATTEN int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_ato
 	if (unlikely(err))
 		return err;
 	if (!atomic->result && may_go_at_once(ep, options) &&
+	    !detour_is_needed(ep, at.rkey, RMA_ATOMIC) &&
 	    !rkey_check_atomic(ep->conn, atomic, at, &rma.key) &&
 	    !ep->conn->rail->transport->atomic(ep->conn, atomic, &rma))
 		return 0;

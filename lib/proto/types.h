@@ -132,6 +132,7 @@ struct ucx1_request {
 	uint8_t offer; /* enum offer */
 	bool confirmed; /* the work before it has taken effect, so its stripes may go */
 	uint8_t exposed; /* enum exposed */
+	bool detours; /* its puts, gets or atomic take the detour of a local endpoint */
 	uint16_t header_length;
 	uint64_t id; /* that the peer names it by, or 0 */
 	struct cache_entry *pinned;

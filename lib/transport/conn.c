@@ -68,3 +68,16 @@ void conn_synced(struct conn *conn)
 	if (!conn->syncing)
 		conn_notify(conn, CONN_SYNCED);
 }
+
+/* For one that is being destroyed. Its counts live on in its rail's. */
+void conn_retire(struct conn *conn)
+{
+	struct ucx1_ioc_context_stats *sums = conn->rail->stats;
+
+	if (conn->rail->refused == conn)
+		conn->rail->refused = NULL;
+	sums->messages += conn->stats->messages;
+	sums->remote_operations += conn->stats->remote_operations;
+	sums->bytes += conn->stats->bytes;
+	memset(conn->stats, 0, sizeof(*conn->stats));
+}

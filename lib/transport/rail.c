@@ -18,7 +18,10 @@ void rail_join(struct rail *rail)
 	while (*link)
 		link = &(*link)->next;
 	*link = rail;
-	rail->group->count++;
+	if (rail->local)
+		rail->group->local = rail;
+	else
+		rail->group->count++;
 }
 
 /* Counts an active message that nobody has received. The last entry takes all further ids. */

@@ -7,6 +7,8 @@
 #include "base/loop.h"
 #include "transport/conn.h"
 
+#define ALL_RAILS_MAX (UCX1_RAILS_MAX + 1) /* with shared memory */
+
 /* Connections that wait for one resource, in the order in which they came. */
 struct waitq {
 	struct list waiters;
@@ -23,11 +25,12 @@ struct handler {
 struct rail_group {
 	struct loop loop;
 	struct rail *first;
+	struct rail *local; /* the last, which leads to this host's workers; or NULL */
 	const struct transport_callbacks *callbacks;
 	const struct tag_callbacks *tag_callbacks;
 	struct pd_table *pds;
 	uint32_t allowance; /* for its addresses */
-	uint8_t count;
+	uint8_t count; /* of the others */
 	uint8_t first_answer; /* messages from this id on carry nothing of the program's */
 	bool batching; /* doorbells wait for the transport's ring() */
 	bool grown; /* a pool has, and may have to be trimmed */
@@ -35,6 +38,7 @@ struct rail_group {
 	bool starved; /* that has happened in this progress call */
 	struct ucx1_options options;
 	struct handler handlers[UINT8_MAX + 1];
+	char no_adapter[160]; /* why, if that is so */
 };
 
 struct rail {
@@ -50,7 +54,9 @@ struct rail {
 	uint64_t rank; /* as in its address */
 	int fd; /* readable when progress has work, once armed */
 	uint32_t peer_timeout_ms;
+	uint32_t eager_tags; /* a shorter tagged message needs no rendezvous */
 	uint8_t number;
+	bool local; /* processors copy its data, so nothing has to be pinned for it */
 	bool lost;
 	bool basic_atomics; /* 64-bit add and compare-and-swap */
 	bool other_atomics;
@@ -68,6 +74,8 @@ struct rail {
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare. */
 #define for_each_rail(name, group) for (struct rail *name = (group)->first; name; name = name->next)
+#define for_each_adapter(name, group) \
+	for (struct rail *name = (group)->first; name != (group)->local; name = name->next)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct loop *conn_loop(const struct conn *conn)

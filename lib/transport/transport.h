@@ -17,6 +17,9 @@
 
 #define ADDRESS_RECORD_MAX 88
 #define UNREACHABLE UINT32_MAX
+#define WIRE_VERSION 3
+#define MIN_SEGMENT_SIZE 256
+#define SHARED_MEMORY_NAME "ucx1-memory"
 
 /* The ids of messages. Those below UCX1_AM_IDS are the program's. */
 enum {
@@ -121,6 +124,8 @@ struct range {
 	unsigned int access; /* UCX1_MEM_* rights */
 	int dmabuf_fd; /* or -1 */
 	uint64_t dmabuf_offset;
+	bool shared; /* it is the start of @shared_fd, which has a page more for the transport */
+	int shared_fd;
 };
 
 enum key_life {
@@ -153,7 +158,7 @@ struct transport {
 
 	/* Rails. open() adds those that the options ask for; stop() ends all of a rail's work. */
 	int (*open)(struct rail_group *group);
-	int (*configure)(struct rail *rail); /* the group's threads or batching have changed */
+	int (*configure)(struct rail *rail); /* an adapter's: threads or batching have changed */
 	void (*query)(struct rail *rail, struct ucx1_worker_info *info);
 	void (*stop)(struct rail *rail, unsigned int failure);
 	void (*close)(struct rail *rail);
@@ -174,8 +179,8 @@ struct transport {
 	void (*disconnect)(struct conn *conn, enum ucx1_ioc_ending how);
 	void (*destroy)(struct conn *conn); /* once its work has ended, which may be later */
 
-	/* Work. flush() finishes @work unless it gives -EAGAIN; probe() is 0 if a send could go. */
-	int (*send)(struct conn *conn, const struct send *send);
+	/* Work, apart from sends, which dispatch.h has. */
+	/* flush() finishes @work unless it gives -EAGAIN; probe() is 0 if a send could go. */
 	int (*put)(struct conn *conn, const struct rma *rma);
 	int (*get)(struct conn *conn, const struct rma *rma);
 	int (*atomic)(struct conn *conn, const struct ucx1_atomic *atomic, const struct rma *rma);
@@ -184,11 +189,12 @@ struct transport {
 	int (*probe)(struct conn *conn);
 	int (*resume)(struct conn *conn); /* as writable(), for what the transport has queued */
 
-	/* Memory. read_stale() returns how many handles it has stored. */
+	/* Memory. Only shared memory has pointer(), and only an adapter the three after it. */
 	int (*make_key)(struct rail *rail, const struct range *range, enum key_life life,
 			struct key *key);
 	int (*destroy_key)(const struct range *range, const struct key *key);
-	unsigned int (*read_stale)(struct rail *rail, uint32_t *handles);
+	void *(*pointer)(struct conn *conn, uint32_t key, uint64_t address, size_t length);
+	unsigned int (*read_stale)(struct rail *rail, uint32_t *handles); /* returns how many */
 	/*
 	 * Shows @memory at @address, or returns NULL; and takes that back, once it has been shown.
 	 * Neither fails its completion, and each leaves it alone if it is done at once.
@@ -199,11 +205,10 @@ struct transport {
 	/* Frees what has been idle since the last call. True if more may follow. */
 	bool (*trim)(struct rail *rail);
 
-	/* Progress. service() runs while the loop is due, and nudges it if it has more to do. */
-	int (*poll)(struct rail *rail);
+	/* Progress, apart from polling. service() runs while the loop is due, and nudges it if it has more to do. */
 	int (*service)(struct rail *rail);
 	void (*refresh)(struct rail *rail); /* takes in changes of connections, but no message */
-	void (*ring)(struct rail *rail); /* for what a batch has held back */
+	void (*ring)(struct rail *rail); /* an adapter's, for what a batch has held back */
 	int (*arm)(struct rail *rail, unsigned int timeout_ms);
 	int (*wake)(struct rail *rail); /* from any thread or signal handler */
 };
@@ -260,6 +265,13 @@ static inline bool atomic_is_basic(const struct ucx1_atomic *atomic)
 {
 	return atomic->width == sizeof(uint64_t) &&
 	       (atomic->op == UCX1_ATOMIC_ADD || atomic->op == UCX1_ATOMIC_COMPARE_SWAP);
+}
+
+/* For a pack function that has returned more than it had room for. */
+static inline int fail_packed_length(const struct conn *conn, size_t length)
+{
+	return fail(-EMSGSIZE, "%zu bytes are more than the %u of a copied message", length,
+		    conn->max_message);
 }
 
 static inline void work_finish(struct work *work, int status)

@@ -11,6 +11,7 @@
 
 #define RC (1 << UCX1_TRANSPORT_RC)
 #define DC (1 << UCX1_TRANSPORT_DC)
+#define SHM (1 << UCX1_TRANSPORT_SHM)
 
 struct mapping {
 	const char *name; /* without UCX_ */
@@ -25,31 +26,63 @@ static bool is_family(const char *name, const char *family)
 	return !strncasecmp(name, family, length) && (!name[length] || name[length] == '_');
 }
 
+static bool is_blank(const char *text)
+{
+	return !text || !text[strspn(text, " \t\r\n")];
+}
+
+/* One transport stands for all of UCX's within a host, so excluding only some of those keeps it. */
+static bool names_shm(const char *name, bool excludes)
+{
+	static const char *const names[] = { "sm",   "shm", "mm",   "posix", "sysv",
+					     "self", "cma", "knem", "xpmem" };
+
+	for (size_t i = 0; i < (excludes ? 3 : ARRAY_SIZE(names)); i++) {
+		if (!strcasecmp(name, names[i]))
+			return true;
+	}
+	return false;
+}
+
 static ucs_status_t set_transports(struct ucp_config *config, const struct mapping *mapping,
 				   char *value)
 {
-	bool excludes = *value == '^', datagrams = false;
+	bool excludes = *value == '^', datagrams = false, only_self = true;
+	struct ucx1_options *options = &config->options;
 	unsigned int named = 0;
 	char *rest = NULL;
 
 	for (char *name = strtok_r(value + excludes, LIST_SEPARATORS, &rest); name;
 	     name = strtok_r(NULL, LIST_SEPARATORS, &rest)) {
 		name += *name == '\\';
-		if (!strcasecmp(name, "all") || !strcasecmp(name, "ib"))
+		if (!strcasecmp(name, "all"))
+			named |= RC | DC | SHM;
+		if (!strcasecmp(name, "ib"))
 			named |= RC | DC;
 		named |= (is_family(name, "rc") ? RC : 0) | (is_family(name, "dc") ? DC : 0);
+		named |= names_shm(name, excludes) ? SHM : 0;
+		only_self &= !strcasecmp(name, "self") ||
+			     (!names_shm(name, false) && strcasecmp(name, "all") != 0);
 		datagrams |= is_family(name, "ud");
 	}
 	if (excludes)
-		named ^= RC | DC;
-	if (!named && (excludes || !datagrams))
+		named ^= RC | DC | SHM;
+	else if (datagrams && !(named & (RC | DC)))
+		named |= RC | DC;
+	/* Beside an adapter, "self" does not ask for other processes to be reached otherwise. */
+	if (!excludes && only_self && (named & (RC | DC)))
+		named &= ~SHM;
+	if (!named)
 		return refuse(UCS_ERR_UNSUPPORTED,
-			      "UCX_%s allows neither rc nor dc, and ucx1 has no other transport",
+			      "UCX_%s allows none of rc, dc and sm, and ucx1 has no other transport",
 			      mapping->name);
 
-	config->options.transport = named == RC ? UCX1_TRANSPORT_RC :
-				    named == DC ? UCX1_TRANSPORT_DC :
-						  UCX1_TRANSPORT_AUTO;
+	options->transport = named == SHM	  ? UCX1_TRANSPORT_SHM :
+			     (named & ~SHM) == RC ? UCX1_TRANSPORT_RC :
+			     (named & ~SHM) == DC ? UCX1_TRANSPORT_DC :
+						    UCX1_TRANSPORT_AUTO;
+	if (is_blank(secure_getenv("UCX1_SHM")))
+		options->shm = named & SHM ? UCX1_SHM_ALWAYS : UCX1_SHM_OFF;
 	return UCS_OK;
 }
 
@@ -99,12 +132,12 @@ static bool parse_size(const char *text, uint64_t *size)
 static ucs_status_t set_threshold(struct ucp_config *config, const struct mapping *mapping,
 				  char *value)
 {
-	struct ucx1_options defaults;
 	uint64_t size;
 
-	if (!strcasecmp(value, "auto") && !ucx1_options_init(&defaults, sizeof(defaults)))
-		size = defaults.rendezvous_threshold;
-	else if (!parse_size(value, &size))
+	config->options.rendezvous_threshold = 0;
+	if (!strcasecmp(value, "auto"))
+		return UCS_OK;
+	if (!parse_size(value, &size))
 		return refuse(UCS_ERR_INVALID_PARAM,
 			      "UCX_%s is \"%s\", but accepts auto, inf or a size such as 8k",
 			      mapping->name, value);
@@ -131,11 +164,6 @@ static const struct mapping mappings[] = {
 	{ "IB_SL", "SERVICE_LEVEL", set_alike },
 	{ "IB_TRAFFIC_CLASS", "TRAFFIC_CLASS", set_alike },
 };
-
-static bool is_blank(const char *text)
-{
-	return !text || !text[strspn(text, " \t\r\n")];
-}
 
 static ucs_status_t apply(struct ucp_config *config, const struct mapping *mapping,
 			  const char *text)
@@ -259,18 +287,24 @@ ucs_status_t ucp_config_modify(ucp_config_t *config, const char *name, const cha
 void ucp_config_print(const ucp_config_t *config, FILE *stream, const char *title,
 		      ucs_config_print_flags_t flags)
 {
-	static const char *const transports[] = { "rc,dc", "rc", "dc" };
+	static const char *const transports[] = { "rc,dc", "rc", "dc", "sm,self" };
 	const struct ucx1_options *options = &config->options;
 	const char *devices = *config->devices ? config->devices : options->device;
+	bool adds_shm = options->transport ? options->shm == UCX1_SHM_ALWAYS &&
+						     options->transport != UCX1_TRANSPORT_SHM :
+					     options->shm;
 
 	if (flags & UCS_CONFIG_PRINT_HEADER)
 		fprintf(stream, "#\n# %s\n#\n", title ?: "ucx1");
 	if (!(flags & UCS_CONFIG_PRINT_CONFIG))
 		return;
 
-	fprintf(stream, "UCX_TLS=%s\nUCX_NET_DEVICES=%s\nUCX_RNDV_THRESH=%" PRIu32 "\n",
-		transports[options->transport], *devices ? devices : "all",
-		options->rendezvous_threshold);
+	fprintf(stream, "UCX_TLS=%s%s\nUCX_NET_DEVICES=%s\n", transports[options->transport],
+		adds_shm ? ",sm,self" : "", *devices ? devices : "all");
+	if (options->rendezvous_threshold)
+		fprintf(stream, "UCX_RNDV_THRESH=%" PRIu32 "\n", options->rendezvous_threshold);
+	else
+		fputs("UCX_RNDV_THRESH=auto\n", stream);
 	if (options->gid_index == UCX1_GID_AUTO)
 		fputs("UCX_IB_GID_INDEX=auto\n", stream);
 	else

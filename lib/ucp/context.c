@@ -77,6 +77,10 @@ static void fix_ports(struct ucp_context *context)
 	struct ucx1_options *options = &context->options;
 	size_t used = 0;
 
+	if (!context->port.rails) {
+		options->transport = UCX1_TRANSPORT_SHM;
+		return;
+	}
 	for (options->rails = 0; options->rails < context->port.rails; options->rails++) {
 		size_t room = sizeof(options->device) - used, length;
 
@@ -107,7 +111,8 @@ static ucs_status_t choose_port(struct ucp_context *context, const struct ucp_co
 	context->port.size = sizeof(context->port);
 	ucx1_worker_query(context->spare->inner, &context->port);
 	fix_ports(context);
-	log_at(LOG_INFO, "context %s uses %s", context->name, context->options.device);
+	log_at(LOG_INFO, "context %s uses %s", context->name,
+	       context->port.rails ? context->options.device : "only shared memory");
 	return UCS_OK;
 }
 
@@ -181,10 +186,12 @@ void ucp_context_print_info(struct ucp_context *const context, FILE *stream)
 	int count = 0;
 
 	fprintf(stream, "# UCP context %s, on ucx1\n", context->name);
-	if (transport != UCX1_TRANSPORT_DC)
+	if (context->port.rails && transport != UCX1_TRANSPORT_DC)
 		print_resource(context, stream, count++,
 			       context->port.doorbell == UCX1_DOORBELL_SYSCALL ? "rc_verbs" :
 										 "rc_mlx5");
 	if (transport != UCX1_TRANSPORT_RC && (context->port.transports & 1 << UCX1_TRANSPORT_DC))
-		print_resource(context, stream, count, "dc_mlx5");
+		print_resource(context, stream, count++, "dc_mlx5");
+	if (context->port.transports & 1 << UCX1_TRANSPORT_SHM)
+		fprintf(stream, "# resource %d : md 1 dev 1 flags -- posix/memory\n", count);
 }

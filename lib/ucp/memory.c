@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "ucp/frame.h"
@@ -25,8 +24,9 @@ static int register_once(struct ucp_context *context, struct ucp_mem *region, bo
 	}
 	pthread_mutex_unlock(&context->lock);
 	if (worker) {
-		err = ucx1_mem_register(worker->inner, region->address, region->length, access,
-					&region->mem);
+		err = (region->allocated ? ucx1_mem_allocate :
+					   ucx1_mem_register)(worker->inner, region->address,
+							      region->length, access, &region->mem);
 		pthread_rwlock_unlock(&worker->in_use);
 	}
 	return err;
@@ -39,6 +39,8 @@ static ucs_status_t register_region(struct ucp_context *context, struct ucp_mem 
 	/* The worker has lost its device, which may be back. */
 	if (err == -ENODEV)
 		err = register_once(context, region, true);
+	if (!err && region->mem)
+		region->address = ucx1_mem_address(region->mem);
 	return checked(err, "mapping memory");
 }
 
@@ -47,22 +49,17 @@ struct ucx1_mem *region_mem(const struct ucp_mem *region)
 	return __atomic_load_n(&region->mem, __ATOMIC_ACQUIRE);
 }
 
-static ucs_status_t allocate(struct ucp_mem *region, bool fixed)
+static ucs_status_t plan_allocation(struct ucp_mem *region, bool fixed)
 {
 	size_t page = getpagesize();
-	void *memory;
 
 	if (fixed && (!region->address || (uintptr_t)region->address % page))
 		return refuse(UCS_ERR_INVALID_PARAM, "a fixed address must be that of a page");
 	if (!region->length)
 		return UCS_OK;
 
-	region->length = (smaller(region->length, SIZE_MAX / 2) + page - 1) & -page;
-	memory = mmap(region->address, region->length, PROT_READ | PROT_WRITE,
-		      MAP_PRIVATE | MAP_ANONYMOUS | (fixed ? MAP_FIXED : 0), -1, 0);
-	if (memory == MAP_FAILED)
-		return refuse(UCS_ERR_NO_MEMORY, "allocating %zu bytes: %m", region->length);
-	region->address = memory;
+	region->length = (smaller(region->length, SIZE_MAX / 8) + page - 1) & -page;
+	region->address = fixed ? region->address : NULL;
 	region->allocated = true;
 	return UCS_OK;
 }
@@ -87,7 +84,7 @@ static ucs_status_t describe(struct ucp_mem *region, const ucp_mem_map_params_t 
 		region->access |= UCX1_MEM_REMOTE_WRITE | UCX1_MEM_REMOTE_ATOMIC;
 
 	if (flags & UCP_MEM_MAP_ALLOCATE)
-		return allocate(region, flags & UCP_MEM_MAP_FIXED);
+		return plan_allocation(region, flags & UCP_MEM_MAP_FIXED);
 	if ((flags & UCP_MEM_MAP_FIXED) || (!region->address && region->length))
 		return refuse(UCS_ERR_INVALID_PARAM,
 			      "a fixed address, or none, needs UCP_MEM_MAP_ALLOCATE");
@@ -98,8 +95,6 @@ static void free_region(struct ucp_mem *region)
 {
 	if (region->mem)
 		checked(ucx1_mem_deregister(region->mem), "unmapping memory");
-	if (region->allocated)
-		munmap(region->address, region->length);
 	free(region);
 }
 

@@ -4,55 +4,66 @@
 #include "ucp/memory.h"
 #include "ucp/submission.h"
 
-/* A handle is a struct ucx1_rkey, or this for a mapping of no bytes. */
-static max_align_t empty_key;
+struct ucp_rkey {
+	struct ucx1_rkey *inner; /* NULL for a mapping of no bytes */
+	void *pointer; /* to its first byte, if this process has it mapped */
+};
 
 static struct ucx1_remote remote_at(uint64_t address, ucp_rkey_h rkey)
 {
-	return (struct ucx1_remote) { address, (void *)rkey == &empty_key ?
-						       NULL :
-						       (struct ucx1_rkey *)rkey };
+	return (struct ucx1_remote) { address, rkey ? rkey->inner : NULL };
+}
+
+void ucp_rkey_destroy(ucp_rkey_h rkey)
+{
+	if (rkey)
+		ucx1_rkey_free(rkey->inner);
+	free(rkey);
+}
+
+static ucs_status_t unpack(struct ucp_ep *ep, const struct frame *frame, struct ucp_rkey *rkey)
+{
+	int fits = ucx1_rkey_unpack(frame->bytes, frame_length(frame), &rkey->inner) ?:
+			   ucx1_rkey_fits(rkey->inner, ep->inner);
+
+	if (!fits)
+		return refuse(UCS_ERR_UNREACHABLE, "the key is not of the endpoint's peer");
+	if (fits < 0 && fits != -ENOTCONN)
+		return checked(fits, "unpacking a key");
+	ucx1_rkey_pointer(rkey->inner, ep->inner, &rkey->pointer);
+	return UCS_OK;
 }
 
 ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *packed, ucp_rkey_h *result)
 {
 	TAKE_TURN(ep->worker);
 	const struct frame *frame = packed;
-	struct ucx1_rkey *key;
-	int fits;
+	struct ucp_rkey *rkey;
+	ucs_status_t status;
 
-	if (frame_is(frame, FRAME_EMPTY_KEY)) {
-		*result = (ucp_rkey_h)&empty_key;
-		return UCS_OK;
-	}
-	if (!frame_is(frame, FRAME_KEY))
+	if (!frame_is(frame, FRAME_KEY) && !frame_is(frame, FRAME_EMPTY_KEY))
 		return refuse_foreign("remote key");
-	fits = ucx1_rkey_unpack(frame->bytes, frame_length(frame), &key);
-	if (fits)
-		return checked(fits, "unpacking a key");
-	fits = ucx1_rkey_fits(key, ep->inner);
-	if (fits > 0 || fits == -ENOTCONN) {
-		*result = (ucp_rkey_h)key;
-		return UCS_OK;
-	}
-	ucx1_rkey_free(key);
-	return fits ? checked(fits, "unpacking a key") :
-		      refuse(UCS_ERR_UNREACHABLE, "the key is not of the endpoint's peer");
+	rkey = calloc(1, sizeof(*rkey));
+	if (!rkey)
+		return refuse_memory();
+	status = frame_is(frame, FRAME_KEY) ? unpack(ep, frame, rkey) : UCS_OK;
+	if (status)
+		ucp_rkey_destroy(rkey);
+	else
+		*result = rkey;
+	return status;
 }
 
-void ucp_rkey_destroy(ucp_rkey_h rkey)
-{
-	if ((void *)rkey != &empty_key)
-		ucx1_rkey_free((struct ucx1_rkey *)rkey);
-}
-
-/* No memory is shared between processes. */
 ucs_status_t ucp_rkey_ptr(ucp_rkey_h rkey, uint64_t address, void **pointer)
 {
-	(void)rkey;
-	(void)address;
-	(void)pointer;
-	return UCS_ERR_UNSUPPORTED;
+	uint64_t offset = address - ucx1_rkey_address(rkey->inner);
+
+	if (!rkey->pointer)
+		return UCS_ERR_UNREACHABLE;
+	if (offset >= ucx1_rkey_length(rkey->inner))
+		return UCS_ERR_INVALID_ADDR;
+	*pointer = (uint8_t *)rkey->pointer + offset;
+	return UCS_OK;
 }
 
 static OUT_OF_LINE ucs_status_ptr_t transfer(struct ucp_ep *ep, const void *start, size_t count,

@@ -2,6 +2,7 @@
 /* Making, describing and destroying workers. */
 #include <sys/epoll.h>
 
+#include "base/bytes.h"
 #include "ucp/active.h"
 #include "ucp/endpoint.h"
 #include "ucp/frame.h"
@@ -11,8 +12,6 @@
 #include "ucp/worker.h"
 
 #define LAST_FLUSH_MS 1000
-#define FNV_BASIS 0xcbf29ce484222325ULL
-#define FNV_PRIME 0x100000001b3ULL
 
 /* An old registration stays until the context ends, as a lost worker may still be given it. */
 static void renew(struct ucp_context *context, struct ucp_mem *region, struct ucp_worker *worker)
@@ -163,10 +162,11 @@ static void log_traffic(struct ucp_worker *worker)
 	struct ucx1_worker_info info = { .size = sizeof(info) };
 
 	ucx1_worker_query(worker->inner, &info);
-	log_at(LOG_INFO, "worker closed: %lu sent, %lu received, %lu puts, %lu gets, %lu atomics",
+	log_at(LOG_INFO,
+	       "worker closed: %lu sent, %lu received, %lu puts, %lu gets, %lu atomics; in shared memory %lu sent, %lu received",
 	       info.am_short + info.am_copy + info.am_zcopy, info.received,
 	       info.put_short + info.put_copy + info.put_zcopy, info.get_copy + info.get_zcopy,
-	       info.atomics);
+	       info.atomics, info.shm_operations, info.shm_received);
 }
 
 void ucp_worker_destroy(ucp_worker_h worker)
@@ -229,14 +229,11 @@ void ucp_worker_release_address(ucp_worker_h worker, ucp_address_t *address)
 ucs_status_t ucp_worker_address_query(ucp_address_t *address, ucp_worker_address_attr_t *attr)
 {
 	const struct frame *frame = (const struct frame *)address;
-	uint64_t hash = FNV_BASIS;
 
 	if (!frame_is(frame, FRAME_ADDRESS))
 		return refuse_foreign("worker address");
-	for (size_t i = 0; i < frame_length(frame); i++)
-		hash = (hash ^ frame->bytes[i]) * FNV_PRIME;
 	if (attr->field_mask & UCP_WORKER_ADDRESS_ATTR_FIELD_UID)
-		attr->worker_uid = hash;
+		attr->worker_uid = hash_bytes(frame->bytes, frame_length(frame));
 	return UCS_OK;
 }
 

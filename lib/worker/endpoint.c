@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "memory/rkey.h"
 #include "worker/close.h"
+#include "worker/detour.h"
 #include "worker/endpoint.h"
 #include "worker/failure.h"
 #include "worker/lane.h"
@@ -63,6 +64,21 @@ void ep_answer_to(struct ucx1_ep *ep, const struct address *address)
 	ep_become(ep, EP_OPEN, OWNER_PEER);
 	if (failure)
 		ep_fail(ep, failure);
+}
+
+/* For a dialling endpoint whose listener is reached through another rail than it began on. */
+int ep_change_rail(struct ucx1_ep *ep, struct rail *rail)
+{
+	struct connect connect = { .match = UCX1_MATCH_LATER, .paired = true };
+	int err = rail->transport->connect(rail, &connect);
+	struct ucx1_ep *spare;
+
+	if (err)
+		return err;
+	spare = connect.conn->ep;
+	ep_swap_conns(ep, spare);
+	ep_destroy(spare);
+	return 0;
 }
 
 static int start_if_idle(struct conn *conn)
@@ -156,7 +172,27 @@ EXPORT int ucx1_rkey_fits(const struct ucx1_rkey *rkey, struct ucx1_ep *ep)
 		return err;
 	if (!ep->conn->peer_pd)
 		return fail(-ENOTCONN, "the listener has not yet said which worker it is");
-	return !!rkey_find(rkey, ep->conn->peer_pd);
+	return rkey_find(rkey, ep->conn->peer_pd) || detour_is_needed(ep, rkey, RMA_GET);
+}
+
+EXPORT int ucx1_rkey_pointer(const struct ucx1_rkey *rkey, struct ucx1_ep *ep, void **pointer)
+{
+	WORKER_GUARD(ep_worker(ep));
+	int err = rkey && pointer ? ep_check(ep) : fail_null(rkey ? "pointer" : "rkey");
+	const struct rkey_record *record;
+	struct conn *conn;
+
+	if (err)
+		return err;
+	conn = ep->conn;
+	record = conn->rail->local && conn->peer_pd ? rkey_find(rkey, conn->peer_pd) : NULL;
+	*pointer = record ? conn->rail->transport->pointer(conn, record->key, rkey->address,
+							   rkey->length) :
+			    NULL;
+	if (!*pointer)
+		return fail(-EOPNOTSUPP,
+			    "only memory that a peer on this host has from ucx1_mem_allocate() can be mapped");
+	return 0;
 }
 
 EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info_out)
@@ -182,9 +218,9 @@ EXPORT int ucx1_ep_query(struct ucx1_ep *ep, struct ucx1_ep_info *info_out)
 	info.unconfirmed = conn->unconfirmed;
 	info.operations = conn_operations(conn);
 	info.bytes = conn->stats->bytes;
-	info.rail = conn->rail->number;
+	info.rail = conn->rail->local ? 0 : conn->rail->number;
 	info.peer_rail = conn->peer_rail;
-	if (ep_lanes(ep)) {
+	if (ep_lanes(ep) && !conn->rail->local) {
 		info.lanes = ep_lanes(ep)->count;
 		info.failed_lanes = lanes_failed(ep_lanes(ep));
 	}

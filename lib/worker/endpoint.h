@@ -9,6 +9,7 @@ int ep_read_options(const struct ucx1_worker *worker, const struct ucx1_ep_optio
 		    struct ucx1_ep_options *options);
 int ep_create(struct rail *rail, struct connect *connect, const struct ucx1_ep_options *options,
 	      struct ucx1_ep **result);
+int ep_change_rail(struct ucx1_ep *ep, struct rail *rail);
 void ep_answer_to(struct ucx1_ep *ep, const struct address *address);
 
 #endif

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Flushes and fences. */
 #include "worker/failure.h"
+#include "worker/lane.h"
 #include "worker/marker.h"
 #include "worker/pending.h"
 
@@ -88,12 +89,19 @@ EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion 
 	return result ?: untold;
 }
 
+/* A detour is the one piece of an endpoint's work that later work could overtake by another way. */
+static void fence_conn(struct ucx1_ep *ep)
+{
+	ep->conn->held = ep->conn->rail->local && ep_has_stripes(ep);
+	ep->conn->rail->transport->fence(ep->conn);
+}
+
 static int raise_fence(struct ucx1_pending *item, int status)
 {
 	struct marker *marker = container_of(item, struct marker, work.item);
 
 	if (!status)
-		marker->work.conn->rail->transport->fence(marker->work.conn);
+		fence_conn(marker->ep);
 	marker_free(marker);
 	return 0;
 }
@@ -110,7 +118,7 @@ static int fence(struct ucx1_ep *ep)
 		marker->work.item.resume = raise_fence;
 		ep_enqueue(ep, &marker->work.item, ITEM_MARKER);
 	} else {
-		conn->rail->transport->fence(conn);
+		fence_conn(ep);
 	}
 	conn->rail->info.fences++;
 	return 0;

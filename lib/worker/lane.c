@@ -10,6 +10,14 @@ static bool may_stripe(const struct ucx1_worker *worker)
 	return worker->group.count > 1 && worker->group.options.dci_policy != UCX1_DCI_RAND;
 }
 
+/* An endpoint in shared memory has its detour, and no other lane. */
+static bool may_have_lane(const struct ucx1_ep *ep, const struct rail *rail)
+{
+	if (rail->local || rail == ep->conn->rail)
+		return false;
+	return ep->conn->rail->local ? !rail->number : may_stripe(ep->worker);
+}
+
 static struct lane *find(const struct ucx1_ep *ep, const struct rail *rail)
 {
 	struct lanes *lanes = ep_lanes(ep);
@@ -26,13 +34,13 @@ void lanes_add(struct ucx1_ep *ep, unsigned int rail_number, const struct addres
 	       uint32_t peer_speed)
 {
 	struct rail *rail = ep->worker->group.first;
-	uint32_t room = ep->worker->group.count - 1;
+	uint32_t room = ep->conn->rail->local ? 1 : ep->worker->group.count - 1;
 	struct lanes *lanes = ep_lanes(ep);
 
 	while (rail && rail->number != rail_number)
 		rail = rail->next;
-	if (!rail || !may_stripe(ep->worker) || ep_has_failed(ep) || rail == ep->conn->rail ||
-	    find(ep, rail) || route_check(rail, address))
+	if (!rail || !may_have_lane(ep, rail) || ep_has_failed(ep) || find(ep, rail) ||
+	    route_check(rail, address))
 		return;
 	if (!lanes)
 		lanes = calloc(1, sizeof(*lanes) + room * sizeof(struct lane));
@@ -41,6 +49,7 @@ void lanes_add(struct ucx1_ep *ep, unsigned int rail_number, const struct addres
 	lanes->peer_speed = peer_speed;
 	lanes->lanes[lanes->count++] = (struct lane) { .rail = rail, .address = *address };
 	ep_extra(ep)->lanes = lanes;
+	ep->has_lanes = true;
 }
 
 /* Pairs off the rails that the endpoint, which leads to @chosen, leaves free. */
@@ -49,6 +58,10 @@ void lanes_plan(struct ucx1_ep *ep, const struct addresses *peer, const struct a
 	struct rail_choice unused = { ~(1U << ep->conn->rail->number), ~(1U << chosen->rail) };
 	struct route route;
 
+	if (ep->conn->rail->local) {
+		lanes_add(ep, 0, peer->rails, 0);
+		return;
+	}
 	while (may_stripe(ep->worker) && route_find(ep->worker, peer, unused, &route)) {
 		lanes_add(ep, route.rail->number, route.address, chosen->speed);
 		unused.here &= ~(1U << route.rail->number);
@@ -179,4 +192,5 @@ void lanes_destroy(struct ucx1_ep *ep)
 		close_lane(&lanes->lanes[i]);
 	free(lanes);
 	ep_extra(ep)->lanes = NULL;
+	ep->has_lanes = false;
 }

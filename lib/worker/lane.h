@@ -39,14 +39,14 @@ void lanes_destroy(struct ucx1_ep *ep);
 
 static inline struct lanes *ep_lanes(const struct ucx1_ep *ep)
 {
-	return ep->worker->group.count > 1 ? ep_extra(ep)->lanes : NULL;
+	return ep->has_lanes ? ep_extra(ep)->lanes : NULL;
 }
 
 static inline bool ep_would_stripe(const struct ucx1_ep *ep, size_t length)
 {
 	uint32_t threshold = ep->worker->group.options.stripe_threshold;
 
-	return ep_lanes(ep) && length >= threshold && threshold;
+	return ep_lanes(ep) && length >= threshold && threshold && !ep->conn->rail->local;
 }
 
 static inline bool ep_has_stripes(const struct ucx1_ep *ep)

@@ -12,7 +12,6 @@ struct marker *marker_create(struct ucx1_ep *ep, void (*end)(struct marker *mark
 	if (!marker)
 		return NULL;
 	*marker = (struct marker) { .ep = ep, .completion = completion, .end = end };
-	marker->work.conn = ep->conn;
 	timer_init(&marker->deadline, NULL);
 	return marker;
 }
@@ -65,6 +64,7 @@ static int post(struct ucx1_pending *item, int status)
 void marker_end_soon(struct marker *marker)
 {
 	marker->work.item.resume = flushed;
+	marker->work.conn = marker->ep->conn;
 	work_finish(&marker->work, 0);
 }
 

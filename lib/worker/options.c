@@ -17,6 +17,8 @@
 #define SECOND (1000 * MS)
 #define TEXT_MAX sizeof(((struct ucx1_options *)NULL)->device)
 #define QUOTED_MAX 64
+#define RENDEZVOUS (16 * KIB)
+#define LOCAL_RENDEZVOUS (128 * KIB)
 #define OPTIONS SIZED(struct ucx1_options, device_segments, "options")
 
 /* A word for a value, or a unit for a factor. Lists end with a NULL word. */
@@ -40,6 +42,7 @@ static const struct word transports[] = {
 	{ "auto", UCX1_TRANSPORT_AUTO },
 	{ "rc", UCX1_TRANSPORT_RC },
 	{ "dc", UCX1_TRANSPORT_DC },
+	{ "shm", UCX1_TRANSPORT_SHM },
 	{ NULL, 0 },
 };
 
@@ -66,10 +69,23 @@ static const struct word thread_modes[] = {
 	{ NULL, 0 },
 };
 
-static const struct word truths[] = {
-	{ "yes", 1 }, { "y", 1 }, { "on", 1 },	{ "true", 1 },	{ "1", 1 },  { "no", 0 },
-	{ "n", 0 },   { "0", 0 }, { "off", 0 }, { "false", 0 }, { NULL, 0 },
+/* Without its first entry, this is all the words for yes and no. */
+static const struct word sharings[] = {
+	{ "always", UCX1_SHM_ALWAYS },
+	{ "yes", 1 },
+	{ "y", 1 },
+	{ "on", 1 },
+	{ "true", 1 },
+	{ "1", 1 },
+	{ "no", 0 },
+	{ "n", 0 },
+	{ "0", 0 },
+	{ "off", 0 },
+	{ "false", 0 },
+	{ NULL, 0 },
 };
+
+#define TRUTHS (sharings + 1)
 
 static const struct word off[] = { { "off", 0 }, { NULL, 0 } };
 static const struct word any_gid[] = { { "auto", UCX1_GID_AUTO }, { NULL, 0 } };
@@ -95,11 +111,11 @@ struct setting {
 #define COUNT(...) SETTING(__VA_ARGS__, .units = count_units)
 
 static const struct setting settings[] = {
-	SETTING(transport, 0, 0, 2, "auto, rc or dc", .words = transports),
+	SETTING(transport, 0, 0, 3, "auto, rc, dc or shm", .words = transports),
 	COUNT(port, 0, 0, 255, "0 to 255"),
 	COUNT(pkey, 0, 0, 0xffff, "0 to 0xffff"),
 	COUNT(service_level, 0, 0, 15, "0 to 15"),
-	SETTING(global_route, 0, 0, 1, "yes or no", .words = truths),
+	SETTING(global_route, 0, 0, 1, "yes or no", .words = TRUTHS),
 	COUNT(gid_index, UCX1_GID_AUTO, 0, 65534, "auto, or 0 to 65534", .words = any_gid),
 	COUNT(traffic_class, 0, 0, 255, "0 to 255"),
 	COUNT(udp_source_port, 0, 0xc000, 0xffff, "auto, or 49152 to 65535", .words = automatic),
@@ -131,7 +147,7 @@ static const struct setting settings[] = {
 		.units = time_units),
 	SETTING(threads, 0, 0, 2, "single, serialized or multi", .words = thread_modes),
 	COUNT(zcopy_threshold, 4 * KIB, 1, 2 * GIB, "1 to 2g"),
-	COUNT(rendezvous_threshold, 16 * KIB, 1, 16 * MIB, "1 to 16m"),
+	COUNT(rendezvous_threshold, 0, 1, 16 * MIB, "auto, or 1 to 16m", .words = automatic),
 	COUNT(unexpected_limit, 16 * MIB, 0, 2 * GIB, "0 to 2g, or off", .words = off),
 	COUNT(cache_size, UCX1_CACHE_AUTO, 64 * KIB, UCX1_CACHE_MIB(1024 * MIB),
 	      "auto, 64k to 1024t, or 0 or off", .words = cache_sizes, .wide = true),
@@ -139,14 +155,15 @@ static const struct setting settings[] = {
 	COUNT(rails, UCX1_RAILS_MAX, 1, UCX1_RAILS_MAX, "1 to 4"),
 	COUNT(stripe_threshold, 256 * KIB, 32 * KIB, 2 * GIB, "32k to 2g, or 0 or off",
 	      .words = off),
-	SETTING(tag_offload, 0, 0, 1, "on or off", .words = truths),
+	SETTING(tag_offload, 0, 0, 1, "on or off", .words = TRUTHS),
 	COUNT(tag_entries, 128, 2, 16 * KIB, "a power of two, 2 to 16k", .power_of_two = true),
 	COUNT(tag_key, 0, 1, UINT32_MAX, "1 to 0xffffffff, or off", .words = off),
 	COUNT(device_segment_size, 2 * KIB, 256, 32 * KIB, "256 to 32k, or 0 or off", .words = off),
 	COUNT(device_segments, 2, 1, 256, "1 to 256"),
 	SETTING(peer_timeout, 0, (UCX1_MIN_PEER_TIMEOUT_MS * MS), 3600 * SECOND,
 		"auto, or 200ms to 3600s", .words = automatic, .units = time_units),
-	SETTING(private_memory, 0, 0, 1, "yes or no", .words = truths),
+	SETTING(private_memory, 0, 0, 1, "yes or no", .words = TRUTHS),
+	SETTING(shm, UCX1_SHM_ON, 0, 2, "on, off or always", .words = sharings),
 };
 
 static uint32_t *field_of(struct ucx1_options *options, const struct setting *setting)
@@ -359,6 +376,29 @@ static int take_given(struct ucx1_options *options, const struct ucx1_options *g
 	return init_from(options, given->size - given->size % sizeof(uint32_t));
 }
 
+/* Afterwards @shm says just whether the worker uses it. */
+static void settle_shm(struct ucx1_options *options)
+{
+	bool named = options->transport == UCX1_TRANSPORT_SHM;
+
+	/* An adapter that matches tags has to see all of them. */
+	options->tag_offload &= !named;
+	if (named)
+		options->shm = UCX1_SHM_ON;
+	else if (options->tag_offload || (options->transport && options->shm != UCX1_SHM_ALWAYS))
+		options->shm = UCX1_SHM_OFF;
+}
+
+/* Within a host a rendezvous saves no copy, and only bounds what the receiver holds. */
+void options_settle_threshold(struct rail_group *group)
+{
+	uint32_t *given = &group->options.rendezvous_threshold;
+
+	for_each_rail(rail, group)
+		rail->eager_tags = *given ?: rail->local ? LOCAL_RENDEZVOUS : RENDEZVOUS;
+	*given = *given ?: RENDEZVOUS;
+}
+
 /* A DC target that matches tags shares its key with its peers, so that key must be a secret. */
 static int settle_transport(struct ucx1_options *options)
 {
@@ -390,5 +430,6 @@ int options_load(struct ucx1_options *options, const struct ucx1_options *given)
 		return fail(-EINVAL,
 			    "cq_entries is %u, but must be at least twice receive_buffers (%u)",
 			    options->cq_entries, options->receive_buffers);
+	settle_shm(options);
 	return settle_transport(options);
 }

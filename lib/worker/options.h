@@ -2,9 +2,10 @@
 #ifndef UCX1_WORKER_OPTIONS_H
 #define UCX1_WORKER_OPTIONS_H
 
-#include <ucx1.h>
+#include "transport/rail.h"
 
 /* Copies and checks @given, or takes the defaults and the environment if it is NULL. */
 int options_load(struct ucx1_options *options, const struct ucx1_options *given);
+void options_settle_threshold(struct rail_group *group);
 
 #endif

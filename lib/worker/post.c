@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The short, copy and zero-copy calls. Each checks its arguments and posts one operation. */
-#include "memory/rkey.h"
+#include "worker/detour.h"
+#include "worker/park.h"
 #include "worker/pending.h"
 
 static int check_id(unsigned int id)
@@ -38,7 +39,7 @@ struct gather {
 	size_t length;
 };
 
-static int gather(const struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t count,
+static int gather(const struct conn *conn, const struct ucx1_iov *iov, size_t count,
 		  unsigned int access, struct gather *list)
 {
 	int err = check_count(iov, count);
@@ -47,7 +48,7 @@ static int gather(const struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t c
 	list->length = 0;
 	for (size_t i = 0; !err && i < count; i++) {
 		if (iov[i].length)
-			err = mem_resolve(&iov[i], ep->conn->rail, access,
+			err = mem_resolve(&iov[i], conn->rail, access,
 					  &list->entries[list->count++]);
 		list->length += iov[i].length;
 	}
@@ -79,6 +80,14 @@ EXPORT int ucx1_am_set_handler(struct ucx1_worker *worker, unsigned int id,
 	return 0;
 }
 
+/* The call that parks gets a copy, which lets the original stay in registers. */
+static HOT_INLINE int post_message(struct ucx1_ep *ep, const struct send *send)
+{
+	if (unlikely(ep_must_park(ep)))
+		return ep_park(ep, (struct send[]) { *send });
+	return ep_admit(ep) ?: conn_send(ep->conn, send);
+}
+
 EXPORT FLATTEN int ucx1_am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header,
 				 const void *data, size_t length)
 {
@@ -87,8 +96,8 @@ EXPORT FLATTEN int ucx1_am_short(struct ucx1_ep *ep, unsigned int id, uint64_t h
 	int err = check_id(id) ?: ep_check(ep);
 
 	if (!err)
-		err = check_data(data, length, UCX1_SHORT_MAX, "a short message") ?: ep_admit(ep);
-	return err ?: conn_send(ep->conn, &send);
+		err = check_data(data, length, UCX1_SHORT_MAX, "a short message");
+	return err ?: post_message(ep, &send);
 }
 
 EXPORT int ucx1_am_short_iov(struct ucx1_ep *ep, unsigned int id, uint64_t header,
@@ -114,12 +123,12 @@ EXPORT int ucx1_am_copy(struct ucx1_ep *ep, unsigned int id, uint64_t header, uc
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct send send = { FORM_COPY, id, .header = header, .data = arg, .pack = pack };
-	int err = check_id(id) ?: ep_check(ep) ?: pack ? ep_admit(ep) : fail_null("pack");
+	int err = check_id(id) ?: ep_check(ep) ?: pack ? 0 : fail_null("pack");
 
 	if (err)
 		return err;
 	send.length = ep->conn->max_message;
-	return conn_send(ep->conn, &send);
+	return post_message(ep, &send);
 }
 
 EXPORT int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
@@ -139,16 +148,15 @@ EXPORT int ucx1_am_zcopy(struct ucx1_ep *ep, unsigned int id, uint64_t header,
 				 "an unregistered first buffer");
 	}
 	if (!err)
-		err = gather(ep, iov, count, 0, &list);
+		err = gather(ep->conn, iov, count, 0, &list);
 	if (!err)
 		err = check_length(send.length + list.length, ep->conn->max_message,
 				   "a zero-copy message");
-	err = err ?: ep_admit(ep);
 	if (err)
 		return err;
 	send.entries = list.entries;
 	send.count = list.count;
-	return conn_send(ep->conn, &send);
+	return post_message(ep, &send);
 }
 
 /* A key cannot be checked until the peer is known. */
@@ -158,21 +166,40 @@ static HOT_INLINE int admit_remote(struct ucx1_ep *ep)
 							    ep_admit(ep);
 }
 
-/* For an endpoint that has been checked. */
-static HOT_INLINE int transfer(struct ucx1_ep *ep, struct rma rma, const struct ucx1_rkey *rkey,
-			       unsigned int access)
+/* Sets *@conn to the connection that the operation takes. */
+static HOT_INLINE int find_conn(struct ucx1_ep *ep, bool detours, struct conn **conn)
 {
+	*conn = ep->conn;
+	return unlikely(detours) ? detour_find(ep, conn) : 0;
+}
+
+static HOT_INLINE int post_rma(struct ucx1_ep *ep, struct conn *conn, struct rma rma,
+			       const struct ucx1_rkey *rkey, enum rma_kind kind)
+{
+	unsigned int access = kind == RMA_GET ? UCX1_MEM_REMOTE_READ : UCX1_MEM_REMOTE_WRITE;
 	size_t limit = rma.form == FORM_SHORT ? UCX1_SHORT_MAX :
 		       rma.form == FORM_COPY  ? ep->worker->group.options.segment_size :
 						UCX1_ZCOPY_MAX;
 	int err = check_data(rma.entries ?: rma.data, rma.length, limit, "this form of put or get");
 
 	if (!err)
-		err = rkey_check(rkey, ep->conn, rma.address, rma.length, access, &rma.key) ?:
+		err = rkey_check(rkey, conn, rma.address, rma.length, access, &rma.key) ?:
 			      admit_remote(ep);
 	if (err)
 		return err;
-	return access == UCX1_MEM_REMOTE_READ ? conn_get(ep->conn, &rma) : conn_put(ep->conn, &rma);
+	if (unlikely(conn != ep->conn))
+		return detour_post(ep, kind, (struct rma[]) { rma }, NULL);
+	return kind == RMA_GET ? conn_get(conn, &rma) : conn_put(conn, &rma);
+}
+
+/* For a short or copied form. */
+static HOT_INLINE int transfer(struct ucx1_ep *ep, struct rma rma, const struct ucx1_rkey *rkey,
+			       enum rma_kind kind)
+{
+	struct conn *conn;
+	int err = ep_check(ep) ?: find_conn(ep, detour_is_needed(ep, rkey, kind), &conn);
+
+	return err ?: post_rma(ep, conn, rma, rkey, kind);
 }
 
 EXPORT FLATTEN int ucx1_put_short(struct ucx1_ep *ep, const void *data, size_t length,
@@ -181,7 +208,7 @@ EXPORT FLATTEN int ucx1_put_short(struct ucx1_ep *ep, const void *data, size_t l
 	WORKER_GUARD(ep_worker(ep));
 	struct rma rma = { FORM_SHORT, .address = address, .data = (void *)data, .length = length };
 
-	return ep_check(ep) ?: transfer(ep, rma, rkey, UCX1_MEM_REMOTE_WRITE);
+	return transfer(ep, rma, rkey, RMA_PUT);
 }
 
 EXPORT int ucx1_put_copy(struct ucx1_ep *ep, const void *data, size_t length, uint64_t address,
@@ -190,7 +217,7 @@ EXPORT int ucx1_put_copy(struct ucx1_ep *ep, const void *data, size_t length, ui
 	WORKER_GUARD(ep_worker(ep));
 	struct rma rma = { FORM_COPY, .address = address, .data = (void *)data, .length = length };
 
-	return ep_check(ep) ?: transfer(ep, rma, rkey, UCX1_MEM_REMOTE_WRITE);
+	return transfer(ep, rma, rkey, RMA_PUT);
 }
 
 EXPORT int ucx1_get_copy(struct ucx1_ep *ep, void *data, size_t length, uint64_t address,
@@ -200,41 +227,57 @@ EXPORT int ucx1_get_copy(struct ucx1_ep *ep, void *data, size_t length, uint64_t
 	struct rma rma = { FORM_COPY, .address = address, .data = data, .length = length,
 			   .completion = completion };
 
-	return ep_check(ep) ?: transfer(ep, rma, rkey, UCX1_MEM_REMOTE_READ);
+	return transfer(ep, rma, rkey, RMA_GET);
+}
+
+static bool has_dmabuf(const struct ucx1_iov *iov, size_t count)
+{
+	for (size_t i = 0; iov && i < smaller(count, UCX1_IOV_MAX); i++) {
+		if (iov[i].length && iov[i].mem && mem_is_dmabuf(iov[i].mem))
+			return true;
+	}
+	return false;
 }
 
 static int transfer_list(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t count,
-			 struct ucx1_remote remote, unsigned int access,
+			 struct ucx1_remote remote, enum rma_kind kind,
 			 struct ucx1_completion *completion)
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct rma rma = { FORM_ZCOPY, .address = remote.address, .completion = completion };
-	unsigned int local = access == UCX1_MEM_REMOTE_READ ? UCX1_MEM_LOCAL_WRITE : 0;
+	unsigned int local = kind == RMA_GET ? UCX1_MEM_LOCAL_WRITE : 0;
 	struct gather list;
-	int err = ep_check(ep) ?: gather(ep, iov, count, local, &list);
+	struct conn *conn;
+	int err = ep_check(ep);
 
+	if (!err)
+		err = find_conn(ep,
+				detour_is_needed(ep, remote.rkey, kind) ||
+					(ep->conn->rail->local && has_dmabuf(iov, count)),
+				&conn);
+	err = err ?: gather(conn, iov, count, local, &list);
 	if (err)
 		return err;
 	rma.entries = list.entries;
 	rma.count = list.count;
 	rma.length = list.length;
-	return transfer(ep, rma, remote.rkey, access);
+	return post_rma(ep, conn, rma, remote.rkey, kind);
 }
 
 EXPORT int ucx1_put_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t count,
 			  uint64_t address, const struct ucx1_rkey *rkey,
 			  struct ucx1_completion *completion)
 {
-	return transfer_list(ep, iov, count, (struct ucx1_remote) { address, rkey },
-			     UCX1_MEM_REMOTE_WRITE, completion);
+	return transfer_list(ep, iov, count, (struct ucx1_remote) { address, rkey }, RMA_PUT,
+			     completion);
 }
 
 EXPORT int ucx1_get_zcopy(struct ucx1_ep *ep, const struct ucx1_iov *iov, size_t count,
 			  uint64_t address, const struct ucx1_rkey *rkey,
 			  struct ucx1_completion *completion)
 {
-	return transfer_list(ep, iov, count, (struct ucx1_remote) { address, rkey },
-			     UCX1_MEM_REMOTE_READ, completion);
+	return transfer_list(ep, iov, count, (struct ucx1_remote) { address, rkey }, RMA_GET,
+			     completion);
 }
 
 EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uint64_t address,
@@ -242,10 +285,15 @@ EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uin
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct rma rma = { .address = address, .completion = completion };
-	int err = ep_check(ep);
+	struct conn *conn;
+	int err = ep_check(ep) ?: find_conn(ep, detour_is_needed(ep, rkey, RMA_ATOMIC), &conn);
 
 	if (!err)
-		err = rkey_check_atomic(ep->conn, atomic, (struct ucx1_remote) { address, rkey },
+		err = rkey_check_atomic(conn, atomic, (struct ucx1_remote) { address, rkey },
 					&rma.key);
-	return err ?: admit_remote(ep) ?: ep->conn->rail->transport->atomic(ep->conn, atomic, &rma);
+	err = err ?: admit_remote(ep);
+	if (err)
+		return err;
+	return conn == ep->conn ? conn->rail->transport->atomic(conn, atomic, &rma) :
+				  detour_post(ep, RMA_ATOMIC, &rma, atomic);
 }

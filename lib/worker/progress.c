@@ -113,7 +113,7 @@ static OUT_OF_LINE int run_due(struct ucx1_worker *worker)
 		count += worker_report_failures(worker);
 	close_review_all(worker);
 	if (group->batching) {
-		for_each_rail(rail, group)
+		for_each_adapter(rail, group)
 			rail->transport->ring(rail);
 	}
 	if (worker_is_lost(worker) && !worker_has_work(worker) && !worker->unreported.count)

@@ -5,8 +5,8 @@
 EXPORT int ucx1_worker_address(struct ucx1_worker *worker, void *buffer, size_t size)
 {
 	WORKER_GUARD(worker);
-	uint8_t packed[UCX1_RAILS_MAX * ADDRESS_RECORD_MAX], record[ADDRESS_RECORD_MAX];
-	struct rail *rails[UCX1_RAILS_MAX];
+	uint8_t packed[ALL_RAILS_MAX * ADDRESS_RECORD_MAX], record[ADDRESS_RECORD_MAX];
+	struct rail *rails[ALL_RAILS_MAX];
 	unsigned int count = 0, following = 0;
 	int length = worker_check(worker);
 	size_t total = 0;
@@ -58,7 +58,7 @@ int addresses_unpack(const void *buffer, size_t length, struct addresses *addres
 		if (used < 0)
 			return used;
 		if (address->rail >= UCX1_RAILS_MAX ||
-		    addresses->count + address->following > UCX1_RAILS_MAX)
+		    addresses->count + address->following > ALL_RAILS_MAX)
 			return fail(-EINVAL,
 				    "the worker address is garbled; pass what ucx1_worker_address() wrote");
 		address->transport = transport;
@@ -95,7 +95,7 @@ bool route_find(struct ucx1_worker *worker, const struct addresses *peer, struct
 	bool leads = worker->group.first->rank < peer->rails[0].rank;
 	uint64_t best = UINT64_MAX;
 
-	for_each_rail(rail, &worker->group) {
+	for_each_adapter(rail, &worker->group) {
 		for (unsigned int i = 0; (choice.here >> rail->number & 1) && i < peer->count;
 		     i++) {
 			const struct address *address = &peer->rails[i];
@@ -119,6 +119,18 @@ bool route_find(struct ucx1_worker *worker, const struct addresses *peer, struct
 int route_messages(struct ucx1_worker *worker, const struct addresses *peer,
 		   struct rail_choice choice, struct route *route)
 {
+	struct rail *local = worker->group.local;
+	const struct address *last = &peer->rails[peer->count - 1];
+
+	*route = (struct route) { local, last };
+	if (local && (!local->lost || !worker->group.count) && !route_check(local, last))
+		return 0;
+	if (!worker->group.count)
+		return fail(-EHOSTUNREACH, "shared memory does not reach the peer, and %s",
+			    worker->group.no_adapter);
+	if (peer->rails[0].transport == &shm_transport)
+		return fail(-EHOSTUNREACH,
+			    "the peer has no adapter, and shared memory does not reach it; it needs an RDMA device and ucx1.ko");
 	/* Tags are matched in one adapter. */
 	if (worker->group.options.tag_offload)
 		choice = (struct rail_choice) { FIRST_RAIL, FIRST_RAIL };

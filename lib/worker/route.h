@@ -10,7 +10,7 @@
 
 struct addresses {
 	unsigned int count;
-	struct address rails[UCX1_RAILS_MAX];
+	struct address rails[ALL_RAILS_MAX];
 };
 
 /* A bit for each rail that may be chosen. */

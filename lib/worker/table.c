@@ -6,7 +6,8 @@ int table_create(struct ucx1_worker *worker)
 {
 	struct bitmap *const sets[] = { &worker->dirty, &worker->unreported, &worker->ending,
 					&worker->untold };
-	size_t slots = (size_t)worker->group.options.max_endpoints * worker->group.count;
+	size_t slots = (size_t)worker->group.options.max_endpoints *
+		       (worker->group.count + !!worker->group.local);
 	uint8_t *at;
 
 	worker->tables_size = slots * (sizeof(struct ucx1_ep) + sizeof(struct ep_extra)) +
@@ -57,6 +58,24 @@ void ep_become(struct ucx1_ep *ep, enum ep_state state, enum ep_owner owner)
 	conn->closing = state != EP_OPEN;
 	conn_show(conn, UCX1_STATS_CLOSING, conn->closing);
 	conn_show(conn, UCX1_STATS_INTERNAL, !ep_is_programs(ep));
+}
+
+/* Gives a dialling endpoint the connection of @spare, and @spare its old one. */
+void ep_swap_conns(struct ucx1_ep *ep, struct ucx1_ep *spare)
+{
+	struct conn *old = ep->conn, *conn = spare->conn;
+	enum ep_state state = ep->state;
+
+	ep_become(ep, EP_LINGERING, ep->owner);
+	ep->conn = conn;
+	conn->ep = ep;
+	spare->conn = old;
+	old->ep = spare;
+	conn->half_close = old->half_close;
+	conn->queued = old->queued;
+	conn->stats->waiting = old->stats->waiting;
+	old->stats->waiting = 0;
+	ep_become(ep, state, ep->owner);
 }
 
 /* Makes a closed endpoint that still works one that the peer has made. */

@@ -57,6 +57,7 @@ struct ucx1_ep {
 	bool vital : 1;
 	bool peer_vital : 1;
 	bool one_way : 1;
+	bool has_lanes : 1;
 	bool lost_work : 1;
 	bool stream_refused : 1; /* the other end is closing, and has refused a stream send */
 	bool reported : 1; /* its failure, to the callback */

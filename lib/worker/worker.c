@@ -13,7 +13,7 @@
 
 static int watch_rails(struct ucx1_worker *worker)
 {
-	if (worker->group.count == 1) {
+	if (!worker->group.first->next) {
 		worker->poll_fd = worker->group.first->fd;
 		return 0;
 	}
@@ -73,6 +73,7 @@ int worker_open(const struct ucx1_options *given, struct ucx1_worker **result)
 		worker_release(worker);
 		return err;
 	}
+	options_settle_threshold(group);
 	init_lock(worker);
 	cache_init(&worker->cache, worker->domain, group->first);
 	worker->alive = true;
@@ -102,7 +103,7 @@ void worker_release(struct ucx1_worker *worker)
 {
 	if (worker->alive)
 		cache_destroy(&worker->cache);
-	if (worker->group.count > 1 && worker->poll_fd >= 0)
+	if (worker->poll_fd >= 0 && worker->group.first->next)
 		close(worker->poll_fd);
 	for (struct rail *rail = worker->group.first, *next; rail; rail = next) {
 		next = rail->next;
@@ -119,7 +120,7 @@ static int configure(struct ucx1_worker *worker)
 {
 	int err = 0;
 
-	for_each_rail(rail, &worker->group)
+	for_each_adapter(rail, &worker->group)
 		err = err ?: rail->transport->configure(rail);
 	return err;
 }
@@ -146,8 +147,10 @@ static int set_batching(struct ucx1_worker *worker, bool batching)
 
 	if (err)
 		return err;
-	for (struct rail *rail = worker->group.first; rail && !batching; rail = rail->next)
-		rail->transport->ring(rail);
+	for_each_adapter(rail, &worker->group) {
+		if (!batching)
+			rail->transport->ring(rail);
+	}
 	worker->group.batching = batching;
 	return configure(worker);
 }
@@ -178,6 +181,7 @@ static struct ucx1_worker_info describe(struct rail *rail)
 
 static void add_counts(struct ucx1_worker_info *sum, const struct ucx1_worker_info *part)
 {
+	sum->transports |= part->transports & 1 << UCX1_TRANSPORT_SHM;
 	sum->endpoints += part->endpoints;
 	sum->rc_queues += part->rc_queues;
 	sum->dcis += part->dcis;
@@ -215,7 +219,7 @@ EXPORT int ucx1_worker_query_rail(struct ucx1_worker *worker, unsigned int numbe
 	if (err)
 		return err;
 	for_each_rail(rail, &worker->group) {
-		if (rail->number != number)
+		if (rail->number != number || (rail->local && number))
 			continue;
 		info = describe(rail);
 		return write_sized(info_out, &info, WORKER_INFO);

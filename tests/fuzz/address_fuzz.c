@@ -45,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 	if (mode & 1)
 		seal(address, length, mode & 4);
 	if (!addresses_unpack(address, length, &addresses)) {
-		REQUIRE(addresses.count && addresses.count <= UCX1_RAILS_MAX);
+		REQUIRE(addresses.count && addresses.count <= ALL_RAILS_MAX);
 		REQUIRE(addresses.count * FIRST_RECORD_BYTES <= length);
 		use(address, length, mode & 2 ? "dc" : "auto");
 	}

@@ -39,6 +39,11 @@ static struct {
 	bool closed;
 } fake;
 
+bool module_is_loaded(void)
+{
+	return true;
+}
+
 int module_open(void)
 {
 	if (!areas) {
@@ -241,6 +246,7 @@ struct ucx1_worker *fake_open(const char *transport, bool framed)
 	options.rendezvous_threshold = 4 * FAKE_SEGMENT;
 	options.unexpected_limit = 4 * FAKE_SEGMENT;
 	options.window = 16;
+	options.shm = UCX1_SHM_OFF;
 	options.tag_offload = framed;
 	options.tag_key = 1;
 	REQUIRE(!ucx1_worker_open(&options, &worker));

@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 	if (!ucx1_rkey_unpack(packed, length, &rkey)) {
 		unsigned __int128 start = ucx1_rkey_address(rkey);
 
-		conn.peer_pd = rkey->records[mode / 2 % UCX1_RAILS_MAX].pd;
+		conn.peer_pd = rkey->records[mode / 2 % ALL_RAILS_MAX].pd;
 		if (conn.peer_pd &&
 		    !rkey_check(rkey, &conn, address, size, UCX1_MEM_REMOTE_WRITE, &key)) {
 			REQUIRE(address >= start);

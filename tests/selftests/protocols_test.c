@@ -115,7 +115,7 @@ TEST_F(on, default_thresholds)
 	options_parse(&defaults, "");
 	limits[0] = defaults.zcopy_threshold;
 	limits[1] = defaults.segment_size;
-	limits[2] = defaults.rendezvous_threshold;
+	limits[2] = KIB(16);
 	for (enum traffic kind = 0; kind < MESSAGE_KINDS; kind++) {
 		for (int i = 0; i < 9; i++) {
 			size_t length = limits[i / 3] - 1 + i % 3;

@@ -4,9 +4,7 @@
 #include "base/blob.h"
 #include "transport/mlx5/address.h"
 
-#define WIRE_VERSION 3
 #define PKEY_FULL_MEMBER 0x8000
-#define MIN_SEGMENT_SIZE 256
 #define SPEED_UNIT 100 /* Mbit/s */
 #define IPV4_OFFSET 12
 #define IPV4_PREFIX 3 /* bytes */

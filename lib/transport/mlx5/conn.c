@@ -129,9 +129,6 @@ static unsigned int claim_other_end(struct mlx5_conn *conn, const struct peer_po
 	struct mlx5_rail *rail = rail_of(conn);
 	int err;
 
-	if (conn->backlog &&
-	    conn->backlog->longest_message + rail->header_size > peer->segment_size)
-		return FAILURE_DIAL_MISMATCH;
 	err = device_command(&rail->device, UCX1_IOC(CREATE_ENDPOINT), &cmd, sizeof(cmd));
 	return err ? failure_of_route(err) : 0;
 }

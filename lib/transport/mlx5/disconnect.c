@@ -92,7 +92,6 @@ void disconnect_destroy(struct conn *base)
 {
 	struct mlx5_conn *conn = to_conn(base);
 	struct mlx5_rail *rail = rail_of(conn);
-	struct ucx1_ioc_context_stats *sums = rail->base.stats;
 
 	base->ep = NULL;
 	conn->released = true;
@@ -103,11 +102,6 @@ void disconnect_destroy(struct conn *base)
 	device_object_command(&rail->device, UCX1_IOC(DESTROY_ENDPOINT), conn->handle);
 	dci_release(conn);
 	bitmap_remove(&rail->base.syncing, handle_index(conn->handle));
-	if (rail->base.refused == base)
-		rail->base.refused = NULL;
-	sums->messages += base->stats->messages;
-	sums->remote_operations += base->stats->remote_operations;
-	sums->bytes += base->stats->bytes;
-	memset(base->stats, 0, sizeof(*base->stats));
+	conn_retire(base);
 	memset(conn, 0, sizeof(*conn));
 }

@@ -159,7 +159,7 @@ unsigned int memory_read_stale(struct rail *base, uint32_t *handles)
 int memory_allocate(struct mlx5_rail *rail, struct mapping **mappings, const char *purpose,
 		    struct sge *memory)
 {
-	struct range range = { NULL, memory->length, UCX1_MEM_LOCAL_WRITE, -1, 0 };
+	struct range range = { NULL, memory->length, UCX1_MEM_LOCAL_WRITE, .dmabuf_fd = -1 };
 	struct mapping *mapping;
 	int err;
 

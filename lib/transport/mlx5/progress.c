@@ -196,22 +196,14 @@ int progress_arm(struct rail *base, unsigned int timeout_ms)
 		.events_seen = rail->events_seen,
 		.timeout_ms = timeout_ms,
 	};
-	int err;
 
 	if (cq_ready(&rail->cq) || !list_empty(&rail->batch) || rail_has_events(rail) ||
 	    can_mend_channel(rail))
 		return -EBUSY;
-	err = device_command(&rail->device, UCX1_IOC(ARM), &cmd, sizeof(cmd));
-	/* The worker goes on without a later rail, once progress has heard of the loss. */
-	if (err == -ENODEV && base->number)
-		return base->lost ? 0 : -EBUSY;
-	return err ? device_explain(&rail->device, err, "arming the worker", 0) : 0;
+	return device_arm(&rail->device, &cmd, base->number, base->lost);
 }
 
 int progress_wake(struct rail *base)
 {
-	struct device *device = &to_rail(base)->device;
-	int err = device_plain_command(device, UCX1_IOC(WAKE));
-
-	return err ? device_explain(device, err, "waking the worker", 0) : 0;
+	return device_wake(&to_rail(base)->device);
 }

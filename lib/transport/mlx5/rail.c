@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Opening, describing and closing a rail, and the transport's table of operations. */
+#include <stdio.h>
+
 #include "device/ports.h"
 #include "transport/mlx5/address.h"
 #include "transport/mlx5/buffers.h"
@@ -168,12 +170,29 @@ static int open_rail(struct rail_group *group, const struct ucx1_ioc_query_port 
 	return err;
 }
 
+/* Shared memory alone will do, unless the program has asked for an adapter. */
+static bool can_do_without(const struct ucx1_options *options)
+{
+	return options->shm && !*options->device && !options->port &&
+	       options->gid_index == UCX1_GID_AUTO;
+}
+
 static int open_rails(struct rail_group *group)
 {
 	struct ucx1_options options = group->options;
 	struct ports ports;
-	int err = ports_choose(&ports, &options) ?: open_rail(group, ports.chosen, &options);
+	int err;
 
+	if (options.transport == UCX1_TRANSPORT_SHM) {
+		strcpy(group->no_adapter, "transport is shm");
+		return 0;
+	}
+	err = ports_choose(&ports, &options);
+	if (err && ports.host_has_none && can_do_without(&options)) {
+		snprintf(group->no_adapter, sizeof(group->no_adapter), "%s", ucx1_last_error());
+		return 0;
+	}
+	err = err ?: open_rail(group, ports.chosen, &options);
 	options.receive_buffers = smaller(options.receive_buffers, LATER_RECEIVE_BUFFERS);
 	options.cq_entries = smaller(options.cq_entries, LATER_CQ_ENTRIES);
 	options.tag_offload = false;
@@ -266,7 +285,6 @@ const struct transport mlx5_transport = {
 	.half_close = disconnect_half,
 	.disconnect = disconnect,
 	.destroy = disconnect_destroy,
-	.send = mlx5_send,
 	.put = mlx5_put,
 	.get = mlx5_get,
 	.atomic = rma_atomic,
@@ -280,7 +298,6 @@ const struct transport mlx5_transport = {
 	.expose = window_bind,
 	.revoke = window_revoke,
 	.trim = trim,
-	.poll = mlx5_poll,
 	.service = progress_service,
 	.refresh = conn_read_events,
 	.ring = channel_ring_batch,

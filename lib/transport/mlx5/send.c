@@ -53,8 +53,7 @@ int mlx5_send(struct conn *base, const struct send *send)
 	}
 	length = fill(at, send);
 	if (send->pack && length > base->max_message)
-		return fail(-EMSGSIZE, "%zu bytes are more than the %u of a copied message", length,
-			    base->max_message);
+		return fail_packed_length(base, length);
 	at += length;
 
 	if (send->form != FORM_SHORT)
@@ -74,8 +73,6 @@ int mlx5_send(struct conn *base, const struct send *send)
 			length += send->entries[i].length;
 		result = op_await(op, OP_PLAIN, send->completion);
 	}
-	if (parked)
-		conn->backlog->longest_message = larger(conn->backlog->longest_message, length);
 	if (stamped)
 		conn->stamp += STAMP_STEP;
 	count_form(&rail->base.info, am, send->form);

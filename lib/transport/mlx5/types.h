@@ -38,7 +38,6 @@ struct backlog {
 	struct mlx5_conn *conn;
 	struct list parked;
 	uint32_t parked_count;
-	uint32_t longest_message; /* while the peer's limit is unknown */
 	uint32_t refusals; /* receiver-not-ready, in a row */
 	uint32_t credit_repeats;
 	bool repeat_due; /* the request for credits has to be sent again */

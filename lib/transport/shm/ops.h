@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The operations of the transport's table that post work, or make progress. */
+#ifndef UCX1_SHM_OPS_H
+#define UCX1_SHM_OPS_H
+
+#include "transport/shm/shm.h"
+
+/* send.c */
+int shm_probe(struct conn *base);
+int shm_flush(struct conn *base, struct work *work);
+void shm_fence(struct conn *base);
+
+/* rma.c */
+int shm_put(struct conn *base, const struct rma *rma);
+int shm_get(struct conn *base, const struct rma *rma);
+int shm_atomic(struct conn *base, const struct ucx1_atomic *atomic, const struct rma *rma);
+void *shm_pointer(struct conn *base, uint32_t key, uint64_t address, size_t length);
+
+/* progress.c */
+int shm_service(struct rail *base);
+void shm_stop(struct rail *base, unsigned int failure);
+
+#endif

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Sending a message, and confirming that it will arrive. */
+#include "transport/shm/conn.h"
+#include "transport/shm/ops.h"
+
+static OUT_OF_LINE int prepare(struct shm_conn *conn, size_t size)
+{
+	return shm_admit(conn) ?: relay_reserve(conn, size);
+}
+
+int shm_probe(struct conn *base)
+{
+	return prepare(to_conn(base), record_size(base->max_message));
+}
+
+/* Every form is a copy into the ring, so the caller's buffers are free on return. */
+int shm_send(struct conn *base, const struct send *send)
+{
+	size_t length = send->prefix_length + send->length;
+	struct shm_conn *conn = to_conn(base);
+	struct link *link = conn->link;
+	uint8_t *at;
+
+	for (uint32_t i = 0; send->form == FORM_ZCOPY && i < send->count; i++)
+		length += send->entries[i].length;
+	if (unlikely(!conn_is_open(base) || link->head + record_size(length) > link->limit)) {
+		int err = prepare(conn, record_size(length));
+
+		if (err)
+			return err;
+	}
+
+	at = room_next(link)->data;
+	copy_short(at, send->prefix, send->prefix_length);
+	at += send->prefix_length;
+	if (send->pack) {
+		size_t packed = send->pack(at, send->length, (void *)send->data);
+
+		if (packed > send->length)
+			return fail_packed_length(base, send->prefix_length + packed);
+		length = send->prefix_length + packed;
+	} else {
+		copy_bytes(at, send->data, send->length);
+	}
+	at += send->length;
+	for (uint32_t i = 0; send->form == FORM_ZCOPY && i < send->count; i++)
+		at = mempcpy(at, send->entries[i].buffer, send->entries[i].length);
+	room_commit(link, LABEL(send->id, length, conn->named), send->header);
+	conn->sent = link->head;
+	count_form(&base->rail->info, am, send->form);
+	base->stats->messages++;
+	base->stats->bytes += length;
+	bell_notify(link);
+	return 0;
+}
+
+/* Whether a letter may tell that work since the last flush has gone to a dead peer. */
+static bool may_be_dead(const struct shm_conn *conn)
+{
+	const struct shm_rail *rail = conn->link->rail;
+
+	if (__atomic_load_n(rail->events, __ATOMIC_ACQUIRE) != rail->events_collected)
+		return true;
+	return !rail->broker->prompt && conn_is_unread(conn);
+}
+
+/* A message in the ring of a live peer is as good as delivered: that outlasts this process. */
+int shm_flush(struct conn *base, struct work *work)
+{
+	struct shm_conn *conn = to_conn(base);
+	struct link *link = conn->link;
+
+	work->conn = base;
+	if (conn_has_failed(base) || (!conn_is_connecting(base) && base->state != CONN_READY)) {
+		work_finish(work, 0);
+		return 0;
+	}
+	if (conn_is_connecting(base))
+		return conn_refuse(base, NULL);
+	if (!link->posted && !link->failure)
+		return conn_refuse(base, &link->room);
+	full_barrier();
+	if (may_be_dead(conn))
+		links_collect(link->rail);
+	work->end = conn->relays_begun;
+	fifo_push(&conn->flushes, &work->item);
+	/* Otherwise it ends when the connection is disconnected. */
+	if (!link->failure && !base->failure) {
+		conn->sent = 0;
+		base->unconfirmed = false;
+		relay_end_flushes(conn, 0);
+	}
+	return 0;
+}
+
+/* While a connection has relays, all of its operations follow them through the ring. */
+void shm_fence(struct conn *base)
+{
+	(void)base;
+	full_barrier();
+}

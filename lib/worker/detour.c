@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "worker/detour.h"
+#include "worker/failure.h"
+
+#define MAX_DETOURS 128 /* of one endpoint at a time */
+
+/* It counts as a stripe, so the endpoint's flushes and its close wait for it. */
+struct detour {
+	struct ucx1_pending item; /* in the lane's pending queue */
+	struct work flush;
+	struct ucx1_completion completion;
+	struct ucx1_completion *callers;
+	struct ucx1_ep *ep;
+	struct conn *conn;
+	enum rma_kind kind;
+	bool posted;
+	struct rma rma;
+	struct ucx1_atomic atomic;
+	struct sge entries[UCX1_IOV_MAX];
+	uint8_t data[]; /* of a copied put */
+};
+
+/* Gives the lane's connection, against which keys and local memory are to be checked. */
+OUT_OF_LINE int detour_find(struct ucx1_ep *ep, struct conn **conn)
+{
+	struct lanes *lanes = ep_lanes(ep);
+
+	if (ep_has_failed(ep))
+		return conn_explain(ep->conn);
+	if (!lanes)
+		return fail(-EOPNOTSUPP,
+			    "this needs an adapter at both ends, as the memory is a dma-buf or takes atomics through one");
+	/* Detours that are under way keep their connection, and fail the endpoint if it fails. */
+	if (!lanes->stripes && !lane_use(ep, lanes->lanes) && !lanes->lanes->conn)
+		return fail(-EHOSTUNREACH, "the two workers' adapters could not be connected");
+	*conn = lanes->lanes->conn;
+	return 0;
+}
+
+static void done(struct ucx1_completion *completion)
+{
+	struct detour *detour = container_of(completion, struct detour, completion);
+	struct ucx1_completion *callers = detour->callers;
+	struct ucx1_ep *ep = detour->ep;
+	int status = completion->status;
+
+	if (status) {
+		ep_fail(ep, detour->conn->failure ?: UCX1_FAILURE_LOCAL_RESOURCES);
+		ep_lose_work(ep);
+		status = conn_error(ep->conn);
+	}
+	free(detour);
+	lanes_end_stripe(ep);
+	ep->conn->held &= ep_has_stripes(ep);
+	conn_wake(ep->conn);
+	completion_end(callers, status, ep->conn->failure);
+}
+
+static int flushed(struct ucx1_pending *item, int status)
+{
+	completion_end(&container_of(item, struct detour, flush.item)->completion, status, 0);
+	return 0;
+}
+
+static int post_operation(struct detour *detour)
+{
+	const struct transport *transport = detour->conn->rail->transport;
+
+	if (detour->kind == RMA_ATOMIC)
+		return transport->atomic(detour->conn, &detour->atomic, &detour->rma);
+	return (detour->kind == RMA_PUT ? transport->put : transport->get)(detour->conn,
+									   &detour->rma);
+}
+
+/* The flush ends in progress, and after a put has been placed. */
+static int post(struct ucx1_pending *item, int status)
+{
+	struct detour *detour = container_of(item, struct detour, item);
+	int err = status || detour->posted ? status : post_operation(detour);
+
+	detour->posted |= err >= 0;
+	if (err >= 0)
+		return detour->conn->rail->transport->flush(detour->conn, &detour->flush);
+	if (err == -EAGAIN)
+		return err;
+	loop_finish(&detour->ep->worker->group.loop, &detour->flush.item, err);
+	return 0;
+}
+
+/* As a transport's operation, for one that has been checked against detour_find()'s connection. */
+OUT_OF_LINE int detour_post(struct ucx1_ep *ep, enum rma_kind kind, const struct rma *rma,
+			    const struct ucx1_atomic *atomic)
+{
+	bool copies = kind == RMA_PUT && rma->form != FORM_ZCOPY;
+	bool awaited = atomic ? atomic->result || rma->completion : !copies;
+	struct lanes *lanes = ep_lanes(ep);
+	struct lane *lane = lanes->lanes;
+	struct detour *detour;
+
+	if (ep->conn->held || ep->conn->failure || lanes->stripes >= MAX_DETOURS)
+		return conn_refuse(ep->conn, NULL);
+	detour = malloc(sizeof(*detour) + (copies ? rma->length : 0));
+	if (!detour)
+		return fail_memory();
+	*detour = (struct detour) {
+		.item.resume = post,
+		.flush.item.resume = flushed,
+		.completion = { .done = done, .count = 1 },
+		.callers = awaited ? rma->completion : NULL,
+		.ep = ep,
+		.conn = lane->conn,
+		.kind = kind,
+		.rma = *rma,
+		.atomic = atomic ? *atomic : (struct ucx1_atomic) {},
+	};
+	detour->rma.completion = &detour->completion;
+	detour->rma.entries = detour->entries;
+	if (rma->form == FORM_ZCOPY)
+		memcpy(detour->entries, rma->entries, rma->count * sizeof(*rma->entries));
+	if (copies) {
+		copy_bytes(detour->data, rma->data, rma->length);
+		detour->rma.data = detour->data;
+	}
+	lanes->stripes++;
+	if (lane->pending.first || post(&detour->item, 0))
+		lane_enqueue(lane, &detour->item);
+	return awaited ? completion_begin(rma->completion) : 0;
+}
