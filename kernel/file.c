@@ -32,12 +32,20 @@ static int ucx1_open(struct inode *inode, struct file *file)
 	return nonseekable_open(inode, file);
 }
 
+static int ucx1_flush(struct file *file, fl_owner_t owner)
+{
+	ucx1_context_flush(context_of(file));
+	return 0;
+}
+
 static int ucx1_release(struct inode *inode, struct file *file)
 {
 	struct ucx1_file *state = file->private_data;
 
 	if (state->domain)
 		ucx1_domain_file_release(state->domain);
+	if (state->exports)
+		ucx1_exports_release(state->exports);
 	ucx1_context_release(state->ctx);
 	ucx1_object_free(UCX1_OBJECT_FILE, state);
 	return 0;
@@ -63,6 +71,7 @@ static __poll_t ucx1_poll(struct file *file, poll_table *wait)
 static const struct file_operations ucx1_fops = {
 	.owner = THIS_MODULE,
 	.open = ucx1_open,
+	.flush = ucx1_flush,
 	.release = ucx1_release,
 	.unlocked_ioctl = ucx1_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The commands of ucx1_inspect.h that name a port. None waits for the process that it looks at. */
+#include "local/inspect.h"
 #include "ucx1.h"
 #include "wireup/wireup.h"
 
@@ -17,9 +18,12 @@ static struct ucx1_port *hold_served_port(u32 index)
 
 int ucx1_inspect_contexts(struct ucx1_ioc_list_contexts *cmd)
 {
-	struct ucx1_port *port = hold_served_port(cmd->port_index);
+	struct ucx1_port *port;
 	int err;
 
+	if (cmd->port_index == UCX1_PORT_LOCAL)
+		return ucx1_local_list_contexts(cmd);
+	port = hold_served_port(cmd->port_index);
 	if (IS_ERR(port))
 		return PTR_ERR(port);
 	err = ucx1_wireup_list_contexts(port->wireup, cmd);
@@ -29,9 +33,12 @@ int ucx1_inspect_contexts(struct ucx1_ioc_list_contexts *cmd)
 
 int ucx1_inspect_endpoints(struct ucx1_ioc_list_endpoints *cmd)
 {
-	struct ucx1_port *port = hold_served_port(cmd->port_index);
+	struct ucx1_port *port;
 	int err;
 
+	if (cmd->port_index == UCX1_PORT_LOCAL)
+		return ucx1_local_list_endpoints(cmd);
+	port = hold_served_port(cmd->port_index);
 	if (IS_ERR(port))
 		return PTR_ERR(port);
 	err = ucx1_wireup_list_endpoints(port->wireup, cmd);
@@ -65,12 +72,25 @@ static int evict_context(struct ucx1_context *ctx)
 	return err;
 }
 
+static int evict_mailbox(const struct ucx1_ioc_evict *cmd)
+{
+	struct ucx1_context *ctx;
+
+	if (cmd->handle)
+		return -EOPNOTSUPP;
+	ctx = ucx1_local_get_context(cmd->context);
+	return ctx ? evict_context(ctx) : -ENOENT;
+}
+
 int ucx1_inspect_evict(struct ucx1_ioc_evict *cmd)
 {
-	struct ucx1_port *port = hold_served_port(cmd->port_index);
 	struct ucx1_context *ctx = NULL;
+	struct ucx1_port *port;
 	int err = -ENOENT;
 
+	if (cmd->port_index == UCX1_PORT_LOCAL)
+		return evict_mailbox(cmd);
+	port = hold_served_port(cmd->port_index);
 	if (IS_ERR(port))
 		return PTR_ERR(port);
 	if (cmd->handle)

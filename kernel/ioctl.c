@@ -7,6 +7,8 @@
 #include "core/journal.h"
 #include "core/queue.h"
 #include "core/region.h"
+#include "local/access.h"
+#include "local/mailbox.h"
 #include "ucx1.h"
 #include "wireup/wireup.h"
 
@@ -41,7 +43,56 @@ union argument {
 	struct ucx1_ioc_host host;
 	struct ucx1_ioc_evict evict;
 	struct ucx1_ioc_read_journal read_journal;
+	struct ucx1_ioc_open_mailbox open_mailbox;
+	struct ucx1_ioc_post post;
+	struct ucx1_ioc_collect collect;
+	struct ucx1_ioc_knock knock;
+	struct ucx1_ioc_export export;
+	struct ucx1_ioc_transfer transfer;
+	struct ucx1_ioc_atomic atomic;
+	struct ucx1_ioc_share share;
 };
+
+/* An argument, and where its result goes. */
+struct call {
+	union argument arg;
+	void __user *user;
+	u32 size;
+};
+
+static int respond(union argument *arg)
+{
+	struct call *call = container_of(arg, struct call, arg);
+
+	return copy_to_user(call->user, arg, call->size) ? -EFAULT : 0;
+}
+
+/* @fds is in @arg. Installing a descriptor cannot be undone, so it comes after the response. */
+static int respond_with_files(union argument *arg, s32 *fds, struct file **files,
+			      unsigned int count)
+{
+	unsigned int i;
+	int err;
+
+	for (i = 0; i < count; i++) {
+		fds[i] = get_unused_fd_flags(O_CLOEXEC);
+		if (fds[i] < 0) {
+			err = fds[i];
+			goto err_fds;
+		}
+	}
+	err = respond(arg);
+	if (err)
+		goto err_fds;
+	for (i = 0; i < count; i++)
+		fd_install(fds[i], get_file(files[i]));
+	return 0;
+
+err_fds:
+	while (i--)
+		put_unused_fd(fds[i]);
+	return err;
+}
 
 static int version(struct ucx1_file *file, union argument *arg)
 {
@@ -164,30 +215,37 @@ static int open_on_port(struct ucx1_context *ctx, struct ucx1_domain *domain,
 	return err;
 }
 
-static struct ucx1_domain *get_domain_of_file(struct file *filp)
+/* Returns a reference to another /dev/ucx1 that the caller's address space has opened. */
+static struct file *get_own_file(int fd)
 {
-	struct ucx1_file *file = filp->private_data;
-	struct ucx1_domain_file *dfile;
+	struct file *filp = fget(fd);
+	int err = -EBADF;
 
-	if (filp->f_op->unlocked_ioctl != ucx1_ioctl)
-		return ERR_PTR(-EBADF);
-	if (file->ctx->account.mm != current->mm)
-		return ERR_PTR(-EPERM);
-	dfile = ucx1_file_domain(file);
-	if (!dfile)
-		return ERR_PTR(-EBADF);
-	return ucx1_region_table_get_domain(&dfile->regions) ?: ERR_PTR(-ENODEV);
+	if (!filp)
+		return ERR_PTR(err);
+	if (filp->f_op->unlocked_ioctl == ucx1_ioctl) {
+		struct ucx1_file *file = filp->private_data;
+
+		if (file->ctx->account.mm == current->mm)
+			return filp;
+		err = -EPERM;
+	}
+	fput(filp);
+	return ERR_PTR(err);
 }
 
 /* Returns a reference to the domain that a descriptor of the calling process holds. */
 static struct ucx1_domain *get_domain(int fd)
 {
-	struct file *filp = fget(fd);
-	struct ucx1_domain *domain;
+	struct ucx1_domain *domain = ERR_PTR(-EBADF);
+	struct file *filp = get_own_file(fd);
+	struct ucx1_domain_file *dfile;
 
-	if (!filp)
-		return ERR_PTR(-EBADF);
-	domain = get_domain_of_file(filp);
+	if (IS_ERR(filp))
+		return ERR_CAST(filp);
+	dfile = ucx1_file_domain(filp->private_data);
+	if (dfile)
+		domain = ucx1_region_table_get_domain(&dfile->regions) ?: ERR_PTR(-ENODEV);
 	fput(filp);
 	return domain;
 }
@@ -255,20 +313,19 @@ static int query_address(struct ucx1_file *file, union argument *arg)
 }
 
 /* Whether OPEN has succeeded, for commands that take no lock. The context may have ended. */
-static bool has_context(struct ucx1_file *file)
+static bool has_port_context(struct ucx1_file *file)
 {
-	/* Pairs with the store that ends ucx1_context_open(). */
-	return smp_load_acquire(&file->ctx->state) != UCX1_CONTEXT_BLANK;
+	return ucx1_context_state(file->ctx) != UCX1_CONTEXT_BLANK && !file->ctx->mailbox;
 }
 
-/* NULL if the file has neither a domain nor a context. */
+/* NULL if the file has neither a domain nor a context on a port. */
 static struct ucx1_region_table *regions_of(struct ucx1_file *file)
 {
 	struct ucx1_domain_file *dfile = ucx1_file_domain(file);
 
 	if (dfile)
 		return &dfile->regions;
-	return has_context(file) ? &file->ctx->regions : NULL;
+	return has_port_context(file) ? &file->ctx->regions : NULL;
 }
 
 static int register_region(struct ucx1_file *file, union argument *arg)
@@ -283,7 +340,7 @@ static int register_region(struct ucx1_file *file, union argument *arg)
 
 static int create_window(struct ucx1_file *file, union argument *arg)
 {
-	if (!has_context(file))
+	if (!has_port_context(file))
 		return -EBADFD;
 	ucx1_account_refresh(&file->ctx->account);
 	return ucx1_window_create(&file->ctx->regions, &arg->create_window);
@@ -399,7 +456,7 @@ static int wake(struct ucx1_file *file, union argument *arg)
 {
 	if (arg->plain.reserved)
 		return -EINVAL;
-	if (!has_context(file))
+	if (ucx1_context_state(file->ctx) == UCX1_CONTEXT_BLANK)
 		return -EBADFD;
 	ucx1_context_tell(file->ctx, UCX1_CHANGE_OTHER);
 	return 0;
@@ -457,9 +514,122 @@ static int read_journal(struct ucx1_file *file, union argument *arg)
 	return ucx1_journal_read(&arg->read_journal);
 }
 
+static int open_mailbox(struct ucx1_file *file, union argument *arg)
+{
+	struct ucx1_ioc_open_mailbox *cmd = &arg->open_mailbox;
+	struct ucx1_context *ctx = file->ctx;
+	struct ucx1_exports *exports;
+	struct file *filp;
+	int err;
+
+	if (!cmd->max_endpoints || cmd->max_endpoints > BIT(UCX1_ENDPOINT_INDEX_BITS) ||
+	    cmd->reserved)
+		return -EINVAL;
+	filp = get_own_file(cmd->exports_fd);
+	if (IS_ERR(filp))
+		return PTR_ERR(filp);
+	exports = ucx1_file_exports(filp->private_data);
+	err = exports ? ucx1_context_open_mailbox(ctx, exports, cmd->max_endpoints) : -EBADF;
+	fput(filp);
+	if (err)
+		return err;
+
+	cmd->out_name = ctx->mailbox->name;
+	cmd->out_host = ucx1_host_id;
+	cmd->out_status = ucx1_area_describe(&ctx->status->area);
+	cmd->out_stats = ucx1_area_describe(&ctx->stats);
+	return 0;
+}
+
+static int post(struct ucx1_file *file, union argument *arg)
+{
+	return ucx1_mailbox_post(file->ctx->mailbox, &arg->post);
+}
+
+static int collect(struct ucx1_file *file, union argument *arg)
+{
+	struct ucx1_letter *letter = ucx1_mailbox_peek(file->ctx->mailbox);
+	struct ucx1_ioc_collect *cmd = &arg->collect;
+	int err;
+
+	if (!letter)
+		return -ENOENT;
+	cmd->out_failure = letter->failure;
+	cmd->out_from = letter->from;
+	memset(cmd->out_fds, -1, sizeof(cmd->out_fds));
+	err = respond_with_files(arg, cmd->out_fds, letter->files,
+				 letter->failure ? 0 : UCX1_LETTER_FILES);
+	if (!err)
+		ucx1_mailbox_discard(file->ctx->mailbox, letter);
+	return err;
+}
+
+static int knock(struct ucx1_file *file, union argument *arg)
+{
+	return arg->knock.reserved ? -EINVAL : ucx1_mailbox_knock(&arg->knock.to);
+}
+
+static int open_exports(struct ucx1_file *file, union argument *arg)
+{
+	struct ucx1_exports *exports;
+
+	if (arg->plain.reserved)
+		return -EINVAL;
+	exports = ucx1_exports_open(&file->ctx->account);
+	if (IS_ERR(exports))
+		return PTR_ERR(exports);
+	/* Pairs with the load in ucx1_file_exports(). */
+	smp_store_release(&file->exports, exports);
+	return 0;
+}
+
+static int export(struct ucx1_file *file, union argument *arg)
+{
+	struct ucx1_exports *exports = ucx1_file_exports(file);
+
+	if (!exports)
+		return -EBADFD;
+	ucx1_account_refresh(exports->account);
+	return ucx1_export_create(exports, &arg->export);
+}
+
+static int unexport(struct ucx1_file *file, union argument *arg)
+{
+	struct ucx1_exports *exports = ucx1_file_exports(file);
+
+	return exports ? ucx1_export_destroy(exports, arg->object.handle) : -EBADFD;
+}
+
+static int transfer(struct ucx1_file *file, union argument *arg)
+{
+	return ucx1_access_transfer(&arg->transfer);
+}
+
+static int atomic(struct ucx1_file *file, union argument *arg)
+{
+	return ucx1_access_atomic(&arg->atomic);
+}
+
+static int share(struct ucx1_file *file, union argument *arg)
+{
+	struct ucx1_ioc_share *cmd = &arg->share;
+	struct file *shared = ucx1_access_file(&cmd->mailbox, cmd->key);
+	int err;
+
+	if (IS_ERR(shared))
+		return PTR_ERR(shared);
+	cmd->out_reserved = 0;
+	err = respond_with_files(arg, &cmd->out_fd, &shared, 1);
+	fput(shared);
+	return err;
+}
+
 enum needs {
-	NEEDS_OPEN,
-	NEEDS_OPEN_ONLY, /* charges nothing; for what comes with every message */
+	NEEDS_OPEN, /* a context on a port */
+	NEEDS_OPEN_ONLY, /* likewise, and charges nothing; for what comes with every message */
+	NEEDS_MAILBOX,
+	NEEDS_MAILBOX_NO_LOCK,
+	NEEDS_EITHER,
 	NEEDS_BLANK,
 	NEEDS_NO_LOCK,
 };
@@ -474,7 +644,7 @@ enum needs {
 		.has_result = result,                                  \
 	}
 #define COMMAND(name, function, type, last, state) ENTRY(name, function, type, last, state, true)
-/* Its argument is only read. */
+/* Its argument is only read, unless the handler itself responds. */
 #define ORDER(name, function, type, last, state) ENTRY(name, function, type, last, state, false)
 
 static const struct command {
@@ -487,7 +657,7 @@ static const struct command {
 	COMMAND(VERSION, version, version, out_release, NEEDS_NO_LOCK),
 	COMMAND(QUERY_PORT, query_port, query_port, out_device_index, NEEDS_NO_LOCK),
 	COMMAND(OPEN, open_context, open, reserved2, NEEDS_BLANK),
-	ORDER(CLOSE, close_context, plain, reserved, NEEDS_OPEN),
+	ORDER(CLOSE, close_context, plain, reserved, NEEDS_EITHER),
 	COMMAND(QUERY_ADDRESS, query_address, query_address, out_reserved, NEEDS_OPEN),
 	COMMAND(REGISTER, register_region, register, out_key, NEEDS_NO_LOCK),
 	ORDER(DEREGISTER, deregister_region, object, handle, NEEDS_NO_LOCK),
@@ -500,7 +670,7 @@ static const struct command {
 	COMMAND(END_ENDPOINT, end_endpoint, end_endpoint, handle, NEEDS_OPEN),
 	ORDER(DESTROY_ENDPOINT, destroy_endpoint, object, handle, NEEDS_OPEN),
 	COMMAND(READ_EVENTS, read_events, read_events, out_events, NEEDS_OPEN),
-	ORDER(ARM, arm, arm, timeout_ms, NEEDS_OPEN),
+	ORDER(ARM, arm, arm, timeout_ms, NEEDS_EITHER),
 	ORDER(WAKE, wake, plain, reserved, NEEDS_NO_LOCK),
 	COMMAND(READ_STALE, read_stale, read_stale, out_handles, NEEDS_OPEN),
 	ORDER(RING, ring, ring, queues, NEEDS_OPEN_ONLY),
@@ -517,17 +687,30 @@ static const struct command {
 	ORDER(OPEN_DOMAIN, open_domain, open_domain, port_index, NEEDS_BLANK),
 	COMMAND(CREATE_KEY_QUEUE, create_key_queue, create_queue, out_queue, NEEDS_OPEN),
 	COMMAND(CREATE_WINDOW, create_window, create_window, out_reserved, NEEDS_NO_LOCK),
+	COMMAND(OPEN_MAILBOX, open_mailbox, open_mailbox, out_stats, NEEDS_BLANK),
+	ORDER(POST, post, post, fds, NEEDS_MAILBOX),
+	ORDER(COLLECT, collect, collect, out_fds, NEEDS_MAILBOX),
+	ORDER(KNOCK, knock, knock, to, NEEDS_MAILBOX_NO_LOCK),
+	ORDER(OPEN_EXPORTS, open_exports, plain, reserved, NEEDS_BLANK),
+	COMMAND(EXPORT, export, export, out_key, NEEDS_NO_LOCK),
+	ORDER(UNEXPORT, unexport, object, handle, NEEDS_NO_LOCK),
+	ORDER(TRANSFER, transfer, transfer, buffer, NEEDS_MAILBOX_NO_LOCK),
+	COMMAND(ATOMIC, atomic, atomic, out_old, NEEDS_MAILBOX_NO_LOCK),
+	ORDER(SHARE, share, share, out_reserved, NEEDS_MAILBOX_NO_LOCK),
 };
 
 static int check_state(struct ucx1_file *file, enum needs needs)
 {
-	enum ucx1_context_state state = file->ctx->state;
+	enum ucx1_context_state state = ucx1_context_state(file->ctx);
+	bool wants_mailbox = needs == NEEDS_MAILBOX || needs == NEEDS_MAILBOX_NO_LOCK;
 
 	if (state == UCX1_CONTEXT_ENDED)
 		return -ENODEV;
 	if (needs == NEEDS_BLANK)
-		return state == UCX1_CONTEXT_BLANK && !file->domain ? 0 : -EBADFD;
-	return state == UCX1_CONTEXT_OPEN ? 0 : -EBADFD;
+		return state == UCX1_CONTEXT_BLANK && !file->domain && !file->exports ? 0 : -EBADFD;
+	if (state != UCX1_CONTEXT_OPEN)
+		return -EBADFD;
+	return needs == NEEDS_EITHER || wants_mailbox == !!file->ctx->mailbox ? 0 : -EBADFD;
 }
 
 static int run_command(struct ucx1_file *file, const struct command *command, union argument *arg)
@@ -537,6 +720,8 @@ static int run_command(struct ucx1_file *file, const struct command *command, un
 
 	if (command->needs == NEEDS_NO_LOCK)
 		return command->run(file, arg);
+	if (command->needs == NEEDS_MAILBOX_NO_LOCK)
+		return check_state(file, command->needs) ?: command->run(file, arg);
 
 	if (mutex_lock_killable(&ctx->lock))
 		return -EINTR;
@@ -556,7 +741,7 @@ long ucx1_ioctl(struct file *filp, unsigned int number, unsigned long user_arg)
 	void __user *user = (void __user *)user_arg;
 	unsigned int index = _IOC_NR(number);
 	const struct command *command;
-	union argument arg;
+	struct call call;
 	u32 size;
 	int err;
 
@@ -572,10 +757,12 @@ long ucx1_ioctl(struct file *filp, unsigned int number, unsigned long user_arg)
 		return -EINVAL;
 	if (size > PAGE_SIZE)
 		return -E2BIG;
-	err = copy_struct_from_user(&arg, command->size, user, size);
+	call.user = user;
+	call.size = min(size, command->size);
+	err = copy_struct_from_user(&call.arg, command->size, user, size);
 	if (!err)
-		err = run_command(file, command, &arg);
-	if (!err && command->has_result && copy_to_user(user, &arg, min(size, command->size)))
-		err = -EFAULT;
+		err = run_command(file, command, &call.arg);
+	if (!err && command->has_result)
+		err = respond(&call.arg);
 	return err;
 }

@@ -9,7 +9,9 @@
 #include "core/object.h"
 #include "core/queue.h"
 #include "core/region.h"
+#include "core/stats.h"
 #include "core/trace.h"
+#include "local/mailbox.h"
 #include "ucx1.h"
 #include "wireup/liveness.h"
 #include "wireup/wireup.h"
@@ -46,11 +48,27 @@ static void end_work(struct work_struct *work)
 	mutex_unlock(&ctx->lock);
 }
 
+/* The peers of a mailbox hear at once, and so before the process can be reaped. */
+static void end_with_owner(struct ucx1_context *ctx)
+{
+	if (ctx->mailbox)
+		ucx1_mailbox_shut(ctx->mailbox, UCX1_FAILURE_WORKER_DIED);
+	ucx1_context_end_later(ctx, UCX1_FAILURE_WORKER_DIED);
+}
+
 /* A forked child may keep the file open long after its owner has died. */
 static void owner_exited(struct mmu_notifier *notifier, struct mm_struct *mm)
 {
-	ucx1_context_end_later(container_of(notifier, struct ucx1_context, owner_notifier),
-			       UCX1_FAILURE_WORKER_DIED);
+	end_with_owner(container_of(notifier, struct ucx1_context, owner_notifier));
+}
+
+/* A reader of /proc may keep the address space, and with it the file, beyond the exit. */
+void ucx1_context_flush(struct ucx1_context *ctx)
+{
+	bool owner_exits = task_tgid(current) == ctx->pid && !atomic_read(&current->signal->live);
+
+	if (owner_exits && ucx1_context_state(ctx) == UCX1_CONTEXT_OPEN && ctx->mailbox)
+		end_with_owner(ctx);
 }
 
 static const struct mmu_notifier_ops owner_ops = {
@@ -116,6 +134,8 @@ void ucx1_context_release(struct ucx1_context *ctx)
 	ucx1_watcher_destroy(&ctx->watcher);
 	ucx1_watch_detach(&ctx->account);
 
+	if (ctx->mailbox)
+		ucx1_mailbox_free(ctx->mailbox);
 	ucx1_context_destroy_rings(ctx);
 	xa_destroy(&ctx->queues);
 	ucx1_region_table_destroy(&ctx->regions);
@@ -186,6 +206,37 @@ static void journal(struct ucx1_context *ctx, enum ucx1_ioc_happening happening,
 	ucx1_journal_context(ctx, &entry);
 }
 
+/* May be repeated. It is undone only when the file is released. */
+static int watch_owner(struct ucx1_context *ctx)
+{
+	int err = ucx1_watch_attach(&ctx->account);
+
+	if (!err && !ctx->owner_notifier.mm)
+		err = mmu_notifier_register(&ctx->owner_notifier, ctx->account.mm);
+	/* Registering gives up at any signal, which is no reason for the open to fail. */
+	return err == -EINTR ? -ERESTARTNOINTR : err;
+}
+
+static int take_id(struct ucx1_context *ctx)
+{
+	int err = xa_alloc_cyclic(&context_ids, &ctx->id, NULL, xa_limit_31b, &next_context_id,
+				  GFP_KERNEL);
+
+	return min(err, 0);
+}
+
+static int add_to_sysfs(struct ucx1_context *ctx)
+{
+	return dev_set_name(&ctx->dev, "context%u", ctx->id) ?: device_add(&ctx->dev);
+}
+
+static void mark_open(struct ucx1_context *ctx)
+{
+	/* Pairs with the load in ucx1_context_state(). */
+	smp_store_release(&ctx->state, UCX1_CONTEXT_OPEN);
+	journal(ctx, UCX1_JOURNAL_OPENED, UCX1_FAILURE_NONE);
+}
+
 /* The caller holds the context's lock and the port. @domain is NULL for a private one. */
 int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct ucx1_domain *domain,
 		      const struct ucx1_ioc_open *params)
@@ -195,12 +246,9 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct u
 	ctx->params = *params;
 	if (!params->ack_timeout)
 		ctx->params.ack_timeout = ucx1_liveness_ack_timeout(ucx1_peer_timeout_ms(ctx));
-	err = bind_port(ctx, port) ?: ucx1_watch_attach(&ctx->account);
-	if (!err && !ctx->owner_notifier.mm)
-		err = mmu_notifier_register(&ctx->owner_notifier, ctx->account.mm);
-	/* Registering gives up at any signal, which is no reason for the open to fail. */
+	err = bind_port(ctx, port) ?: watch_owner(ctx);
 	if (err)
-		return err == -EINTR ? -ERESTARTNOINTR : err;
+		return err;
 
 	err = ucx1_account_take(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
 	if (err)
@@ -212,9 +260,8 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct u
 	if (err)
 		goto err_gid;
 	ctx->mtu = ucx1_gid_mtu(ctx->gid, ctx->mtu);
-	err = xa_alloc_cyclic(&context_ids, &ctx->id, NULL, xa_limit_31b, &next_context_id,
-			      GFP_KERNEL);
-	if (err < 0)
+	err = take_id(ctx);
+	if (err)
 		goto err_gid;
 	err = ucx1_context_create_rings(ctx) ?: ucx1_queue_prepay(ctx);
 	if (!err)
@@ -226,7 +273,7 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct u
 	err = ucx1_directory_create(ctx);
 	if (err)
 		goto err_engine;
-	err = dev_set_name(&ctx->dev, "context%u", ctx->id) ?: device_add(&ctx->dev);
+	err = add_to_sysfs(ctx);
 	if (err)
 		goto err_directory;
 
@@ -235,9 +282,7 @@ int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct u
 	spin_lock(&port->lock);
 	list_add_tail(&ctx->port_entry, &port->contexts);
 	spin_unlock(&port->lock);
-	/* Pairs with the load in commands that take no lock. */
-	smp_store_release(&ctx->state, UCX1_CONTEXT_OPEN);
-	journal(ctx, UCX1_JOURNAL_OPENED, UCX1_FAILURE_NONE);
+	mark_open(ctx);
 
 	/* An event may have swept the port's list just before we joined it. */
 	if (READ_ONCE(port->fatal))
@@ -263,6 +308,45 @@ err_quota:
 	return err;
 }
 
+/* The caller holds the context's lock. */
+int ucx1_context_open_mailbox(struct ucx1_context *ctx, struct ucx1_exports *exports,
+			      u32 max_endpoints)
+{
+	int err;
+
+	ctx->params = (struct ucx1_ioc_open) { .max_endpoints = max_endpoints };
+	err = watch_owner(ctx) ?: ucx1_account_take(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
+	if (err)
+		return err;
+	err = take_id(ctx);
+	if (err)
+		goto err_quota;
+	err = ucx1_context_create_status(ctx) ?: ucx1_stats_create_for_mailbox(ctx);
+	if (!err)
+		err = ucx1_mailbox_create(ctx, exports);
+	if (err)
+		goto err_rings;
+	err = add_to_sysfs(ctx);
+	if (err)
+		goto err_mailbox;
+
+	ucx1_domain_add_context(exports->domain, ctx);
+	ucx1_mailbox_publish(ctx->mailbox);
+	mark_open(ctx);
+	return 0;
+
+err_mailbox:
+	ucx1_mailbox_close(ctx->mailbox, UCX1_FAILURE_WORKER_CLOSED);
+	ucx1_mailbox_free(ctx->mailbox);
+	ctx->mailbox = NULL;
+err_rings:
+	ucx1_context_destroy_rings(ctx);
+	xa_erase(&context_ids, ctx->id);
+err_quota:
+	ucx1_account_give_back(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
+	return err;
+}
+
 /* An eviction is meant to free the program's memory, and no queue is left to use it. */
 static void release_domain_if_last(struct ucx1_domain *domain)
 {
@@ -272,18 +356,25 @@ static void release_domain_if_last(struct ucx1_domain *domain)
 	mutex_unlock(&domain->file_lock);
 }
 
-/* Gives back everything on the adapter. The rings stay, so the process gets no signal. */
-void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
+static void give_up_id(struct ucx1_context *ctx)
+{
+	xa_erase(&context_ids, ctx->id);
+	ucx1_account_give_back(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
+}
+
+static void end_mailbox(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
+{
+	ucx1_domain_remove_context(ctx->mailbox->exports->domain, ctx);
+	ucx1_mailbox_close(ctx->mailbox, reason);
+	ucx1_context_tell(ctx, UCX1_CHANGE_LOST);
+	device_del(&ctx->dev);
+	give_up_id(ctx);
+}
+
+/* Gives back everything on the adapter. */
+static void end_on_port(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 {
 	struct ucx1_port *port = ctx->port;
-
-	lockdep_assert_held(&ctx->lock);
-	if (ctx->state != UCX1_CONTEXT_OPEN)
-		return;
-	WRITE_ONCE(ctx->state, UCX1_CONTEXT_ENDED);
-	WRITE_ONCE(ctx->ending, true);
-	trace_ucx1_context_end(ctx->id, 0, reason);
-	journal(ctx, UCX1_JOURNAL_ENDED, ctx->evicted ? UCX1_FAILURE_EVICTED : reason);
 
 	/* First the queues, so that the peers hear of the end after the last message. */
 	ucx1_directory_stop(ctx);
@@ -304,13 +395,30 @@ void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
 	device_del(&ctx->dev);
 	drop_domain(ctx);
 	ucx1_context_drop_gid(ctx);
-	xa_erase(&context_ids, ctx->id);
-	ucx1_account_give_back(&ctx->account, UCX1_QUOTA_CONTEXTS, 1);
+	give_up_id(ctx);
 
 	/* Last, because removal of the port waits for its list to empty. */
 	spin_lock(&port->lock);
 	list_del(&ctx->port_entry);
 	spin_unlock(&port->lock);
+}
+
+/* The rings stay, so the process gets no signal. */
+void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason)
+{
+	enum ucx1_ioc_failure cause = ctx->evicted ? UCX1_FAILURE_EVICTED : reason;
+
+	lockdep_assert_held(&ctx->lock);
+	if (ctx->state != UCX1_CONTEXT_OPEN)
+		return;
+	WRITE_ONCE(ctx->state, UCX1_CONTEXT_ENDED);
+	WRITE_ONCE(ctx->ending, true);
+	trace_ucx1_context_end(ctx->id, 0, reason);
+	journal(ctx, UCX1_JOURNAL_ENDED, cause);
+	if (ctx->mailbox)
+		end_mailbox(ctx, cause);
+	else
+		end_on_port(ctx, reason);
 }
 
 void ucx1_context_end_all(struct ucx1_port *port)

@@ -4,6 +4,7 @@
 #include "core/journal.h"
 #include "core/object.h"
 #include "core/work.h"
+#include "local/mailbox.h"
 #include "ucx1.h"
 
 static int __init ucx1_init(void)
@@ -11,6 +12,7 @@ static int __init ucx1_init(void)
 	int err;
 
 	ucx1_user_init();
+	ucx1_mailbox_init();
 	err = ucx1_work_init();
 	if (err)
 		return err;

@@ -6,6 +6,7 @@
 #include <linux/string_helpers.h>
 
 #include "core/engine.h"
+#include "local/inspect.h"
 #include "ucx1.h"
 #include "wireup/wireup.h"
 
@@ -134,6 +135,8 @@ static ssize_t show_port(struct ucx1_context *ctx, char *buf)
 {
 	struct ucx1_port *port = ctx->port;
 
+	if (ctx->mailbox)
+		return sysfs_emit(buf, UCX1_LOCAL_NAME "\n");
 	return sysfs_emit(buf, "%s:%u\n", port->device->ibdev->name, port->number);
 }
 
@@ -144,6 +147,8 @@ static ssize_t show_pinned_bytes(struct ucx1_context *ctx, char *buf)
 
 static ssize_t show_endpoints(struct ucx1_context *ctx, char *buf)
 {
+	if (ctx->mailbox)
+		return sysfs_emit(buf, "%u\n", ucx1_local_count_endpoints(ctx));
 	return sysfs_emit(buf, "%d\n", atomic_read(&ctx->endpoint_count));
 }
 

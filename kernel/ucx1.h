@@ -6,6 +6,7 @@
 #include <uapi/ucx1_inspect.h>
 
 #include "core/context.h"
+#include "local/exports.h"
 
 /* What UCX1_IOC(OPEN_DOMAIN) gives a file. */
 struct ucx1_domain_file {
@@ -18,8 +19,10 @@ struct ucx1_domain_file {
 
 /* An open /dev/ucx1. */
 struct ucx1_file {
-	struct ucx1_context *ctx; /* has the file's account; stays blank on a domain's file */
-	struct ucx1_domain_file *domain; /* or NULL; set once, under the context's lock */
+	struct ucx1_context *ctx; /* has the file's account; stays blank beside either below */
+	/* At most one of these is set, once, under the context's lock. */
+	struct ucx1_domain_file *domain;
+	struct ucx1_exports *exports;
 };
 
 /* For callers that do not hold the context's lock. */
@@ -27,6 +30,12 @@ static inline struct ucx1_domain_file *ucx1_file_domain(struct ucx1_file *file)
 {
 	/* Pairs with the store in UCX1_IOC(OPEN_DOMAIN). */
 	return smp_load_acquire(&file->domain);
+}
+
+static inline struct ucx1_exports *ucx1_file_exports(struct ucx1_file *file)
+{
+	/* Pairs with the store in UCX1_IOC(OPEN_EXPORTS). */
+	return smp_load_acquire(&file->exports);
 }
 
 /* client.c */
@@ -60,6 +69,9 @@ struct ucx1_context *ucx1_context_alloc(void);
 void ucx1_context_release(struct ucx1_context *ctx);
 int ucx1_context_open(struct ucx1_context *ctx, struct ucx1_port *port, struct ucx1_domain *domain,
 		      const struct ucx1_ioc_open *params);
+int ucx1_context_open_mailbox(struct ucx1_context *ctx, struct ucx1_exports *exports,
+			      u32 max_endpoints);
+void ucx1_context_flush(struct ucx1_context *ctx);
 void ucx1_context_end(struct ucx1_context *ctx, enum ucx1_ioc_failure reason);
 void ucx1_context_end_all(struct ucx1_port *port);
 void ucx1_context_end_all_in(struct ucx1_domain *domain, enum ucx1_ioc_failure reason);

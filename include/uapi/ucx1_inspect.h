@@ -6,6 +6,11 @@
  * A caller sees the contexts that its effective user has opened, and with
  * CAP_SYS_ADMIN all. No other can be told from one that does not exist, and no
  * command shows a cookie or a key. A list ends with ENOENT.
+ *
+ * LIST_CONTEXTS, LIST_ENDPOINTS and EVICT find mailboxes under UCX1_PORT_LOCAL. A
+ * mailbox's regions are its table's exports, and what it has unread are letters. Its
+ * endpoints are those that its statistics page shows. Their handle is their index,
+ * and EVICT of one gives EOPNOTSUPP.
  */
 #ifndef _UAPI_UCX1_INSPECT_H
 #define _UAPI_UCX1_INSPECT_H
@@ -145,7 +150,8 @@ struct ucx1_ioc_queue_stats {
  * @out_memlock_refusals: times that the limit below was in the way
  * @out_memlock_limit: in bytes at its last command, or UCX1_UNLIMITED
  * @out_pinned: bytes that the context counts against that limit
- * @out_process_pinned: bytes that its whole process does
+ * @out_process_pinned: bytes that its whole process does; for a mailbox, the sum of
+ *	VmPin and VmLck, each of which is held to the limit
  * @out_command: name of the thread that opened it; may hold any bytes
  * @out_stats: its head
  */
@@ -271,7 +277,7 @@ enum ucx1_ioc_happening {
  * @peer: the port of that
  * @reserved: zero
  * @command: as in struct ucx1_ioc_list_contexts
- * @device: name of the port's device
+ * @device: name of the port's device, or "shm" for a mailbox
  */
 struct ucx1_ioc_journal_entry {
 	__aligned_u64 time_ns;

@@ -14,9 +14,10 @@
  * An errno means the same for every command:
  *
  *   E2BIG          the argument has a non-zero tail that this module lacks
+ *   EACCES         an export's key does not allow this
  *   EADDRNOTAVAIL  the port has no such GID, or none that the caller may use
  *   EAGAIN         rate limit, or the port has no address now; repeat it later
- *   EBADF          a descriptor in the argument is not open, is not a domain's,
+ *   EBADF          a descriptor in the argument is not open, is of another kind,
  *                  or does not allow the access
  *   EBADFD         the file does not hold what the command needs, or is not fresh
  *   EDQUOT         RLIMIT_MEMLOCK would be exceeded

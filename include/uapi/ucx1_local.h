@@ -35,7 +35,7 @@ struct ucx1_ioc_name {
  * struct ucx1_ioc_open_mailbox - UCX1_IOC(OPEN_MAILBOX): give a fresh file a mailbox
  * @size: sizeof(struct ucx1_ioc_open_mailbox)
  * @exports_fd: a file that holds a table of this address space
- * @max_endpoints: entries in the statistics page
+ * @max_endpoints: entries in the statistics page, 1 to 1 << UCX1_ENDPOINT_INDEX_BITS
  * @reserved: zero
  * @out_name: of the mailbox
  * @out_host: drawn when the module was loaded
@@ -60,6 +60,7 @@ struct ucx1_ioc_open_mailbox {
 };
 
 #define UCX1_LETTER_FILES 2
+#define UCX1_MAX_LETTERS 16384
 
 /**
  * struct ucx1_ioc_post - UCX1_IOC(POST): hand files to a mailbox, which may be this one
@@ -70,7 +71,9 @@ struct ucx1_ioc_open_mailbox {
  *
  * A mailbox can post to each other one once; a second time gives EEXIST. From the
  * first POST either way, each of the two gets a letter when the other ends. The
- * files wait for COLLECT, also if their sender ends meanwhile.
+ * files wait for COLLECT, also if their sender ends meanwhile, and count as one key
+ * of its user until then. While UCX1_MAX_LETTERS wait in either mailbox, POST gives
+ * ENOSPC.
  */
 struct ucx1_ioc_post {
 	__u32 size;
@@ -158,6 +161,8 @@ struct ucx1_ioc_target {
  * @write: 1 to put, 0 to get
  * @target: the peer's range
  * @buffer: the caller's
+ *
+ * If the buffer faults or the export ends on the way, a first part may have been copied.
  */
 struct ucx1_ioc_transfer {
 	__u32 size;

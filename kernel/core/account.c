@@ -53,6 +53,25 @@ void ucx1_account_give_back(struct ucx1_account *account, enum ucx1_ioc_quota qu
 	ucx1_user_give_back(account->user, quota, count);
 }
 
+/* The user's quotas for one key that pins this many pages. */
+int ucx1_account_take_key(struct ucx1_account *account, unsigned long pages)
+{
+	int err = ucx1_account_take(account, UCX1_QUOTA_KEYS, 1);
+
+	if (err)
+		return err;
+	err = ucx1_account_take(account, UCX1_QUOTA_PINNED, pages);
+	if (err)
+		ucx1_account_give_back(account, UCX1_QUOTA_KEYS, 1);
+	return err;
+}
+
+void ucx1_account_give_key_back(struct ucx1_account *account, unsigned long pages)
+{
+	ucx1_account_give_back(account, UCX1_QUOTA_PINNED, pages);
+	ucx1_account_give_back(account, UCX1_QUOTA_KEYS, 1);
+}
+
 bool ucx1_account_has_room(struct ucx1_account *account, unsigned long pages)
 {
 	return atomic64_read(&account->mm->pinned_vm) + pages <= READ_ONCE(account->page_limit);

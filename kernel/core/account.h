@@ -39,6 +39,8 @@ void ucx1_account_refresh(struct ucx1_account *account);
 int ucx1_account_take(struct ucx1_account *account, enum ucx1_ioc_quota quota, unsigned long count);
 void ucx1_account_give_back(struct ucx1_account *account, enum ucx1_ioc_quota quota,
 			    unsigned long count);
+int ucx1_account_take_key(struct ucx1_account *account, unsigned long pages);
+void ucx1_account_give_key_back(struct ucx1_account *account, unsigned long pages);
 bool ucx1_account_has_room(struct ucx1_account *account, unsigned long pages);
 bool ucx1_account_fits(struct ucx1_account *account, unsigned long pages, unsigned long keys);
 bool ucx1_account_make_room(struct ucx1_account *account, unsigned long pages, unsigned long keys);

@@ -63,7 +63,8 @@ void ucx1_context_arm(struct ucx1_context *ctx, const struct ucx1_ioc_arm *arm)
 	ctx->events_seen = arm->events_seen;
 	spin_unlock_irq(&ctx->event_lock);
 
-	ctx->engine->arm(ctx, arm->consumed);
+	if (!ctx->mailbox)
+		ctx->engine->arm(ctx, arm->consumed);
 	if (arm->timeout_ms)
 		queue_delayed_work(ucx1_quick_wq, &ctx->timeout_work,
 				   msecs_to_jiffies(arm->timeout_ms));
@@ -116,6 +117,11 @@ static int create_ring(struct ucx1_context *ctx, struct ucx1_ring **slot, size_t
 	return 0;
 }
 
+int ucx1_context_create_status(struct ucx1_context *ctx)
+{
+	return create_ring(ctx, &ctx->status, PAGE_SIZE, UCX1_RING_READ_ONLY);
+}
+
 /* On failure the caller destroys the rings that were made. */
 int ucx1_context_create_rings(struct ucx1_context *ctx)
 {
@@ -123,7 +129,7 @@ int ucx1_context_create_rings(struct ucx1_context *ctx)
 	size_t end, cq_size = params->cq_entries * params->cqe_size;
 	int err;
 
-	err = create_ring(ctx, &ctx->status, PAGE_SIZE, UCX1_RING_READ_ONLY);
+	err = ucx1_context_create_status(ctx);
 	if (err)
 		return err;
 	err = create_ring(ctx, &ctx->dbrecs, UCX1_QUEUE_DBREC(params->max_queues), 0);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A context: what one open file owns on one port.
+ * A context: what one open file owns on one port. A mailbox is a context without a
+ * port, an engine or queues; local/mailbox.h has what it owns instead.
  *
  * Locks, outermost first:
  *
@@ -18,6 +19,7 @@
  *   ucx1_domain.lock         the list of a domain's contexts
  *   ucx1_verbs_domain.bind_lock
  *   ucx1_port.lock, ucx1_space.lock, domain_files_lock, a region table's xa_lock
+ *   post_lock                ties and letters; the xa_lock of the mailboxes nests in it
  *   ucx1_context.event_lock
  */
 #ifndef UCX1_CORE_CONTEXT_H
@@ -30,6 +32,10 @@
 #include "core/ring.h"
 
 struct ucx1_directory;
+struct ucx1_mailbox;
+
+/* Stands for the device of a mailbox, in sysfs and in the journal. */
+#define UCX1_LOCAL_NAME "shm"
 
 enum ucx1_context_state {
 	UCX1_CONTEXT_BLANK,
@@ -67,6 +73,7 @@ struct ucx1_context {
 	struct delayed_work gid_work;
 
 	/* Constant once open. */
+	struct ucx1_mailbox *mailbox; /* NULL if it is on a port */
 	struct ucx1_port *port;
 	struct list_head port_entry;
 	struct ucx1_domain *domain;
@@ -133,6 +140,13 @@ static inline void ucx1_context_count_regions(struct ucx1_context *ctx, int regi
 	atomic_long_add(pages, &ctx->account.region_pages);
 }
 
+/* For callers that do not hold the lock. Once it is not blank, the constant fields are set. */
+static inline enum ucx1_context_state ucx1_context_state(struct ucx1_context *ctx)
+{
+	/* Pairs with the store that ends the opening. */
+	return smp_load_acquire(&ctx->state);
+}
+
 void ucx1_context_init_events(struct ucx1_context *ctx);
 void ucx1_context_tell(struct ucx1_context *ctx, enum ucx1_change change);
 void ucx1_context_wake(struct ucx1_context *ctx);
@@ -141,6 +155,7 @@ bool ucx1_context_readable(struct ucx1_context *ctx);
 bool ucx1_may_inspect(kuid_t owner);
 bool ucx1_context_lock_or_retry(struct ucx1_context *ctx, struct delayed_work *work);
 void ucx1_context_end_later(struct ucx1_context *ctx, enum ucx1_ioc_failure reason);
+int ucx1_context_create_status(struct ucx1_context *ctx);
 int ucx1_context_create_rings(struct ucx1_context *ctx);
 void ucx1_context_unmap_rings(struct ucx1_context *ctx, bool still_in_use);
 void ucx1_context_destroy_rings(struct ucx1_context *ctx);

@@ -6,7 +6,7 @@
 #include "core/journal.h"
 #include "core/object.h"
 
-/* The caller holds a port of @device. */
+/* The caller holds a port of @device, unless that is NULL. */
 struct ucx1_domain *ucx1_domain_create(struct ucx1_device *device, struct ucx1_account *account)
 {
 	struct ucx1_domain *domain;
@@ -21,7 +21,7 @@ struct ucx1_domain *ucx1_domain_create(struct ucx1_device *device, struct ucx1_a
 		goto err_quota;
 	}
 	domain->device = device;
-	err = device->engine->create_domain(domain);
+	err = device ? device->engine->create_domain(domain) : 0;
 	if (err)
 		goto err_free;
 
@@ -30,7 +30,8 @@ struct ucx1_domain *ucx1_domain_create(struct ucx1_device *device, struct ucx1_a
 	mutex_init(&domain->lock);
 	INIT_LIST_HEAD(&domain->contexts);
 	domain->user = ucx1_user_hold(account->user);
-	atomic_inc(&device->domain_count);
+	if (device)
+		atomic_inc(&device->domain_count);
 	return domain;
 
 err_free:
@@ -43,17 +44,18 @@ err_quota:
 static void destroy_domain(struct kref *ref)
 {
 	struct ucx1_domain *domain = container_of(ref, struct ucx1_domain, ref);
-	atomic_t *count = &domain->device->domain_count;
+	struct ucx1_device *device = domain->device;
 
-	domain->device->engine->destroy_domain(domain);
+	if (device)
+		device->engine->destroy_domain(domain);
 	ucx1_user_give_back(domain->user, UCX1_QUOTA_DOMAINS, 1);
 	ucx1_user_put(domain->user);
 	mutex_destroy(&domain->lock);
 	mutex_destroy(&domain->file_lock);
 	ucx1_object_free(UCX1_OBJECT_DOMAIN, domain);
 	/* The device may be freed at once, but the wake-up uses only the address. */
-	if (atomic_dec_and_test(count))
-		wake_up_var(count);
+	if (device && atomic_dec_and_test(&device->domain_count))
+		wake_up_var(&device->domain_count);
 }
 
 /* May wait for the firmware. */

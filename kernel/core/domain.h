@@ -5,6 +5,8 @@
  * A reference keeps the PD, and with it the device, whose removal waits for the last
  * domain. References are held by each open context, by each open region table, and by
  * each command that is making or destroying a key.
+ *
+ * A table of exports has a domain without a device, whose contexts are its mailboxes.
  */
 #ifndef UCX1_CORE_DOMAIN_H
 #define UCX1_CORE_DOMAIN_H
@@ -20,7 +22,7 @@ struct ucx1_region_table;
 
 struct ucx1_domain {
 	struct kref ref;
-	struct ucx1_device *device;
+	struct ucx1_device *device; /* or NULL */
 	struct ucx1_user *user; /* whose quota it counts against */
 	void *engine_state;
 

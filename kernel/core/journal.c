@@ -40,7 +40,9 @@ void ucx1_journal_context(struct ucx1_context *ctx, struct ucx1_ioc_journal_entr
 	struct record record = { .entry = *entry, .pid = get_pid(ctx->pid), .uid = ctx->uid };
 
 	/* One that has failed to open has no id, and has let go of its port. */
-	record.entry.context = ctx->directory ? ctx->id : 0;
+	record.entry.context = ctx->directory || ctx->mailbox ? ctx->id : 0;
+	if (ctx->mailbox)
+		strscpy(record.entry.device, UCX1_LOCAL_NAME, sizeof(record.entry.device));
 	record.entry.memlock_limit = ucx1_account_limit_bytes(&ctx->account);
 	memcpy(record.entry.command, ctx->comm, sizeof(record.entry.command));
 	append(&record, ctx->directory ? ctx->port : NULL);

@@ -47,25 +47,6 @@ static bool exceeds_memlock(const struct ucx1_region *region)
 	       !ucx1_account_has_room(region->table->account, pages_pinned(region));
 }
 
-static int take_quotas(const struct ucx1_region *region)
-{
-	struct ucx1_account *account = region->table->account;
-	int err = ucx1_account_take(account, UCX1_QUOTA_KEYS, 1);
-
-	if (err)
-		return err;
-	err = ucx1_account_take(account, UCX1_QUOTA_PINNED, pages_pinned(region));
-	if (err)
-		ucx1_account_give_back(account, UCX1_QUOTA_KEYS, 1);
-	return err;
-}
-
-static void give_quotas_back(const struct ucx1_region *region)
-{
-	ucx1_account_give_back(region->table->account, UCX1_QUOTA_PINNED, pages_pinned(region));
-	ucx1_account_give_back(region->table->account, UCX1_QUOTA_KEYS, 1);
-}
-
 /* For those who inspect a context. */
 static void count_region(const struct ucx1_region *region, int sign)
 {
@@ -86,7 +67,7 @@ static int try_create(struct ucx1_region *region)
 
 	if (exceeds_memlock(region))
 		return -EDQUOT;
-	err = take_quotas(region);
+	err = ucx1_account_take_key(region->table->account, pages_pinned(region));
 	if (err)
 		return err;
 
@@ -95,7 +76,7 @@ static int try_create(struct ucx1_region *region)
 	else
 		err = engine->create_key(region->domain, region);
 	if (err)
-		give_quotas_back(region);
+		ucx1_account_give_key_back(region->table->account, pages_pinned(region));
 	/* Another thread may have taken the room meanwhile. */
 	return err == -ENOMEM && exceeds_memlock(region) ? -EDQUOT : err;
 }
@@ -126,7 +107,7 @@ void ucx1_key_abandon(struct ucx1_region *region)
 	if (!region->has_key)
 		return;
 	count_region(region, -1);
-	give_quotas_back(region);
+	ucx1_account_give_key_back(region->table->account, pages_pinned(region));
 	region->has_key = false;
 }
 

@@ -128,6 +128,21 @@ void ucx1_sparse_read(struct ucx1_area *area, loff_t offset, void *to, size_t si
 		memset(to, 0, size);
 }
 
+/*
+ * Returns a reference to a file of shared memory, or NULL if @fd is anything else. Such
+ * a file holds no other, so keeping it cannot close a cycle of references.
+ */
+struct file *ucx1_shmem_get(int fd)
+{
+	struct file *file = fget(fd);
+
+	if (file && !shmem_mapping(file_inode(file)->i_mapping)) {
+		fput(file);
+		return NULL;
+	}
+	return file;
+}
+
 /* Once this returns with a @pfn of 0, no process can reach the adapter's pages. */
 void ucx1_mapping_set_pfn(struct ucx1_mapping *mapping, struct ucx1_area *area, unsigned long pfn)
 {

@@ -40,5 +40,6 @@ struct ucx1_ioc_area ucx1_area_describe(const struct ucx1_area *area);
 int ucx1_sparse_create(struct ucx1_mapping *mapping, struct ucx1_area *area, size_t size);
 void ucx1_sparse_destroy(struct ucx1_mapping *mapping, struct ucx1_area *area);
 void ucx1_sparse_read(struct ucx1_area *area, loff_t offset, void *to, size_t size);
+struct file *ucx1_shmem_get(int fd);
 
 #endif

@@ -16,7 +16,9 @@ static const char *const names[] = {
 	[UCX1_OBJECT_PEER] = "peers",	    [UCX1_OBJECT_ENDPOINT] = "endpoints",
 	[UCX1_OBJECT_LINK] = "links",	    [UCX1_OBJECT_NOTICE] = "notices",
 	[UCX1_OBJECT_USER] = "users",	    [UCX1_OBJECT_FILE] = "file_states",
-	[UCX1_OBJECT_DOMAIN] = "domains",
+	[UCX1_OBJECT_DOMAIN] = "domains",   [UCX1_OBJECT_MAILBOX] = "mailboxes",
+	[UCX1_OBJECT_LETTER] = "letters",   [UCX1_OBJECT_TIE] = "ties",
+	[UCX1_OBJECT_EXPORT] = "exports",
 };
 
 static_assert(ARRAY_SIZE(names) == UCX1_OBJECT_TYPES);
@@ -34,12 +36,17 @@ void *ucx1_object_alloc(enum ucx1_object_type type, size_t size)
 	return object;
 }
 
+void ucx1_object_uncount(enum ucx1_object_type type)
+{
+	atomic_long_dec(&counts[type]);
+}
+
 void ucx1_object_free(enum ucx1_object_type type, void *object)
 {
 	if (!object)
 		return;
 	kvfree(object);
-	atomic_long_dec(&counts[type]);
+	ucx1_object_uncount(type);
 }
 
 static int objects_show(struct seq_file *file, void *unused)

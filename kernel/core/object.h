@@ -3,7 +3,8 @@
 #ifndef UCX1_CORE_OBJECT_H
 #define UCX1_CORE_OBJECT_H
 
-#include <linux/types.h>
+#include <linux/rcupdate.h>
+#include <linux/slab.h>
 
 enum ucx1_object_type {
 	UCX1_OBJECT_DEVICE,
@@ -23,12 +24,24 @@ enum ucx1_object_type {
 	UCX1_OBJECT_ENDPOINT,
 	UCX1_OBJECT_LINK,
 	UCX1_OBJECT_NOTICE,
+	UCX1_OBJECT_MAILBOX,
+	UCX1_OBJECT_LETTER,
+	UCX1_OBJECT_TIE,
+	UCX1_OBJECT_EXPORT,
 	UCX1_OBJECT_TYPES
 };
 
 void *ucx1_object_alloc(enum ucx1_object_type type, size_t size);
 void ucx1_object_free(enum ucx1_object_type type, void *object);
+void ucx1_object_uncount(enum ucx1_object_type type);
 void ucx1_object_init(void);
 void ucx1_object_exit(void);
+
+/* Frees after a grace period, through the object's member "rcu". */
+#define ucx1_object_free_rcu(type, object) \
+	do {                               \
+		kvfree_rcu(object, rcu);   \
+		ucx1_object_uncount(type); \
+	} while (0)
 
 #endif

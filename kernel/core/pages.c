@@ -9,12 +9,12 @@
 #define LOOK_BATCH 32UL
 #define PIN_BATCH 512UL
 
-void ucx1_pages_unpin(struct page **pages, unsigned long count)
+void ucx1_pages_unpin(struct page **pages, unsigned long count, bool dirty)
 {
 	unsigned long i;
 
 	for (i = 0; i < count; i += PIN_BATCH) {
-		unpin_user_pages(pages + i, min(count - i, PIN_BATCH));
+		unpin_user_pages_dirty_lock(pages + i, min(count - i, PIN_BATCH), dirty);
 		cond_resched();
 	}
 	kvfree(pages);
@@ -36,7 +36,7 @@ struct page **ucx1_pages_pin(unsigned long address, unsigned long count, bool wr
 		got = pin_user_pages_fast((address & PAGE_MASK) + done * PAGE_SIZE,
 					  min(count - done, PIN_BATCH), flags, pages + done);
 		if (got <= 0) {
-			ucx1_pages_unpin(pages, done);
+			ucx1_pages_unpin(pages, done, false);
 			return ERR_PTR(got == -ENOMEM ? -ENOMEM : -EFAULT);
 		}
 		cond_resched();

@@ -4,11 +4,18 @@
 #define UCX1_CORE_PAGES_H
 
 #include <linux/mm_types.h>
+#include <linux/pfn.h>
 
 struct page **ucx1_pages_pin(unsigned long address, unsigned long count, bool writable);
-void ucx1_pages_unpin(struct page **pages, unsigned long count);
+void ucx1_pages_unpin(struct page **pages, unsigned long count, bool dirty);
 bool ucx1_pages_are_mapped(struct mm_struct *mm, unsigned long address, struct page **pinned,
 			   unsigned long count);
 bool ucx1_pages_would_detach(unsigned long address, unsigned long length);
+
+/* @length is not 0. */
+static inline unsigned long ucx1_pages_spanned(u64 address, u64 length)
+{
+	return PFN_DOWN(address + length - 1) - PFN_DOWN(address) + 1;
+}
 
 #endif

@@ -7,8 +7,6 @@
 #include "core/trace.h"
 
 #define REGION_HANDLES XA_LIMIT(1, UCX1_REGION_HANDLES - 1)
-#define REMOTE_CHANGES (UCX1_REGION_REMOTE_WRITE | UCX1_REGION_REMOTE_ATOMIC)
-#define KNOWN_ACCESS (UCX1_REGION_LOCAL_WRITE | UCX1_REGION_REMOTE_READ | REMOTE_CHANGES)
 #define KNOWN_FLAGS (UCX1_REGION_WATCH | UCX1_REGION_DMABUF | UCX1_REGION_NO_KEY)
 
 static int ib_access(u32 access)
@@ -36,16 +34,14 @@ static int check_dmabuf(struct ucx1_domain *domain, const struct ucx1_ioc_regist
 static int check_request(struct ucx1_region_table *table, struct ucx1_domain *domain,
 			 const struct ucx1_ioc_register *cmd)
 {
-	if (cmd->access & ~(KNOWN_ACCESS | KNOWN_FLAGS))
+	if (cmd->access & ~(UCX1_REGION_RIGHTS | KNOWN_FLAGS))
 		return -EOPNOTSUPP;
 	if ((cmd->access & UCX1_REGION_WATCH) && !table->ctx)
 		return -EOPNOTSUPP;
-	if ((cmd->access & REMOTE_CHANGES) && !(cmd->access & UCX1_REGION_LOCAL_WRITE))
+	if (!ucx1_region_is_valid(cmd->access, cmd->address, cmd->length) || cmd->reserved)
 		return -EINVAL;
 	if ((cmd->access & UCX1_REGION_NO_KEY) &&
 	    cmd->access != (UCX1_REGION_NO_KEY | UCX1_REGION_WATCH))
-		return -EINVAL;
-	if (!cmd->length || cmd->address + cmd->length < cmd->address || cmd->reserved)
 		return -EINVAL;
 	if (cmd->access & UCX1_REGION_DMABUF)
 		return check_dmabuf(domain, cmd);

@@ -13,9 +13,13 @@
 #include <linux/xarray.h>
 
 #include "core/domain.h"
+#include "core/pages.h"
 #include "core/watch.h"
 
 #define UCX1_REGION_HANDLES BIT(20) /* all are below this */
+#define UCX1_REGION_REMOTE_CHANGES (UCX1_REGION_REMOTE_WRITE | UCX1_REGION_REMOTE_ATOMIC)
+#define UCX1_REGION_RIGHTS \
+	(UCX1_REGION_LOCAL_WRITE | UCX1_REGION_REMOTE_READ | UCX1_REGION_REMOTE_CHANGES)
 
 enum ucx1_region_kind {
 	UCX1_KIND_MEMORY,
@@ -73,7 +77,14 @@ int ucx1_region_destroy(struct ucx1_region_table *table, u32 handle);
 
 static inline unsigned long ucx1_region_page_count(const struct ucx1_region *region)
 {
-	return PFN_DOWN(region->address + region->length - 1) - PFN_DOWN(region->address) + 1;
+	return ucx1_pages_spanned(region->address, region->length);
+}
+
+static inline bool ucx1_region_is_valid(u32 access, u64 address, u64 length)
+{
+	if ((access & UCX1_REGION_REMOTE_CHANGES) && !(access & UCX1_REGION_LOCAL_WRITE))
+		return false;
+	return length && address + length >= address;
 }
 
 #endif

@@ -67,7 +67,7 @@ int ucx1_verbs_create_key(struct ucx1_domain *domain, struct ucx1_region *region
 	return 0;
 
 err_unpin:
-	ucx1_pages_unpin(key->pages, count);
+	ucx1_pages_unpin(key->pages, count, false);
 err_free:
 	kfree(key);
 	return err;
@@ -83,7 +83,7 @@ int ucx1_verbs_destroy_key(struct ucx1_domain *domain, struct ucx1_region *regio
 	xa_erase(&vdomain->keys, region->key);
 	if (ucx1_verbs_revoke_windows(vdomain, key) || ib_dereg_mr(key->mr))
 		return -EIO;
-	ucx1_pages_unpin(key->pages, ucx1_region_page_count(region));
+	ucx1_pages_unpin(key->pages, ucx1_region_page_count(region), false);
 	region->pages = NULL;
 	kfree_rcu(key, rcu);
 	return 0;

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The ioctls that inspect a port. A context's rings can be read while it has a directory. */
-#include <linux/cred.h>
-
 #include "core/stats.h"
 #include "wireup/teardown.h"
 
@@ -21,19 +19,9 @@ static struct ucx1_directory *find_directory(struct ucx1_wireup *wireup, u32 id)
 
 static void show_context(struct ucx1_context *ctx, struct ucx1_ioc_list_contexts *cmd)
 {
-	cmd->id = ctx->id;
-	cmd->out_pid = pid_vnr(ctx->pid);
-	cmd->out_uid = from_kuid_munged(current_user_ns(), ctx->uid);
+	ucx1_stats_describe(ctx, cmd);
 	cmd->out_endpoints = atomic_read(&ctx->endpoint_count);
-	cmd->out_queues = atomic_read(&ctx->queue_count);
-	cmd->out_regions = atomic_read(&ctx->region_count);
 	cmd->out_unread = ucx1_stats_unread(ctx);
-	cmd->out_memlock_refusals = atomic_read(&ctx->memlock_refusals);
-	cmd->out_memlock_limit = ucx1_account_limit_bytes(&ctx->account);
-	cmd->out_pinned = ucx1_account_pinned_bytes(&ctx->account);
-	cmd->out_process_pinned = atomic64_read(&ctx->account.mm->pinned_vm) << PAGE_SHIFT;
-	memcpy(cmd->out_command, ctx->comm, sizeof(cmd->out_command));
-	cmd->out_stats = ucx1_stats_context(ctx);
 }
 
 int ucx1_wireup_list_contexts(struct ucx1_wireup *wireup, struct ucx1_ioc_list_contexts *cmd)
