@@ -5,8 +5,8 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 
+#include "common/box.h"
 #include "common/commands.h"
-#include "common/raw.h"
 #include "kselftest_harness.h"
 
 #define PAGE ((size_t)getpagesize())
@@ -137,10 +137,12 @@ TEST_F(commands, each_needs_its_state)
 	EXPECT_EQ(1, closed->status->lost);
 	EXPECT_EQ(-ENODEV, CALL(closed, OPEN, &blank->open));
 
-	for (const struct command *c = commands + WITHOUT_CONTEXT;
+	for (const struct command *c = commands + FIRST_FOR_CONTEXT;
 	     c < commands + ARRAY_SIZE(commands); c++) {
 		EXPECT_EQ(-EBADFD, call_with_zeros(blank, c, c->size, false))
 		TH_LOG("%s", c->name);
+		if (c >= commands + FIRST_FOR_EXPORTS)
+			continue;
 		EXPECT_EQ(c->number == UCX1_IOC(WAKE) ? 0 : -ENODEV,
 			  call_with_zeros(closed, c, c->size, false))
 		TH_LOG("%s", c->name);
@@ -158,12 +160,37 @@ TEST_F(commands, a_domain_takes_no_command_of_a_context)
 	EXPECT_EQ(0, CALL(domain, QUERY_PORT, &(struct ucx1_ioc_query_port) {}));
 	EXPECT_EQ(NULL, raw_map(domain, &open->open.out_cq, PROT_READ));
 
-	for (const struct command *c = commands + WITHOUT_CONTEXT;
+	for (const struct command *c = commands + FIRST_FOR_CONTEXT;
 	     c < commands + ARRAY_SIZE(commands); c++) {
 		if (c->number == UCX1_IOC(REGISTER) || c->number == UCX1_IOC(DEREGISTER))
 			continue;
 		EXPECT_EQ(-EBADFD, call_with_zeros(domain, c, c->size, false))
 		TH_LOG("%s", c->name);
+	}
+}
+
+TEST_F(commands, contexts_mailboxes_and_tables_take_only_their_own)
+{
+	struct raw *context = raw_open();
+	struct box box = box_open();
+
+	EXPECT_EQ(-EBADFD, CALL(box.raw, OPEN, &context->open));
+	EXPECT_EQ(-EBADFD, CALL(box.table, OPEN, &context->open));
+	for (size_t i = FIRST_FOR_CONTEXT; i < ARRAY_SIZE(commands); i++) {
+		const struct command *c = &commands[i];
+		bool either = c->number == UCX1_IOC(CLOSE) || c->number == UCX1_IOC(ARM) ||
+			      c->number == UCX1_IOC(WAKE);
+
+		if (i >= FIRST_FOR_MAILBOX &&
+		    call_with_zeros(context, c, c->size, false) != -EBADFD)
+			FAIL("a context takes %s", c->name);
+		if (i < FIRST_FOR_EXPORTS &&
+		    call_with_zeros(box.table, c, c->size, false) != -EBADFD)
+			FAIL("a table takes %s", c->name);
+		if (either || (i >= FIRST_FOR_MAILBOX && i < FIRST_FOR_EXPORTS))
+			continue;
+		if (call_with_zeros(box.raw, c, c->size, false) != -EBADFD)
+			FAIL("a mailbox takes %s", c->name);
 	}
 }
 

@@ -5,13 +5,17 @@
 
 #include <stdint.h>
 #include <uapi/ucx1_inspect.h>
+#include <uapi/ucx1_local.h>
 
 #define COMMAND(id, type)                                                                   \
 	{                                                                                   \
 		.name = #id, .number = UCX1_IOC(id), .size = sizeof(struct ucx1_ioc_##type) \
 	}
 
-#define WITHOUT_CONTEXT 11
+/* Where the groups below start. */
+#define FIRST_FOR_CONTEXT 13
+#define FIRST_FOR_MAILBOX 34
+#define FIRST_FOR_EXPORTS 40
 
 static const struct command {
 	const char *name;
@@ -30,7 +34,9 @@ static const struct command {
 	COMMAND(READ_JOURNAL, read_journal),
 	COMMAND(OPEN, open),
 	COMMAND(OPEN_DOMAIN, open_domain),
-	/* The rest do, though a domain is enough for REGISTER and DEREGISTER. */
+	COMMAND(OPEN_MAILBOX, open_mailbox),
+	COMMAND(OPEN_EXPORTS, plain),
+	/* These do, though a domain is enough for REGISTER and DEREGISTER. */
 	COMMAND(CLOSE, plain),
 	COMMAND(QUERY_ADDRESS, query_address),
 	COMMAND(REGISTER, register),
@@ -52,6 +58,16 @@ static const struct command {
 	COMMAND(WAKE, plain),
 	COMMAND(READ_STALE, read_stale),
 	COMMAND(RING, ring),
+	/* These need a mailbox, which also takes CLOSE, ARM and WAKE. */
+	COMMAND(POST, post),
+	COMMAND(COLLECT, collect),
+	COMMAND(KNOCK, knock),
+	COMMAND(TRANSFER, transfer),
+	COMMAND(ATOMIC, atomic),
+	COMMAND(SHARE, share),
+	/* These need a table of exports. */
+	COMMAND(EXPORT, export),
+	COMMAND(UNEXPORT, object),
 };
 
 #endif

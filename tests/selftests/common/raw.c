@@ -40,14 +40,23 @@ int raw_find_port(int fd, struct ucx1_ioc_query_port *port)
 	return err;
 }
 
-struct raw *raw_blank(void)
+struct raw *raw_file(void)
 {
 	struct raw *raw = zalloc(sizeof(*raw));
-	struct ucx1_ioc_query_port port;
 
 	raw->fd = open("/dev/ucx1", O_RDWR | O_CLOEXEC);
 	if (raw->fd < 0)
 		FAIL("cannot open /dev/ucx1: %m");
+	raw->next = raws;
+	raws = raw;
+	return raw;
+}
+
+struct raw *raw_blank(void)
+{
+	struct raw *raw = raw_file();
+	struct ucx1_ioc_query_port port;
+
 	MUST(raw_find_port(raw->fd, &port));
 	raw->open = (struct ucx1_ioc_open) {
 		.flags = port.out_caps & UCX1_CAP_DC ? UCX1_OPEN_DC : 0,
@@ -63,8 +72,6 @@ struct raw *raw_blank(void)
 		.gid_index = UCX1_ANY_GID,
 		.flush_page = (uintptr_t)flush_page,
 	};
-	raw->next = raws;
-	raws = raw;
 	return raw;
 }
 

@@ -28,6 +28,8 @@ int raw_call_on(int fd, unsigned long number, uint32_t handle);
 
 /* The first usable one. */
 int raw_find_port(int fd, struct ucx1_ioc_query_port *port);
+/* A fresh file, also on a host without a device. */
+struct raw *raw_file(void);
 /* A file without a context. Its @open asks for a small one, with a DC target if there is DC. */
 struct raw *raw_blank(void);
 /* Gives it the context, and maps the status page. */

@@ -16,7 +16,8 @@
 #include "kselftest_harness.h"
 
 #define THREADS 3
-#define FILES 5
+#define FILES 8
+#define FIRST_LOCAL_FILE 5 /* this one mostly holds a table, and those after it mailboxes */
 #define AREAS 16
 #define SCRATCH_BYTES (64 << 10)
 #define MEMLOCK (16 << 20)
@@ -39,17 +40,28 @@ union argument {
 	struct ucx1_ioc_read_events events;
 	struct ucx1_ioc_ring ring;
 	struct ucx1_ioc_read_journal journal;
+	struct ucx1_ioc_open_mailbox mailbox;
+	struct ucx1_ioc_post post;
+	struct ucx1_ioc_collect collect;
+	struct ucx1_ioc_knock knock;
+	struct ucx1_ioc_export export;
+	struct ucx1_ioc_transfer transfer;
+	struct ucx1_ioc_atomic atomic;
+	struct ucx1_ioc_share share;
 };
 
 /* The threads share all this without a lock: a torn value is one more random one. */
 static struct file {
 	int fd;
 	struct ucx1_ioc_identity identity;
+	struct ucx1_ioc_name name;
 	struct ucx1_ioc_area areas[AREAS];
 	unsigned int area_count;
 } files[FILES];
 
 static struct ucx1_ioc_open usual_open;
+static uint32_t keys[SMALL];
+static int memfd;
 static uint8_t *scratch;
 static uint64_t end_ms;
 static __thread uint64_t state;
@@ -89,11 +101,62 @@ static uint32_t odd_value(void)
 	}
 }
 
+static struct file *some_mailbox(void)
+{
+	return &files[FIRST_LOCAL_FILE + 1 + below(FILES - FIRST_LOCAL_FILE - 1)];
+}
+
+/* False if the command is not one of ucx1_local.h. */
+static bool make_plausible_local(unsigned long number, union argument *arg)
+{
+	struct ucx1_ioc_target target = { some_mailbox()->name,
+					  (uintptr_t)scratch + 8UL * below(SCRATCH_BYTES / 16),
+					  keys[below(SMALL)], 4 << below(2) };
+
+	switch (number) {
+	case UCX1_IOC(OPEN_MAILBOX):
+		arg->mailbox.exports_fd = files[FIRST_LOCAL_FILE].fd;
+		arg->mailbox.max_endpoints = 1 + below(64);
+		return true;
+	case UCX1_IOC(POST):
+		arg->post = (struct ucx1_ioc_post) { 0, 0, target.mailbox, { memfd, memfd } };
+		return true;
+	case UCX1_IOC(KNOCK):
+		arg->knock.to = target.mailbox;
+		return true;
+	case UCX1_IOC(EXPORT):
+		arg->export = (struct ucx1_ioc_export) { 0, below(2) ? 15 : below(16),
+							 (uintptr_t)scratch,
+							 SCRATCH_BYTES - below(SCRATCH_BYTES / 2),
+							 below(4) ? -1 : memfd };
+		return true;
+	case UCX1_IOC(UNEXPORT):
+		arg->words[1] = target.key;
+		return true;
+	case UCX1_IOC(TRANSFER):
+		target.length = below(SCRATCH_BYTES / 4);
+		arg->transfer = (struct ucx1_ioc_transfer) { 0, below(2), target };
+		return true;
+	case UCX1_IOC(ATOMIC):
+		arg->atomic = (struct ucx1_ioc_atomic) { 0, below(SMALL), target, below(SMALL) };
+		return true;
+	case UCX1_IOC(SHARE):
+		arg->share = (struct ucx1_ioc_share) { 0, target.key, target.mailbox };
+		return true;
+	case UCX1_IOC(OPEN_EXPORTS):
+		return true;
+	default:
+		return false;
+	}
+}
+
 static void make_plausible(unsigned long number, union argument *arg)
 {
 	static const uint32_t queues[] = { 0, 1, 2, 3, 4, 5 };
 	struct ucx1_ioc_query_port port;
 
+	if (make_plausible_local(number, arg))
+		return;
 	switch (number) {
 	case UCX1_IOC(OPEN):
 		arg->open = usual_open;
@@ -102,7 +165,7 @@ static void make_plausible(unsigned long number, union argument *arg)
 			arg->open.port_index = port.index;
 		if (below(2)) {
 			arg->open.flags |= UCX1_OPEN_IN_DOMAIN;
-			arg->open.domain_fd = files[below(FILES)].fd;
+			arg->open.domain_fd = files[below(FIRST_LOCAL_FILE + 1)].fd;
 		}
 		break;
 	case UCX1_IOC(OPEN_DOMAIN):
@@ -121,20 +184,24 @@ static void make_plausible(unsigned long number, union argument *arg)
 		break;
 	case UCX1_IOC(CREATE_ENDPOINT):
 		arg->endpoint.match = below(2) ? 0 : below(4);
-		arg->endpoint.peer = files[below(FILES)].identity;
+		arg->endpoint.peer = files[below(FIRST_LOCAL_FILE)].identity;
 		break;
 	case UCX1_IOC(START_ENDPOINT):
 		arg->start = (struct ucx1_ioc_start_endpoint) { 0, below(SMALL), below(8) };
 		break;
 	case UCX1_IOC(RESOLVE):
-		arg->resolve.location = files[below(FILES)].identity.location;
+		arg->resolve.location = files[below(FIRST_LOCAL_FILE)].identity.location;
 		break;
 	case UCX1_IOC(RING):
 		arg->ring = (struct ucx1_ioc_ring) { 0, below(SMALL), (uintptr_t)queues };
 		break;
 	default:
 		arg->words[1] = below(2) ? 0 : below(SMALL);
-		arg->words[2] = below(2) ? 0 : files[below(FILES)].identity.context;
+		arg->words[2] = below(2) ? 0 : files[below(FIRST_LOCAL_FILE)].identity.context;
+		if (!below(8)) {
+			arg->words[1] = UCX1_PORT_LOCAL;
+			arg->words[2] = some_mailbox()->name.id;
+		}
 	}
 }
 
@@ -159,6 +226,21 @@ static void learn_idle_bytes(struct file *file, struct ucx1_ioc_area area)
 		}
 	}
 	may_fault = false;
+}
+
+static void learn_local(struct file *file, unsigned long number, const union argument *arg)
+{
+	if (number == UCX1_IOC(OPEN_MAILBOX)) {
+		file->name = arg->mailbox.out_name;
+		learn_area(file, arg->mailbox.out_status);
+		learn_area(file, arg->mailbox.out_stats);
+	}
+	if (number == UCX1_IOC(EXPORT))
+		keys[below(SMALL)] = arg->export.out_key;
+	if (number == UCX1_IOC(SHARE))
+		close(arg->share.out_fd);
+	for (size_t i = 0; number == UCX1_IOC(COLLECT) && i < UCX1_LETTER_FILES; i++)
+		close(arg->collect.out_fds[i]);
 }
 
 static void learn(struct file *file, unsigned long number, const union argument *arg)
@@ -199,6 +281,11 @@ static bool holds_kernel_pointer(const union argument *arg, size_t size)
 
 static bool is_secret(unsigned long number, size_t offset)
 {
+	if (number == UCX1_IOC(OPEN_MAILBOX))
+		return offset == offsetof(struct ucx1_ioc_open_mailbox, out_name.cookie) ||
+		       offset == offsetof(struct ucx1_ioc_open_mailbox, out_host);
+	if (number == UCX1_IOC(COLLECT))
+		return offset == offsetof(struct ucx1_ioc_collect, out_from.cookie);
 	return number == UCX1_IOC(QUERY_ADDRESS) &&
 	       (offset == offsetof(struct ucx1_ioc_query_address, out_identity.cookie) ||
 		offset == offsetof(struct ucx1_ioc_query_address, out_dc_key));
@@ -207,9 +294,9 @@ static bool is_secret(unsigned long number, size_t offset)
 static void look_for_pointers(const struct command *command, const union argument *given,
 			      const union argument *arg)
 {
-	/* These show what the process has scribbled on its statistics page. */
+	/* These show what the process has scribbled on its statistics page, or its memory. */
 	if (command->number == UCX1_IOC(LIST_CONTEXTS) ||
-	    command->number == UCX1_IOC(LIST_ENDPOINTS))
+	    command->number == UCX1_IOC(LIST_ENDPOINTS) || command->number == UCX1_IOC(ATOMIC))
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(arg->wide); i++) {
 		bool is_pointer = is_kernel_pointer(arg->wide[i]);
@@ -238,12 +325,22 @@ static void give_command(struct file *file, size_t index)
 	arg.words[0] = below(32) ? command->size : below(sizeof(arg));
 	if (command->number == UCX1_IOC(READ_JOURNAL))
 		arg.journal.timeout_ms %= SMALL;
+	/* A get into any other place would wreck the test itself. */
+	if (command->number == UCX1_IOC(TRANSFER)) {
+		arg.transfer.target.length %= SCRATCH_BYTES / 2;
+		arg.transfer.buffer = below(8) ? (uintptr_t)scratch + below(SCRATCH_BYTES / 2) : 0;
+	}
+	/* Likewise a put into whatever a spoilt address has exported. */
+	if (command->number == UCX1_IOC(EXPORT) &&
+	    (arg.export.address != (uintptr_t)scratch || arg.export.length > SCRATCH_BYTES))
+		arg.export.access &= UCX1_REGION_LOCAL_WRITE | UCX1_REGION_REMOTE_READ;
 	given = arg;
 	if (holds_kernel_pointer(&arg, command->size) || ioctl(file->fd, command->number, &arg))
 		return;
 
 	totals->successes[index]++;
 	learn(file, command->number, &arg);
+	learn_local(file, command->number, &arg);
 	look_for_pointers(command, &given, &arg);
 }
 
@@ -257,13 +354,41 @@ static size_t index_of(unsigned long number)
 }
 
 /* Other threads keep using the number, and may be inside the old file. */
-static void replace(struct file *file)
+static void reopen(struct file *file)
 {
 	int fd = open("/dev/ucx1", O_RDWR);
 
 	if (fd < 0 || dup2(fd, file->fd) < 0)
 		FAIL("cannot open /dev/ucx1: %m");
 	close(fd);
+}
+
+/* With the table go the mailboxes, which would otherwise keep the old one. */
+static void replace_local(struct file *file)
+{
+	struct file *last = file;
+
+	if (file == &files[FIRST_LOCAL_FILE]) {
+		reopen(file);
+		give_command(file, index_of(UCX1_IOC(OPEN_EXPORTS)));
+		for (int i = 0; i < SMALL; i++)
+			give_command(file, index_of(UCX1_IOC(EXPORT)));
+		file++;
+		last = &files[FILES - 1];
+	}
+	for (; file <= last; file++) {
+		reopen(file);
+		give_command(file, index_of(UCX1_IOC(OPEN_MAILBOX)));
+	}
+}
+
+static void replace(struct file *file)
+{
+	if (file >= &files[FIRST_LOCAL_FILE]) {
+		replace_local(file);
+		return;
+	}
+	reopen(file);
 	if (!below(4))
 		give_command(file, index_of(UCX1_IOC(OPEN_DOMAIN)));
 	/* The first try often names a file that holds no domain. */
@@ -341,6 +466,9 @@ static void *make_chaos(void *seed)
 			madvise(scratch, SCRATCH_BYTES, MADV_DONTNEED);
 		else if (choice < 40)
 			poll(&(struct pollfd) { file->fd, POLLIN }, 1, 1);
+		else if (choice < 128 && file >= &files[FIRST_LOCAL_FILE])
+			give_command(file, FIRST_FOR_MAILBOX +
+						   below(ARRAY_SIZE(commands) - FIRST_FOR_MAILBOX));
 		else
 			give_command(file, below(ARRAY_SIZE(commands)));
 	}
@@ -358,6 +486,7 @@ static void run_round(struct child *parent, void *seed)
 	sigaction(SIGSEGV, &action, NULL);
 	for (size_t i = 0; i < FILES; i++)
 		files[i].fd = open("/dev/ucx1", O_RDWR);
+	memfd = memfd_create("chaos", 0);
 	end_ms = now_ms() + ROUND_MS;
 	for (size_t i = 1; i < THREADS; i++)
 		pthread_create(&thread, NULL, make_chaos, (char *)seed + i);
@@ -418,6 +547,7 @@ TEST_F_TIMEOUT(chaos, leaves_nothing_behind, 86400)
 	       (uintmax_t)totals->secrets_like_pointers, (uintmax_t)totals->secrets);
 	EXPECT_LT(totals->secrets_like_pointers * 10, totals->secrets);
 	EXPECT_GT(totals->successes[index_of(UCX1_IOC(OPEN_DOMAIN))], 0);
+	EXPECT_GT(totals->successes[index_of(UCX1_IOC(OPEN_MAILBOX))], 0);
 	EXPECT_GT(succeeded, ARRAY_SIZE(commands) / 2);
 }
 
