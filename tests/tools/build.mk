@@ -9,11 +9,14 @@ $(O)/tests/tools/job: private LIBS = $(call use-libucx1,../..)
 $(O)/tests/tools/job: $(O)/obj/native/tests/tools/job.o $(LIBUCX1)
 	$(link)
 
+$(O)/tests/tools/mailboxes: $(O)/obj/native/tests/tools/mailboxes.o
+	$(link)
+
 $(TOOL_SHIMS): private LIBS = -shared
 $(TOOL_SHIMS): $(O)/%.so: $(O)/obj/native/%.o
 	$(link)
 
-lab: $(O)/tests/tools/job $(TOOL_SHIMS)
+lab: $(O)/tests/tools/job $(O)/tests/tools/mailboxes $(TOOL_SHIMS)
 unit-tests: lib $(PRODUCT_TOOLS) $(LIBUCP)
 
 .PHONY: check-install clone

@@ -9,9 +9,11 @@
 int run_close(const struct invocation *call)
 {
 	const struct range ids = { 1, UINT32_MAX };
+	const struct range handles = { 0, UINT32_MAX };
+	const char *endpoint = call->operands[1];
 	struct ucx1_ioc_evict cmd = {
 		.context = parse_count("CONTEXT", call->operands[0], ids),
-		.handle = call->operands[1] ? parse_count("ENDPOINT", call->operands[1], ids) : 0,
+		.handle = endpoint ? parse_count("ENDPOINT", endpoint, handles) : 0,
 	};
 	struct filter filter = { .context = cmd.context, .uid = NO_USER };
 	struct json_object *rows = survey_contexts(&filter), *row;
@@ -22,11 +24,14 @@ int run_close(const struct invocation *call)
 	cmd.port_index = count_of(json_object_array_get_idx(rows, 0), "port_index");
 	json_object_put(rows);
 
-	result = ASK(EVICT, &cmd);
+	if (endpoint && cmd.port_index == UCX1_PORT_LOCAL)
+		errx(EXIT_FAILURE, "a context on " SHM " can only be closed as a whole");
+	/* To the module, 0 means the whole context. */
+	result = endpoint && !cmd.handle ? -ENOENT : ASK(EVICT, &cmd);
 	if (result == -EALREADY)
 		errx(EXIT_FAILURE, "endpoint %u has failed already, or has no peer yet",
 		     cmd.handle);
-	if (result && cmd.handle)
+	if (result && endpoint)
 		errx(EXIT_FAILURE, "context %u has no endpoint %u; see ucx1ctl endpoints",
 		     cmd.context, cmd.handle);
 	if (call->format == FORMAT_JSON) {

@@ -30,7 +30,7 @@ _ucx1ctl()
 	-p | --pid) words=$(ucx1ctl contexts 2>/dev/null | awk 'NR > 1 { print $3 }') ;;
 	-u | --user) words=$(compgen -u) ;;
 	-c | --context | close) words=$(_ucx1ctl_column contexts) ;;
-	-d | --device) words=$(_ucx1ctl_column devices | cut -d : -f 1) ;;
+	-d | --device) words="$(_ucx1ctl_column devices | cut -d : -f 1) shm" ;;
 	-s | --state) words=$(_ucx1ctl_states "$command") ;;
 	-n | --count | -i | --interval) words= ;;
 	ping) words=$(_ucx1ctl_column hosts) ;;

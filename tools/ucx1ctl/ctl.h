@@ -5,11 +5,14 @@
 
 #include <sys/types.h>
 #include <uapi/ucx1_inspect.h>
+#include <uapi/ucx1_local.h>
 
 #include "common/report.h"
 #include "common/usage.h"
 
 #define EXIT_NO_MODULE 3
+/* Stands for the device and the transport of mailboxes. It has no port number. */
+#define SHM "shm"
 #define NO_USER ((uid_t)-1)
 
 /* Zeros and NULL select everything. */

@@ -22,6 +22,8 @@
 #define SAME_KIND_SHOWN 10
 #define RAISE_MEMLOCK \
 	"raise it with ulimit -l, in /etc/security/limits.d/, or with LimitMEMLOCK= in the job's unit, and start the job again"
+#define ADD_DEVICE \
+	"load its driver (modprobe mlx5_ib), or add Soft-RoCE: rdma link add rxe0 type rxe netdev INTERFACE"
 
 enum verdict {
 	OK,
@@ -78,14 +80,14 @@ static bool check_module(struct doctor *doctor)
 		find(doctor, FAULT, "in a container, pass it in: --device " DEVICE_NODE,
 		     "ucx1.ko is loaded, but " DEVICE_NODE " is missing here");
 	else if (fd == -ENOENT)
-		find(doctor, FAULT, "as root, run modprobe ucx1; if that fails, see dmesg",
+		find(doctor, WARNING, "as root, run modprobe ucx1; if that fails, see dmesg",
 		     "ucx1.ko is not loaded");
 	else if (fd == -EPROTO)
 		find(doctor, FAULT, "as root, end all jobs and run rmmod ucx1; modprobe ucx1", "%s",
 		     ucx1_last_error());
 	else
 		find(doctor, OK, NULL, "ucx1.ko is loaded");
-	if (doctor->faulty)
+	if (fd == -ENOENT || fd == -EPROTO)
 		return false;
 
 	begin(doctor, "permissions");
@@ -101,6 +103,15 @@ static bool check_module(struct doctor *doctor)
 	if (fd >= 0)
 		close(fd);
 	return fd >= 0;
+}
+
+static void explain_absence(struct doctor *doctor)
+{
+	begin(doctor, "reach");
+	find(doctor, OK, NULL,
+	     "processes of one user on this host still talk through shared memory");
+	find(doctor, WARNING, NULL,
+	     "missing without the module: other hosts; other users and containers; puts and gets on ordinary memory without the target's progress; inspection with ucx1ctl");
 }
 
 static bool port_works(struct json_object *port)
@@ -158,11 +169,13 @@ static void check_devices(struct doctor *doctor, struct json_object *contexts)
 	begin(doctor, "devices");
 	if (json_object_array_length(ports))
 		find(doctor, OK, NULL, "RDMA ports: %zu", json_object_array_length(ports));
+	else if (!doctor->filter->device)
+		find(doctor, WARNING, ADD_DEVICE,
+		     "this network namespace has no RDMA device, so only this host is reachable, through shared memory");
+	else if (names_port(doctor->filter->device, SHM, 0))
+		find(doctor, OK, NULL, "shared memory needs no device");
 	else
-		find(doctor, FAULT,
-		     "load its driver (modprobe mlx5_ib), or add Soft-RoCE: rdma link add rxe0 type rxe netdev INTERFACE",
-		     "this network namespace has no %sRDMA device",
-		     doctor->filter->device ? "such " : "");
+		find(doctor, FAULT, ADD_DEVICE, "this network namespace has no such RDMA device");
 	for_each_row(port, ports)
 		any_works |= port_works(port);
 	begin(doctor, "ports");
@@ -254,17 +267,18 @@ static bool is_unchanged(struct json_object *row, struct json_object *earlier)
 static void judge_context(struct doctor *doctor, struct json_object *context)
 {
 	const char *pid = text_of(context, "pid") ?: "unknown";
+	const char *unit = is(context, "port", SHM) ? "letters" : "completions";
 
 	if (is(context, "state", "stopped"))
 		find(doctor, WARNING, "continue it with kill -CONT, or leave its debugger",
-		     "%s (pid %s) is stopped; its context %s has %s completions unread",
+		     "%s (pid %s) is stopped; its context %s has %s %s unread",
 		     text_of(context, "command"), pid, text_of(context, "context"),
-		     text_of(context, "unread"));
+		     text_of(context, "unread"), unit);
 	else if (count_of(context, "unread"))
 		find(doctor, WARNING, "find out with a debugger what it does instead",
-		     "%s (pid %s) is not calling progress; its context %s has %s completions unread",
+		     "%s (pid %s) is not calling progress; its context %s has %s %s unread",
 		     text_of(context, "command"), pid, text_of(context, "context"),
-		     text_of(context, "unread"));
+		     text_of(context, "unread"), unit);
 }
 
 static void judge_endpoint(struct doctor *doctor, struct json_object *endpoint)
@@ -405,6 +419,8 @@ int run_doctor(const struct invocation *call)
 		check_jobs(&doctor, contexts);
 		json_object_put(contexts);
 		json_object_put(journal);
+	} else {
+		explain_absence(&doctor);
 	}
 	if (call->format == FORMAT_JSON)
 		print_json(doctor.findings, false);

@@ -61,7 +61,7 @@ static void describe(struct json_object *row, const struct ucx1_ioc_journal_entr
 
 	row_time(row, entry->time_ns);
 	row_text(row, "event", known ? happenings[entry->happening] : "unknown");
-	if (entry->port)
+	if (entry->device[0])
 		row_port(row, entry->device, entry->port);
 	if (entry->happening <= UCX1_JOURNAL_PORT_DOWN)
 		return;

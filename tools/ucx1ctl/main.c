@@ -29,7 +29,7 @@ static const char help[] =
 	"  -p, --pid PID        only this process\n"
 	"  -u, --user USER      only this user\n"
 	"  -c, --context ID     only this context\n"
-	"  -d, --device NAME    only this device or port, such as mlx5_0 or mlx5_0:1\n"
+	"  -d, --device NAME    only this device or port, such as mlx5_0, mlx5_0:1 or shm\n"
 	"  -s, --state STATE    only devices, contexts or endpoints in this state\n"
 	"  -n, --count N        top, events, ping: stop after N\n"
 	"  -i, --interval TIME  top, ping: such as 2 or 500ms (1)\n"
@@ -154,7 +154,7 @@ static void check_device(const char *name)
 {
 	struct json_object *ports = survey_devices(&(struct filter) { .device = name });
 
-	if (!json_object_array_length(ports))
+	if (!json_object_array_length(ports) && !names_port(name, SHM, 0))
 		errx(EXIT_FAILURE, "there is no device '%s'; see ucx1ctl devices", name);
 	json_object_put(ports);
 }

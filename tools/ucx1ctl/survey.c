@@ -38,12 +38,20 @@ int ask_module(unsigned long number, void *argument, size_t size)
 	return result;
 }
 
+static void spell_port(char *text, size_t size, const char *device, uint32_t number)
+{
+	if (number)
+		snprintf(text, size, "%s:%u", device, number);
+	else
+		snprintf(text, size, "%s", device);
+}
+
 /* Whether @name, which may be NULL, is that of the port or its device. */
 bool names_port(const char *name, const char *device, uint32_t number)
 {
 	char full[128];
 
-	snprintf(full, sizeof(full), "%s:%u", device, number);
+	spell_port(full, sizeof(full), device, number);
 	return !name || !strcasecmp(name, device) || !strcasecmp(name, full);
 }
 
@@ -51,7 +59,7 @@ void row_port(struct json_object *row, const char *device, uint32_t number)
 {
 	char full[128];
 
-	snprintf(full, sizeof(full), "%s:%u", device, number);
+	spell_port(full, sizeof(full), device, number);
 	row_name(row, "port", full, sizeof(full));
 }
 
@@ -276,16 +284,25 @@ typedef void add_rows_fn(struct json_object *rows, const struct filter *filter,
 			 const struct ucx1_ioc_query_port *port,
 			 const struct ucx1_ioc_list_contexts *context);
 
+static void survey_port(struct json_object *rows, const struct filter *filter,
+			const struct ucx1_ioc_query_port *port, add_rows_fn *add)
+{
+	struct ucx1_ioc_list_contexts context = { .port_index = port->index };
+
+	for (; find_context(&context, filter); context.id++)
+		add(rows, filter, port, &context);
+}
+
 static struct json_object *survey_each_context(const struct filter *filter, add_rows_fn *add)
 {
+	static const struct ucx1_ioc_query_port local = { .index = UCX1_PORT_LOCAL,
+							  .out_device = SHM };
 	struct json_object *rows = rows_create();
 
-	for (struct ucx1_ioc_query_port port = {}; find_port(&port, filter); port.index++) {
-		struct ucx1_ioc_list_contexts context = { .port_index = port.index };
-
-		for (; find_context(&context, filter); context.id++)
-			add(rows, filter, &port, &context);
-	}
+	for (struct ucx1_ioc_query_port port = {}; find_port(&port, filter); port.index++)
+		survey_port(rows, filter, &port, add);
+	if (names_port(filter->device, SHM, 0))
+		survey_port(rows, filter, &local, add);
 	return rows;
 }
 
@@ -332,6 +349,8 @@ static const char *endpoint_state(const struct ucx1_ioc_list_endpoints *endpoint
 
 static const char *endpoint_transport(const struct ucx1_ioc_list_endpoints *endpoint)
 {
+	if (endpoint->port_index == UCX1_PORT_LOCAL)
+		return SHM;
 	if (endpoint->out_stats.stage <= UCX1_STAGE_UNCLAIMED)
 		return endpoint->out_flags & UCX1_ENDPOINT_RC ? "rc" : NULL;
 	if (!endpoint->out_peer_context)
@@ -345,7 +364,10 @@ static void describe_endpoint(struct json_object *row,
 	const struct ucx1_ioc_endpoint_stats *shown = &endpoint->out_stats;
 	bool has_window = shown->stage > UCX1_STAGE_UNCLAIMED && shown->credits <= UINT16_MAX;
 
-	row_location(row, "peer", &endpoint->out_peer);
+	if (endpoint->port_index == UCX1_PORT_LOCAL)
+		row_text(row, "peer", "localhost");
+	else
+		row_location(row, "peer", &endpoint->out_peer);
 	row_optional(row, "peer_lid", endpoint->out_peer.lid);
 	row_optional(row, "peer_context", endpoint->out_peer_context);
 	row_text(row, "transport", endpoint_transport(endpoint));
