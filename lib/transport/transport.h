@@ -19,6 +19,8 @@
 #define UNREACHABLE UINT32_MAX
 #define WIRE_VERSION 3
 #define MIN_SEGMENT_SIZE 256
+#define DEFAULT_WINDOW \
+	128 /* a ring holds its sender back by itself, so only a smaller one binds it */
 #define SHARED_MEMORY_NAME "ucx1-memory"
 
 /* The ids of messages. Those below UCX1_AM_IDS are the program's. */

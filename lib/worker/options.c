@@ -6,7 +6,7 @@
 #include <string.h>
 #include <uapi/ucx1_ioctl.h>
 
-#include "base/error.h"
+#include "transport/transport.h"
 #include "worker/options.h"
 
 #define KIB 1024U
@@ -125,7 +125,7 @@ static const struct setting settings[] = {
 	COUNT(dci_count, 8, 1, 64, "1 to 64"),
 	COUNT(dci_quota, 32, 1, 32768, "1 to 32768"),
 	COUNT(paths, 1, 1, 4, "1 to 4"),
-	COUNT(window, 128, 2, 65535, "2 to 65535, or 0 or off", .words = off),
+	COUNT(window, DEFAULT_WINDOW, 2, 65535, "2 to 65535, or 0 or off", .words = off),
 	COUNT(read_budget, 16 * MIB, 1, 2 * GIB, "1 to 2g"),
 	COUNT(segment_size, 8 * KIB, 256, 32 * KIB, "256 to 32k"),
 	COUNT(receive_buffers, 1024, 4, 32768, "a power of two, 4 to 32768", .power_of_two = true),

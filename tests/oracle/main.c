@@ -5,6 +5,7 @@
  *
  * UCX1_TEST_SEED      repeats the choices, though not their timing
  * UCX1_TEST_SECONDS   after which no round starts, once there has been one of each kind
+ * UCX1_SHM            off for a test of the adapter, and otherwise it is one of shared memory
  * UCX1_TEST_PATIENCE  seconds to wait for anything that must end
  */
 #include <err.h>
@@ -31,7 +32,7 @@ static unsigned int setting(const char *name, unsigned int otherwise)
 	return value;
 }
 
-static bool has_dc(void)
+static bool has(enum ucx1_transport transport)
 {
 	struct ucx1_worker_info info = { .size = sizeof(info) };
 	struct ucx1_worker *worker;
@@ -39,7 +40,7 @@ static bool has_dc(void)
 	if (ucx1_worker_open(NULL, &worker) || ucx1_worker_query(worker, &info))
 		errx(1, "%s", ucx1_last_error());
 	ucx1_worker_close(worker);
-	return info.transports & 1 << UCX1_TRANSPORT_DC;
+	return info.transports & 1 << transport;
 }
 
 int main(void)
@@ -48,8 +49,9 @@ int main(void)
 	unsigned int seconds = setting("UCX1_TEST_SECONDS", 25);
 	uint64_t end = now_ms() + seconds * 1000ULL;
 	struct setup setup = {
-		.lab = lab_open(),
-		.has_dc = has_dc(),
+		.lab = has(UCX1_TRANSPORT_SHM) ? NULL : lab_open(),
+		.has_dc = has(UCX1_TRANSPORT_DC),
+		.local = has(UCX1_TRANSPORT_SHM),
 		.long_upsets = seconds >= LONG_RUN_SECONDS,
 		.patience_ms = setting("UCX1_TEST_PATIENCE", 90) * 1000,
 	};

@@ -370,6 +370,16 @@ static void open_worker(void)
 	life->address_length = length;
 }
 
+/* A run is of the adapter or of shared memory, and never quietly of the other. */
+static void check_way(void)
+{
+	struct ucx1_worker_info info = { .size = sizeof(info) };
+
+	must(ucx1_worker_query(worker, &info), "ucx1_worker_query()");
+	if (info.shm_received != (info.transports & 1 << UCX1_TRANSPORT_SHM ? info.received : 0))
+		must(-EPROTO, "taking the transport under test");
+}
+
 void play(unsigned int number)
 {
 	me = number;
@@ -384,6 +394,7 @@ void play(unsigned int number)
 	/* A tagged message that came at the last moment must not look like a gap. */
 	while (receive_claim())
 		;
+	check_way();
 	leaving = true;
 	must(ucx1_worker_close(worker), "ucx1_worker_close()");
 	_exit(0);

@@ -261,6 +261,8 @@ void run_round(const struct setup *given, enum weather chosen)
 	dice = ledger->seed;
 	/* A dc worker cannot reach an rc one, so a round has one of the two, and auto. */
 	fixed_transport = setup->has_dc && (score->seed + score->round) % 2 ? "dc" : "rc";
+	if (setup->local)
+		fixed_transport = "auto";
 
 	for (struct seat *seat = seats; seat < seats + PLAYERS; seat++)
 		start_player(seat);

@@ -10,6 +10,7 @@
 struct setup {
 	struct lab *lab; /* NULL where the link cannot be cut */
 	bool has_dc;
+	bool local; /* all traffic goes through shared memory */
 	bool long_upsets; /* there is time for stops and cuts of many seconds */
 	unsigned int patience_ms; /* for each thing that must end */
 };

@@ -10,16 +10,16 @@
 groups=(selftests-roce-6.12 clients-ib-6.12 selftests-{ib-6.12,plain-6.1,rxe-6.1,verbs-6.1} runner
 	model-ib-6.12 hosts-{ib-6.12,roce-6.1,rxe-6.12} fabric-{roce-6.12,ib-6.12}
 	doubled-{ib-6.12,rxe-6.12} tools-ib-6.12 clients-rxe-6.1 cluster-ib-6.1 offload-ib-6.12
-	oracle-{ib-6.12,rxe-6.1} {crowd,outage,compat}-ib-6.12
+	local-ib-6.12 native_{asan,tsan} oracle-{ib-6.12,rxe-6.1} {crowd,outage,compat}-ib-6.12
 	unwind-ib-6.1 fuzz chaos-{ib-6.12,rxe-6.1} unit)
 # The rest of the matrix, for --all.
 further_groups=(selftests-{iommu-6.12,ib-6.1,roce-6.1,rxe-6.12,verbs-6.12} model-ib-6.1
 	hosts-{ib-6.1,roce-6.12,rxe-6.1,verbs-6.12} fabric-{ib,roce}-6.1 stock-roce-{6.1,6.12}
 	doubled-{ib-6.1,roce-6.1,roce-6.12,rxe-6.1} offload-{roce-6.1,plain-6.12}
-	tools-{rxe-6.1,roce-6.12} unwind-roce-6.12)
+	local-rxe-6.1 tools-{rxe-6.1,roce-6.12} unwind-roce-6.12)
 special_groups=(mpich_{coll,rma,pt2pt,datatype}-ib-6.12 mpich_offload-ib-6.12
 	install_{packages,clone}-ib-6.1 long-{ib,rxe}-6.12
-	debug_{selftests,unwind,chaos,doubled}-{ib,rxe}-debug debug_hosts-roce-debug soak-ib-6.12
+	debug_{selftests,unwind,chaos,doubled}-{ib,rxe}-debug debug_{hosts-roce,local-ib}-debug soak-ib-6.12
 	soak_oracle-{ib-6.12,roce-6.12,rxe-6.1} newest-{ib,roce}-6.12 hardware)
 
 readonly GUEST_TIMEOUT=1200 LONG_TIMEOUT=5400
@@ -37,6 +37,19 @@ add_suite()
 		esac
 	done
 	programs+=("${last[@]}")
+}
+
+# add_local_tests FOLDER: those that have a variant for shared memory, as built under FOLDER.
+add_local_tests()
+{
+	local source
+
+	for source in $(tests/run.d/local-tests); do
+		programs+=("$1/${source%.c}")
+	done
+	programs+=("$1/tests/oracle/oracle")
+	wrapper+=(env UCX1_SHM=on 'VARIANTS=-v shm' "UCX1_TEST_SEED=${UCX1_TEST_SEED:-$RANDOM}"
+		"UCX1_TEST_SECONDS=${UCX1_TEST_SECONDS:-10}")
 }
 
 # in_guest OPTION...
@@ -93,6 +106,16 @@ describe_group()
 		in_guest_for_long "${machine[@]}"
 		wrapper+=("UCX1_TEST_SEED=${UCX1_TEST_SEED:-$RANDOM}")
 		[[ $suite == oracle ]] || wrapper+=("UCX1_TEST_SECONDS=${UCX1_TEST_SECONDS:-1200}")
+		;;
+	local-*)
+		in_guest "${machine[@]}" --cpus 2
+		add_local_tests build
+		;;
+	native_?san)
+		add_local_tests "build/${1#*_}"
+		# Tests leave their memory to the end of their process, and fork with threads running.
+		wrapper+=(ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
+			TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:allocator_may_return_null=1:atexit_sleep_ms=0)
 		;;
 	runner)
 		programs=(tests/lab/runner)

@@ -140,7 +140,7 @@ TEST_F(on, server_answers_clients_it_never_connected_to)
 
 		for (int i = 0; i < LENGTHS; i++)
 			ask(client, ep, each_length[i]);
-		EXPECT_EQ(1, sysfs_number(server, "endpoints"));
+		EXPECT_EQ(1, endpoints_held(server));
 		if (round & 1)
 			MUST(ucx1_ep_close(used, 0, NULL));
 		node_close(client);
@@ -149,7 +149,7 @@ TEST_F(on, server_answers_clients_it_never_connected_to)
 			WAIT_FOR(ep_info(used).state == UCX1_EP_FAILED);
 			MUST(ucx1_ep_close(used, 0, NULL));
 		}
-		WAIT_FOR(!sysfs_number(server, "endpoints"));
+		WAIT_FOR(!endpoints_held(server));
 	}
 }
 

@@ -17,6 +17,7 @@ FIXTURE_VARIANT(arguments)
 /* clang-format off */
 FIXTURE_VARIANT_ADD(arguments, rc) { RC };
 FIXTURE_VARIANT_ADD(arguments, dc) { DC };
+FIXTURE_VARIANT_ADD(arguments, shm) { LOCAL };
 /* clang-format on */
 
 FIXTURE_SETUP(arguments)
@@ -35,9 +36,10 @@ FIXTURE_TEARDOWN(arguments)
 static void expect_untouched(const struct rig *rig, const struct ucx1_completion *completion)
 {
 	struct ucx1_ep_info info = ep_info(rig->ep);
+	uint32_t credits = info.transport == UCX1_TRANSPORT_SHM ? UINT32_MAX : 128;
 
 	/* The one operation is the rig's own. */
-	if (info.operations != 1 || info.bytes || info.credits != 128 || completion->count ||
+	if (info.operations != 1 || info.bytes || info.credits != credits || completion->count ||
 	    completion->status || node_info(rig->sender).reading)
 		FAIL("a refused call left a trace");
 	if (!*ucx1_last_error())
@@ -273,6 +275,7 @@ TEST_F(arguments, three_results)
 	struct request request;
 	char reason[512];
 
+	NEED_ADAPTER(variant->settings, "to work after the call");
 	NEED_ATOMICS();
 	request_init(&request);
 	for (enum form form = 0; form < FORMS; form++) {

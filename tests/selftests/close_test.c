@@ -19,6 +19,7 @@ FIXTURE_VARIANT(closing)
 FIXTURE_VARIANT_ADD(closing, rc) { "transport=rc" };
 FIXTURE_VARIANT_ADD(closing, dc) { "transport=dc" };
 FIXTURE_VARIANT_ADD(closing, moving) { "transport=auto rc_threshold=4" };
+FIXTURE_VARIANT_ADD(closing, shm) { LOCAL };
 
 FIXTURE_SETUP(closing)
 {
@@ -95,6 +96,7 @@ TEST_F(closing, what_cannot_be_delivered_times_out_and_holds_up_nobody)
 	struct link *links[PEERS], *link;
 	char settings[128];
 
+	NEED_ADAPTER(variant->settings, "whose receive buffers run out");
 	snprintf(settings, sizeof(settings), "%s " FEW_BUFFERS, variant->settings);
 	for (int i = 0; i < PEERS; i++) {
 		struct puppet *peer = puppet_start(settings, i);
@@ -146,6 +148,7 @@ TEST_F(closing, a_worker_with_work_outstanding_closes_at_once)
 	struct link *link = puppet_reach(node, peer, 0);
 	struct request flush;
 
+	NEED_ADAPTER(variant->settings, "whose receive buffers run out");
 	puppet_signal(peer, SIGSTOP);
 	send_some(link->ep, ONE_TOO_MANY);
 	ASSERT_EQ(UCX1_IN_PROGRESS, ucx1_ep_flush(link->ep, 0, request_init(&flush)));
@@ -163,7 +166,8 @@ static unsigned int mappings_of_the_module(void)
 	if (!maps)
 		FAIL("/proc/self/maps: %m");
 	while (fgets(line, sizeof(line), maps))
-		count += strstr(line, " /dev/ucx1") || strstr(line, " /ucx1 ");
+		count += strstr(line, " /dev/ucx1") || strstr(line, " /ucx1 ") ||
+			 strstr(line, " /memfd:ucx1");
 	fclose(maps);
 	return count;
 }

@@ -25,6 +25,7 @@ FIXTURE_VARIANT(death)
 
 FIXTURE_VARIANT_ADD(death, rc) { "transport=rc" };
 FIXTURE_VARIANT_ADD(death, dc) { "transport=dc" };
+FIXTURE_VARIANT_ADD(death, shm) { LOCAL };
 
 FIXTURE_SETUP(death)
 {
@@ -346,7 +347,7 @@ TEST_F_TIMEOUT(death, kill_and_restart_during_reads, 120)
 		ASSERT_EQ(0, report.received);
 		reader = reader_start(self->node, peer, seed);
 	}
-	EXPECT_EQ(1, sysfs_number(self->node, "endpoints"));
+	EXPECT_EQ(1, endpoints_held(self->node));
 }
 
 TEST_HARNESS_MAIN

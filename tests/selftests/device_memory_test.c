@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Memory on the adapter. */
+#define ONLY_ADAPTERS
+
 #include <sys/mman.h>
 
 #include "common/duo.h"

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A peer can read exactly the bytes on offer, and none once the send has ended. */
+#define ONLY_ADAPTERS
+
 #include "common/duo.h"
 #include "common/forge.h"
 #include "common/scene.h"

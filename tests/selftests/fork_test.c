@@ -24,6 +24,7 @@ FIXTURE_VARIANT(forking)
 
 FIXTURE_VARIANT_ADD(forking, rc) { "transport=rc" };
 FIXTURE_VARIANT_ADD(forking, dc) { "transport=dc" };
+FIXTURE_VARIANT_ADD(forking, shm) { LOCAL };
 
 FIXTURE_SETUP(forking)
 {

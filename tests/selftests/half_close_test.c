@@ -73,7 +73,7 @@ TEST_F(on, half_close_leaves_the_other_end_working)
 		duo_exchange(duo, TAGGED, each_length[i]);
 	EXPECT_EQ(0, from.link->errors);
 	EXPECT_EQ(0, close_and_wait(from.ep, 0));
-	WAIT_FOR(!sysfs_number(from.node, "endpoints") && !sysfs_number(to.node, "endpoints"));
+	WAIT_FOR(!endpoints_held(from.node) && !endpoints_held(to.node));
 }
 
 TEST_F(on, half_closed_end_that_was_never_used_refuses_a_stream)
@@ -123,7 +123,7 @@ TEST_F(on, client_outlives_the_close_of_its_reply_endpoint)
 	}
 	EXPECT_EQ(0, link->errors);
 	EXPECT_EQ(0, close_and_wait(link->ep, 0));
-	WAIT_FOR(!sysfs_number(client, "endpoints") && !sysfs_number(server, "endpoints"));
+	WAIT_FOR(!endpoints_held(client) && !endpoints_held(server));
 }
 
 TEST_F(on, stream_does_not_resume_after_a_close_has_discarded_bytes)

@@ -67,6 +67,7 @@ FIXTURE_VARIANT(listening)
 
 FIXTURE_VARIANT_ADD(listening, ipv4) { AF_INET, "transport=auto" };
 FIXTURE_VARIANT_ADD(listening, ipv6) { AF_INET6, "transport=rc" };
+FIXTURE_VARIANT_ADD(listening, shm) { AF_INET, LOCAL };
 
 FIXTURE_SETUP(listening)
 {
@@ -264,7 +265,7 @@ TEST_F(listening, bad_arguments_are_named)
 	EXPECT_EQ(-EAFNOSUPPORT, ucx1_dial(worker, address, length - 1, NULL, NULL, &ep));
 	EXPECT_EQ(-EADDRINUSE, ucx1_listen(worker, address, length, knock, NULL, &listener));
 	EXPECT_TRUE(MENTIONS(ucx1_last_error(), "address and port"));
-	EXPECT_EQ(0, sysfs_number(self->client, "endpoints"));
+	EXPECT_EQ(0, endpoints_held(self->client));
 }
 
 TEST_HARNESS_MAIN

@@ -76,7 +76,9 @@ TEST_F(on, loss_handler_spares_an_eager_send_to_a_peer_that_has_closed)
 		progress_for(50);
 		side_send(duo.from, TAGGED, payload_open(UCX1_CONTIGUOUS, length), &send);
 		duo.from->node->stopped = false;
-		CHECK_EQ(-ESHUTDOWN, JOB_AWAIT(&send));
+		/* One that is copied into a ring has ended within its call. */
+		CHECK_EQ(is_local(variant->settings) && length < RENDEZVOUS_FROM ? 0 : -ESHUTDOWN,
+			 JOB_AWAIT(&send));
 		CHECK_EQ(length >= RENDEZVOUS_FROM, losses.count > 0);
 	}
 }
@@ -146,6 +148,7 @@ TEST_F(on, message_waits_for_memory)
 {
 	static const size_t lengths[] = { FRAGMENTED_BYTES, ZCOPY_BYTES, INLINE_BYTES };
 
+	NEED_PLAIN_MALLOC();
 	for (enum traffic kind = TAGGED; kind <= STREAMED; kind += STREAMED) {
 		struct duo duo = duo_open("%s", variant->settings);
 		struct job jobs[ARRAY_SIZE(lengths)] = {};
@@ -175,6 +178,7 @@ TEST_F(on, message_waits_for_memory)
 
 TEST_F(on, expected_message_waits_for_memory)
 {
+	NEED_PLAIN_MALLOC();
 	for (size_t length = FRAGMENTED_BYTES; length < RENDEZVOUS_BYTES; length *= 2) {
 		struct payload *target = payload_open(UCX1_CONTIGUOUS, length);
 		struct duo duo = duo_open("%s", variant->settings);

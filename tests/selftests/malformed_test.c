@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A peer that breaks the request layer's protocols loses its endpoint, and harms nothing else. */
+#define ONLY_ADAPTERS
+
 #include "common/duo.h"
 #include "common/forge.h"
 #include "common/transports.h"

@@ -360,7 +360,7 @@ TEST_F(on, random_mix_agrees_with_the_reference)
 	unsigned int seed = strtoul(getenv("UCX1_TEST_SEED") ?: "1", NULL, 0);
 	static struct model model;
 
-	srandom(seed + strlen(variant->settings) + variant->settings[10]);
+	srandom(seed + strlen(variant->settings) + strchr(variant->settings, '=')[1]);
 	model.duos[0] = duo_open("%s", variant->settings);
 	model.to = model.duos[0].to->node;
 	model.duos[1] = duo_between(node_open(COMPACT " %s", variant->settings), model.to, 1);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What an ordinary user can do within a memlock limit. */
+#define ONLY_ADAPTERS
+
 #include "common/duo.h"
 #include "common/loads.h"
 #include "common/scene.h"

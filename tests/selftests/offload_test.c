@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Tag matching in the adapter. The other tests of tags run with it too, in a group of their own. */
+#define ONLY_ADAPTERS
+
 #include "common/duo.h"
 #include "common/raw.h"
 #include "common/transports.h"

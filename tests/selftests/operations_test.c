@@ -28,6 +28,7 @@ FIXTURE_VARIANT_ADD(operations, rc_late) { RC, true };
 FIXTURE_VARIANT_ADD(operations, dcs_quota_late) { DCS_QUOTA, true };
 FIXTURE_VARIANT_ADD(operations, dcs_late) { DCS, true };
 FIXTURE_VARIANT_ADD(operations, rand_late) { RAND, true };
+FIXTURE_VARIANT_ADD(operations, shm) { LOCAL };
 /* clang-format on */
 
 FIXTURE_SETUP(operations)

@@ -22,6 +22,7 @@ FIXTURE_VARIANT(pairing)
 
 FIXTURE_VARIANT_ADD(pairing, rc) { "transport=rc", UCX1_TRANSPORT_RC };
 FIXTURE_VARIANT_ADD(pairing, dc) { "transport=dc", UCX1_TRANSPORT_DC };
+FIXTURE_VARIANT_ADD(pairing, shm) { LOCAL, UCX1_TRANSPORT_SHM };
 
 FIXTURE_SETUP(pairing)
 {
@@ -66,19 +67,24 @@ TEST_F(pairing, nth_endpoints_pair)
 	}
 }
 
+static uint64_t queues_held(struct node *node)
+{
+	return node_info(node).rails ? sysfs_number(node, "queues") : 0;
+}
+
 TEST_F(pairing, an_endpoint_that_the_peer_made_first_is_claimed)
 {
 	struct link *ab = link_open(self->a, &self->b->address, UCX1_EP_PAIRED), *ba;
 
 	EXPECT_EQ(NULL, other_end(ab->ep, self->at_b));
-	EXPECT_EQ(1, sysfs_number(self->b, "endpoints"));
+	EXPECT_EQ(1, endpoints_held(self->b));
 	EXPECT_EQ(0, node_info(self->b).endpoints);
 
 	ba = link_open(self->b, &self->a->address, UCX1_EP_PAIRED);
 	EXPECT_EQ(ba->ep, other_end(ab->ep, self->at_b));
 	EXPECT_EQ(ab->ep, other_end(ba->ep, self->at_a));
-	EXPECT_EQ(1, sysfs_number(self->b, "endpoints"));
-	EXPECT_EQ(1, sysfs_number(self->b, "queues"));
+	EXPECT_EQ(1, endpoints_held(self->b));
+	EXPECT_EQ(!is_local(variant->settings), queues_held(self->b));
 }
 
 TEST_F(pairing, one_that_is_never_claimed_goes_with_the_peers)
@@ -87,7 +93,7 @@ TEST_F(pairing, one_that_is_never_claimed_goes_with_the_peers)
 
 	other_end(ab->ep, self->at_b);
 	MUST(ucx1_ep_close(ab->ep, 0, NULL));
-	WAIT_FOR(!sysfs_number(self->b, "endpoints") && !sysfs_number(self->b, "queues"));
+	WAIT_FOR(!endpoints_held(self->b) && !queues_held(self->b));
 }
 
 TEST_F(pairing, a_worker_connects_to_itself)
@@ -95,7 +101,7 @@ TEST_F(pairing, a_worker_connects_to_itself)
 	struct link *link = link_open(self->a, &self->a->address, UCX1_EP_PAIRED);
 
 	EXPECT_EQ(link->ep, other_end(link->ep, self->at_a));
-	EXPECT_EQ(1, sysfs_number(self->a, "queues"));
+	EXPECT_EQ(!is_local(variant->settings), queues_held(self->a));
 	EXPECT_EQ(NULL,
 		  other_end(ep_open(self->a, &self->a->address, UCX1_EP_ONE_WAY), self->at_a));
 }
@@ -200,8 +206,8 @@ TEST_F(pairing, a_cancel_or_a_timeout_while_connecting_sends_nothing)
 	/* The requests that were on their way leave nothing behind. */
 	lab_restore();
 	progress_for(50);
-	WAIT_FOR(!sysfs_number(self->b, "endpoints") && !sysfs_number(self->b, "queues"));
-	EXPECT_EQ(0, sysfs_number(self->a, "endpoints"));
+	WAIT_FOR(!endpoints_held(self->b) && !queues_held(self->b));
+	EXPECT_EQ(0, endpoints_held(self->a));
 	EXPECT_EQ(0, self->at_b->count);
 }
 

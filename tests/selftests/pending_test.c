@@ -17,6 +17,7 @@ FIXTURE_VARIANT_ADD(pending, rc) { RC };
 FIXTURE_VARIANT_ADD(pending, dcs_quota) { DCS_QUOTA " dci_count=1" };
 FIXTURE_VARIANT_ADD(pending, dcs) { DCS " dci_count=1" };
 FIXTURE_VARIANT_ADD(pending, rand) { RAND " dci_count=1" };
+FIXTURE_VARIANT_ADD(pending, shm) { LOCAL };
 /* clang-format on */
 
 FIXTURE_SETUP(pending)

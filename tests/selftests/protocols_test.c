@@ -178,6 +178,7 @@ TEST_F(on, length_picks_the_protocol)
 	struct duo duo = duo_open("%s", variant->settings);
 	struct region *region = region_open(duo.to->node, RENDEZVOUS_FROM, UCX1_MEM_ALL);
 
+	NEED_ADAPTER(variant->settings, "to copy nothing");
 	duo.from->remote = (struct ucx1_remote) { region->address, region->rkey };
 	for (enum traffic kind = 0; kind < KINDS; kind++) {
 		if (kind != GET)
@@ -225,8 +226,9 @@ TEST_F(on, put_and_get)
 	struct duo duo = duo_open("%s read_budget=16k", variant->settings);
 	struct region *region = region_open(duo.to->node, MIB(1), UCX1_MEM_ALL);
 
-	/* The target needs no progress, but auto's move does. */
-	duo.to->node->stopped = !strstr(variant->settings, "auto");
+	/* The target needs no progress, but auto's move does, and so does a relay. */
+	duo.to->node->stopped = is_local(variant->settings) ? has_module() :
+							      !strstr(variant->settings, "auto");
 	for (int type = UCX1_CONTIGUOUS; type <= UCX1_IOVEC; type++) {
 		for (size_t i = 0; i < 3 * ARRAY_SIZE(edges); i++)
 			put_and_get(duo, region, type, edges[i / 3] - 1 + i % 3);

@@ -373,6 +373,7 @@ FIXTURE_VARIANT_ADD(random, dcs_quota) { DCS_QUOTA " dci_quota=4" };
 FIXTURE_VARIANT_ADD(random, dcs) { DCS " cqe_size=64" };
 FIXTURE_VARIANT_ADD(random, rand) { RAND };
 FIXTURE_VARIANT_ADD(random, moving_to_rc) { "transport=auto rc_threshold=20" };
+FIXTURE_VARIANT_ADD(random, shm) { LOCAL };
 /* clang-format on */
 
 FIXTURE_SETUP(random)
@@ -419,8 +420,9 @@ TEST_F(random, mix_agrees_with_the_reference)
 
 		/* Every half window has come back, but for the one that is being spent. */
 		WAIT_FOR(try_message(life));
-		WAIT_FOR(ep_info(life->rig.ep).credits ==
-			 WINDOW - 1 - (life->sent - 1) % (WINDOW / 2));
+		WAIT_FOR(is_local(variant->settings) ||
+			 ep_info(life->rig.ep).credits ==
+				 WINDOW - 1 - (life->sent - 1) % (WINDOW / 2));
 		close_life(life, 0);
 	}
 	WAIT_FOR(!mix.open_jobs && !node_info(sender).busy_dcis);

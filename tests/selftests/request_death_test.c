@@ -226,7 +226,7 @@ static bool lose_a_peer(struct survivor *survivor, int steps, bool closes)
 
 TEST_F_TIMEOUT(on, peer_killed_at_each_step, 120)
 {
-	struct survivor *survivor = survivor_open(variant->settings);
+	struct survivor *survivor = survivor_open(paced(variant->settings));
 
 	/* After the first steps, which all differ, come runs of fragments. */
 	for (int steps = 0; !lose_a_peer(survivor, steps, false);
@@ -245,7 +245,7 @@ TEST_F_TIMEOUT(on, peer_killed_at_each_step, 120)
 
 TEST_F(on, worker_closed_in_mid_transfer)
 {
-	EXPECT_FALSE(lose_a_peer(survivor_open(variant->settings), 3, true));
+	EXPECT_FALSE(lose_a_peer(survivor_open(paced(variant->settings)), 3, true));
 }
 
 TEST_F(on, queued_requests_and_flushes_end)

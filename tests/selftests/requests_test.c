@@ -373,7 +373,7 @@ static void close_side(struct job *job)
 
 TEST_F(on, may_close_the_endpoint)
 {
-	struct duo lasting = duo_open("%s", variant->settings);
+	struct duo lasting = duo_open("%s", paced(variant->settings));
 
 	for (int i = 0; i < 4 * MESSAGE_KINDS; i++) {
 		struct duo duo = duo_between(lasting.from->node, lasting.to->node, i + 1);
@@ -419,7 +419,7 @@ static void close_in_handler(void *calls, struct ucx1_incoming *message)
 
 TEST_F(on, handler_may_close_the_endpoint)
 {
-	struct duo lasting = duo_open("%s", variant->settings);
+	struct duo lasting = duo_open("%s", paced(variant->settings));
 
 	for (int i = 0; i < LENGTHS; i++) {
 		struct duo duo = duo_between(lasting.from->node, lasting.to->node, 1);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Registered memory belongs to the process, and works with all of its workers. */
+#define ONLY_ADAPTERS
+
 #include <pthread.h>
 #include <string.h>
 

@@ -25,6 +25,7 @@ FIXTURE_VARIANT(sleeping)
 
 FIXTURE_VARIANT_ADD(sleeping, rc) { "transport=rc" };
 FIXTURE_VARIANT_ADD(sleeping, dc) { "transport=dc" };
+FIXTURE_VARIANT_ADD(sleeping, shm) { LOCAL };
 
 FIXTURE_SETUP(sleeping)
 {
@@ -52,6 +53,7 @@ TEST_F(sleeping, messages_wake_but_puts_gets_and_atomics_do_not)
 	struct ucx1_ep *ep = self->link->ep;
 	uint64_t word = 6;
 
+	NEED_MODULE("reach memory whose owner sleeps");
 	NEED_ATOMICS();
 	POST(ucx1_put_short(ep, &word, sizeof(word), region->address, region->rkey));
 	POST(ucx1_atomic(ep, &add, region->address, region->rkey, NULL));

@@ -35,6 +35,7 @@ FIXTURE_VARIANT(armed)
 FIXTURE_VARIANT_ADD(armed, rc) { "transport=rc" };
 FIXTURE_VARIANT_ADD(armed, dc) { "transport=dc" };
 FIXTURE_VARIANT_ADD(armed, from_thread) { "threads=multi", true };
+FIXTURE_VARIANT_ADD(armed, shm) { LOCAL };
 
 FIXTURE_SETUP(armed)
 {

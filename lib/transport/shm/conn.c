@@ -123,6 +123,7 @@ static struct shm_conn *add(struct shm_rail *rail)
 	};
 	conn->base.max_message = rail->base.group->options.segment_size - MESSAGE_OVERHEAD;
 	conn->base.stats->credits = INT32_MAX;
+	conn->credits = rail->window;
 	list_init(&conn->base.wait_entry);
 	list_init(&conn->entry);
 	conn_set_state(&conn->base, CONN_PASSIVE);
@@ -146,7 +147,7 @@ static void attach(struct shm_conn *conn, struct link *link, uint32_t channel, u
 {
 	join(conn, link);
 	if (link->ended || failure)
-		end_because(conn, failure ?: link->failure);
+		end_because(conn, failure ?: link->gone ? UCX1_FAILURE_NO_WORKER : link->failure);
 	else if (!enter(conn, channel))
 		end_because(conn, UCX1_FAILURE_LOCAL_RESOURCES);
 }
@@ -163,13 +164,14 @@ static struct shm_conn *claim(struct link *link, uint32_t channel, struct connec
 	conn = add(link->rail);
 	if (!conn)
 		return NULL;
-	attach(conn, link, channel, made ? made->base.failure : 0);
 	made = made ?: look_up(link, channel, true);
-	if (made) {
-		made->base.status &= ~UCX1_ENDPOINT_CLAIMABLE;
-		connect->predecessor = &made->base;
-	}
-	if (made && made->kept)
+	attach(conn, link, channel, made && (!made->kept || link->ended) ? made->base.failure : 0);
+	if (!made)
+		return conn;
+	made->base.status &= ~UCX1_ENDPOINT_CLAIMABLE;
+	connect->predecessor = &made->base;
+	conn->other_end_closed = true;
+	if (made->kept)
 		leave(made);
 	return conn;
 }
@@ -248,10 +250,14 @@ int shm_start(struct conn *base, bool pair)
 		if (base->queued)
 			conn_wake_anew(base);
 	}
-	if (base->state == CONN_READY && (pair || conn->pairs) && !base->paired) {
-		relay_control(conn->link, conn->channel, CONTROL_OPEN, base->half_close);
-		set_paired(conn);
+	if (base->state != CONN_READY || !(pair || conn->pairs) || base->paired)
+		return 0;
+	if (conn->other_end_closed && !base->half_close) {
+		conn_fail_later(base, UCX1_FAILURE_ENDPOINT_REMOVED);
+		return 0;
 	}
+	relay_control(conn->link, conn->channel, CONTROL_OPEN, base->half_close);
+	set_paired(conn);
 	return 0;
 }
 
@@ -366,7 +372,9 @@ bool shm_half_close(struct conn *base)
 /* What is in the ring stays there, and is delivered. */
 void shm_disconnect(struct conn *base, enum ucx1_ioc_ending how)
 {
-	unsigned int told = how == UCX1_END_CLOSE ? UCX1_FAILURE_ENDPOINT_CLOSED : base->failure;
+	unsigned int told = how == UCX1_END_CLOSE		? UCX1_FAILURE_ENDPOINT_CLOSED :
+			    base->status & UCX1_ENDPOINT_REMADE ? base->failure :
+								  UCX1_FAILURE_ENDPOINT_ABORTED;
 	struct shm_conn *conn = to_conn(base);
 	struct link *link = conn->link;
 
@@ -382,14 +390,13 @@ void shm_disconnect(struct conn *base, enum ucx1_ioc_ending how)
 	if (conn_has_relays(conn))
 		relay_cancel(link, conn);
 	relay_end_flushes(conn, conn->lost || base->unconfirmed ? conn_error(base) : 0);
-	conn->sent = 0;
-	if (base->paired)
-		relay_control(link, conn->named, CONTROL_CLOSE,
-			      how == UCX1_END_CLOSE || base->status & UCX1_ENDPOINT_REMADE ?
-				      told :
-				      UCX1_FAILURE_ENDPOINT_ABORTED);
-	else
-		set_drained(conn);
+	conn->flushed = conn->sent;
+	if (base->paired) {
+		relay_control(link, conn->named, CONTROL_CLOSE, peer_failure(told));
+		return;
+	}
+	set_drained(conn);
+	shm_sync(base);
 }
 
 /* One that has rejected a message stays without its endpoint, to drop those that follow. */

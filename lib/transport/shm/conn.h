@@ -30,7 +30,8 @@ static HOT_INLINE bool conn_is_open(const struct conn *base)
 /* Whether the peer has yet to come to a message that no flush has confirmed. */
 static inline bool conn_is_unread(const struct shm_conn *conn)
 {
-	return conn->sent && conn->link->out && SHARED_READ(conn->link->out->taken) < conn->sent;
+	return conn->sent != conn->flushed && conn->link->out &&
+	       SHARED_READ(conn->link->out->taken) < conn->sent;
 }
 
 static inline uint32_t conn_index(const struct shm_conn *conn)

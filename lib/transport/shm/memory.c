@@ -114,7 +114,7 @@ static bool add(struct shm_pd *pd, struct region *region)
 
 	pthread_mutex_lock(&pd->lock);
 	while (!region->exported) {
-		uint32_t number = ++pd->keys_made;
+		uint32_t number = pd->base.id + pd->keys_made++;
 
 		region->key = by_descriptor ? MAKE_KEY(KEY_MAPPED,
 						       number << KEY_FD_BITS | range->shared_fd) :

@@ -61,7 +61,7 @@ static COLD int run_events(struct shm_rail *rail)
 		links_collect(rail);
 	if (!rail->base.lost && status && __atomic_load_n(&status->lost, __ATOMIC_ACQUIRE))
 		rail_notify(&rail->base, RAIL_EVICTED);
-	return 1 + rail_notify(&rail->base, RAIL_WOKEN);
+	return rail_notify(&rail->base, RAIL_WOKEN);
 }
 
 static OUT_OF_LINE int attend(struct shm_rail *rail)

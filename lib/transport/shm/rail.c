@@ -53,6 +53,8 @@ static void describe_rail(struct shm_rail *rail, const struct ucx1_options *opti
 	rail->conn_stats = (void *)((uint8_t *)base->stats + UCX1_STATS_HEAD);
 	rail->longest_record = sizeof(struct wire_relay) + options->segment_size;
 	rail->least_ring = whole_pages(RING_START + record_size(rail->longest_record) + LINE);
+	rail->window = options->window && options->window < DEFAULT_WINDOW ? options->window :
+									     UINT32_MAX;
 	base->stale_keys = &base->stale_seen;
 	base->rank = rail->name.cookie;
 	base->peer_timeout_ms = options->peer_timeout / 1000 ?: DEFAULT_PEER_TIMEOUT_MS;
@@ -119,7 +121,8 @@ static void describe(const struct conn *base, struct ucx1_ep_info *info)
 {
 	if (base->peer_pd)
 		info->transport = UCX1_TRANSPORT_SHM;
-	info->credits = UINT32_MAX;
+	info->credits = to_rail(base->rail)->window == UINT32_MAX ? UINT32_MAX :
+								    to_conn(base)->credits;
 }
 
 static bool holds(const struct conn *base, enum conn_holding what)

@@ -5,7 +5,16 @@
 
 static OUT_OF_LINE int prepare(struct shm_conn *conn, size_t size)
 {
-	return shm_admit(conn) ?: relay_reserve(conn, size);
+	int err = shm_admit(conn) ?: relay_reserve(conn, size);
+
+	if (err || conn->credits)
+		return err;
+	if (conn->link->tail < conn->sent) {
+		room_want(conn->link);
+		return conn_refuse(&conn->base, &conn->link->room);
+	}
+	conn->credits = conn->link->rail->window;
+	return 0;
 }
 
 int shm_probe(struct conn *base)
@@ -23,7 +32,8 @@ int shm_send(struct conn *base, const struct send *send)
 
 	for (uint32_t i = 0; send->form == FORM_ZCOPY && i < send->count; i++)
 		length += send->entries[i].length;
-	if (unlikely(!conn_is_open(base) || link->head + record_size(length) > link->limit)) {
+	if (unlikely(!conn_is_open(base) || !conn->credits ||
+		     link->head + record_size(length) > link->limit)) {
 		int err = prepare(conn, record_size(length));
 
 		if (err)
@@ -47,6 +57,7 @@ int shm_send(struct conn *base, const struct send *send)
 		at = mempcpy(at, send->entries[i].buffer, send->entries[i].length);
 	room_commit(link, LABEL(send->id, length, conn->named), send->header);
 	conn->sent = link->head;
+	conn->credits--;
 	count_form(&base->rail->info, am, send->form);
 	base->stats->messages++;
 	base->stats->bytes += length;
@@ -86,7 +97,7 @@ int shm_flush(struct conn *base, struct work *work)
 	fifo_push(&conn->flushes, &work->item);
 	/* Otherwise it ends when the connection is disconnected. */
 	if (!link->failure && !base->failure) {
-		conn->sent = 0;
+		conn->flushed = conn->sent;
 		base->unconfirmed = false;
 		relay_end_flushes(conn, 0);
 	}

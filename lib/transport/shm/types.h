@@ -65,13 +65,15 @@ struct shm_conn {
 	struct link *link; /* NULL while it dials */
 	uint32_t channel; /* 0 unless records may come for it */
 	uint32_t named; /* what its messages carry: the channel once it is paired */
-	uint64_t sent; /* the end of its last message since a flush, or 0 */
+	uint32_t credits; /* messages that it may send before it waits for all to be read */
+	uint64_t sent, flushed; /* the end of its last message, now and at the last flush */
 	struct list entry;
 	struct shm_conn *next_free;
 	struct fifo flushes;
 	uint32_t relays_begun, relays_ended, relays_unwritten;
 	bool pairs; /* from its start */
 	bool half_closed;
+	bool other_end_closed; /* before this one was made */
 	bool lost; /* an operation of its has failed */
 	bool kept; /* it is in the table only as the predecessor of a later claim */
 };
@@ -148,6 +150,7 @@ struct shm_rail {
 	struct list unposted, ending;
 	struct timer post_timer;
 	uint32_t link_count, links_made;
+	uint32_t window;
 	uint32_t least_ring;
 	size_t growth; /* of all rings beyond that */
 

@@ -65,6 +65,7 @@ struct address {
 struct node {
 	struct ucx1_worker *worker;
 	struct address address;
+	bool local; /* it may use shared memory */
 	bool stopped; /* progress_all() passes it over */
 	struct node *next;
 };
@@ -213,5 +214,7 @@ void become_user(uid_t uid, size_t memlock);
 const char *sysfs_text(const char *path, ...) __attribute__((format(printf, 1, 2)));
 /* An attribute of the node's context. */
 uint64_t sysfs_number(struct node *node, const char *attribute);
+/* The endpoints that its first rail and its shared memory hold, whoever has made them. */
+uint64_t endpoints_held(struct node *node);
 
 #endif

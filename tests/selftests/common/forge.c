@@ -36,9 +36,24 @@ void forge_divert(struct ucx1_worker *worker, enum forged_id id, ucx1_am_handler
 	worker->group.handlers[WIRE_TAG + id] = (struct handler) { handler, arg };
 }
 
+/* That of shared memory is the last. */
+static size_t local_record(const struct ucx1_rkey *rkey)
+{
+	size_t i = 0;
+
+	while (i + 1 < ALL_RAILS_MAX && rkey->records[i + 1].pd)
+		i++;
+	return i;
+}
+
+uint32_t forge_local_key(const struct ucx1_rkey *rkey)
+{
+	return rkey->records[local_record(rkey)].key;
+}
+
 void forge_owner(struct ucx1_rkey *rkey, const struct ucx1_ep *ep)
 {
-	rkey->records[0].pd = ep->conn->peer_pd;
+	rkey->records[ep->conn->rail->local ? local_record(rkey) : 0].pd = ep->conn->peer_pd;
 }
 
 struct ucx1_rkey *forge_key(const struct ucx1_ep *ep, uint64_t address, uint64_t length,

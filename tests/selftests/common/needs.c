@@ -7,6 +7,7 @@
 #include "raw.h"
 
 static struct ucx1_ioc_query_port port;
+static bool loaded;
 
 /* Before the harness forks, so that tests may hide or remove the device. */
 static void __attribute__((constructor)) find_port(void)
@@ -15,6 +16,7 @@ static void __attribute__((constructor)) find_port(void)
 
 	if (fd < 0)
 		return;
+	loaded = true;
 	raw_find_port(fd, &port);
 	close(fd);
 }
@@ -32,6 +34,21 @@ bool on_ethernet(void)
 bool device_suits(const char *settings)
 {
 	return device_has(UCX1_CAP_DC) || !strstr(settings, "transport=dc");
+}
+
+bool is_local(const char *settings)
+{
+	return strstr(settings, LOCAL);
+}
+
+bool has_module(void)
+{
+	return loaded;
+}
+
+const char *paced(const char *settings)
+{
+	return is_local(settings) ? LOCAL " window=2" : settings;
 }
 
 const char *dc_if_any(void)

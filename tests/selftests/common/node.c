@@ -50,6 +50,7 @@ struct node *node_open(const char *settings, ...)
 	options_parse(&options, text);
 	MUST(ucx1_worker_open(&options, &node->worker));
 	address->length = MUST(ucx1_worker_address(node->worker, address->bytes, UCX1_ADDRESS_MAX));
+	node->local = options.shm || options.transport == UCX1_TRANSPORT_SHM;
 	node->next = nodes;
 	nodes = node;
 	return node;
@@ -62,6 +63,8 @@ void node_close(struct node *node)
 	while (*place != node)
 		place = &(*place)->next;
 	*place = node->next;
+	if (!node->local && (node_info(node).shm_operations || node_info(node).shm_received))
+		FAIL("traffic that was meant for the adapter went through shared memory");
 	MUST(ucx1_worker_close(node->worker));
 	free(node);
 }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "fixture.h"
+#include "local.h"
 
 #define NOBODY 65534
 
@@ -146,4 +147,10 @@ uint64_t sysfs_number(struct node *node, const char *attribute)
 	if (!text)
 		FAIL("the context has no attribute %s", attribute);
 	return strtoull(text, NULL, 0);
+}
+
+uint64_t endpoints_held(struct node *node)
+{
+	return local_conns(node->worker) +
+	       (node_info(node).rails ? sysfs_number(node, "endpoints") : 0);
 }

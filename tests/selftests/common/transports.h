@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A fixture that runs its tests on each transport. */
+/* A fixture that runs its tests on each transport. ONLY_ADAPTERS leaves shared memory out. */
 #ifndef SELFTESTS_TRANSPORTS_H
 #define SELFTESTS_TRANSPORTS_H
 
@@ -18,6 +18,9 @@ FIXTURE_VARIANT_ADD(on, rc) { "transport=rc" };
 FIXTURE_VARIANT_ADD(on, dc) { "transport=dc" };
 /* So low that the move to RC comes in the middle of the traffic. */
 FIXTURE_VARIANT_ADD(on, auto) { "transport=auto rc_threshold=8" };
+#ifndef ONLY_ADAPTERS
+FIXTURE_VARIANT_ADD(on, shm) { LOCAL };
+#endif
 /* clang-format on */
 
 FIXTURE_SETUP(on)
