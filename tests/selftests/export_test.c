@@ -37,7 +37,7 @@ static void *map(size_t length)
 			    0);
 
 	if (memory == MAP_FAILED)
-		FAIL("cannot map %zu bytes: %m", length);
+		FAIL("no memory for %zu bytes: %m", length);
 	return memory;
 }
 
