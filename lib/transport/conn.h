@@ -52,7 +52,7 @@ struct conn {
 	bool peer_unlimited : 1; /* it holds any amount of unexpected messages */
 	bool paired : 1; /* its messages name the other end */
 	bool half_close : 1;
-	bool held : 1; /* a local one takes no work: a fence waits for its endpoint's detours */
+	bool held : 1; /* a local one takes no work while its endpoint has detours */
 	bool closing : 1;
 	bool queued : 1; /* its endpoint may have items that wait for writable() */
 	bool syncing : 1; /* CONN_SYNCED is to come */

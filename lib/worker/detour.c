@@ -13,7 +13,7 @@ struct detour {
 	struct ucx1_ep *ep;
 	struct conn *conn;
 	enum rma_kind kind;
-	bool posted;
+	bool fenced, posted;
 	struct rma rma;
 	struct ucx1_atomic atomic;
 	struct sge entries[UCX1_IOV_MAX];
@@ -66,6 +66,8 @@ static int post_operation(struct detour *detour)
 {
 	const struct transport *transport = detour->conn->rail->transport;
 
+	if (detour->fenced)
+		transport->fence(detour->conn);
 	if (detour->kind == RMA_ATOMIC)
 		return transport->atomic(detour->conn, &detour->atomic, &detour->rma);
 	return (detour->kind == RMA_PUT ? transport->put : transport->get)(detour->conn,
@@ -97,7 +99,7 @@ OUT_OF_LINE int detour_post(struct ucx1_ep *ep, enum rma_kind kind, const struct
 	struct lane *lane = lanes->lanes;
 	struct detour *detour;
 
-	if (ep->conn->held || ep->conn->failure || lanes->stripes >= MAX_DETOURS)
+	if (ep->conn->failure || lanes->stripes >= MAX_DETOURS)
 		return conn_refuse(ep->conn, NULL);
 	detour = malloc(sizeof(*detour) + (copies ? rma->length : 0));
 	if (!detour)
@@ -110,6 +112,7 @@ OUT_OF_LINE int detour_post(struct ucx1_ep *ep, enum rma_kind kind, const struct
 		.ep = ep,
 		.conn = lane->conn,
 		.kind = kind,
+		.fenced = lanes->fenced,
 		.rma = *rma,
 		.atomic = atomic ? *atomic : (struct ucx1_atomic) {},
 	};
@@ -122,6 +125,8 @@ OUT_OF_LINE int detour_post(struct ucx1_ep *ep, enum rma_kind kind, const struct
 		detour->rma.data = detour->data;
 	}
 	lanes->stripes++;
+	lanes->fenced = false;
+	ep->conn->held = true;
 	if (lane->pending.first || post(&detour->item, 0))
 		lane_enqueue(lane, &detour->item);
 	return awaited ? completion_begin(rma->completion) : 0;

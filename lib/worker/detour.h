@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * An endpoint in shared memory has one lane, between the two workers' first adapters, for what no
- * processor can do: reach a dma-buf, and be atomic against the peers of other hosts.
+ * processor can do: reach a dma-buf, and be atomic against the peers of other hosts. Other
+ * work waits while any takes this detour, so the order is the same as on one queue.
  */
 #ifndef UCX1_WORKER_DETOUR_H
 #define UCX1_WORKER_DETOUR_H

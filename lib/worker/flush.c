@@ -89,10 +89,10 @@ EXPORT int ucx1_worker_flush(struct ucx1_worker *worker, struct ucx1_completion 
 	return result ?: untold;
 }
 
-/* A detour is the one piece of an endpoint's work that later work could overtake by another way. */
 static void fence_conn(struct ucx1_ep *ep)
 {
-	ep->conn->held = ep->conn->rail->local && ep_has_stripes(ep);
+	if (ep_lanes(ep))
+		ep_lanes(ep)->fenced = true;
 	ep->conn->rail->transport->fence(ep->conn);
 }
 

@@ -155,7 +155,8 @@ void lanes_end_stripe(struct ucx1_ep *ep)
 	struct lanes *lanes = ep_lanes(ep);
 
 	if (!--lanes->stripes)
-		loop_finish_all(&ep->worker->group.loop, &lanes->followers, 0);
+		loop_finish_all(&ep->worker->group.loop, &lanes->followers,
+				ep->lost_work ? conn_error(ep->conn) : 0);
 }
 
 uint32_t lanes_failed(const struct lanes *lanes)

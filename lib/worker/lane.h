@@ -21,6 +21,7 @@ struct lanes {
 	uint32_t count;
 	uint32_t peer_speed; /* of the rail that the endpoint itself leads to */
 	uint32_t stripes; /* under way */
+	bool fenced; /* the next detour is */
 	struct fifo followers; /* the endpoint's flushes and its close, which wait for those */
 	struct lane lanes[];
 };

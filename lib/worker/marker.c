@@ -68,6 +68,24 @@ void marker_end_soon(struct marker *marker)
 	work_finish(&marker->work, 0);
 }
 
+static int complete(struct ucx1_pending *item, int status)
+{
+	marker_complete(container_of(item, struct marker, work.item), status);
+	return 0;
+}
+
+/* The result for an operation that is done, but whose @completion is to end in progress. */
+OUT_OF_LINE int ep_complete_soon(struct ucx1_ep *ep, struct ucx1_completion *completion)
+{
+	struct marker *marker = marker_create(ep, NULL, completion);
+
+	if (!marker)
+		return 0;
+	marker->work.item.resume = complete;
+	loop_finish(&ep->worker->group.loop, &marker->work.item, 0);
+	return completion_begin(completion);
+}
+
 /* Has it end after all of the endpoint's work. */
 void marker_start(struct marker *marker)
 {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The short, copy and zero-copy calls. Each checks its arguments and posts one operation. */
 #include "worker/detour.h"
+#include "worker/marker.h"
 #include "worker/park.h"
 #include "worker/pending.h"
 
@@ -80,12 +81,19 @@ EXPORT int ucx1_am_set_handler(struct ucx1_worker *worker, unsigned int id,
 	return 0;
 }
 
+/* Shared memory does all at once. A program may count on its completion, as with an adapter. */
+static HOT_INLINE int result_of(struct ucx1_ep *ep, int result, struct ucx1_completion *completion)
+{
+	return completion && !result && ep->conn->rail->local ? ep_complete_soon(ep, completion) :
+								result;
+}
+
 /* The call that parks gets a copy, which lets the original stay in registers. */
 static HOT_INLINE int post_message(struct ucx1_ep *ep, const struct send *send)
 {
 	if (unlikely(ep_must_park(ep)))
 		return ep_park(ep, (struct send[]) { *send });
-	return ep_admit(ep) ?: conn_send(ep->conn, send);
+	return result_of(ep, ep_admit(ep) ?: conn_send(ep->conn, send), send->completion);
 }
 
 EXPORT FLATTEN int ucx1_am_short(struct ucx1_ep *ep, unsigned int id, uint64_t header,
@@ -189,7 +197,8 @@ static HOT_INLINE int post_rma(struct ucx1_ep *ep, struct conn *conn, struct rma
 		return err;
 	if (unlikely(conn != ep->conn))
 		return detour_post(ep, kind, (struct rma[]) { rma }, NULL);
-	return kind == RMA_GET ? conn_get(conn, &rma) : conn_put(conn, &rma);
+	err = kind == RMA_GET ? conn_get(conn, &rma) : conn_put(conn, &rma);
+	return result_of(ep, err, rma.completion);
 }
 
 /* For a short or copied form. */
@@ -294,6 +303,7 @@ EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uin
 	err = err ?: admit_remote(ep);
 	if (err)
 		return err;
-	return conn == ep->conn ? conn->rail->transport->atomic(conn, atomic, &rma) :
-				  detour_post(ep, RMA_ATOMIC, &rma, atomic);
+	if (conn != ep->conn)
+		return detour_post(ep, RMA_ATOMIC, &rma, atomic);
+	return result_of(ep, conn->rail->transport->atomic(conn, atomic, &rma), completion);
 }

@@ -275,7 +275,7 @@ TEST_F(arguments, three_results)
 	struct request request;
 	char reason[512];
 
-	NEED_ADAPTER(variant->settings, "to work after the call");
+	NEED_WAITING_PUTS(variant->settings);
 	NEED_ATOMICS();
 	request_init(&request);
 	for (enum form form = 0; form < FORMS; form++) {
@@ -312,6 +312,7 @@ TEST_F(arguments, counters_match_the_traffic)
 	struct ucx1_worker_info before = node_info(rig->sender), after;
 	uint64_t operations = ep_info(rig->ep).operations, bytes = 0;
 
+	NEED_WAITING_PUTS(variant->settings);
 	NEED_ATOMICS();
 	/* A different number of each, so that no two counters can be mixed up. */
 	for (enum form form = 0; form < FORMS; form++) {

@@ -50,6 +50,8 @@ TEST_F(death, a_kill_wakes_a_survivor_that_sleeps)
 {
 	struct link *link = puppet_reach(self->node, self->peer, 0);
 
+	/* In shared memory, the peer answers the introduction in its own time. */
+	progress_for(is_local(variant->settings) ? 200 : 0);
 	/* Or the news may be there before this process sleeps. */
 	delay_packets_of(self->peer, LATE_US);
 	node_arm(self->node);

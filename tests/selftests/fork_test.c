@@ -116,6 +116,7 @@ TEST_F(forking, a_transfer_under_way_lands_in_the_parent_alone)
 	struct request request;
 	struct child child;
 
+	NEED_ADAPTER(variant->settings, "to write behind the process");
 	if (in_lab())
 		lab_knob("pause", 1);
 	get_page(estate.link, estate.peer, estate.region, &request);

@@ -200,7 +200,6 @@ TEST_F(memory, atomics_go_through_the_adapter_that_remote_peers_use)
 	MUST(ep_flush(far));
 	MUST(add(near, region, NULL));
 	/* The get is a load, and would be done long before the adapter is. */
-	MUST(ucx1_ep_fence(near));
 	POST(ucx1_get_copy(near, &sum, sizeof(sum), region->address, region->rkey, NULL));
 	EXPECT_EQ(0, ep_flush(near));
 	EXPECT_EQ(2 * ADDS + 1, sum);

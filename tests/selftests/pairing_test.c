@@ -131,6 +131,7 @@ TEST_F(pairing, only_dc_sends_without_a_handshake)
 {
 	struct link *link;
 
+	NEED_ADAPTER(variant->settings, "that has a handshake");
 	NEED_LAB("drop the handshake");
 	lab_knob("drop_ud", UINT32_MAX);
 	link = link_open(self->a, &self->b->address, 0);
@@ -160,6 +161,7 @@ TEST_F(pairing, early_work_is_replayed_in_order_and_flushed)
 	struct request flush;
 	struct link *link;
 
+	NEED_ADAPTER(variant->settings, "that has a handshake");
 	NEED_LAB("hold the handshake back");
 	link = held_link(self->a, self->b);
 	MUST(ucx1_put_short(link->ep, &value, sizeof(value), remote->address, remote->rkey));
@@ -197,6 +199,7 @@ TEST_F(pairing, a_cancel_or_a_timeout_while_connecting_sends_nothing)
 {
 	struct request cancelled, timed_out;
 
+	NEED_ADAPTER(variant->settings, "that has a handshake");
 	NEED_LAB("hold the handshake back");
 	MUST(ucx1_ep_close(held_link(self->a, self->b)->ep, UCX1_CANCEL, request_init(&cancelled)));
 	MUST(ucx1_ep_close(held_link(self->a, self->b)->ep, 0, request_init(&timed_out)));

@@ -23,6 +23,7 @@ FIXTURE_VARIANT_ADD(pending, shm) { LOCAL };
 FIXTURE_SETUP(pending)
 {
 	NEED_TRANSPORT(variant->settings);
+	NEED_WAITING_PUTS(variant->settings);
 	fixture_begin();
 }
 

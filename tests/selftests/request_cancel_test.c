@@ -72,7 +72,8 @@ TEST_F(on, work_that_has_posted_nothing)
 	struct region *region = region_open(duo.to->node, RENDEZVOUS_BYTES, UCX1_MEM_ALL);
 
 	duo.from->remote = (struct ucx1_remote) { region->address, region->rkey };
-	for (int i = 0; i < KINDS * LENGTHS; i++) {
+	for (int i = 0; i < (puts_can_wait(variant->settings) ? KINDS : MESSAGE_KINDS) * LENGTHS;
+	     i++) {
 		struct payload *payload = payload_woven(UCX1_CONTIGUOUS, each_length[i % LENGTHS],
 							i);
 		struct job first = {}, second = {};

@@ -238,7 +238,8 @@ TEST_F_TIMEOUT(on, peer_killed_at_each_step, 120)
 		    !flows[i].received)
 			continue;
 		in_case("flow %zu was never cut short", i);
-		CHECK(survivor->tally.send[i] || flows[i].kind == PUT);
+		CHECK(survivor->tally.send[i] || flows[i].kind == PUT ||
+		      (flows[i].kind == GET && !puts_can_wait(variant->settings)));
 		CHECK(survivor->tally.receive[i] || !can_be_half_received(&flows[i]));
 	}
 }

@@ -373,13 +373,16 @@ static void close_side(struct job *job)
 
 TEST_F(on, may_close_the_endpoint)
 {
-	struct duo lasting = duo_open("%s", paced(variant->settings));
+	struct duo lasting = duo_open("%s", variant->settings);
 
 	for (int i = 0; i < 4 * MESSAGE_KINDS; i++) {
 		struct duo duo = duo_between(lasting.from->node, lasting.to->node, i + 1);
 		struct job send = {}, receive = {}, behind = {}, late = {}, read = {};
 		struct job *closer = i & 2 ? &send : &receive;
-		size_t length = i % 3 ? RENDEZVOUS_BYTES : FRAGMENTED_BYTES;
+		/* An eager send into a ring ends in its call, and has no callback. */
+		size_t length = i % 3 || (closer == &send && is_local(variant->settings)) ?
+					RENDEZVOUS_BYTES :
+					FRAGMENTED_BYTES;
 		enum traffic kind = i / 4;
 
 		in_case("%s, closed by the %s", kind_names[kind], i & 2 ? "sender" : "receiver");

@@ -76,6 +76,7 @@ TEST_F(sleeping, its_own_completions_wake_it)
 	struct request request;
 	uint64_t word;
 
+	NEED_ADAPTER(variant->settings, "whose completions can be late");
 	NEED_LAB("make a completion late");
 	/* The first get registers memory, for which the driver may need a completion itself. */
 	POST(ucx1_get_copy(self->link->ep, &word, sizeof(word), self->region->address,

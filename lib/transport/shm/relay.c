@@ -59,7 +59,7 @@ static void reap(struct link *link, struct relay *relay)
 	const struct wire_relay *wire = (void *)ring_record(link->out, relay->position)->data;
 	struct shm_conn *conn = relay->conn;
 
-	if (conn->lost || !SHARED_READ(wire->served)) {
+	if (conn->lost || (relay->kind != RELAY_NONE && !SHARED_READ(wire->served))) {
 		refuse(relay, FAILURE_REMOTE_ACCESS);
 		return;
 	}
@@ -212,6 +212,14 @@ COLD int relay_fail(struct shm_conn *conn, unsigned int failure, struct ucx1_com
 		 &(struct relay) { .conn = conn, .completion = completion }))
 		return fail_because(failure);
 	return completion_begin(completion);
+}
+
+/* For an operation that is done. Its completion ends after those of the connection's relays. */
+COLD int relay_follow(struct shm_conn *conn, struct ucx1_completion *completion)
+{
+	struct relay model = { .conn = conn, .completion = completion, .kind = RELAY_NONE };
+
+	return add(conn->link, &conn->link->relays, &model) ? completion_begin(completion) : 0;
 }
 
 int relay_post(struct shm_conn *conn, enum relay_kind kind, const struct rma *rma,

@@ -13,6 +13,7 @@ int relay_reserve(struct shm_conn *conn, size_t size);
 int relay_post(struct shm_conn *conn, enum relay_kind kind, const struct rma *rma,
 	       const struct ucx1_atomic *atomic);
 int relay_fail(struct shm_conn *conn, unsigned int failure, struct ucx1_completion *completion);
+int relay_follow(struct shm_conn *conn, struct ucx1_completion *completion);
 void relay_advance(struct link *link);
 void relay_cancel(struct link *link, struct shm_conn *conn);
 void relay_end_flushes(struct shm_conn *conn, int status);

@@ -77,6 +77,7 @@ enum relay_kind {
 	RELAY_PUT,
 	RELAY_GET,
 	RELAY_ATOMIC,
+	RELAY_NONE, /* it has no record */
 };
 
 /* The receiver answers in place, before it moves the tail, so an answer never waits for room. */

@@ -62,6 +62,8 @@ int shm_send(struct conn *base, const struct send *send)
 	base->stats->messages++;
 	base->stats->bytes += length;
 	bell_notify(link);
+	if (send->form == FORM_ZCOPY && send->completion && conn_has_relays(conn))
+		return relay_follow(conn, send->completion);
 	return 0;
 }
 

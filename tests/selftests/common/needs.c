@@ -46,6 +46,11 @@ bool has_module(void)
 	return loaded;
 }
 
+bool puts_can_wait(const char *settings)
+{
+	return !is_local(settings) || !loaded;
+}
+
 const char *paced(const char *settings)
 {
 	return is_local(settings) ? LOCAL " window=2" : settings;

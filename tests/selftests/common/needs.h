@@ -20,6 +20,8 @@ bool device_suits(const char *settings);
 /* Whether they are LOCAL; and whether the module is loaded. */
 bool is_local(const char *settings);
 bool has_module(void);
+/* Within a host, the module carries out a put or get in its call. */
+bool puts_can_wait(const char *settings);
 /* For shared memory, a window that keeps a sender waiting, as an adapter's latency does. */
 const char *paced(const char *settings);
 /* "transport=dc" where the device has DC, and otherwise "transport=auto". */
@@ -46,6 +48,7 @@ bool in_lab(void);
 #define NEED_DC() NEED(device_has(UCX1_CAP_DC), "DC")
 #define NEED_TRANSPORT(settings) NEED(device_suits(settings), "DC")
 #define NEED_MODULE(why) NEED(has_module(), "the module to " why)
+#define NEED_WAITING_PUTS(settings) NEED(puts_can_wait(settings), "puts that can wait")
 #define NEED_ADAPTER(settings, why) NEED(!is_local(settings), "an adapter " why)
 #define NEED_ATOMICS() NEED(!has_module() || device_has(UCX1_CAP_MASKED_ATOMIC), "atomics")
 #define NEED_DOORBELL() NEED(!device_has(UCX1_CAP_RING_COMMAND), "the mlx5 engine")
