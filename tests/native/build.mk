@@ -31,6 +31,9 @@ endef
 $(eval $(call native-rules,asan,$(ASAN_FLAGS)))
 $(eval $(call native-rules,tsan,$(TSAN_FLAGS)))
 
+$(O)/tsan/tests/%: private LIBS += -Wl,--wrap=pthread_create
+$(addprefix $(O)/tsan/,$(NATIVE_PROGRAMS)): $(O)/obj/tsan/tests/native/stacks.o
+
 .PHONY: native-tests native-asan native-tsan
 native-asan: $(addprefix $(O)/asan/,$(NATIVE_PROGRAMS))
 native-tsan: $(addprefix $(O)/tsan/,$(NATIVE_PROGRAMS))
