@@ -43,6 +43,7 @@ OUT_OF_LINE int allowance_obtain(struct ucx1_ep *ep, uint32_t cost)
 		if (!err) {
 			conn->allowance = left;
 			peer->reserve = 0;
+			peer->need = cost;
 			peer->asked = true;
 		}
 	}
@@ -51,11 +52,14 @@ OUT_OF_LINE int allowance_obtain(struct ucx1_ep *ep, uint32_t cost)
 	return peer->full ? RECEIVER_FULL : conn_refuse(conn, NULL);
 }
 
+/* The send that has asked may still be waiting, and must not have to ask again. */
 static void hold(struct ucx1_ep *ep, uint64_t bytes)
 {
+	struct peer *peer = ep->peer;
+
 	bytes = smaller(bytes, UINT32_MAX);
-	ep->peer->reserve = bytes / 2;
-	ep->conn->allowance = bytes - bytes / 2;
+	peer->reserve = smaller(bytes / 2, bytes - smaller(peer->need, bytes));
+	ep->conn->allowance = bytes - peer->reserve;
 }
 
 void allowance_receive_grant(void *worker, const struct ucx1_message *message)

@@ -230,7 +230,8 @@ struct peer {
 	uint32_t revoking; /* sends that are EXPOSED_ENDING */
 
 	/* allowance.c: as the sender, and then as the receiver */
-	uint32_t reserve; /* the half that is spent only after asking for more */
+	uint32_t reserve; /* up to half, which is spent only after asking for more */
+	uint32_t need; /* of the send that asked last */
 	bool asked, full;
 	uint32_t bonus;
 	struct list allowance_entry; /* among the holders of bonuses, or the askers */

@@ -141,6 +141,18 @@ TEST_F(on, two_workers_fill_each_other_and_go_on)
 	}
 }
 
+/* Asking for an allowance takes the last credit, so the grant comes before the send can go. */
+TEST_F(on, a_grant_outlasts_a_wait_for_credits)
+{
+	struct duo duo = duo_open("%s window=2 unexpected_limit=64k", variant->settings);
+
+	for (int i = 0; i < 12; i++)
+		duo_exchange(duo, i % 3 ? TAGGED : STREAMED, i % 2 ? 300 : FRAGMENTED_BYTES);
+	for (int i = 0; i < 6; i++)
+		MUST(ucx1_tag_send(duo.from->ep, bytes, sizeof(bytes), i, NULL, NULL));
+	WAIT_FOR(node_info(duo.to->node).unexpected_messages == 6);
+}
+
 /* How many messages it gets to send at a time, once it has been busy for a while. */
 static size_t mean_run(struct sender *sender, struct node *to)
 {
