@@ -113,6 +113,41 @@ TEST_F_TIMEOUT(on, twelve_workers_fit_the_usual_limit, BULK_TIMEOUT_S)
 	EXPECT_EQ(0, child_run(open_a_dozen, variant->settings));
 }
 
+#define STALLED 40
+
+static void send_past_stalled_peers(struct child *parent, void *settings)
+{
+	struct node *stalled = node_open(COMPACT " %s receive_buffers=4", (const char *)settings);
+	struct ucx1_ep *eps[STALLED];
+	static uint8_t bytes[3000];
+	struct node *from;
+	struct duo duo;
+
+	stalled->stopped = true;
+	drop_privileges(USUAL_LIMIT);
+	from = node_open("%s device_segment_size=off", (const char *)settings);
+	duo = duo_between(from, node_open("%s", (const char *)settings), 0);
+	for (size_t i = 0; i < STALLED; i++) {
+		eps[i] = ep_open(from, &stalled->address, 0);
+		for (int j = 0; j < (i < 6 ? 60 : 1); j++)
+			MUST(ucx1_am_send(eps[i], bytes, COPIED_BYTES, &(struct ucx1_am) {}, NULL,
+					  NULL));
+		progress_for(10);
+	}
+	/* The last of them is still sent to, but does not get the buffer that has come free. */
+	for (int i = 0; i < 20; i++) {
+		duo_exchange(duo, TAGGED, INLINE_BYTES);
+		duo_exchange(duo, TAGGED, sizeof(bytes));
+		MUST(ucx1_am_send(eps[STALLED - 1], bytes, COPIED_BYTES, &(struct ucx1_am) {}, NULL,
+				  NULL));
+	}
+}
+
+TEST_F_TIMEOUT(on, stalled_peers_leave_a_buffer_for_a_healthy_one, BULK_TIMEOUT_S)
+{
+	EXPECT_EQ(0, child_run(send_past_stalled_peers, variant->settings));
+}
+
 static void register_over_a_cache(struct child *parent, void *settings)
 {
 	uint8_t *source = map_pages(MIB(1)), *target = map_pages(MIB(1));

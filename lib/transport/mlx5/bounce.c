@@ -1,15 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <unistd.h>
+
 #include "transport/mlx5/bounce.h"
 #include "transport/mlx5/memory.h"
 
 #define SMALLEST_GROWTH (32 * 1024UL) /* bytes */
-
-void bounce_pool_init(struct bounce_pool *pool, uint32_t size, uint32_t limit)
-{
-	waitq_init(&pool->waiters);
-	pool->size = size;
-	pool->limit = limit;
-}
+#define STALL_TIME 20000 /* us */
 
 size_t bounce_stride(const struct bounce_pool *pool)
 {
@@ -27,6 +23,30 @@ static void add(struct bounce_pool *pool, struct sge memory)
 		pool->free = buffer;
 		pool->count++;
 	}
+}
+
+/* No buffer has come back for a while, so peers that have stopped may hold them all. */
+static void relieve(struct timer *timer)
+{
+	struct bounce_pool *pool = container_of(timer, struct bounce_pool, stall);
+	size_t count = larger(getpagesize() / bounce_stride(pool), 1);
+	struct sge memory = { .length = count * bounce_stride(pool) };
+
+	if (!pool->free && !waitq_empty(&pool->waiters) &&
+	    !memory_allocate(pool->rail, &pool->mappings, "making more buffers", &memory))
+		add(pool, memory);
+	pool->rail->base.group->grown = true;
+	waitq_wake(&pool->rail->base, &pool->waiters);
+}
+
+void bounce_pool_init(struct mlx5_rail *rail, struct bounce_pool *pool, uint32_t size,
+		      uint32_t limit)
+{
+	waitq_init(&pool->waiters);
+	timer_init(&pool->stall, relieve);
+	pool->rail = rail;
+	pool->size = size;
+	pool->limit = limit;
 }
 
 /* Gives it the buffers that it keeps for good, so that no operation ever fails for want of one. */
@@ -49,6 +69,7 @@ bool bounce_pool_trim(struct bounce_pool *pool)
 	pool->free = NULL;
 	pool->count = 0;
 	pool->refused = false;
+	pool->rationed = false;
 	add(pool, pool->first);
 	return true;
 }
@@ -66,14 +87,41 @@ static void grow(struct mlx5_rail *rail, struct bounce_pool *pool)
 		add(pool, memory);
 }
 
+/* Whether it may hold a buffer. If so, the end of that work will give it another turn. */
+static bool has_work(const struct mlx5_conn *conn)
+{
+	const struct channel *channel = conn->channel;
+
+	if (channel && (channel->shared ? conn->shared_works : !!channel->works.first))
+		return true;
+	return conn_has_parked(conn);
+}
+
+/* It waits for its own work, so that a peer that has stopped holds up no other connection. */
+static int provide_another(struct mlx5_conn *conn, struct bounce_pool *pool)
+{
+	if (!pool->free && pool->count < pool->limit && !pool->refused)
+		grow(rail_of(conn), pool);
+	if (pool->free && (!pool->rationed || (pool->free->next && waitq_empty(&pool->waiters))))
+		return 0;
+	return conn_refuse(&conn->base, conn_has_parked(conn) ? NULL : &conn->channel->room);
+}
+
 OUT_OF_LINE int bounce_provide(struct mlx5_conn *conn, struct bounce_pool *pool)
 {
-	/* Stopped peers may hold every buffer, so an idle connection can exceed the limit. */
-	bool idle = !conn_busy(conn) && !conn_has_parked(conn);
+	struct mlx5_rail *rail = rail_of(conn);
 
-	if (!idle && must_queue(&conn->base, &pool->waiters))
-		return conn_refuse(&conn->base, &pool->waiters);
-	if (!pool->free && (idle || (pool->count < pool->limit && !pool->refused)))
-		grow(rail_of(conn), pool);
-	return pool->free ? 0 : conn_refuse(&conn->base, &pool->waiters);
+	if (has_work(conn))
+		return provide_another(conn, pool);
+	if (!pool->free && !pool->refused)
+		grow(rail, pool);
+	if (pool->free && !must_queue(&conn->base, &pool->waiters)) {
+		timer_stop(&pool->stall);
+		return 0;
+	}
+	pool->rationed = true;
+	rail->base.group->grown = true;
+	if (!timer_running(&pool->stall))
+		loop_start_timer(loop_of(rail), &pool->stall, STALL_TIME);
+	return conn_refuse(&conn->base, &pool->waiters);
 }

@@ -1,11 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Pools of registered buffers, which grow with the load and shrink when it has passed. */
+/*
+ * Pools of registered buffers, which grow with the load and shrink when it has passed.
+ *
+ * A peer that has stopped keeps the buffers that were sent to it. So a connection that holds
+ * none can always get one: the pool then grows past its limit and, if it has to wait for long,
+ * past its share of the memlock limit.
+ */
 #ifndef UCX1_MLX5_BOUNCE_H
 #define UCX1_MLX5_BOUNCE_H
 
 #include "transport/mlx5/types.h"
 
-void bounce_pool_init(struct bounce_pool *pool, uint32_t size, uint32_t limit);
+void bounce_pool_init(struct mlx5_rail *rail, struct bounce_pool *pool, uint32_t size,
+		      uint32_t limit);
 size_t bounce_stride(const struct bounce_pool *pool);
 void bounce_pool_start(struct bounce_pool *pool, struct sge memory);
 bool bounce_pool_trim(struct bounce_pool *pool);
@@ -14,7 +21,7 @@ int bounce_provide(struct mlx5_conn *conn, struct bounce_pool *pool);
 /* 0 if the connection may take a buffer. */
 static HOT_INLINE int bounce_reserve(struct mlx5_conn *conn, struct bounce_pool *pool)
 {
-	return likely(pool->free && waitq_empty(&pool->waiters)) ? 0 : bounce_provide(conn, pool);
+	return likely(pool->free && !pool->rationed) ? 0 : bounce_provide(conn, pool);
 }
 
 static HOT_INLINE struct bounce *bounce_take(struct bounce_pool *pool)

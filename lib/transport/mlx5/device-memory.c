@@ -9,7 +9,8 @@ void device_memory_init(struct mlx5_rail *rail)
 	const uint32_t needed = UCX1_CAP_DEVICE_MEMORY | UCX1_CAP_WRITE_COMBINING;
 	bool usable = (rail->device.port.out_caps & needed) == needed;
 
-	bounce_pool_init(&rail->device_memory.pool, usable ? rail->options.device_segment_size : 0,
+	bounce_pool_init(rail, &rail->device_memory.pool,
+			 usable ? rail->options.device_segment_size : 0,
 			 rail->options.device_segments);
 }
 

@@ -90,6 +90,8 @@ void progress_stop(struct rail *base, unsigned int failure)
 	base->lost = true;
 	timer_stop(&rail->reset_timer);
 	timer_stop(&rail->shared_timer);
+	timer_stop(&rail->segments.stall);
+	timer_stop(&rail->results.stall);
 	for (uint32_t index = 0; index < rail->conns_end; index++) {
 		if (rail->conns[index].base.state != CONN_FREE)
 			conn_reject(&rail->conns[index].base, failure);

@@ -118,8 +118,8 @@ static int start(struct mlx5_rail *rail)
 	list_init(&rail->grants);
 	waitq_init(&rail->cq_waiters);
 	waitq_init(&rail->read_waiters);
-	bounce_pool_init(&rail->segments, options->segment_size, MAX_BOUNCE_SEGMENTS);
-	bounce_pool_init(&rail->results, RESULT_SIZE, MAX_RESULTS);
+	bounce_pool_init(rail, &rail->segments, options->segment_size, MAX_BOUNCE_SEGMENTS);
+	bounce_pool_init(rail, &rail->results, RESULT_SIZE, MAX_RESULTS);
 	dci_init_pools(rail);
 	timer_init(&rail->reset_timer, NULL);
 	timer_init(&rail->shared_timer, NULL);

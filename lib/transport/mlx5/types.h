@@ -140,11 +140,14 @@ struct bounce {
 
 struct bounce_pool {
 	struct bounce *free;
-	struct waitq waiters;
+	struct waitq waiters; /* connections that hold no buffer */
 	uint32_t size; /* of the data in each */
 	uint32_t count;
 	uint32_t limit;
 	bool refused; /* it makes do, instead of asking the kernel on every send */
+	bool rationed; /* one has had to wait, so the last buffer is kept for such connections */
+	struct timer stall; /* runs while they wait and get none */
+	struct mlx5_rail *rail;
 	struct sge first; /* the buffers that it has had from the start */
 	struct mapping *mappings; /* of the rest */
 };
