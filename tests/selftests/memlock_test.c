@@ -212,6 +212,37 @@ TEST_F_TIMEOUT(limits, resending_a_buffer_costs_no_command_at_any_limit, BULK_TI
 	EXPECT_EQ(0, child_run(resend, (void *)MIB(80)));
 }
 
+static void connect_after_a_burst(struct child *parent, void *unused)
+{
+	struct node *from, *to;
+	struct inbox *inbox;
+	struct ucx1_ep *ep;
+	size_t room;
+
+	drop_privileges(USUAL_LIMIT);
+	from = node_open("transport=rc");
+	to = node_open("transport=rc");
+	inbox = inbox_open(to, 1);
+	ep = ep_open(from, &to->address, 0);
+	region_open(from, MIB(5), UCX1_MEM_ALL);
+	room = USUAL_LIMIT - pinned();
+	for (int i = 0; i < 300; i++)
+		POST(ucx1_am_short(ep, 1, i, NULL, 0));
+	WAIT_FOR(inbox->count == 300);
+
+	/* Each takes a send ring of 16 KiB at either end. */
+	for (size_t i = 1; i < room / KIB(32) - 4; i++) {
+		ep = ep_open(from, &to->address, 0);
+		POST(ucx1_am_short(ep, 1, 0, NULL, 0));
+		CHECK_EQ(0, ep_flush(ep));
+	}
+}
+
+TEST_F_TIMEOUT(limits, buffers_do_not_grow_into_the_room_of_queues, BULK_TIMEOUT_S)
+{
+	EXPECT_EQ(0, child_run(connect_after_a_burst, NULL));
+}
+
 static void live_in_64_kib(struct child *parent, void *settings)
 {
 	struct ucx1_options options;

@@ -10,9 +10,12 @@ SAME_RIGHT(REMOTE_READ);
 SAME_RIGHT(REMOTE_WRITE);
 SAME_RIGHT(REMOTE_ATOMIC);
 
-/* The pools of all workers may grow by this part of the limit, if that leaves this part free. */
+/*
+ * The pools of all workers may grow by this part of the limit, if that leaves this part free.
+ * What they take cannot be had back at once, and RC queues and registrations fail without room.
+ */
 #define GROWTH_SHARE 5
-#define HEADROOM_SHARE 8
+#define HEADROOM_SHARE 2
 
 struct mlx5_pd {
 	struct pd base;
