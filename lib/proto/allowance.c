@@ -15,6 +15,11 @@ uint32_t allowance_first(const struct ucx1_options *options)
 	return options->unexpected_limit ? larger(options->unexpected_limit / FIRST_SHARE, 1) : 0;
 }
 
+static uint64_t beyond(uint64_t bytes, uint64_t taken)
+{
+	return bytes - smaller(taken, bytes);
+}
+
 /* The sender */
 
 static void set_full(struct ucx1_ep *ep, bool full)
@@ -58,8 +63,23 @@ static void hold(struct ucx1_ep *ep, uint64_t bytes)
 	struct peer *peer = ep->peer;
 
 	bytes = smaller(bytes, UINT32_MAX);
-	peer->reserve = smaller(bytes / 2, bytes - smaller(peer->need, bytes));
+	peer->reserve = smaller(bytes / 2, beyond(bytes, peer->need));
 	ep->conn->allowance = bytes - peer->reserve;
+}
+
+/* The sends that were waiting have gone, and the endpoint keeps only @bytes. */
+static int give_back(struct ucx1_ep *ep, enum wire_id id, uint64_t bytes)
+{
+	struct peer *peer = ep->peer;
+	int err = 0;
+
+	/* A request that is under way has the bonus settled anew. */
+	if (!peer->asked) {
+		hold(ep, smaller(ep->conn->allowance + peer->reserve, bytes));
+		err = peer_send_note_now(ep, id, 0);
+	}
+	peer->recalled = err == -EAGAIN;
+	return err;
 }
 
 void allowance_receive_grant(void *worker, const struct ucx1_message *message)
@@ -71,11 +91,10 @@ void allowance_receive_grant(void *worker, const struct ucx1_message *message)
 	if (!peer)
 		return;
 	if (message->header & WIRE_RECALL) {
-		/* A request that is under way has the bonus settled anew. */
-		if (peer->asked)
+		if (peer->asked || peer->recalled)
 			return;
-		hold(ep, smaller(ep->conn->allowance + peer->reserve, bytes));
-		peer_send_urgent_note(ep, WIRE_ASK, 0);
+		peer->recalled = true;
+		peer_send_note_by(ep, give_back, WIRE_ASK, bytes);
 		return;
 	}
 	set_full(ep, message->header & WIRE_FULL);
@@ -102,39 +121,42 @@ static uint64_t room_left(const struct ucx1_worker *worker)
 {
 	uint64_t limit = worker->group.options.unexpected_limit;
 
-	return limit - smaller(worker->proto->held_bytes + worker->proto->bonuses, limit);
+	return beyond(limit, worker->proto->held_bytes + worker->proto->bonuses);
 }
 
-/* From the sender that has not asked for longest. If that is stopped, it keeps its bonus. */
-static void recall_bonus(struct ucx1_worker *worker)
+/* A sender that is stopped keeps its bonus. */
+static void recall_bonus(struct peer *peer)
 {
-	struct peer *peer;
-
-	if (list_empty(&worker->proto->bonus_holders))
-		return;
-	peer = list_first(&worker->proto->bonus_holders, struct peer, allowance_entry);
 	list_remove(&peer->allowance_entry);
 	peer_send_urgent_note(peer->ep, WIRE_ALLOW,
-			      WIRE_RECALL | allowance_first(&worker->group.options));
+			      WIRE_RECALL | allowance_first(&peer->ep->worker->group.options));
 }
 
-/* A bonus doubles with each request, up to the sender's share. */
+/*
+ * The bonus covers what the send needs beyond a first allowance. The rest of it doubles with
+ * each request, up to the sender's share. One that the pool cannot spare is only for that send.
+ */
 static void grant(struct peer *peer, uint32_t left, uint32_t need, uint32_t last_bonus)
 {
 	struct ucx1_worker *worker = peer->ep->worker;
 	struct proto *proto = worker->proto;
 	uint64_t limit = worker->group.options.unexpected_limit, pool = limit / BONUS_SHARE;
-	uint64_t least = larger(allowance_first(&worker->group.options), need);
+	uint64_t first = allowance_first(&worker->group.options), least = larger(first, need);
 	uint64_t share = smaller(limit / LARGEST_BONUS_SHARE, pool / (proto->bonus_count + 1));
-	uint64_t wanted = smaller(2 * (last_bonus + least), share), total;
+	uint64_t wanted = smaller(2 * (last_bonus + least), share);
+	uint64_t spare = beyond(pool, proto->bonuses), total;
 
-	if (wanted > pool - proto->bonuses)
-		recall_bonus(worker);
-	set_bonus(peer, smaller(wanted, smaller(pool - proto->bonuses, room_left(worker))));
-	if (peer->bonus)
+	/* From the sender that has not asked for longest. */
+	if (wanted > spare && !list_empty(&proto->bonus_holders))
+		recall_bonus(list_first(&proto->bonus_holders, struct peer, allowance_entry));
+	spare = beyond(smaller(spare, room_left(worker)), least - first);
+	total = smaller(least + smaller(wanted, spare), UINT32_MAX);
+	set_bonus(peer, total - first);
+	peer_send_urgent_note(peer->ep, WIRE_ALLOW, beyond(total, left));
+	if (peer->bonus && proto->bonuses > pool)
+		recall_bonus(peer);
+	else if (peer->bonus)
 		list_move_last(&proto->bonus_holders, &peer->allowance_entry);
-	total = smaller(least + peer->bonus, UINT32_MAX);
-	peer_send_urgent_note(peer->ep, WIRE_ALLOW, total - smaller(left, total));
 }
 
 void allowance_receive_request(void *arg, const struct ucx1_message *message)
@@ -147,14 +169,13 @@ void allowance_receive_request(void *arg, const struct ucx1_message *message)
 		return;
 	last_bonus = peer->bonus;
 	allowance_forget(peer);
-	if (!need)
-		return;
-	if (room_left(worker)) {
+	if (need && room_left(worker)) {
 		grant(peer, left, need, last_bonus);
-		return;
+	} else if (need) {
+		list_add_last(&worker->proto->askers, &peer->allowance_entry);
+		peer_send_urgent_note(peer->ep, WIRE_ALLOW, WIRE_FULL);
 	}
-	list_add_last(&worker->proto->askers, &peer->allowance_entry);
-	peer_send_urgent_note(peer->ep, WIRE_ALLOW, WIRE_FULL);
+	allowance_answer_waiting(worker);
 }
 
 /* Less is held now. Each sender asks anew. */

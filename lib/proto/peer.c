@@ -9,6 +9,7 @@ struct note {
 	struct ucx1_pending item;
 	struct ucx1_worker *worker;
 	struct ucx1_ep *ep;
+	note_sender *send;
 	uint64_t header;
 	enum wire_id id;
 };
@@ -145,7 +146,7 @@ void peer_receive_lane(void *worker, const struct ucx1_message *message)
 			  message->header >> 32);
 }
 
-static int send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
+int peer_send_note_now(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
 {
 	int err = ep_await_pair(ep) ?: peer_send(ep, id, header, NULL, 0);
 
@@ -159,34 +160,41 @@ static int resume_note(struct ucx1_pending *item, int status)
 {
 	struct note *note = container_of(item, struct note, item);
 
-	if (!status && send_note(note->ep, note->id, note->header) == -EAGAIN)
+	if (!status && note->send(note->ep, note->id, note->header) == -EAGAIN)
 		return -EAGAIN;
 	freelist_put(&note->worker->proto->spare_notes, note);
 	return 0;
 }
 
-static void post_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header, enum item_kind kind)
+static void post_note(struct ucx1_ep *ep, note_sender *send, enum wire_id id, uint64_t header,
+		      enum item_kind kind)
 {
 	struct note *note;
 
-	if (ep_has_failed(ep) || (ep_may_go(ep) && send_note(ep, id, header) != -EAGAIN))
+	if (ep_has_failed(ep) || (ep_may_go(ep) && send(ep, id, header) != -EAGAIN))
 		return;
 	note = freelist_get(&ep->worker->proto->spare_notes, sizeof(*note));
 	if (!note) {
 		conn_fail_later(ep->conn, UCX1_FAILURE_LOCAL_RESOURCES);
 		return;
 	}
-	*note = (struct note) { { .resume = resume_note }, ep->worker, ep, header, id };
+	*note = (struct note) { { .resume = resume_note }, ep->worker, ep, send, header, id };
 	ep_enqueue(ep, &note->item, kind);
 }
 
 OUT_OF_LINE FLATTEN void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
 {
-	post_note(ep, id, header, ITEM_REQUEST);
+	post_note(ep, peer_send_note_now, id, header, ITEM_REQUEST);
+}
+
+/* For a note whose content is settled only in its turn. */
+void peer_send_note_by(struct ucx1_ep *ep, note_sender *send, enum wire_id id, uint64_t header)
+{
+	post_note(ep, send, id, header, ITEM_REQUEST);
 }
 
 /* Two workers whose sends wait for each other's notes would otherwise wait for ever. */
 OUT_OF_LINE void peer_send_urgent_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header)
 {
-	post_note(ep, id, header, ITEM_URGENT);
+	post_note(ep, peer_send_note_now, id, header, ITEM_URGENT);
 }

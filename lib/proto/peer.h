@@ -5,11 +5,16 @@
 
 #include "proto/types.h"
 
+/* -EAGAIN if it has to be called again. */
+typedef int note_sender(struct ucx1_ep *ep, enum wire_id id, uint64_t header);
+
 struct peer *peer_create(struct ucx1_ep *ep);
 int peer_greet(struct ucx1_ep *ep);
 int peer_send(struct ucx1_ep *ep, enum wire_id id, uint64_t header, const void *data,
 	      size_t length);
 void peer_send_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header);
+int peer_send_note_now(struct ucx1_ep *ep, enum wire_id id, uint64_t header);
+void peer_send_note_by(struct ucx1_ep *ep, note_sender *send, enum wire_id id, uint64_t header);
 void peer_send_urgent_note(struct ucx1_ep *ep, enum wire_id id, uint64_t header);
 struct peer *peer_of_message(struct ucx1_worker *worker, const struct ucx1_message *message);
 void peer_reject(struct ucx1_worker *worker, const struct ucx1_message *message);

@@ -233,6 +233,7 @@ struct peer {
 	uint32_t reserve; /* up to half, which is spent only after asking for more */
 	uint32_t need; /* of the send that asked last */
 	bool asked, full;
+	bool recalled; /* and the answer waits behind earlier sends */
 	uint32_t bonus;
 	struct list allowance_entry; /* among the holders of bonuses, or the askers */
 

@@ -123,6 +123,35 @@ TEST_F_TIMEOUT(plain, a_thousand_senders_keep_to_the_limit, BULK_TIMEOUT_S)
 	flood("", SENDERS, sizeof(bytes));
 }
 
+/* Each message is far longer than a first allowance, and all ask before any has sent. */
+TEST_F_TIMEOUT(on, senders_that_ask_at_once_share_the_room, BULK_TIMEOUT_S)
+{
+	struct node *from = node_open(COMPACT " %s rc_limit=0", variant->settings);
+	struct node *to = node_open(COMPACT " %s unexpected_limit=64k", variant->settings);
+	struct sender *senders = senders_open(from, to, 40, sizeof(bytes));
+
+	for (size_t i = 0; i < 40; i++)
+		MUST(ucx1_tag_send(senders[i].ep, NULL, 0, 0, NULL, NULL));
+	WAIT_FOR(node_info(to).unexpected_messages == 40);
+	release_all(to);
+	settle();
+	to->stopped = true;
+	for (size_t i = 0; i < 40; i++)
+		MUST(ucx1_tag_send(senders[i].ep, bytes, sizeof(bytes), 0, NULL, NULL));
+	progress_for(100);
+	to->stopped = false;
+	WAIT_FOR(node_info(to).unexpected_messages == 40);
+	settle();
+	EXPECT_LE(KIB(32), node_info(to).unexpected_bytes);
+	EXPECT_GE(KIB(64) + sizeof(bytes), node_info(to).unexpected_bytes);
+
+	/* What they have been granted does not stay set aside. */
+	release_all(to);
+	progress_for(100);
+	WAIT_FOR(all_are_held_back(senders, 1));
+	EXPECT_LT(4, senders->sent);
+}
+
 TEST_F(on, two_workers_fill_each_other_and_go_on)
 {
 	struct duo duo = duo_open("%s unexpected_limit=64k", variant->settings);
