@@ -27,6 +27,7 @@ static ucx1_am_handler *const handlers[WIRE_END] = {
 	[WIRE_DONE]			= send_receive_done,
 	[WIRE_ASK]			= allowance_receive_request,
 	[WIRE_ALLOW]			= allowance_receive_grant,
+	[WIRE_MARK]			= stream_receive_mark,
 };
 
 /* clang-format on */

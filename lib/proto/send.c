@@ -40,14 +40,14 @@ static HOT_INLINE bool wants_rendezvous(const struct ucx1_ep *ep, enum request_k
 }
 
 /* Of an eager send. An active message's handler counts on the data, and nothing holds it. */
-static HOT_INLINE uint32_t cost_of(const struct ucx1_ep *ep, enum request_kind kind, uint32_t flags,
-				   size_t length)
+static HOT_INLINE uint32_t cost_of(const struct ucx1_ep *ep, enum request_kind kind, size_t length)
 {
-	if (kind == REQUEST_AM_SEND || (flags & UCX1_EAGER))
+	if (kind == REQUEST_AM_SEND)
 		return 0;
 	/* Each fragment of a stream is held by itself. */
 	if (kind == REQUEST_STREAM_SEND && length > ep->conn->max_message)
-		return length + MESSAGE_COST * (length / ep->conn->max_message + 1);
+		return smaller(length + MESSAGE_COST * (length / ep->conn->max_message + 1),
+			       UINT32_MAX);
 	return length + MESSAGE_COST;
 }
 
@@ -239,12 +239,24 @@ static int send_rendezvous(struct ucx1_request *request, uint16_t flags)
 	return 0;
 }
 
+/* The data follows at once, but the send ends only when the reader has caught up with it. */
+static int send_mark(struct ucx1_request *request)
+{
+	int err = peer_send(request->ep, WIRE_MARK, request->id, NULL, 0);
+
+	if (!err)
+		request_begin(request, PROTOCOL_INLINE);
+	return err;
+}
+
 static int send_first(struct ucx1_request *request, uint16_t flags)
 {
 	int err;
 
 	if (flags & WIRE_RENDEZVOUS)
 		err = send_rendezvous(request, flags);
+	else if (request->kind == REQUEST_STREAM_SEND)
+		err = send_mark(request);
 	else if (is_matchable(request->ep, request->kind))
 		err = send_whole(request, flags);
 	else
@@ -277,15 +289,17 @@ static int fit_allowance(struct ucx1_request *request, uint16_t *flags, uint32_t
 
 	*cost = 0;
 	if (!(*flags & WIRE_RENDEZVOUS))
-		*cost = cost_of(request->ep, request->kind, request->flags, length);
+		*cost = cost_of(request->ep, request->kind, length);
 	if (likely(*cost <= request->ep->conn->allowance))
 		return 0;
 	result = allowance_obtain(request->ep, *cost);
 	if (result != RECEIVER_FULL)
 		return result;
 	*cost = 0;
-	*flags |= length > ALWAYS_EAGER || request->kind == REQUEST_STREAM_SEND ? WIRE_RENDEZVOUS :
-										  WIRE_SYNC;
+	if (request->kind == REQUEST_STREAM_SEND)
+		*flags |= request->flags & UCX1_EAGER ? WIRE_SYNC : WIRE_RENDEZVOUS;
+	else
+		*flags |= length > ALWAYS_EAGER ? WIRE_RENDEZVOUS : WIRE_SYNC;
 	return 0;
 }
 
@@ -336,7 +350,7 @@ static int send_step(struct ucx1_request *request)
 	if (request->phase == PHASE_UNSENT)
 		return err;
 	conn->allowance -= cost;
-	if ((flags & WIRE_SYNC) && !(request->flags & UCX1_SYNC))
+	if ((flags & WIRE_SYNC) && !(request->flags & (UCX1_SYNC | UCX1_EAGER)))
 		request->protocol = PROTOCOL_RENDEZVOUS;
 	return err;
 }
@@ -392,7 +406,7 @@ static HOT_INLINE bool send_at_once(struct ucx1_ep *ep, struct call call, uint64
 		return false;
 	if (call.kind == REQUEST_STREAM_SEND && !call.length)
 		return true;
-	cost = cost_of(ep, call.kind, flags, call.length);
+	cost = cost_of(ep, call.kind, call.length);
 	if (unlikely(cost > conn->allowance) || conn_send(conn, &send))
 		return false;
 	conn->allowance -= cost;

@@ -85,7 +85,7 @@ static bool advance_once(struct peer *peer, struct ucx1_request *request)
 	} else {
 		copy_next(message, request);
 		if (message->taken == message->shown.length)
-			incoming_free(message);
+			incoming_drop(message);
 	}
 	return true;
 }
@@ -215,6 +215,24 @@ void stream_receive_eager(void *worker, const struct ucx1_message *from)
 	message.peer = peer_of_message(worker, from);
 	if (message.peer && !stream_arrive(&message))
 		peer_defer(worker, from->ep);
+}
+
+/* The last message that is still unread answers it, unless that has a send of its own to end. */
+void stream_receive_mark(void *worker, const struct ucx1_message *from)
+{
+	struct peer *peer = peer_of_message(worker, from);
+	struct incoming *last = NULL;
+	struct list *stream;
+
+	if (!peer)
+		return;
+	stream = &(peer->heir ?: peer)->stream;
+	if (!list_empty(stream))
+		last = container_of(stream->prev, struct incoming, entry);
+	if (last && last->peer == peer && !last->send_id)
+		last->send_id = from->header & ~WIRE_CANCELLED;
+	else
+		peer_send_note(peer->ep, WIRE_DONE, from->header & ~WIRE_CANCELLED);
 }
 
 /* A fetch that is under way runs to its end first, so that no byte is lost. */

@@ -5,6 +5,7 @@
 
 #include "proto/types.h"
 
+void stream_receive_mark(void *worker, const struct ucx1_message *from);
 void stream_receive_eager(void *worker, const struct ucx1_message *from);
 bool stream_arrive(struct incoming *borrowed);
 int stream_inherit(struct ucx1_ep *ep, struct ucx1_ep *predecessor);

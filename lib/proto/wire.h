@@ -27,6 +27,7 @@ enum wire_id {
 	WIRE_DONE, /* header: the send's id, and WIRE_CANCELLED */
 	WIRE_ASK, /* header: the allowance that is left, then 32 bits of need; 0 after a recall */
 	WIRE_ALLOW, /* header: more allowance, WIRE_FULL, or WIRE_RECALL and what may be kept */
+	WIRE_MARK, /* header: a send's id, for WIRE_DONE once the stream has been read up to here */
 	WIRE_END
 };
 

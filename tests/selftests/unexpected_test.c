@@ -152,6 +152,47 @@ TEST_F_TIMEOUT(on, senders_that_ask_at_once_share_the_room, BULK_TIMEOUT_S)
 	EXPECT_LT(4, senders->sent);
 }
 
+TEST_F(on, an_eager_stream_waits_for_a_reader_that_is_full)
+{
+	struct duo duo = duo_open("%s unexpected_limit=64k", variant->settings);
+	struct payload *source = payload_woven(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES, 1);
+	struct job send = { .flags = UCX1_EAGER }, receive = {};
+	size_t count = 0;
+
+	do {
+		ASSERT_GT(6, count++);
+		side_send(duo.from, STREAMED, source, &send);
+		WAIT_FOR(node_info(duo.to->node).unexpected_bytes == count * RENDEZVOUS_BYTES);
+		progress_for(50);
+	} while (send.ended);
+
+	while (count--) {
+		struct payload *target = payload_open(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES);
+
+		EXPECT_TRUE(!count || !send.ended);
+		side_receive(duo.to, STREAMED, target, &receive);
+		ASSERT_EQ(0, JOB_AWAIT(&receive));
+		EXPECT_TRUE(payload_holds(target, RENDEZVOUS_BYTES, 1));
+	}
+	EXPECT_EQ(0, JOB_AWAIT(&send));
+}
+
+TEST_F(on, an_eager_stream_that_is_read_passes_a_full_worker)
+{
+	struct duo duo = duo_open("%s unexpected_limit=64k", variant->settings);
+	struct payload *source = payload_woven(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES, 1);
+	struct payload *target = payload_open(UCX1_CONTIGUOUS, RENDEZVOUS_BYTES);
+	struct sender filler = { duo.from->ep, .length = 300 };
+	struct job send = { .flags = UCX1_EAGER }, receive = {};
+
+	WAIT_FOR(all_are_held_back(&filler, 1));
+	side_receive(duo.to, STREAMED, target, &receive);
+	side_send(duo.from, STREAMED, source, &send);
+	EXPECT_EQ(0, JOB_AWAIT(&send));
+	EXPECT_EQ(0, JOB_AWAIT(&receive));
+	EXPECT_TRUE(payload_holds(target, RENDEZVOUS_BYTES, 1));
+}
+
 TEST_F(on, two_workers_fill_each_other_and_go_on)
 {
 	struct duo duo = duo_open("%s unexpected_limit=64k", variant->settings);

@@ -19,6 +19,7 @@ enum forged_id {
 	FORGED_DONE,
 	FORGED_ASK,
 	FORGED_ALLOW,
+	FORGED_MARK,
 	FORGED_IDS
 };
 
