@@ -8,6 +8,9 @@
 #include "worker/progress.h"
 #include "worker/table.h"
 
+/* The count of calls wraps, and a trim is considered, once in 64. */
+#define TRIM_STEP ((UINT8_MAX + 1) / 64)
+
 static int writable(struct conn *conn)
 {
 	return conn == conn->ep->conn ? ep_resume_first(conn->ep) : lane_resume_first(conn);
@@ -154,7 +157,7 @@ static HOT_INLINE int run(struct ucx1_worker *worker)
 		count += loop_run_finished(loop);
 	if (unlikely(loop->due))
 		rest = run_due(worker);
-	if (unlikely(!--worker->calls_to_trim))
+	if (unlikely(!(worker->calls += TRIM_STEP)))
 		worker_trim(worker);
 	worker->in_progress = false;
 	if (unlikely(worker->group.starved)) {

@@ -109,7 +109,7 @@ struct ucx1_worker {
 	bool in_progress;
 	bool closing;
 	bool evicted; /* if it is lost: by hand, and not with its device */
-	uint16_t calls_to_trim; /* of progress; it wraps */
+	uint8_t calls; /* of progress, in steps of TRIM_STEP; it wraps */
 	struct proto *proto;
 	struct rail_group group;
 	struct domain *domain;

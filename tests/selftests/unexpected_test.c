@@ -284,4 +284,22 @@ TEST_F_TIMEOUT(plain, a_burst_of_requests_and_copies_leaves_little_behind, BULK_
 	EXPECT_EQ(pinned, sysfs_number(duo.from->node, "pinned_bytes"));
 }
 
+TEST_F(plain, a_worker_that_seldom_calls_progress_shrinks_too)
+{
+	struct node *node = node_open(COMPACT);
+	static struct ucx1_request *receives[10000];
+	size_t heap = heap_in_use(), count = sizeof(receives) / sizeof(*receives);
+
+	for (size_t i = 0; i < count; i++)
+		MUST(ucx1_tag_receive(node->worker, NULL, 0, EXACTLY(i), NULL, &receives[i]));
+	for (size_t i = 0; i < count; i++)
+		MUST(ucx1_request_cancel(receives[i]) ?: ucx1_request_release(receives[i], 0));
+	ASSERT_LT(heap + MIB(4), heap_in_use());
+	for (int calls = 0; heap_in_use() > heap + MIB(2); calls++) {
+		ASSERT_GT(400, calls);
+		MUST(ucx1_worker_progress(node->worker));
+		usleep(10000);
+	}
+}
+
 TEST_HARNESS_MAIN
