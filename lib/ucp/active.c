@@ -205,7 +205,8 @@ static ucs_status_ptr_t copy(struct submission *receive, struct am_data *data)
 	const ucp_request_param_t *param = receive->param;
 	size_t length = data->length;
 	bool fits = buffer_fill(&receive->buffer, data + 1, length);
-	ucs_status_t status = staging_close(receive->buffer.staging, fits ? length : 0);
+	ucs_status_t status = staging_close(receive->buffer.staging,
+					    smaller(length, receive->buffer.length));
 	ucs_status_ptr_t handle;
 
 	receive->buffer.staging = NULL;

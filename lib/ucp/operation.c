@@ -37,7 +37,8 @@ static struct operation *settle(struct ucx1_request *request, int result, void *
 	bool closing = operation->worker->closing;
 
 	if (unlikely(operation->staging)) {
-		size_t received = result || closing ? 0 : ucx1_request_result(request).length;
+		size_t received = closing ? 0 :
+					    bytes_received(result, ucx1_request_result(request));
 
 		operation->error = staging_close(operation->staging, received);
 		operation->staging = NULL;

@@ -9,6 +9,8 @@
 #include "ucp/staging.h"
 
 #define WHOLE_MAX (64 * 1024UL)
+#define HELD_MAX (4UL << 20)
+#define LONGEST_SCALAR 32 /* a complex long double */
 
 struct staging {
 	ucp_generic_dt_ops_t ops; /* a copy, because the datatype may be destroyed first */
@@ -27,7 +29,7 @@ static bool make_room(struct staging *staging, size_t room)
 	uint8_t *bytes = staging->bytes;
 
 	if (room > staging->room) {
-		room = smaller(larger(room, 2 * staging->room), staging->length);
+		room = smaller(larger(room, smaller(2 * staging->room, HELD_MAX)), staging->length);
 		bytes = realloc(bytes, room);
 		if (!bytes) {
 			staging->error = refuse_memory();
@@ -79,16 +81,34 @@ static size_t pack_piece(const void *buffer, size_t offset, void *to, size_t roo
 	return room;
 }
 
-static ucs_status_t unpack_held(const struct staging *staging)
+static ucs_status_t unpack_to(const struct staging *staging, size_t end)
 {
 	return staging->ops.unpack(staging->state, staging->start, staging->bytes,
-				   staging->end - staging->start);
+				   end - staging->start);
 }
 
 /*
- * A sender of plain bytes knows nothing of the elements. If the callback objects to where
- * the bytes end, it gets them again with more.
+ * A sender of plain bytes knows nothing of the elements, and MPICH's callback says "truncated"
+ * if they end within a scalar. It then gets them again with more or, when no more can be held,
+ * with a few less. Any other error is final, as all are in UCX.
  */
+static void unpack_held(struct staging *staging)
+{
+	size_t held = staging->end - staging->start, kept = 0;
+	ucs_status_t status = unpack_to(staging, staging->end);
+
+	if (status == UCS_ERR_MESSAGE_TRUNCATED && held < HELD_MAX) {
+		staging->unpack_at = smaller(held + held / 16, HELD_MAX);
+		return;
+	}
+	while (status == UCS_ERR_MESSAGE_TRUNCATED && ++kept < LONGEST_SCALAR)
+		status = unpack_to(staging, staging->end - kept);
+	staging->error = status;
+	memmove(staging->bytes, staging->bytes + held - kept, kept);
+	staging->start = staging->end - kept;
+	staging->unpack_at = WHOLE_MAX;
+}
+
 static void gather(void *buffer, size_t offset, const void *from, size_t length)
 {
 	struct staging *staging = buffer;
@@ -98,14 +118,8 @@ static void gather(void *buffer, size_t offset, const void *from, size_t length)
 		return;
 	copy_bytes(staging->bytes + (offset - staging->start), from, length);
 	staging->end = offset + length;
-	if (held < staging->unpack_at || staging->end == staging->length)
-		return;
-	if (unpack_held(staging)) {
-		staging->unpack_at = held + held / 16;
-		return;
-	}
-	staging->start = staging->end;
-	staging->unpack_at = WHOLE_MAX;
+	if (held >= staging->unpack_at && staging->end < staging->length)
+		unpack_held(staging);
 }
 
 const struct ucx1_packer staging_packer = { .unpack = gather, .pack_piece = pack_piece };
@@ -151,9 +165,8 @@ ucs_status_t staging_close(struct staging *staging, size_t received)
 	if (!staging)
 		return UCS_OK;
 	status = staging->error;
-	staging->end = received;
 	if (!status && staging->direction == RECEIVING && received > staging->start)
-		status = unpack_held(staging);
+		status = unpack_to(staging, received);
 	staging->ops.finish(staging->state);
 	free(staging->bytes);
 	free(staging);

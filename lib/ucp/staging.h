@@ -12,4 +12,10 @@ ucs_status_t staging_open(struct buffer *buffer, const ucp_generic_dt_ops_t *ops
 			  enum direction direction);
 ucs_status_t staging_close(struct staging *staging, size_t received);
 
+/* A receive that was truncated has been filled. */
+static inline size_t bytes_received(int status, struct ucx1_result result)
+{
+	return !status || status == -EMSGSIZE ? result.length : 0;
+}
+
 #endif

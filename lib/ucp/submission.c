@@ -122,6 +122,6 @@ ucs_status_t submission_end_at_once(struct submission *submission, int result,
 	result = ucx1_request_status(submission->request);
 	*outcome = ucx1_request_result(submission->request);
 	ucx1_request_release(submission->request, 0);
-	unpacked = staging_close(submission->buffer.staging, result ? 0 : outcome->length);
+	unpacked = staging_close(submission->buffer.staging, bytes_received(result, *outcome));
 	return unpacked ?: to_status(result);
 }

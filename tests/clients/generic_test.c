@@ -13,6 +13,8 @@ struct type {
 	size_t element;
 	bool objects; /* to a part of an element, and does not just lose it */
 	size_t fail_at; /* the offset from which packing fails, or 0 */
+	size_t refuse_at; /* the offset beyond which unpacking fails, or 0 */
+	size_t lead; /* unpacked ahead of the first element */
 };
 
 struct state {
@@ -22,6 +24,7 @@ struct state {
 };
 
 static size_t most_heap;
+static unsigned int refusals;
 
 static size_t heap_in_use(void)
 {
@@ -65,9 +68,13 @@ static size_t pack(void *arg, size_t offset, void *to, size_t room)
 static ucs_status_t unpack(void *arg, size_t offset, const void *from, size_t length)
 {
 	const struct state *state = arg;
-	size_t part = length % state->type->element;
+	size_t part = (length - (offset ? 0 : state->type->lead)) % state->type->element;
 
 	heap_in_use();
+	if (state->type->refuse_at && offset + length > state->type->refuse_at) {
+		refusals++;
+		return UCS_ERR_IO_ERROR;
+	}
 	memcpy(state->bytes + offset, from, length - part);
 	return part && state->type->objects ? UCS_ERR_MESSAGE_TRUNCATED : UCS_OK;
 }
@@ -82,6 +89,27 @@ static ucp_datatype_t datatype(const struct type *type)
 	if (type)
 		MUST(ucp_dt_create_generic(&ops, (void *)type, &made));
 	return made;
+}
+
+/* Sends @length plain bytes to a receive that has @room. Returns its status. */
+static ucs_status_t pour(size_t length, const struct type *type, size_t room, size_t *growth)
+{
+	uint8_t *data = pattern(length, 1), *target = pattern(room, 2);
+	struct pair pair = pair_open(0);
+	ucs_status_t status;
+	size_t before;
+	void *receive;
+
+	exchange(pair.ep, pair.to, LONG_BYTES);
+	most_heap = 0;
+	before = heap_in_use();
+	receive = ucp_tag_recv_nb(pair.to, target, room, datatype(type), TAG, EXACT, NULL);
+	MUST(await(ucp_tag_send_nb(pair.ep, data, length, BYTES, TAG, NULL)));
+	status = await(receive);
+	*growth = most_heap - before;
+	if (!status || room < length)
+		CHECK(!memcmp(data, target, room));
+	return status;
 }
 
 /* NULL stands for plain bytes. Returns by how much the heap has grown meanwhile. */
@@ -135,6 +163,44 @@ TEST(a_callback_that_fails_midway_fails_both_sides)
 	EXPECT_EQ(UCS_ERR_INVALID_PARAM, await(ucp_tag_send_nb(ep, pattern(LENGTH, 1), LENGTH,
 							       datatype(&type), TAG, NULL)));
 	EXPECT_GT(0, await(receive));
+}
+
+TEST(an_unpack_that_has_failed_is_not_called_again)
+{
+	const struct type type = { 1, .refuse_at = LONG_BYTES };
+	size_t growth;
+
+	EXPECT_EQ(UCS_ERR_IO_ERROR, pour(LENGTH, &type, LENGTH, &growth));
+	EXPECT_EQ(1, refusals);
+	EXPECT_GE(MOST_HELD, growth);
+}
+
+TEST(a_truncated_receive_is_filled)
+{
+	const struct type type = { 1 };
+	size_t growth;
+
+	EXPECT_EQ(UCS_ERR_MESSAGE_TRUNCATED, pour(LENGTH, &type, 240000, &growth));
+	EXPECT_EQ(UCS_ERR_MESSAGE_TRUNCATED, pour(LONG_BYTES, &type, 3000, &growth));
+}
+
+TEST(a_callback_that_keeps_objecting_costs_bounded_memory)
+{
+	const struct type type = { 3 * LENGTH, true };
+	size_t growth;
+
+	EXPECT_EQ(UCS_ERR_MESSAGE_TRUNCATED, pour(3 * LENGTH + 1, &type, 3 * LENGTH + 1, &growth));
+	EXPECT_GE((4 << 20) + MOST_HELD, growth);
+}
+
+/* Segments have even lengths, so none ends where a scalar does. */
+TEST(scalars_at_odd_offsets_cost_bounded_memory_too)
+{
+	const struct type type = { 8, true, .lead = 1 };
+	size_t growth;
+
+	EXPECT_EQ(UCS_OK, pour(3 * LENGTH + 1, &type, 3 * LENGTH + 1, &growth));
+	EXPECT_GE((4 << 20) + MOST_HELD, growth);
 }
 
 TEST_HARNESS_MAIN
