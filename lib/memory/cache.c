@@ -14,7 +14,8 @@
 #define ENTRY_SHARE 4
 /*
  * A key costs far more than a copy. So an entry makes way only once this many times the
- * cache's contents have passed without it, and a working set that does not fit costs no keys.
+ * cache's contents have passed without it, and it has paid for its key once it has served as
+ * many times its own size.
  */
 #define PATIENCE 8
 #define REFUSAL_PATIENCE 64
@@ -224,15 +225,32 @@ static bool has_room(const struct cache *cache, size_t bytes)
 	       memlock.pinned + bytes <= cache->memlock - cache->memlock / MEMLOCK_HEADROOM;
 }
 
-static bool make_room(struct cache *cache, size_t bytes, unsigned int patience)
+/* How long an entry has to have been unused to be evicted, by the cache's clock. */
+static uint64_t patience(const struct cache *cache)
 {
-	uint64_t age = patience * cache->rail->info.cache_bytes;
+	return PATIENCE * cache->rail->info.cache_bytes + cache->extra_patience;
+}
 
+/*
+ * Each turnover of entries that have not paid for their keys multiplies the patience, until it
+ * outlasts a cycle of any length. Each turnover of entries that have paid divides it again.
+ */
+static void learn(struct cache *cache, const struct cache_entry *evicted, uint64_t age)
+{
+	if (evicted->served < PATIENCE * size_of(evicted))
+		cache->extra_patience += age / cache->count;
+	else
+		cache->extra_patience -= cache->extra_patience / cache->count;
+}
+
+static bool make_room(struct cache *cache, size_t bytes, uint64_t age)
+{
 	while (!has_room(cache, bytes)) {
 		struct cache_entry *oldest = list_first(&cache->idle, struct cache_entry, entry);
 
 		if (list_empty(&cache->idle) || cache->clock - oldest->used_at < age)
 			return false;
+		learn(cache, oldest, age);
 		cache->rail->info.cache_evictions++;
 		retire(cache, oldest);
 	}
@@ -362,7 +380,8 @@ static OUT_OF_LINE struct cache_entry *miss(struct cache *cache, uint8_t *start,
 	struct cache_entry *entry = NULL, wanted = pages_of(start, length, class);
 
 	cache->rail->info.cache_misses++;
-	if (cache->clock >= cache->refused_until && make_room(cache, size_of(&wanted), PATIENCE))
+	if (cache->clock >= cache->refused_until &&
+	    make_room(cache, size_of(&wanted), patience(cache)))
 		entry = add(cache, &wanted);
 	return entry ? hold(cache, entry) : NULL;
 }

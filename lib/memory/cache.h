@@ -42,6 +42,7 @@ struct cache {
 	struct list busy;
 	uint32_t count;
 	uint64_t clock; /* bytes that have been looked up */
+	uint64_t extra_patience; /* by that clock, learnt from evictions */
 	uint64_t refused_until; /* by that clock, after the kernel has had no room */
 	size_t size; /* as the setting says */
 	size_t memlock; /* the limit when it was last read, or SIZE_MAX */

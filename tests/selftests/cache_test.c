@@ -276,6 +276,27 @@ TEST_F(cache, evicts_the_least_recently_used)
 	EXPECT_EQ(39, node_info(duo.from->node).cache_hits);
 }
 
+TEST_F_TIMEOUT(cache, a_cycle_of_any_length_comes_to_cost_no_keys, BULK_TIMEOUT_S)
+{
+	struct duo duo = duo_open("cache_entries=2");
+	uint8_t *cycle = map_pages(2 * 50 * BYTES), *next = map_pages(2 * 2 * BYTES);
+	uint64_t evictions, hits;
+
+	for (int round = 0; round < 3; round++)
+		send_from(duo, cycle, 50, 2, UINT64_MAX);
+	evictions = node_info(duo.from->node).cache_evictions;
+	for (int round = 0; round < 2; round++)
+		send_from(duo, cycle, 50, 2, UINT64_MAX);
+	EXPECT_EQ(evictions, node_info(duo.from->node).cache_evictions);
+
+	/* The next working set still gets in. */
+	for (int round = 0; round < 75; round++)
+		send_from(duo, next, 2, 2, UINT64_MAX);
+	hits = node_info(duo.from->node).cache_hits;
+	send_from(duo, next, 2, 2, UINT64_MAX);
+	EXPECT_EQ(hits + 2, node_info(duo.from->node).cache_hits);
+}
+
 TEST_F(cache, can_be_turned_off_or_made_vast)
 {
 	struct duo off = duo_open("cache_size=off"), vast = duo_open("cache_size=100g");
