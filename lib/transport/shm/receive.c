@@ -48,7 +48,9 @@ static HOT_INLINE bool receive(struct link *link, struct rail *rail)
 	const struct handler *handler = &rail->group->handlers[LABEL_ID(label)];
 	size_t size = record_size(message.length);
 
-	if (unlikely(message.length > link->rail->longest_record ||
+	/* A copied put is as long as its sender's segment, and no handler sees it. */
+	if (unlikely((message.length > link->rail->longest_record &&
+		      LABEL_ID(label) != RECORD_RELAY) ||
 		     start % RING_LAP + size + (LABEL_ID(label) == RECORD_WRAP ? 0 : LINE) >
 			     RING_BYTES)) {
 		link_reject(link);
