@@ -80,6 +80,9 @@ static HOT_INLINE void copy(uint8_t *remote, void *local, size_t length, enum re
 	if (length)
 		memmove(kind == RELAY_PUT ? remote : local, kind == RELAY_PUT ? local : remote,
 			length);
+	/* A get has ended when it returns, so no later load may be satisfied before it. */
+	if (kind == RELAY_GET)
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
 }
 
 static HOT_INLINE int post(struct conn *base, enum relay_kind kind, const struct rma *rma,
