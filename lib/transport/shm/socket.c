@@ -17,6 +17,7 @@
 
 #include "base/process.h"
 #include "transport/shm/broker.h"
+#include "transport/shm/link.h"
 
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define BIND_TRIES 16
@@ -198,6 +199,8 @@ static void stop(struct shm_rail *rail)
 {
 	struct sockets *sockets = rail->sockets;
 
+	for_each_link(link, rail)
+		link->socket = -1;
 	hang_up(sockets, &sockets->listener);
 	for (struct list *at = sockets->lines.next; at != &sockets->lines;) {
 		at = at->next;
@@ -384,12 +387,15 @@ static void knock(struct link *link)
 
 static int arm(struct shm_rail *rail, unsigned int timeout_ms)
 {
+	struct epoll_event event;
+
 	eventfd_read(rail->sockets->wake_fd, &(eventfd_t) { 0 });
 	set_timer(rail->sockets, timeout_ms);
-	if (!rail_has_events(rail))
+	/* The watching thread may not have run yet, and would end the sleep for old news. */
+	if (!rail_has_events(rail) && epoll_wait(rail->sockets->ready_fd, &event, 1, 0) <= 0)
 		return 0;
 	/* Another thread may be asleep, and have missed it. */
-	eventfd_write(rail->sockets->wake_fd, 1);
+	signal_events(rail->sockets);
 	return -EBUSY;
 }
 
