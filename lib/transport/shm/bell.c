@@ -85,9 +85,20 @@ static void tell_asleep(struct shm_rail *rail)
 	full_barrier();
 }
 
+/* The receiver may have taken the request for room that this side had seen already. */
+static void renew_request(struct link *link)
+{
+	if (!link->waits || SHARED_READ(link->out->wanted))
+		return;
+	SHARED_WRITE(link->out->wanted, 1);
+	link->rail->unfenced = true;
+	full_barrier();
+}
+
 static bool find_work(struct shm_rail *rail)
 {
 	for_each_link(link, rail) {
+		renew_request(link);
 		if (link_has_record(link) || link_has_room(link))
 			rail->rung |= 1ULL << link->bell_bit;
 	}

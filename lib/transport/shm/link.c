@@ -8,6 +8,7 @@
 #include "transport/shm/segment.h"
 
 #define POST_RETRY 2000 /* us */
+#define POST_DOUBLINGS 5 /* of that, while nothing can be posted */
 
 /* Spares the polling loop a test for links that have no ring from their peer. */
 static const struct {
@@ -137,6 +138,17 @@ static int make_ring(struct link *link)
 	return 0;
 }
 
+static void post_later(struct link *link)
+{
+	struct shm_rail *rail = link->rail;
+
+	list_move_last(&rail->unposted, &link->trouble_entry);
+	if (timer_running(&rail->post_timer))
+		return;
+	loop_start_timer(link_loop(link), &rail->post_timer, POST_RETRY << rail->post_misses);
+	rail->post_misses += rail->post_misses < POST_DOUBLINGS;
+}
+
 /* Gives the peer a ring, and so subscribes to its end. Records may be written once this is 0. */
 int link_post(struct link *link)
 {
@@ -152,18 +164,19 @@ int link_post(struct link *link)
 		return 0;
 	}
 	if (err == -EAGAIN || (err && !list_empty(&link->trouble_entry))) {
-		list_move_last(&rail->unposted, &link->trouble_entry);
-		if (!timer_running(&rail->post_timer))
-			loop_start_timer(link_loop(link), &rail->post_timer, POST_RETRY);
-		return 0;
+		post_later(link);
+		return link->out ? 0 : err;
 	}
 	if (err)
 		return err;
 	close(link->ring_fd);
 	link->ring_fd = -1;
 	link->posted = true;
+	rail->post_misses = 0;
 	list_remove(&link->trouble_entry);
 	waitq_wake(&rail->base, &link->room);
+	if (!list_empty(&link->backlog))
+		link_attend_soon(link);
 	return 0;
 }
 
@@ -205,8 +218,8 @@ static bool take_ring(struct shm_rail *rail, const struct letter *letter)
 		return false;
 	set_ring(link, ring);
 	/* First, so that the peer has the bell when it is told to ring it. */
-	if (!rail->base.lost)
-		link_post(link);
+	if (!rail->base.lost && link_post(link))
+		post_later(link);
 	SHARED_WRITE(ring->bell_bit, link->bell_bit);
 	__atomic_store_n(&ring->attention, link->hot ? ATTENTION_POLLS : ATTENTION_BELL,
 			 __ATOMIC_RELEASE);

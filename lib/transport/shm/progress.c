@@ -12,6 +12,7 @@
 
 static OUT_OF_LINE int take_room(struct link *link)
 {
+	link->waits = false;
 	relay_advance(link);
 	link->rail->base.refused = NULL;
 	return 1;
@@ -33,6 +34,9 @@ static int look(struct link *link)
 		return count;
 	if (link_peer_verdict(link))
 		link_fail(link, link_peer_verdict(link));
+	/* Control records from before the link had a ring to write them to. */
+	if (!link->waits && !list_empty(&link->backlog))
+		relay_advance(link);
 	if (count && !link->hot)
 		bell_heat(link);
 	if (!link->hot && link_has_record(link))
@@ -69,6 +73,8 @@ static OUT_OF_LINE int attend(struct shm_rail *rail)
 	int count = rail_has_events(rail) ? run_events(rail) : 0;
 	uint64_t rung = rail->rung;
 
+	count += rail->room_came;
+	rail->room_came = false;
 	if (SHARED_READ(*rail->bell))
 		rung |= __atomic_exchange_n(rail->bell, 0, __ATOMIC_SEQ_CST);
 	rail->rung = 0;

@@ -77,6 +77,11 @@ static void reclaim(struct link *link)
 		return;
 	while (!list_empty(&link->relays) && relay_of(link->relays.next)->position < link->tail)
 		reap(link, relay_of(link->relays.next));
+	/* Whoever got -EAGAIN may be about to sleep until progress reports something. */
+	if (link->waits) {
+		link->rail->room_came = true;
+		link_attend_soon(link);
+	}
 	link->waits = false;
 	waitq_wake(&link->rail->base, &link->room);
 }
@@ -206,10 +211,11 @@ void relay_control(struct link *link, uint32_t channel, enum control control, ui
 /* For an operation that could not be carried out. It ends when its connection has failed. */
 COLD int relay_fail(struct shm_conn *conn, unsigned int failure, struct ucx1_completion *completion)
 {
+	struct relay model = { .conn = conn, .completion = completion };
+
 	conn->lost = true;
 	conn_fail_later(&conn->base, failure);
-	if (!add(conn->link, &conn->link->refused,
-		 &(struct relay) { .conn = conn, .completion = completion }))
+	if (!add(conn->link, &conn->link->refused, &model))
 		return fail_because(failure);
 	return completion_begin(completion);
 }

@@ -134,6 +134,7 @@ struct shm_rail {
 	uint32_t events_collected;
 	bool asleep; /* some rings say so */
 	bool unfenced; /* a peer may have acted on what its ring said before, without a barrier */
+	bool room_came; /* another call has found it, and progress has yet to say so */
 	bool stuck; /* a letter could not be taken */
 	const struct broker *broker;
 	struct ucx1_ioc_name name;
@@ -149,6 +150,7 @@ struct shm_rail {
 	struct list by_bit[BELL_BITS];
 	struct list unposted, ending;
 	struct timer post_timer;
+	uint32_t post_misses;
 	uint32_t link_count, links_made;
 	uint32_t window;
 	uint32_t least_ring;
