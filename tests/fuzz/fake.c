@@ -39,9 +39,11 @@ static struct {
 	bool closed;
 } fake;
 
+bool fake_has_module = true;
+
 bool module_is_loaded(void)
 {
-	return true;
+	return fake_has_module;
 }
 
 int module_open(void)

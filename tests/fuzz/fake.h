@@ -11,6 +11,8 @@
 #define FAKE_SEGMENT 512
 #define FAKE_ENDPOINTS 4 /* their handles count from 1 */
 
+extern bool fake_has_module; /* a fuzzer clears this to get the sockets of shared memory */
+
 struct ucx1_worker *fake_open(const char *transport, bool framed);
 /* Tells the worker that the endpoint is paired, or has failed. It need not have made it. */
 void fake_announce(uint32_t handle, uint32_t failure);
