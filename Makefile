@@ -19,9 +19,9 @@ endif
 .DELETE_ON_ERROR:
 .PHONY: all clean help FORCE
 
-# The module comes last, so that missing kernel headers stop nothing else.
+# The module comes last, so that word of missing kernel headers does not scroll away.
 all: lib tools
-	@$(MAKE) O=$(O) module
+	@$(MAKE) O=$(O) module-if-possible
 
 include tools/rules.mk tools/lab/build.mk $(PARTS)
 -include $(call find,$(O)/obj,*.d)
@@ -30,7 +30,7 @@ clean:
 	rm -rf $(O) ucx1.ko
 
 define HELP
-make                 the library, the tools, and ucx1.ko for the running kernel or KDIR=
+make                 the library and the tools; ucx1.ko too, if the running kernel or KDIR= has headers
 make lib|tools|module  one of those
 make ucp             build/lib/ucp/libucp.so.0, which make also builds if it finds UCX's headers
 make install         all that make builds; takes PREFIX= (/usr/local) and DESTDIR=
@@ -38,7 +38,9 @@ make install-user|install-module|uninstall
 make deb             Debian packages, in build/deb/
 make lab             set the lab up, and build all that its guests need
 make lab-base        only what tools/lab/run itself needs
-make demo            two processes talk in a guest
+make demo            the next two, in turn
+make local-demo      two processes talk through shared memory; needs no adapter and no module
+make lab-demo        the same on RC and DC, in a guest
 make check           the tests; TESTS=GROUP... and ONLY=REGEX choose (tests/run --help)
 make check-all       the same on every fabric with both kernels
 make check-long      the selftests that are too slow for make check

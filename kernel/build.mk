@@ -12,14 +12,18 @@ kbuild = mkdir -p $(1) && exec 9>$(1)/lock && flock 9 && \
 # Debian's headers come without the vmlinux that BTF needs.
 LAB_KBUILD := W=1 KCFLAGS=-Werror CONFIG_DEBUG_INFO_BTF_MODULES=
 
-.PHONY: module
+NO_HEADERS = echo "ucx1.ko is not built: there are no kernel headers in $(KDIR)."; \
+	echo "Install them (Debian: linux-headers-$$(uname -r)) or set KDIR=."; \
+	echo "Without the module, processes of one host still talk through shared memory: try 'make demo'."
+
+.PHONY: module module-if-possible
 module: ucx1.ko
 
+module-if-possible: $(if $(wildcard $(KDIR)/Makefile),ucx1.ko)
+	@$(if $^,:,$(NO_HEADERS))
+
 ucx1.ko: FORCE
-	@test -f $(KDIR)/Makefile || { \
-		echo "Cannot build ucx1.ko: there are no kernel headers in $(KDIR)."; \
-		echo "Install them (Debian: linux-headers-$$(uname -r)) or set KDIR=."; \
-		echo "'make demo' needs neither: it runs the module in a guest."; exit 1; } >&2
+	@test -f $(KDIR)/Makefile || { $(NO_HEADERS); exit 1; } >&2
 	$(call announce,KBUILD)
 	+$(Q)$(call kbuild,$(O)/kernel/host,$(KDIR),modules)
 	$(Q)cp $(O)/kernel/host/kernel/ucx1.ko $@
