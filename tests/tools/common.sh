@@ -4,7 +4,8 @@
 
 root=$(realpath "$(dirname "$0")/../..")
 readonly root PATIENCE=30 SKIPPED=4
-readonly as_nobody=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+as_nobody=()
+((EUID)) || as_nobody=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 PATH=$root/build/bin:$PATH
 
 fail()

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* ucx1-perf: latency, bandwidth, message rate and connect time between two hosts. */
+/* ucx1-perf: latency, bandwidth, message rate and connect time between two processes. */
 #include <err.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -13,7 +13,7 @@
 
 const char *const test_names[] = { "latency", "bandwidth", "rate", "connect", "server", NULL };
 const char *const operation_names[] = { "tag", "am", "stream", "put", "get", "add", NULL };
-const char *const transport_names[] = { "auto", "rc", "dc", NULL };
+const char *const transport_names[] = { "auto", "rc", "dc", "shm", NULL };
 static const char *const format_names[] = { "table", "csv", "json", NULL };
 
 static const char help[] =
@@ -26,7 +26,7 @@ static const char help[] =
 	"  connect     from a new worker's connect until its first message is acknowledged\n"
 	"\n"
 	"  -o, --operation OP     tag, am, stream, put, get or add (tag)\n"
-	"  -t, --transport NAME   auto, rc or dc (auto)\n"
+	"  -t, --transport NAME   auto, rc, dc or shm (auto)\n"
 	"  -s, --sizes LIST       such as 8 or 1k,4k, or 8:1m for a doubling sweep\n"
 	"                         (8; for bandwidth 4k:1m)\n"
 	"  -n, --iterations N     for each size (by test and size)\n"

@@ -98,7 +98,10 @@ void result_add(struct json_object *rows, const struct settings *settings, struc
 	ucx1_ep_query(side->ep, &ep);
 	ucx1_worker_query_rail(side->worker, ep.rail, &worker);
 	row_text(row, "test", test_names[settings->test]);
-	row_name(row, "device", worker.device, sizeof(worker.device));
+	if (ep.transport == UCX1_TRANSPORT_SHM)
+		row_text(row, "device", transport_names[ep.transport]);
+	else
+		row_name(row, "device", worker.device, sizeof(worker.device));
 	row_count(row, "lanes", ep.lanes);
 	row_text(row, "transport", transport_names[ep.transport]);
 	row_count(row, "iterations", measured->iterations);
