@@ -4,7 +4,7 @@
 TOOL_FLAGS := -Iinclude -Itools -Ilib -Itools/lab/labctl -Wno-unused-parameter
 EXAMPLES := $(patsubst tools/%.c,$(O)/%,$(wildcard tools/examples/*.c))
 
-.PHONY: tools demo
+.PHONY: tools demo local-demo lab-demo
 PRODUCT_TOOLS := $(O)/bin/ucx1ctl $(O)/bin/ucx1-perf
 REPORTING := $(call objects,native,$(wildcard tools/common/*.c))
 REPORTING_LIBS := -ljson-c -lsmartcols
@@ -31,7 +31,18 @@ $(O)/bin/ucx1-demo: private LIBS = $(call use-libucx1,..)
 $(O)/bin/ucx1-demo: $(call objects,native,$(wildcard tools/demo/*.c)) $(LIBUCX1)
 	$(link)
 
-demo: lab-base $(O)/bin/ucx1-demo
+# A second make keeps the lab's long set-up from starting before there is something to see.
+demo: local-demo
+	@echo "Next comes RDMA, in a guest with an emulated adapter. Setting that lab up takes minutes"
+	@echo "the first time. You can stop here with Ctrl-C, and go on later with 'make lab-demo'."; echo
+	$(Q)$(MAKE) O=$(O) lab-demo
+
+local-demo: $(O)/bin/ucx1-demo
+	@echo; echo "# $< shm"
+	$(Q)$< shm
+	@echo; echo "Every byte arrived through shared memory, which needs no adapter and no module."
+
+lab-demo: lab-base $(O)/bin/ucx1-demo
 	@echo "Booting a guest..."
 	$(Q)tools/lab/run --count --no-module -- tools/demo/run
 	@echo; echo "Every byte arrived on RC and on DC, and the module left nothing behind."

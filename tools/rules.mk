@@ -5,9 +5,10 @@ CFLAGS ?= -O2 -g
 WERROR ?= -Werror
 OBJCOPY ?= objcopy
 
-# Only the lab's goals may install packages, and they do so before they compile.
-LAB_GOALS := lab lab-% check check-% lint lint-% format demo bench bench-% deb fuzz soak abi
-PACKAGES := $(if $(filter $(LAB_GOALS),$(filter-out check-hardware,$(MAKECMDGOALS))),setup-packages)
+# Only the goals of the lab and the demo may install packages, and they do so before they compile.
+LAB_GOALS := lab lab-% check check-% lint lint-% format bench bench-% deb fuzz soak abi
+PACKAGES := $(if $(filter $(LAB_GOALS),$(filter-out check-hardware,$(MAKECMDGOALS))),setup-packages,\
+	$(if $(filter demo local-demo,$(MAKECMDGOALS)),setup-compiler))
 
 # Expanded late: a fresh machine has no compiler until the set-up has run.
 ARCH_FLAGS = $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),-march=x86-64-v2)

@@ -92,6 +92,11 @@ static void get_block(struct side *side)
 
 void exchange(struct side *side)
 {
+	static const char *const transports[] = {
+		[UCX1_TRANSPORT_RC] = "RC",
+		[UCX1_TRANSPORT_DC] = "DC",
+		[UCX1_TRANSPORT_SHM] = "shared memory",
+	};
 	struct ucx1_ep_info info = { .size = sizeof(info) };
 
 	check(ucx1_am_set_handler(side->worker, REPLY, on_reply, NULL));
@@ -101,5 +106,5 @@ void exchange(struct side *side)
 
 	check(ucx1_ep_query(side->ep, &info));
 	printf("  endpoint  %llu operations, now on %s\n", (unsigned long long)info.operations,
-	       info.transport == UCX1_TRANSPORT_RC ? "RC" : "DC");
+	       transports[info.transport]);
 }

@@ -27,7 +27,7 @@ struct blocks {
 	unsigned char get[BLOCK_SIZE];
 };
 
-/* What the two processes swap over a socket before they use the adapter. */
+/* What the two processes swap over a socket before they use ucx1. */
 struct card {
 	int address_length, key_length;
 	char address[UCX1_ADDRESS_MAX];

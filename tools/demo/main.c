@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -63,9 +64,17 @@ static void outlive(struct side *side, pid_t server)
 	    side->failed_at < killed_at || side->peer_error != -ECONNRESET)
 		errx(1, "the endpoint failed, but not because of the kill: %s", side->reason);
 	close(fd);
-	printf("  kill -9   the client, asleep, knew %.2f ms of emulated time later:\n",
-	       side->failed_at - killed_at);
+	printf("  kill -9   the client, asleep, knew %.2f ms%s later:\n",
+	       side->failed_at - killed_at, getenv("LAB_NIC") ? " of emulated time" : "");
 	printf("            \"%s\"\n", side->reason);
+}
+
+static bool uses_adapter(const struct side *side)
+{
+	struct ucx1_ep_info info = { .size = sizeof(info) };
+
+	check(ucx1_ep_query(side->ep, &info));
+	return info.transport != UCX1_TRANSPORT_SHM;
 }
 
 int main(int argc, char **argv)
@@ -75,14 +84,15 @@ int main(int argc, char **argv)
 	int socket;
 
 	if (argc != 2)
-		errx(2, "takes one argument: auto, rc or dc");
+		errx(2, "takes one argument: auto, rc, dc or shm");
 	setlinebuf(stdout);
 
 	server = start_server(argv[1], &socket);
 	side = side_open(argv[1], socket);
 	printf("  client %d and server %d run as user %d\n", getpid(), server, getuid());
 	exchange(side);
-	show_state();
+	if (uses_adapter(side))
+		show_state();
 	outlive(side, server);
 
 	side_close(side);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Answers messages. Puts and gets need nothing of this process. */
+/* Answers messages. Puts and gets need nothing of this code. */
 #include <errno.h>
 #include <string.h>
 

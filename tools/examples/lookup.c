@@ -70,22 +70,29 @@ int main(int argc, char **argv)
 {
 	char address[UCX1_ADDRESS_MAX], key[UCX1_RKEY_MAX];
 	int address_length, key_length, status;
-	static struct slot table[SLOTS];
 	struct ucx1_worker *worker;
 	struct ucx1_rkey *rkey;
 	struct ucx1_mem *mem;
+	struct slot *table;
 	struct ucx1_ep *ep;
 
 	if (argc < 2)
 		errx(2, "usage: lookup COUNTRY...");
+	check(ucx1_worker_open(NULL, &worker));
+	/*
+	 * With both rights, a peer on this host maps the table. With ucx1.ko loaded, the right
+	 * to read would do, and so would any memory given to ucx1_mem_register().
+	 */
+	check(ucx1_mem_allocate(worker, NULL, SLOTS * sizeof(*table),
+				UCX1_MEM_LOCAL_WRITE | UCX1_MEM_REMOTE_READ | UCX1_MEM_REMOTE_WRITE,
+				&mem));
+	table = ucx1_mem_address(mem);
 	insert(table, (struct slot) { "chile", "Santiago" });
 	insert(table, (struct slot) { "ghana", "Accra" });
 	insert(table, (struct slot) { "japan", "Tokyo" });
 	insert(table, (struct slot) { "kenya", "Nairobi" });
 	insert(table, (struct slot) { "norway", "Oslo" });
 
-	check(ucx1_worker_open(NULL, &worker));
-	check(ucx1_mem_register(worker, table, sizeof(table), UCX1_MEM_REMOTE_READ, &mem));
 	address_length = check(ucx1_worker_address(worker, address, sizeof(address)));
 	key_length = check(ucx1_rkey_pack(mem, key, sizeof(key)));
 

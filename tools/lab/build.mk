@@ -8,14 +8,14 @@ LAB_HANDLE := $(call objects,native,tools/lab/labctl/lab.c)
 SETUPS := $(addprefix setup-,kernels kernel-tools qemu ucx ucx-threads ucx-newest clients \
 	debug-kernel)
 
-.PHONY: lab lab-base lab-debug setup-packages $(SETUPS)
+.PHONY: lab lab-base lab-debug setup-compiler setup-packages $(SETUPS)
 
 lab-base: setup-qemu $(O)/bin/labctl $(LAB_MODULES)
 lab: lab-base lib tools
 lab-debug: lab $(DEBUG_MODULE)
 
 $(SETUPS): setup-packages
-setup-packages $(SETUPS):
+setup-compiler setup-packages $(SETUPS):
 	$(Q)tools/lab/setup $(@:setup-%=%)
 setup-qemu: setup-kernels
 

@@ -2,10 +2,11 @@
 # shellcheck shell=bash
 # The only part of the set-up that changes the machine.
 
+# missing_packages PACKAGE...
 missing_packages()
 {
 	comm -23 \
-		<(sed -E 's/#.*//; s/\s+//g; /^$/d' "$lab/packages" | sort -u) \
+		<(printf '%s\n' "$@" | sort -u) \
 		<(dpkg-query -W -f '${db:Status-Status} ${Package}\n' |
 			sed -n 's/^installed //p' | sort -u)
 }
@@ -29,13 +30,12 @@ install_packages()
 	apt_as_root install --yes --no-install-recommends --no-remove "$@"
 }
 
-setup_packages()
+# require_packages PACKAGE...
+require_packages()
 {
 	local missing sudo=()
 
-	command -v dpkg-query >/dev/null ||
-		die "the lab needs Debian 12; elsewhere, run it in a Debian 12 container"
-	mapfile -t missing < <(missing_packages)
+	mapfile -t missing < <(missing_packages "$@")
 	((${#missing[@]})) || return 0
 
 	say "these Debian packages are missing and will be installed: ${missing[*]}"
@@ -46,4 +46,22 @@ setup_packages()
 			die "cannot use sudo; as root, run: apt-get install --no-install-recommends ${missing[*]}"
 	fi
 	step "installing ${#missing[@]} packages" install_packages "${missing[@]}"
+}
+
+setup_compiler()
+{
+	! cc -E -include infiniband/mlx5dv.h - </dev/null &>/dev/null || return 0
+	command -v dpkg-query >/dev/null ||
+		die "libucx1 needs a C compiler and rdma-core's headers; install those"
+	require_packages gcc libc6-dev libibverbs-dev
+}
+
+setup_packages()
+{
+	local wanted
+
+	command -v dpkg-query >/dev/null ||
+		die "the lab needs Debian 12; elsewhere, run it in a Debian 12 container"
+	mapfile -t wanted < <(sed -E 's/#.*//; s/\s+//g; /^$/d' "$lab/packages")
+	require_packages "${wanted[@]}"
 }
