@@ -180,4 +180,4 @@ TEST(a_header_may_be_as_long_as_the_worker_says)
 	EXPECT_NE(NULL, strstr(captured_log(), "header"));
 }
 
-TEST_HARNESS_MAIN
+PEERS_MAIN

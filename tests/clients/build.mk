@@ -4,7 +4,9 @@
 UCP_TESTS := $(call programs,tests/clients)
 UCP_TEST_HELPERS := $(call objects,native,tests/clients/peers.c)
 MPI_FLAGS = $(patsubst -I%,-isystem %,$(shell mpicc.openmpi --showme:compile))
-CLIENTS := $(UCP_TESTS) $(O)/tests/clients/yield.so $(O)/tests/clients/windows
+MPICH_PROGRAMS := $(O)/tests/clients/everyone $(O)/tests/clients/unawaited
+CLIENT_SHIMS := $(O)/tests/clients/nap.so $(O)/tests/clients/yield.so
+CLIENTS := $(UCP_TESTS) $(MPICH_PROGRAMS) $(CLIENT_SHIMS) $(O)/tests/clients/windows
 
 $(O)/obj/native/tests/clients/%.o: FLAGS = -fPIC $(HARNESS_FLAGS)
 $(O)/obj/native/tests/clients/windows.o: FLAGS = $(MPI_FLAGS)
@@ -13,24 +15,25 @@ $(UCP_TESTS): private LIBS = -lucp -lucs -Wl,-rpath,'$$ORIGIN/../../lib/ucp'
 $(UCP_TESTS): $(O)/%: $(O)/obj/native/%.o $(UCP_TEST_HELPERS)
 	$(link)
 
-$(O)/tests/clients/yield.so: private LIBS = -shared
-$(O)/tests/clients/yield.so: $(O)/obj/native/tests/clients/yield.o
+$(CLIENT_SHIMS): private LIBS = -shared
+$(CLIENT_SHIMS): $(O)/%.so: $(O)/obj/native/%.o
 	$(link)
 
 $(O)/tests/clients/windows: private LIBS = $(shell mpicc.openmpi --showme:link)
 $(O)/tests/clients/windows: $(O)/obj/native/tests/clients/windows.o
 	$(link)
 
-$(O)/obj/native/tests/clients/unawaited.o: FLAGS = \
+$(MPICH_PROGRAMS:$(O)/%=$(O)/obj/native/%.o): FLAGS = \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags mpich))
-$(O)/tests/clients/unawaited: private LIBS = -lmpich
-$(O)/tests/clients/unawaited: $(O)/obj/native/tests/clients/unawaited.o
+$(MPICH_PROGRAMS): private LIBS = -lmpich
+$(MPICH_PROGRAMS): $(O)/%: $(O)/obj/native/%.o
 	$(link)
 
 .PHONY: check-clients
-lab: $(CLIENTS) $(O)/tests/clients/unawaited
+lab: $(CLIENTS)
 unit-tests: $(LIBUCP)
 check: $(if $(filter client% cluster%,$(or $(TESTS),clients)),setup-clients)
+check: $(if $(filter native_c%,$(TESTS)),$(CLIENTS) $(LIBUCP) tools)
 check-all: setup-clients
 
 check-clients: lab setup-clients

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash disable=SC2034
-# What the scripts that run Debian's programs on libucp.so.0 share.  They run in a guest.
+# What the scripts that run Debian's programs on libucp.so.0 share.
 
 readonly LIMIT=60
 readonly root=$PWD
@@ -16,6 +16,7 @@ readonly openmpi_options=(--oversubscribe --bind-to none --mca mpi_yield_when_id
 	--mca pml ucx --mca osc ucx --mca btl self --mca coll ^sm --mca mtl ^ofi)
 
 work=$(mktemp -d) || exit
+trap 'rm -rf "$work"' EXIT
 cd "$work" || exit
 count=0
 failures=0
@@ -25,7 +26,7 @@ counted()
 {
 	local IFS='|'
 
-	grep -a 'ucx1 INFO worker closed' log | grep -oE "[0-9]+ ($*)" |
+	grep -a 'ucx1 INFO worker closed' log | cut -d ';' -f 1 | grep -oE "[0-9]+ ($*)" |
 		awk '{ sum += $1 } END { print sum + 0 }'
 }
 
@@ -36,6 +37,24 @@ at_least()
 
 	total=$(counted "${@:2}")
 	((total >= $1)) || { echo "ucx1 counted $total of ${*:2}, not $1" && false; }
+}
+
+# traffic: a line for each of those workers, with all that it has received, and with what it has
+# sent and received in shared memory.
+traffic()
+{
+	local shared='in shared memory ([0-9]+) sent, ([0-9]+) received'
+
+	sed -nE "s/.*worker closed: .* ([0-9]+) received, .*; $shared.*/\1 \2 \3/p" log
+}
+
+# only_shared_memory WORKERS: so many have sent in it, and none has received otherwise.
+only_shared_memory()
+{
+	traffic | awk -v least="$1" '{ senders += $2 > 0; others += $1 - $3 }
+		END { exit senders < least || others }' && return
+	echo "not all traffic was in shared memory, or fewer than $1 workers have sent"
+	return 1
 }
 
 report()
@@ -68,10 +87,16 @@ finish()
 	exit $((failures > 0))
 }
 
-# netpipe LAUNCHER... PROGRAM: up to sizes that go by rendezvous.
+# netpipe_is_intact LAUNCHER... PROGRAM: up to sizes that go by rendezvous.
+netpipe_is_intact()
+{
+	timeout --kill-after 5 "$LIMIT" "$@" -i -u 1100000 -n 2 &&
+		grep -aq '1048577 bytes .*Integrity check passed' log &&
+		! grep -aqi 'integrity check failed' log && at_least 160 received
+}
+
+# netpipe LAUNCHER... PROGRAM: through the adapter.
 netpipe()
 {
-	timeout "$LIMIT" "$@" -i -u 1100000 -n 2 &&
-		grep -aq '1048577 bytes .*Integrity check passed' log &&
-		! grep -aqi 'integrity check failed' log && at_least 160 received && at_least 2 gets
+	netpipe_is_intact "$@" && at_least 2 gets && ! grep -aqE 'in shared memory [1-9]' log
 }

@@ -229,4 +229,4 @@ TEST(a_message_shows_in_the_programs_epoll)
 	EXPECT_EQ(&pair, event.data.ptr);
 }
 
-TEST_HARNESS_MAIN
+PEERS_MAIN

@@ -11,7 +11,8 @@
 /* Time for news of a close or a death to arrive. */
 #define NEWS_MS 200
 #define BUSY_MS 12000
-#define BACKLOG 1000
+/* More short messages than a receiver can hold without progress. */
+#define BACKLOG (is_in_guest() ? 1000 : 100000)
 #define WAKE_MS 3000
 
 static long now_ms(void)
@@ -80,7 +81,7 @@ TEST(tagged_messages_go_back_after_the_writer_has_closed)
 TEST(a_close_waits_for_a_busy_receiver)
 {
 	const char *nic = getenv("LAB_NIC");
-	static uint64_t numbers[BACKLOG];
+	uint64_t *numbers = (uint64_t *)pattern(BACKLOG * sizeof(*numbers), 0);
 	struct pair pair;
 	void *close;
 
@@ -99,7 +100,7 @@ TEST(a_close_waits_for_a_busy_receiver)
 	}
 	close = ucp_ep_close_nbx(pair.ep, PLAIN);
 	ASSERT_TRUE(UCS_PTR_IS_PTR(close));
-	progress_for(pair.from, BUSY_MS);
+	progress_for(pair.from, nic ? BUSY_MS : NEWS_MS);
 	ASSERT_EQ(UCS_INPROGRESS, ucp_request_check_status(close));
 
 	for (int i = 0; i < BACKLOG; i++) {
@@ -534,4 +535,4 @@ TEST(a_client_outlives_the_close_of_its_reply_endpoint)
 	exchange(pair.ep, pair.to, LONG_BYTES);
 }
 
-TEST_HARNESS_MAIN
+PEERS_MAIN

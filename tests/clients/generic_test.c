@@ -203,4 +203,4 @@ TEST(scalars_at_odd_offsets_cost_bounded_memory_too)
 	EXPECT_GE((4 << 20) + MOST_HELD, growth);
 }
 
-TEST_HARNESS_MAIN
+PEERS_MAIN

@@ -8,41 +8,12 @@
 
 #define NOBODY 65534
 
-static ucp_mem_h map(ucp_context_h context, void *address, size_t length, unsigned int flags)
-{
-	ucp_mem_map_params_t params = {
-		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
-			      UCP_MEM_MAP_PARAM_FIELD_FLAGS,
-		.address = address,
-		.length = length,
-		.flags = flags,
-	};
-	ucp_mem_h memory = NULL;
-
-	MUST(ucp_mem_map(context, &params, &memory));
-	return memory;
-}
-
-static void *pack(ucp_context_h context, ucp_mem_h memory)
-{
-	void *packed = NULL;
-	size_t length;
-
-	MUST(ucp_rkey_pack(context, memory, &packed, &length));
-	return packed;
-}
-
-static ucp_rkey_h unpack(ucp_ep_h ep, const void *packed)
-{
-	ucp_rkey_h rkey = NULL;
-
-	MUST(ucp_ep_rkey_unpack(ep, packed, &rkey));
-	return rkey;
-}
+/* A blocking call gives no progress to the other workers of its thread. */
+#define NEEDS_PASSIVE_TARGET "blocks on registered memory, which needs the module"
 
 static ucp_rkey_h expose(struct pair pair, void *address, size_t length)
 {
-	return unpack(pair.ep, pack(pair.context, map(pair.context, address, length, 0)));
+	return unpack_key(pair.ep, pack_key(pair.context, map(pair.context, address, length, 0)));
 }
 
 static void put_and_get(ucp_ep_h ep, uint8_t *target, ucp_rkey_h rkey, unsigned int seed)
@@ -63,10 +34,12 @@ TEST(a_key_reaches_every_worker_of_its_context_earlier_or_later)
 	ucp_context_h context = context_open(0);
 	uint8_t *target = pattern(LONG_BYTES, 0);
 	ucp_mem_h memory = map(context, target, LONG_BYTES, 0);
-	void *packed = pack(context, memory);
+	void *packed = pack_key(context, memory);
 	ucp_worker_h from, one;
 	ucp_ep_h first, second;
 
+	if (!has_module())
+		SKIP(return, NEEDS_PASSIVE_TARGET);
 	/* For a while the process has no worker at all. */
 	worker_close(worker_open(context, UCS_THREAD_MODE_SINGLE));
 	from = worker_open(context_open(0), UCS_THREAD_MODE_SINGLE);
@@ -74,10 +47,10 @@ TEST(a_key_reaches_every_worker_of_its_context_earlier_or_later)
 	first = ep_open(from, address_of(one), NULL);
 	second = ep_open(from, address_of(worker_open(context, UCS_THREAD_MODE_MULTI)), NULL);
 
-	put_and_get(first, target, unpack(first, packed), 1);
-	put_and_get(second, target, unpack(second, packed), 2);
+	put_and_get(first, target, unpack_key(first, packed), 1);
+	put_and_get(second, target, unpack_key(second, packed), 2);
 	worker_close(one);
-	put_and_get(second, target, unpack(second, packed), 3);
+	put_and_get(second, target, unpack_key(second, packed), 3);
 	MUST(ucp_mem_unmap(context, memory));
 }
 
@@ -93,7 +66,7 @@ TEST(a_mapping_outlasts_its_device)
 	ucp_mem_h memory;
 	ucp_ep_h ep;
 
-	if (system("labctl get commands >/dev/null 2>&1"))
+	if (!is_in_guest() || system("labctl get commands >/dev/null 2>&1"))
 		SKIP(return, "needs the emulated adapter");
 	context = context_open(0);
 	memory = map(context, target, LONG_BYTES, 0);
@@ -105,7 +78,7 @@ TEST(a_mapping_outlasts_its_device)
 	worker_close(worker);
 	worker = worker_open(context, UCS_THREAD_MODE_SINGLE);
 	ep = ep_open(worker, address_of(worker), NULL);
-	put_and_get(ep, target, unpack(ep, pack(context, memory)), 1);
+	put_and_get(ep, target, unpack_key(ep, pack_key(context, memory)), 1);
 }
 
 TEST(memory_is_allocated_where_asked_and_freed)
@@ -120,7 +93,7 @@ TEST(memory_is_allocated_where_asked_and_freed)
 	MUST(ucp_mem_query(memory, &attr));
 	EXPECT_EQ(place, attr.address);
 	EXPECT_LE(LONG_BYTES, attr.length);
-	put_and_get(pair.ep, place, unpack(pair.ep, pack(pair.context, memory)), 1);
+	put_and_get(pair.ep, place, unpack_key(pair.ep, pack_key(pair.context, memory)), 1);
 	MUST(ucp_mem_unmap(pair.context, memory));
 	EXPECT_EQ(-1, madvise(place, 1, MADV_NORMAL));
 }
@@ -138,7 +111,7 @@ TEST(bad_keys_and_ranges_are_refused)
 	EXPECT_EQ(UCS_ERR_OUT_OF_RANGE, ucp_put(pair.ep, foreign, 9, (uintptr_t)&word, rkey));
 	EXPECT_EQ(UCS_ERR_INVALID_PARAM,
 		  ucp_atomic_post(pair.ep, UCP_ATOMIC_POST_OP_ADD, 1, 2, (uintptr_t)&word, rkey));
-	EXPECT_EQ(UCS_ERR_UNSUPPORTED, ucp_rkey_ptr(rkey, (uintptr_t)&word, &pointer));
+	EXPECT_EQ(UCS_ERR_UNREACHABLE, ucp_rkey_ptr(rkey, (uintptr_t)&word, &pointer));
 	ucp_rkey_destroy(rkey);
 	ucp_rkey_destroy(empty);
 	EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucp_ep_rkey_unpack(pair.ep, foreign, &rkey));
@@ -156,6 +129,8 @@ TEST(atomics_of_every_form)
 	uint64_t at = (uintptr_t)&target, wide = 0;
 	uint32_t narrow = 0;
 
+	if (!has_module())
+		SKIP(return, NEEDS_PASSIVE_TARGET);
 	MUST(ucp_atomic_add64(pair.ep, 3, at, rkey));
 	MUST(ucp_atomic_fadd64(pair.ep, 4, at, rkey, &wide));
 	EXPECT_EQ((1ULL << 40) + 3, wide);
@@ -202,8 +177,9 @@ TEST(an_ordinary_user_sends_more_than_the_memlock_limit)
 	const struct rlimit usual = { 8 << 20, 8 << 20 };
 	struct pair pair;
 
-	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &usual));
-	ASSERT_EQ(0, setuid(NOBODY));
+	/* An ordinary user whose limit is lower cannot raise it. */
+	ASSERT_TRUE(!setrlimit(RLIMIT_MEMLOCK, &usual) || (getuid() && errno == EPERM));
+	ASSERT_EQ(0, setuid(getuid() ?: NOBODY));
 	pair = pair_open(0);
 	exchange(pair.ep, pair.to, 12 << 20);
 }
@@ -223,7 +199,7 @@ TEST(a_lost_put_fails_the_next_flush_of_a_worker_without_handlers)
 	ucp_rkey_h rkey;
 
 	MUST(ucp_ep_create(pair.from, &params, &pair.ep));
-	rkey = unpack(pair.ep, pack(pair.context, memory));
+	rkey = unpack_key(pair.ep, pack_key(pair.context, memory));
 	exchange(pair.ep, pair.to, 1);
 	MUST(ucp_mem_unmap(pair.context, memory));
 	capture_log();
@@ -236,4 +212,4 @@ TEST(a_lost_put_fails_the_next_flush_of_a_worker_without_handlers)
 	EXPECT_NE(NULL, strstr(captured_log(), "key"));
 }
 
-TEST_HARNESS_MAIN
+PEERS_MAIN

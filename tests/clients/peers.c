@@ -170,6 +170,38 @@ uint8_t *pattern(size_t length, unsigned int seed)
 	return bytes;
 }
 
+ucp_mem_h map(ucp_context_h context, void *address, size_t length, unsigned int flags)
+{
+	ucp_mem_map_params_t params = {
+		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+			      UCP_MEM_MAP_PARAM_FIELD_FLAGS,
+		.address = address,
+		.length = length,
+		.flags = flags,
+	};
+	ucp_mem_h memory = NULL;
+
+	MUST(ucp_mem_map(context, &params, &memory));
+	return memory;
+}
+
+void *pack_key(ucp_context_h context, ucp_mem_h memory)
+{
+	void *packed = NULL;
+	size_t length;
+
+	MUST(ucp_rkey_pack(context, memory, &packed, &length));
+	return packed;
+}
+
+ucp_rkey_h unpack_key(ucp_ep_h ep, const void *packed)
+{
+	ucp_rkey_h rkey = NULL;
+
+	MUST(ucp_ep_rkey_unpack(ep, packed, &rkey));
+	return rkey;
+}
+
 void capture_log(void)
 {
 	log_file = memfd_create("log", 0);
@@ -187,4 +219,50 @@ const char *captured_log(void)
 	close(log_file);
 	close(real_stderr);
 	return text;
+}
+
+bool is_in_guest(void)
+{
+	return getenv("LAB_NIC");
+}
+
+bool has_module(void)
+{
+	return !access("/dev/ucx1", F_OK);
+}
+
+static long number_after(const char *text, const char *words)
+{
+	const char *found = strstr(text, words);
+
+	CHECK(found);
+	return strtol(found + strlen(words), NULL, 10);
+}
+
+bool has_sent_in_shared_memory(ucp_worker_h worker)
+{
+	long messages, shared;
+	ucp_config_t *config;
+	const char *log;
+
+	MUST(ucp_config_read(NULL, NULL, &config));
+	MUST(ucp_config_modify(config, "LOG_LEVEL", "info"));
+	capture_log();
+	worker_close(worker);
+	log = captured_log();
+	MUST(ucp_config_modify(config, "LOG_LEVEL", "warn"));
+	ucp_config_release(config);
+
+	messages = number_after(log, "worker closed: ");
+	shared = number_after(log, "in shared memory ");
+	CHECK(messages > 0 && (!shared || shared >= messages));
+	return shared;
+}
+
+void check_transport(void)
+{
+	struct pair pair = pair_open(0);
+
+	exchange(pair.ep, pair.to, 8);
+	CHECK_EQ(!is_in_guest(), has_sent_in_shared_memory(pair.from));
 }

@@ -12,7 +12,7 @@
 
 #define TAG 0x8000000000000007ULL
 #define EXACT UINT64_MAX
-#define LONG_BYTES 100000
+#define LONG_BYTES 140000 /* goes by rendezvous on every transport */
 #define AREA_MARK 0x5eed
 #define BYTES ucp_dt_make_contig(1)
 
@@ -70,8 +70,27 @@ ucs_status_t await(ucs_status_ptr_t request);
 void exchange(ucp_ep_h ep, ucp_worker_h to, size_t length);
 /* Bytes that depend on their position and on @seed. */
 uint8_t *pattern(size_t length, unsigned int seed);
+ucp_mem_h map(ucp_context_h context, void *address, size_t length, unsigned int flags);
+void *pack_key(ucp_context_h context, ucp_mem_h memory);
+ucp_rkey_h unpack_key(ucp_ep_h ep, const void *packed);
 /* Standard error goes to memory until the second, which returns the text. */
 void capture_log(void);
 const char *captured_log(void);
+
+/* Otherwise the test runs on the host, and cannot count on an adapter or the module. */
+bool is_in_guest(void);
+/* Without the module, memory that the library has not allocated needs its owner's progress. */
+bool has_module(void);
+/* Closes a worker that has sent something, and tells by its log if all went in shared memory. */
+bool has_sent_in_shared_memory(ucp_worker_h worker);
+void check_transport(void);
+
+/* Ends a program whose tests are for the adapter in a guest, and for shared memory on the host. */
+#define PEERS_MAIN                                 \
+	TEST(traffic_takes_the_intended_transport) \
+	{                                          \
+		check_transport();                 \
+	}                                          \
+	TEST_HARNESS_MAIN
 
 #endif

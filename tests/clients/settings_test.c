@@ -31,23 +31,31 @@ TEST(values_map_however_they_are_spelt)
 	static const struct {
 		const char *name, *value, *result;
 	} cases[] = {
-		{ "UCX_TLS", "rc_x,self,sm", "UCX_TLS=rc\n" },
+		{ "UCX_TLS", "rc_x,self,sm", "UCX_TLS=rc,sm,self\n" },
+		{ "UCX_TLS", "rc,self", "UCX_TLS=rc\n" },
 		{ "UCX_TLS", " DC_MLX5 , ud:aux\r\n", "UCX_TLS=dc\n" },
 		{ "UCX_TLS", "\\rc_verbs", "UCX_TLS=rc\n" },
-		{ "UCX_TLS", "^dc,tcp", "UCX_TLS=rc\n" },
-		{ "UCX_TLS", "^tcp", "UCX_TLS=rc,dc\n" },
+		{ "UCX_TLS", "^dc,tcp", "UCX_TLS=rc,sm,self\n" },
+		{ "UCX_TLS", "^dc,sm", "UCX_TLS=rc\n" },
+		{ "UCX_TLS", "^tcp", "UCX_TLS=rc,dc,sm,self\n" },
+		{ "UCX_TLS", "^posix", "UCX_TLS=rc,dc,sm,self\n" },
+		{ "UCX_TLS", "^sm", "UCX_TLS=rc,dc\n" },
 		{ "UCX_TLS", "ib", "UCX_TLS=rc,dc\n" },
 		{ "UCX_TLS", "ud_x", "UCX_TLS=rc,dc\n" },
-		{ "UCX_TLS", "", "UCX_TLS=rc,dc\n" },
-		{ "UCX_TLS", "tcp,sm", NULL },
-		{ "UCX_TLS", "^ib", NULL },
+		{ "UCX_TLS", "all", "UCX_TLS=rc,dc,sm,self\n" },
+		{ "UCX_TLS", "", "UCX_TLS=rc,dc,sm,self\n" },
+		{ "UCX_TLS", "tcp,sm", "UCX_TLS=sm,self\n" },
+		{ "UCX_TLS", " POSIX , Self", "UCX_TLS=sm,self\n" },
+		{ "UCX_TLS", "^ib", "UCX_TLS=sm,self\n" },
+		{ "UCX_TLS", "tcp", NULL },
+		{ "UCX_TLS", "^ib,shm", NULL },
 		{ "UCX_RNDV_THRESH", "8k", "THRESH=8192\n" },
 		{ "UCX_RNDV_THRESH", "8 KB", "THRESH=8192\n" },
 		{ "UCX_RNDV_THRESH", "1MiB", "THRESH=1048576\n" },
 		{ "UCX_RNDV_THRESH", "0", "THRESH=1\n" },
 		{ "UCX_RNDV_THRESH", "Inf", "THRESH=16777216\n" },
 		{ "UCX_RNDV_THRESH", "99999999999999999999t", "THRESH=16777216\n" },
-		{ "UCX_RNDV_THRESH", "auto", "THRESH=16384\n" },
+		{ "UCX_RNDV_THRESH", "auto", "THRESH=auto\n" },
 		{ "UCX_RNDV_THRESH", "-1", NULL },
 		{ "UCX_RNDV_THRESH", "8x", NULL },
 		{ "UCX_IB_GID_INDEX", "3", "INDEX=3\n" },
@@ -60,6 +68,7 @@ TEST(values_map_however_they_are_spelt)
 	};
 	/* clang-format on */
 
+	unsetenv("UCX1_SHM");
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const char *text, *log;
 		bool right;
@@ -91,6 +100,9 @@ TEST(the_more_specific_source_wins)
 	EXPECT_NE(NULL, strstr(printed("MPI", name), "SL=3\n"));
 	setenv("UCX1_SERVICE_LEVEL", "4", 1);
 	EXPECT_NE(NULL, strstr(printed("MPI", name), "SL=4\n"));
+	setenv("UCX_TLS", "rc,sm", 1);
+	setenv("UCX1_SHM", "off", 1);
+	EXPECT_NE(NULL, strstr(printed("MPI", name), "UCX_TLS=rc\n"));
 }
 
 TEST(the_first_usable_device_of_a_list_is_taken)
@@ -101,6 +113,8 @@ TEST(the_first_usable_device_of_a_list_is_taken)
 	ucp_context_h context;
 	ucp_config_t *config;
 
+	if (!is_in_guest())
+		SKIP(return, "needs the lab's adapter");
 	snprintf(wanted, sizeof(wanted), "eth0,%s,mlx5_9:1", device);
 	MUST(ucp_config_read(NULL, NULL, &config));
 	MUST(ucp_config_modify(config, "NET_DEVICES", wanted));
@@ -116,12 +130,14 @@ TEST(the_first_usable_device_of_a_list_is_taken)
 
 TEST(a_failed_set_up_gives_its_reason_unless_silenced)
 {
+	const char *reason = has_module() ? "no RDMA device matches \"mlx5_9:1\"" : "modprobe ucx1";
 	ucp_context_h context;
 
+	unsetenv("UCX_TLS");
 	setenv("UCX_NET_DEVICES", "mlx5_9:1", 1);
 	capture_log();
 	EXPECT_EQ(UCS_ERR_NO_DEVICE, ucp_init(&tags, NULL, &context));
-	EXPECT_NE(NULL, strstr(captured_log(), "no RDMA device matches \"mlx5_9:1\""));
+	EXPECT_NE(NULL, strstr(captured_log(), reason));
 
 	setenv("UCX_LOG_LEVEL", "fatal", 1);
 	capture_log();

@@ -72,4 +72,4 @@ TEST(a_poll_finds_data_that_is_then_handed_out)
 	EXPECT_EQ(NULL, ucp_stream_recv_data_nb(ep, &length));
 }
 
-TEST_HARNESS_MAIN
+PEERS_MAIN

@@ -23,7 +23,7 @@ TEST(a_send_that_has_ended_needs_no_more_progress)
 	int word = 5, room = 0;
 	void *receive;
 
-	setenv("UCX_TLS", "rc", 1);
+	setenv("UCX_TLS", is_in_guest() ? "rc" : "sm", 1);
 	pair = pair_open(0);
 	receive = ucp_tag_recv_nbx(pair.to, &room, sizeof(room), TAG, EXACT, PLAIN);
 	MUST(await(ucp_tag_send_nbx(pair.ep, &word, sizeof(word), TAG, PLAIN)));
@@ -317,4 +317,4 @@ TEST(threads_share_workers)
 		ASSERT_EQ(0, pthread_join(threads[i], NULL));
 }
 
-TEST_HARNESS_MAIN
+PEERS_MAIN

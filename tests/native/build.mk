@@ -38,5 +38,5 @@ $(addprefix $(O)/tsan/,$(NATIVE_PROGRAMS)): $(O)/obj/tsan/tests/native/stacks.o
 native-asan: $(addprefix $(O)/asan/,$(NATIVE_PROGRAMS))
 native-tsan: $(addprefix $(O)/tsan/,$(NATIVE_PROGRAMS))
 native-tests: native-asan native-tsan
-check: $(if $(filter native%,$(or $(TESTS),native)),native-tests)
+check: $(if $(filter native%,$(filter-out native_c%,$(or $(TESTS),native))),native-tests)
 check-all: native-tests

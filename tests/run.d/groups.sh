@@ -11,7 +11,7 @@ groups=(selftests-roce-6.12 clients-ib-6.12 selftests-{ib-6.12,plain-6.1,rxe-6.1
 	model-ib-6.12 hosts-{ib-6.12,roce-6.1,rxe-6.12} fabric-{roce-6.12,ib-6.12}
 	doubled-{ib-6.12,rxe-6.12} tools-ib-6.12 clients-rxe-6.1 cluster-ib-6.1 offload-ib-6.12
 	local-ib-6.12 native_{asan,tsan} oracle-{ib-6.12,rxe-6.1} {crowd,outage,compat}-ib-6.12
-	unwind-ib-6.1 fuzz chaos-{ib-6.12,rxe-6.1} unit)
+	unwind-ib-6.1 fuzz chaos-{ib-6.12,rxe-6.1} native_clients unit)
 # The rest of the matrix, for --all.
 further_groups=(selftests-{iommu-6.12,ib-6.1,roce-6.1,rxe-6.12,verbs-6.12} model-ib-6.1
 	hosts-{ib-6.1,roce-6.12,rxe-6.1,verbs-6.12} fabric-{ib,roce}-6.1 stock-roce-{6.1,6.12}
@@ -186,6 +186,13 @@ describe_group()
 		programs+=(tests/clients/mpi)
 		[[ $device == rxe ]] || programs+=(tests/clients/{tools,mpich})
 		in_guest "${machine[@]}"
+		;;
+	native_clients)
+		add_suite tests/clients
+		programs+=(tests/clients/native tests/examples tests/tools/perf)
+		wrapper=(tests/run.d/unprivileged env UCX1_SHM=on)
+		# A host's adapter would count against the user's memlock limit, and take the atomics.
+		[[ ! -e /dev/ucx1 ]] || wrapper+=('UCX_TLS=sm,self')
 		;;
 	cluster-*)
 		programs=(tests/clients/cluster)
