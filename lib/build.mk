@@ -10,7 +10,7 @@ LIBUCX1 := $(O)/lib/libucx1.so
 
 # The hot paths are chains of tests that all go one way, and stores of single fields.  Merging, hoisting
 # and vectorizing lengthen them, and a string instruction is slow to start.
-WANTED_TUNING := -fno-tree-vectorize -fno-code-hoisting --param=logical-op-non-short-circuit=0 \
+WANTED_TUNING := -fno-tree-vectorize -fno-code-hoisting -mprfchw --param=logical-op-non-short-circuit=0 \
 	-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign \
 	-mmemcpy-strategy=vector_loop:256:noalign,libcall:-1:noalign
 accepted = $(shell $(CC) -Werror $(1) -S -x c /dev/null -o /dev/null 2>/dev/null && echo $(1))

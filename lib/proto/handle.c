@@ -62,11 +62,23 @@ static HOT_INLINE int status_of(const void *subject)
 	return likely(request->status >= 0) ? request->status : request_explain(request);
 }
 
-EXPORT FLATTEN int ucx1_request_status(struct ucx1_request *request)
+static HOT_INLINE bool is_plainly_held(const struct ucx1_request *request)
+{
+	return request && worker_is_plain(request->worker) && request->holder != HOLDER_NOBODY;
+}
+
+static OUT_OF_LINE FLATTEN int guarded_status(struct ucx1_request *request)
 {
 	WORKER_GUARD(worker_of(request));
 
 	return check(request) ?: status_of(request);
+}
+
+EXPORT int ucx1_request_status(struct ucx1_request *request)
+{
+	if (likely(is_plainly_held(request) && request->status >= 0))
+		return request->status;
+	return guarded_status(request);
 }
 
 EXPORT int ucx1_request_wait(struct ucx1_request *request, int timeout_ms)
@@ -201,7 +213,16 @@ EXPORT int ucx1_request_withdraw(struct ucx1_request *request)
 	return 0;
 }
 
-EXPORT FLATTEN int ucx1_request_release(struct ucx1_request *request, unsigned int flags)
+static HOT_INLINE void release(struct ucx1_request *request, unsigned int flags)
+{
+	request->holder = HOLDER_NOBODY;
+	if (likely(request->status != UCX1_IN_PROGRESS))
+		request_free(request);
+	else if (flags & UCX1_NO_CALLBACK)
+		request->done = NULL;
+}
+
+static OUT_OF_LINE int guarded_release(struct ucx1_request *request, unsigned int flags)
 {
 	WORKER_GUARD(worker_of(request));
 	int err = request ? worker_check(request->worker) : fail_null("request");
@@ -212,10 +233,14 @@ EXPORT FLATTEN int ucx1_request_release(struct ucx1_request *request, unsigned i
 		return fail_handle("request");
 	if (flags & ~UCX1_NO_CALLBACK)
 		return fail(-EINVAL, "flags %#x has bits other than UCX1_NO_CALLBACK", flags);
-	request->holder = HOLDER_NOBODY;
-	if (likely(request->status != UCX1_IN_PROGRESS))
-		request_free(request);
-	else if (flags & UCX1_NO_CALLBACK)
-		request->done = NULL;
+	release(request, flags);
+	return 0;
+}
+
+EXPORT FLATTEN int ucx1_request_release(struct ucx1_request *request, unsigned int flags)
+{
+	if (unlikely(!is_plainly_held(request) || (flags & ~UCX1_NO_CALLBACK)))
+		return guarded_release(request, flags);
+	release(request, flags);
 	return 0;
 }

@@ -56,6 +56,13 @@ static HOT_INLINE enum form copied_form(const struct send *send)
 	return send->prefix_length + send->length <= UCX1_SHORT_MAX ? FORM_SHORT : FORM_COPY;
 }
 
+/* Pieces grow with the message, but stay several, so that the two sides copy at the same time. */
+static HOT_INLINE size_t piece_limit(const struct conn *conn, size_t length)
+{
+	return smaller(conn_longest(conn),
+		       larger(length / 4, 2UL * conn->max_message) + ENVELOPE_MAX);
+}
+
 /* The packer may stop short, except in the last message. SIZE_MAX if it has failed. */
 static size_t pack_pieces(const struct ucx1_request *request, uint8_t *to, size_t room)
 {
@@ -98,7 +105,7 @@ static FLATTEN int send_piece(struct ucx1_request *request, struct send send)
 	int err = 0;
 
 	send.length = smaller(request->end - request->offset,
-			      conn->max_message - send.prefix_length);
+			      piece_limit(conn, request->end) - send.prefix_length);
 	send.form = copied_form(&send);
 	iov.length = send.length;
 	if (request->data.type == UCX1_IOVEC || request->data.type == UCX1_PACKED) {
@@ -402,7 +409,8 @@ static HOT_INLINE bool send_at_once(struct ucx1_ep *ep, struct call call, uint64
 	}
 	send.id = am ? WIRE_FIRST : whole_id(ep, call.kind);
 	send.form = copied_form(&send);
-	if (send.form == FORM_COPY && send.prefix_length + send.length > conn->max_message)
+	if (send.form == FORM_COPY &&
+	    send.prefix_length + send.length > piece_limit(conn, call.length))
 		return false;
 	if (call.kind == REQUEST_STREAM_SEND && !call.length)
 		return true;

@@ -214,8 +214,9 @@ EXPORT FLATTEN int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t lengt
 	if (unlikely(err))
 		return err;
 	if (may_go_at_once(ep, options) && buffer && length &&
-	    (rma.form == FORM_SHORT || (length < ep->worker->group.options.zcopy_threshold &&
-					length <= ep->worker->group.options.segment_size)) &&
+	    (rma.form == FORM_SHORT ||
+	     ((length < ep->worker->group.options.zcopy_threshold || ep->conn->rail->local) &&
+	      length <= ep->worker->group.options.segment_size)) &&
 	    !rkey_check(to.rkey, ep->conn, to.address, length, UCX1_MEM_REMOTE_WRITE, &rma.key) &&
 	    !conn_put(ep->conn, &rma))
 		return 0;

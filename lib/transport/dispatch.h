@@ -13,17 +13,19 @@
 /* In the order in which a worker opens them. */
 static const struct transport *const transports[] = { &mlx5_transport, &shm_transport };
 
-/* The call through the table gets a copy, which lets the original stay in registers. */
-#define DISPATCH(conn, op, argument)                          \
-	(likely((conn)->rail->transport == &mlx5_transport) ? \
-		 mlx5_##op(conn, argument) :                  \
-		 (conn)->rail->transport->op(conn, (typeof(*(argument))[]) { *(argument) }))
+#define DISPATCH(conn, op, argument)                                              \
+	((conn)->rail->transport == &mlx5_transport ? mlx5_##op(conn, argument) : \
+						      shm_##op(conn, argument))
 
-#define conn_send(conn, message)                                                 \
-	((conn)->rail->transport == &mlx5_transport ? mlx5_send(conn, message) : \
-						      shm_send(conn, message))
+#define conn_send(conn, message) DISPATCH(conn, send, message)
 #define conn_put(conn, rma) DISPATCH(conn, put, rma)
 #define conn_get(conn, rma) DISPATCH(conn, get, rma)
+
+/* What the next message of a protocol may carry: max_message, or for the moment more. */
+static HOT_INLINE uint32_t conn_longest(const struct conn *conn)
+{
+	return conn->rail->transport == &mlx5_transport ? conn->max_message : shm_longest(conn);
+}
 
 static HOT_INLINE int rail_poll(struct rail *rail)
 {

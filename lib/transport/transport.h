@@ -181,10 +181,8 @@ struct transport {
 	void (*disconnect)(struct conn *conn, enum ucx1_ioc_ending how);
 	void (*destroy)(struct conn *conn); /* once its work has ended, which may be later */
 
-	/* Work, apart from sends, which dispatch.h has. */
+	/* Work, apart from sends, puts and gets, which dispatch.h has. */
 	/* flush() finishes @work unless it gives -EAGAIN; probe() is 0 if a send could go. */
-	int (*put)(struct conn *conn, const struct rma *rma);
-	int (*get)(struct conn *conn, const struct rma *rma);
 	int (*atomic)(struct conn *conn, const struct ucx1_atomic *atomic, const struct rma *rma);
 	int (*flush)(struct conn *conn, struct work *work);
 	void (*fence)(struct conn *conn);

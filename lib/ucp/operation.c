@@ -95,14 +95,26 @@ static struct operation *operation_of(void *handle)
 	return (struct operation *)handle - 1;
 }
 
-ucs_status_t ucp_request_check_status(void *handle)
+static HOT_INLINE ucs_status_t status_of(const struct operation *operation)
 {
-	const struct operation *operation = operation_of(handle);
-
-	TAKE_TURN(operation->worker);
 	int result = operation->request ? ucx1_request_status(operation->request) : 0;
 
 	return result && (result > 0 || !operation->error) ? to_status(result) : operation->error;
+}
+
+static OUT_OF_LINE ucs_status_t status_in_turn(const struct operation *operation)
+{
+	TAKE_TURN(operation->worker);
+
+	return status_of(operation);
+}
+
+FLATTEN ucs_status_t ucp_request_check_status(void *handle)
+{
+	const struct operation *operation = operation_of(handle);
+
+	return unlikely(operation->worker->shared) ? status_in_turn(operation) :
+						     status_of(operation);
 }
 
 ucs_status_t ucp_tag_recv_request_test(void *handle, ucp_tag_recv_info_t *info)
@@ -168,14 +180,27 @@ void ucp_request_release(void *handle)
 	ucx1_request_release(operation->request, 0);
 }
 
-void ucp_request_free(void *handle)
+static HOT_INLINE void free_operation(struct operation *operation)
+{
+	operation->callback.send = NULL;
+	ucx1_request_release(operation->request, operation->staging ? 0 : UCX1_NO_CALLBACK);
+}
+
+static OUT_OF_LINE void free_in_turn(struct operation *operation)
+{
+	TAKE_TURN(operation->worker);
+
+	free_operation(operation);
+}
+
+FLATTEN void ucp_request_free(void *handle)
 {
 	struct operation *operation = operation_of(handle);
 
-	TAKE_TURN(operation->worker);
-
-	operation->callback.send = NULL;
-	ucx1_request_release(operation->request, operation->staging ? 0 : UCX1_NO_CALLBACK);
+	if (unlikely(operation->worker->shared))
+		free_in_turn(operation);
+	else
+		free_operation(operation);
 }
 
 /* UCX 1.13 has none to give either. */

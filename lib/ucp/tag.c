@@ -81,6 +81,7 @@ FLATTEN ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *start, size
 		.size = sizeof(with_callback),
 		.done = finish_tag_receive,
 	};
+	struct ucx1_match match = { tag, mask };
 	struct ucx1_request *request;
 	size_t length;
 	int result;
@@ -89,8 +90,12 @@ FLATTEN ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *start, size
 		     !contiguous_length(param, count, &length)))
 		return receive_tagged(worker, start, count, tag, mask, param);
 
-	result = ucx1_tag_receive(worker->inner, start, length, (struct ucx1_match) { tag, mask },
-				  has_callback(param) ? &with_callback : NULL, &request);
+	/* Each call is inlined with options that the compiler knows. */
+	if (has_callback(param))
+		result = ucx1_tag_receive(worker->inner, start, length, match, &with_callback,
+					  &request);
+	else
+		result = ucx1_tag_receive(worker->inner, start, length, match, NULL, &request);
 	if (unlikely(result < 0))
 		return UCS_STATUS_PTR(checked(result, "posting a receive"));
 	return operation_hand_over(ucx1_request_area(request), request, param);

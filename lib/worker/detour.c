@@ -70,8 +70,8 @@ static int post_operation(struct detour *detour)
 		transport->fence(detour->conn);
 	if (detour->kind == RMA_ATOMIC)
 		return transport->atomic(detour->conn, &detour->atomic, &detour->rma);
-	return (detour->kind == RMA_PUT ? transport->put : transport->get)(detour->conn,
-									   &detour->rma);
+	return detour->kind == RMA_PUT ? conn_put(detour->conn, &detour->rma) :
+					 conn_get(detour->conn, &detour->rma);
 }
 
 /* The flush ends in progress, and after a put has been placed. */

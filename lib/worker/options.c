@@ -18,7 +18,7 @@
 #define TEXT_MAX sizeof(((struct ucx1_options *)NULL)->device)
 #define QUOTED_MAX 64
 #define RENDEZVOUS (16 * KIB)
-#define LOCAL_RENDEZVOUS (128 * KIB)
+#define LOCAL_RENDEZVOUS (256 * KIB)
 #define OPTIONS SIZED(struct ucx1_options, device_segments, "options")
 
 /* A word for a value, or a unit for a factor. Lists end with a NULL word. */

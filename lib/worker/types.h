@@ -165,6 +165,12 @@ static inline int worker_check(const struct ucx1_worker *worker)
 	return likely(worker->alive) ? 0 : fail_handle("worker");
 }
 
+/* Whether a call may do without the guard and the check, and so without a stack frame. */
+static HOT_INLINE bool worker_is_plain(const struct ucx1_worker *worker)
+{
+	return worker && worker->alive && !worker->multi_threaded;
+}
+
 static inline struct ucx1_worker *rail_worker(const struct rail *rail)
 {
 	return container_of(rail->group, struct ucx1_worker, group);

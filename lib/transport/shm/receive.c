@@ -3,6 +3,7 @@
 #include "transport/shm/conn.h"
 #include "transport/shm/memory.h"
 #include "transport/shm/receive.h"
+#include "transport/shm/room.h"
 
 /* The sender hears of room at least this often. */
 #define BATCH_BYTES 16384
@@ -38,6 +39,19 @@ static HOT_INLINE bool find_endpoint(struct link *link, uint32_t channel, struct
 	return !conn || conn->base.state != CONN_DEAF;
 }
 
+/* For a record that is longer than a segment, or ends a ring. */
+static OUT_OF_LINE bool is_in_bounds(const struct link *link, uint64_t label)
+{
+	uint32_t id = LABEL_ID(label), length = LABEL_LENGTH(label);
+	uint32_t longest = link->rail->longest_record * (id < UCX1_AM_IDS ? 1 : RECORD_SEGMENTS);
+
+	/* A copied put is as long as its sender's segment, and no handler sees it. */
+	if (length > longest && id != RECORD_RELAY)
+		return false;
+	return link->read % RING_LAP + record_size(length) + (id == RECORD_WRAP ? 0 : LINE) <=
+	       RING_BYTES;
+}
+
 /* False if the record has to stay where it is. */
 static HOT_INLINE bool receive(struct link *link, struct rail *rail)
 {
@@ -48,11 +62,9 @@ static HOT_INLINE bool receive(struct link *link, struct rail *rail)
 	const struct handler *handler = &rail->group->handlers[LABEL_ID(label)];
 	size_t size = record_size(message.length);
 
-	/* A copied put is as long as its sender's segment, and no handler sees it. */
-	if (unlikely((message.length > link->rail->longest_record &&
-		      LABEL_ID(label) != RECORD_RELAY) ||
-		     start % RING_LAP + size + (LABEL_ID(label) == RECORD_WRAP ? 0 : LINE) >
-			     RING_BYTES)) {
+	if (unlikely(message.length > to_rail(rail)->longest_record ||
+		     start % RING_LAP + size >= RING_BYTES) &&
+	    !is_in_bounds(link, label)) {
 		link_reject(link);
 		return false;
 	}
@@ -95,6 +107,7 @@ OUT_OF_LINE int link_receive(struct link *link, uint32_t limit)
 	uint64_t given = link->read;
 	uint32_t count = 0;
 
+	room_expect_answer(link);
 	while (likely(link->failure != FAILURE_PROTOCOL) && receive(link, rail) &&
 	       ++count < limit && link_has_record(link)) {
 		if (link->read - given < BATCH_BYTES)

@@ -13,10 +13,12 @@
 
 #define LINE 64U
 #define APART __attribute__((aligned(2 * LINE))) /* processors fetch lines in pairs */
-#define RING_BYTES (3U << 20)
-#define RING_LAP (4U << 20)
+#define RING_BYTES (1536U << 10)
+#define RING_LAP (2U << 20)
 #define RING_START sizeof(struct ring)
 #define BELL_BITS 64
+/* A protocol's record may have this many times max_message, as long copies are faster. */
+#define RECORD_SEGMENTS 4
 
 /* What a sender has to do after it has written a record. */
 enum attention {

@@ -97,7 +97,8 @@ static HOT_INLINE int post(struct conn *base, enum relay_kind kind, const struct
 		return result;
 	place = conn_has_relays(conn) ? NULL : mapping_find(conn, rma->key, rma->address, length);
 	if (unlikely(!place)) {
-		result = post_slowly(conn, kind, rma, atomic);
+		/* A copy lets the caller keep the original in registers. */
+		result = post_slowly(conn, kind, (struct rma[]) { *rma }, atomic);
 	} else if (atomic) {
 		atomic_apply(place, atomic);
 	} else if (rma->form != FORM_ZCOPY) {

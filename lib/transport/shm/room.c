@@ -7,8 +7,11 @@
 #define GROWTH (768U << 10)
 #define FEW_LINKS 8
 #define GROWTH_WITH_FEW (3584U << 10)
-/* A ring that holds fewer records than this makes the two sides take turns. */
-#define FLUENT_RECORDS 64
+/* In a ring of this many records, the sender writes lines that the receiver has long let go. */
+#define FLUENT_RECORDS 256
+/* Long copies gain nothing from that, and more ring would push their buffers out of the cache. */
+#define LONG_RECORD (20U << 10)
+#define LONG_RECORDS_RING (384U << 10)
 
 /* False if it has not moved. Relays before it have to be reaped before their room is used. */
 bool room_read_tail(struct link *link)
@@ -41,6 +44,8 @@ static void grow(struct link *link, size_t size)
 	size_t spare = most - smaller(rail->growth, most), page = getpagesize();
 
 	if (link->head - link->tail < link->size / 4 && link->size >= FLUENT_RECORDS * size)
+		return;
+	if (size >= LONG_RECORD && link->size >= LONG_RECORDS_RING)
 		return;
 	link->size = smaller(smaller(2UL * link->size, RING_BYTES),
 			     link->touched + spare / page * page);

@@ -5,6 +5,8 @@
 
 #include "transport/shm/bell.h"
 
+#define PREFETCH_BYTES 2048
+
 bool room_read_tail(struct link *link);
 bool room_find(struct link *link, size_t size);
 void room_want(struct link *link);
@@ -24,6 +26,26 @@ static HOT_INLINE void room_commit(struct link *link, uint64_t label, uint64_t h
 	SHARED_WRITE(record->header, header);
 	__atomic_store_n(&record->stamp, link->salt_out + link->head, __ATOMIC_RELEASE);
 	link->head += record_size(LABEL_LENGTH(label));
+}
+
+/*
+ * Takes the lines for another record of @size bytes out of the receiver's cache ahead of time,
+ * except the first, which the receiver polls. A longer copy overwrites lines without reading them.
+ */
+static HOT_INLINE void room_prefetch(struct link *link, size_t size)
+{
+	link->sends_lines = size == LINE;
+	if (size == LINE || size > PREFETCH_BYTES || link->head + size > link->limit)
+		return;
+	for (size_t offset = LINE; offset < size; offset += LINE)
+		__builtin_prefetch((uint8_t *)room_next(link) + offset, 1);
+}
+
+/* A message has come. If an answer follows, its line is then on the way while it is made. */
+static HOT_INLINE void room_expect_answer(struct link *link)
+{
+	if (link->sends_lines)
+		__builtin_prefetch(room_next(link), 1);
 }
 
 #endif

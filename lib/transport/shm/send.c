@@ -22,6 +22,13 @@ int shm_probe(struct conn *base)
 	return prepare(to_conn(base), record_size(base->max_message));
 }
 
+/* A ring has to hold several records, or the two sides would take turns. */
+uint32_t shm_longest(const struct conn *base)
+{
+	return larger(base->max_message,
+		      smaller(to_conn(base)->link->size / 4, RECORD_SEGMENTS * base->max_message));
+}
+
 /* Every form is a copy into the ring, so the caller's buffers are free on return. */
 int shm_send(struct conn *base, const struct send *send)
 {
@@ -56,6 +63,7 @@ int shm_send(struct conn *base, const struct send *send)
 	for (uint32_t i = 0; send->form == FORM_ZCOPY && i < send->count; i++)
 		at = mempcpy(at, send->entries[i].buffer, send->entries[i].length);
 	room_commit(link, LABEL(send->id, length, conn->named), send->header);
+	room_prefetch(link, record_size(length));
 	conn->sent = link->head;
 	conn->credits--;
 	count_form(&base->rail->info, am, send->form);

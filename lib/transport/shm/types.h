@@ -21,6 +21,7 @@ struct link {
 	struct shm_conn *last_receiver;
 	bool waits; /* for the tail of @out to move */
 	bool hot;
+	bool sends_lines; /* its last message was of one line */
 	bool posted; /* the broker has taken @out */
 	bool ended; /* its failure has been dealt with, and its rings are gone */
 	bool gone; /* the broker has told of the peer's end */
