@@ -79,7 +79,7 @@ static const struct {
 	[FAILURE_DIAL_MISMATCH] = { EHOSTUNREACH,
 		"the workers' fabric, transport, pkey, MTU, segment_size or tag_offload differ" },
 	[FAILURE_DIAL_NO_ADAPTER] = { EHOSTUNREACH,
-		"shared memory does not reach the listener; that takes an RDMA device and ucx1.ko" },
+		"shared memory does not reach the listener; that takes an adapter and ucx1.ko" },
 };
 
 /* clang-format on */

@@ -205,7 +205,7 @@ struct transport {
 	/* Frees what has been idle since the last call. True if more may follow. */
 	bool (*trim)(struct rail *rail);
 
-	/* Progress, apart from polling. service() runs while the loop is due, and nudges it if it has more to do. */
+	/* Progress, apart from polling. service() runs while the loop is due, and may nudge it. */
 	int (*service)(struct rail *rail);
 	void (*refresh)(struct rail *rail); /* takes in changes of connections, but no message */
 	void (*ring)(struct rail *rail); /* an adapter's, for what a batch has held back */

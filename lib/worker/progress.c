@@ -157,7 +157,8 @@ static HOT_INLINE int run(struct ucx1_worker *worker)
 		count += loop_run_finished(loop);
 	if (unlikely(loop->due))
 		rest = run_due(worker);
-	if (unlikely(!(worker->calls += TRIM_STEP)))
+	worker->calls += TRIM_STEP;
+	if (unlikely(!worker->calls))
 		worker_trim(worker);
 	worker->in_progress = false;
 	if (unlikely(worker->group.starved)) {

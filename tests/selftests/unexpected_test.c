@@ -6,6 +6,7 @@
 #include "common/loads.h"
 #include "common/transports.h"
 
+#define MANY_RECEIVES 10000
 #define LIMIT MIB(16) /* the default */
 #define SENDERS 1000
 
@@ -287,8 +288,8 @@ TEST_F_TIMEOUT(plain, a_burst_of_requests_and_copies_leaves_little_behind, BULK_
 TEST_F(plain, a_worker_that_seldom_calls_progress_shrinks_too)
 {
 	struct node *node = node_open(COMPACT);
-	static struct ucx1_request *receives[10000];
-	size_t heap = heap_in_use(), count = sizeof(receives) / sizeof(*receives);
+	static struct ucx1_request *receives[MANY_RECEIVES];
+	size_t heap = heap_in_use(), count = MANY_RECEIVES;
 
 	for (size_t i = 0; i < count; i++)
 		MUST(ucx1_tag_receive(node->worker, NULL, 0, EXACTLY(i), NULL, &receives[i]));

@@ -87,15 +87,19 @@ static void free_conn(struct shm_conn *conn)
 	rail->free_conn = conn;
 }
 
-static void end_because(struct shm_conn *conn, unsigned int failure)
+static void break_off(struct shm_conn *conn, unsigned int failure)
 {
-	if (!conn->base.ep) {
-		free_conn(conn);
-		return;
-	}
 	set_drained(conn);
 	conn_fail_later(&conn->base, failure);
 	shm_sync(&conn->base);
+}
+
+static void end_because(struct shm_conn *conn, unsigned int failure)
+{
+	if (conn->base.ep)
+		break_off(conn, failure);
+	else
+		free_conn(conn);
 }
 
 static void join(struct shm_conn *conn, struct link *link)
@@ -147,9 +151,9 @@ static void attach(struct shm_conn *conn, struct link *link, uint32_t channel, u
 {
 	join(conn, link);
 	if (link->ended || failure)
-		end_because(conn, failure ?: link->gone ? UCX1_FAILURE_NO_WORKER : link->failure);
+		break_off(conn, failure ?: link->gone ? UCX1_FAILURE_NO_WORKER : link->failure);
 	else if (!enter(conn, channel))
-		end_because(conn, UCX1_FAILURE_LOCAL_RESOURCES);
+		break_off(conn, UCX1_FAILURE_LOCAL_RESOURCES);
 }
 
 /* The end that the peer has made for the channel, or else a new one. NULL if there is no room. */

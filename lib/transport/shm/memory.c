@@ -152,9 +152,12 @@ int shm_make_key(struct rail *rail, const struct range *range, enum key_life lif
 		return err;
 	}
 	/* Without its trailer, peers relay. */
-	if (KEY_KIND(region->key) == KEY_MAPPED)
-		write_trailer(range, &(struct trailer) { (uintptr_t)range->address, range->length,
-							 pd->base.id, region->key });
+	if (KEY_KIND(region->key) == KEY_MAPPED) {
+		struct trailer trailer = { (uintptr_t)range->address, range->length, pd->base.id,
+					   region->key };
+
+		write_trailer(range, &trailer);
+	}
 	key->value = region->key;
 	key->handle = region->key;
 	return 0;
@@ -178,8 +181,7 @@ int shm_destroy_key(const struct range *range, const struct key *key)
 
 #define APPLY(type, place, atomic)                                                            \
 	({                                                                                    \
-		type *at = (place), value = (atomic)->value, old = (atomic)->compare;         \
-                                                                                              \
+		typeof(type) *at = (place), value = (atomic)->value, old = (atomic)->compare; \
 		if ((atomic)->op == UCX1_ATOMIC_ADD)                                          \
 			old = __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST);                \
 		else if ((atomic)->op == UCX1_ATOMIC_AND)                                     \
