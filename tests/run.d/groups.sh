@@ -33,6 +33,8 @@ add_suite()
 		case $source in
 		# If this one fails, it may leave no adapter for the others.
 		*/device_loss_test.c) last+=("build/${source%.c}") ;;
+		# These have only the variant for shared memory, which add_local_tests runs.
+		*/local_test.c | */local_memory_test.c | */ring_test.c) ;;
 		*) programs+=("build/${source%.c}") ;;
 		esac
 	done

@@ -230,11 +230,15 @@ static void connect_after_a_burst(struct child *parent, void *unused)
 		POST(ucx1_am_short(ep, 1, i, NULL, 0));
 	WAIT_FOR(inbox->count == 300);
 
-	/* Each takes a send ring of 16 KiB at either end. */
-	for (size_t i = 1; i < room / KIB(32) - 4; i++) {
+	/* Each takes a send ring at either end, whose size depends on the engine. */
+	for (size_t spent = 0, each = 0; spent + 4 * each < room; spent += each) {
+		size_t before = pinned();
+
 		ep = ep_open(from, &to->address, 0);
 		POST(ucx1_am_short(ep, 1, 0, NULL, 0));
 		CHECK_EQ(0, ep_flush(ep));
+		each = pinned() - before;
+		CHECK(each && each <= KIB(128));
 	}
 }
 
