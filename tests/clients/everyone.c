@@ -9,7 +9,7 @@
 #include "expect.h"
 
 #define MOST_RANKS 8
-#define MOST_WORDS 40000 /* go by rendezvous on every transport */
+#define MOST_WORDS 70000 /* go by rendezvous on every transport */
 
 static unsigned int data[MOST_RANKS][MOST_WORDS], room[MOST_WORDS];
 static int rank, ranks;

@@ -12,7 +12,7 @@
 
 #define TAG 0x8000000000000007ULL
 #define EXACT UINT64_MAX
-#define LONG_BYTES 140000 /* goes by rendezvous on every transport */
+#define LONG_BYTES 270000 /* goes by rendezvous on every transport */
 #define AREA_MARK 0x5eed
 #define BYTES ucp_dt_make_contig(1)
 

@@ -75,9 +75,9 @@ TEST_F(options, spellings_make_no_difference)
 TEST_F(options, a_bad_value_names_the_setting_and_what_it_accepts)
 {
 	static const char *const cases[][3] = {
-		{ "transport", "ud", "auto, rc or dc" },
-		{ "transport", "1", "auto, rc or dc" },
-		{ "transport", "", "auto, rc or dc" },
+		{ "transport", "ud", "auto, rc, dc or shm" },
+		{ "transport", "1", "auto, rc, dc or shm" },
+		{ "transport", "", "auto, rc, dc or shm" },
 		{ "dci_count", "0", "1 to 64" },
 		{ "dci_count", "65", "1 to 64" },
 		{ "dci_count", "-1", "1 to 64" },
