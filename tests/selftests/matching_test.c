@@ -114,7 +114,7 @@ TEST_F(on, released_message_ends_its_send)
 
 TEST_F(on, receive_takes_over_a_half_arrived_message)
 {
-	struct duo duo = duo_open("%s window=2", variant->settings);
+	struct duo duo = duo_open("%s window=2 segment_size=256", variant->settings);
 	struct ucx1_incoming *message;
 
 	NEED(!offloads_tags(), "tagged messages in fragments");

@@ -277,6 +277,24 @@ TEST_F(ring, copied_put_may_be_longer_than_the_targets_segment)
 	EXPECT_TRUE(pattern_matches(region->bytes, sizeof(data), 1));
 }
 
+TEST_F(ring, empty_put_ends_after_an_earlier_get)
+{
+	struct region *region = region_open(self->victim, 4096, UCX1_MEM_ALL);
+	struct ucx1_ep *ep = ep_open(node_open(ONLY_SHM), &self->victim->address, 0);
+	struct request get, put;
+	uint64_t word;
+
+	self->victim->stopped = true;
+	POST(ucx1_get_copy(ep, &word, sizeof(word), region->address, region->rkey,
+			   request_init(&get)));
+	POST(ucx1_put_zcopy(ep, NULL, 0, region->address, region->rkey, request_init(&put)));
+	settle();
+	EXPECT_LE(put.calls, get.calls);
+	self->victim->stopped = false;
+	EXPECT_EQ(0, await(&put.completion));
+	EXPECT_EQ(1, get.calls);
+}
+
 /* It sleeps on a full ring, which the receiver then makes room in. */
 static bool wakes_for_room(struct node *sender, struct node *receiver)
 {

@@ -55,6 +55,13 @@ TEST_F(sleeping, messages_wake_but_puts_gets_and_atomics_do_not)
 
 	NEED_MODULE("reach memory whose owner sleeps");
 	NEED_ATOMICS();
+	/* A local peer's first atomic makes a connection between the adapters, which is news. */
+	self->sleeper->stopped = false;
+	POST(ucx1_atomic(ep, &add, region->address, region->rkey, NULL));
+	ASSERT_EQ(0, ep_flush(ep));
+	node_arm(self->sleeper);
+	self->sleeper->stopped = true;
+
 	POST(ucx1_put_short(ep, &word, sizeof(word), region->address, region->rkey));
 	POST(ucx1_atomic(ep, &add, region->address, region->rkey, NULL));
 	POST(ucx1_get_copy(ep, &word, sizeof(word), region->address, region->rkey, NULL));

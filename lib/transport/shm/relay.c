@@ -245,6 +245,10 @@ int relay_post(struct shm_conn *conn, enum relay_kind kind, const struct rma *rm
 
 	if (err)
 		return err;
+	if (!count)
+		return rma->completion && conn_has_relays(conn) ?
+			       relay_follow(conn, rma->completion) :
+			       0;
 	if (atomic)
 		model.atomic = *atomic;
 	for (uint32_t i = 0; i < count; i++) {
@@ -262,7 +266,7 @@ int relay_post(struct shm_conn *conn, enum relay_kind kind, const struct rma *rm
 		else
 			conn->relays_unwritten++;
 	}
-	if (!copies && count && (!atomic || atomic->result || rma->completion))
+	if (!copies && (!atomic || atomic->result || rma->completion))
 		err = completion_begin(rma->completion);
 	relay_advance(link);
 	if (copies)
