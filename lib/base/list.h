@@ -23,19 +23,29 @@ static inline bool list_empty(const struct list *list)
 	return list->next == list;
 }
 
+/* Leaves the entry itself as it is. */
+static inline void list_unlink(struct list *entry)
+{
+	struct list *next = entry->next, *prev = entry->prev;
+
+	prev->next = next;
+	next->prev = prev;
+}
+
 static inline void list_remove(struct list *entry)
 {
-	entry->prev->next = entry->next;
-	entry->next->prev = entry->prev;
+	list_unlink(entry);
 	list_init(entry);
 }
 
 /* For an entry that is on no list, and need not have been initialized. */
 static inline void list_add_last(struct list *head, struct list *entry)
 {
+	struct list *last = head->prev;
+
 	entry->next = head;
-	entry->prev = head->prev;
-	head->prev->next = entry;
+	entry->prev = last;
+	last->next = entry;
 	head->prev = entry;
 }
 
@@ -44,7 +54,7 @@ static inline void list_move_after(struct list *where, struct list *entry)
 {
 	if (where == entry)
 		return;
-	list_remove(entry);
+	list_unlink(entry);
 	entry->prev = where;
 	entry->next = where->next;
 	where->next->prev = entry;

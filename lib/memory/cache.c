@@ -109,12 +109,19 @@ static void count(struct cache *cache, const struct cache_entry *entry, int chan
 	cache->rail->info.cache_bytes += change * size_of(entry);
 }
 
+static HOT_INLINE void mark_key_idle(const struct key *key, bool idle)
+{
+	if (key->idle)
+		__atomic_store_n(key->idle, idle, __ATOMIC_RELEASE);
+}
+
 static HOT_INLINE void mark_idle(const struct cache_entry *entry, bool idle)
 {
-	for (unsigned int i = 0; i < entry->mem->count; i++) {
-		if (entry->mem->keys[i].idle)
-			__atomic_store_n(entry->mem->keys[i].idle, idle, __ATOMIC_RELEASE);
-	}
+	const struct ucx1_mem *mem = entry->mem;
+
+	mark_key_idle(mem->keys, idle);
+	for (unsigned int i = 1; unlikely(i < mem->count); i++)
+		mark_key_idle(&mem->keys[i], idle);
 }
 
 static OUT_OF_LINE void destroy(struct cache *cache, struct cache_entry *entry)
@@ -192,7 +199,24 @@ static OUT_OF_LINE void read_stale(struct cache *cache, struct rail *rail)
 	} while (count == STALE_BATCH);
 }
 
-void cache_drop_stale(struct cache *cache)
+static HOT_INLINE bool rail_has_stale(const struct rail *rail)
+{
+	return __atomic_load_n(rail->stale_keys, __ATOMIC_ACQUIRE) != rail->stale_seen;
+}
+
+static HOT_INLINE bool has_stale(const struct cache *cache)
+{
+	const struct rail *rail = cache->rail;
+
+	while (likely(!rail_has_stale(rail))) {
+		rail = rail->next;
+		if (likely(!rail || rail->local))
+			return false;
+	}
+	return true;
+}
+
+OUT_OF_LINE void cache_drop_stale(struct cache *cache)
 {
 	for (struct rail *rail = cache->rail; rail; rail = rail->next) {
 		uint32_t stale = __atomic_load_n(rail->stale_keys, __ATOMIC_ACQUIRE);
@@ -212,10 +236,12 @@ void cache_put(struct cache *cache, struct cache_entry *entry)
 		destroy(cache, entry);
 		return;
 	}
-	list_move_last(&cache->idle, &entry->entry);
+	list_unlink(&entry->entry);
+	list_add_last(&cache->idle, &entry->entry);
 	mark_idle(entry, true);
 	/* The kernel has left it alone if it went stale while it was busy. */
-	cache_drop_stale(cache);
+	if (unlikely(has_stale(cache)))
+		cache_drop_stale(cache);
 }
 
 static bool has_room(const struct cache *cache, size_t bytes)
@@ -248,6 +274,10 @@ static bool make_room(struct cache *cache, size_t bytes, uint64_t age)
 	while (!has_room(cache, bytes)) {
 		struct cache_entry *oldest = list_first(&cache->idle, struct cache_entry, entry);
 
+		if (!list_empty(&cache->idle) && oldest->users) {
+			list_move_last(&cache->busy, &oldest->entry);
+			continue;
+		}
 		if (list_empty(&cache->idle) || cache->clock - oldest->used_at < age)
 			return false;
 		learn(cache, oldest, age);
@@ -358,7 +388,7 @@ static OUT_OF_LINE struct cache_entry *search(struct cache *cache, uint8_t *star
 }
 
 /* NULL if it has no key. */
-static struct cache_entry *hold(struct cache *cache, struct cache_entry *entry)
+static HOT_INLINE struct cache_entry *hold(struct cache *cache, struct cache_entry *entry)
 {
 	entry->used_at = cache->clock;
 	if (unlikely(entry->unpinnable)) {
@@ -366,7 +396,6 @@ static struct cache_entry *hold(struct cache *cache, struct cache_entry *entry)
 		return NULL;
 	}
 	if (!entry->users++) {
-		list_move_last(&cache->busy, &entry->entry);
 		mark_idle(entry, false);
 		/* Either the kernel sees that, or the next look at its counter sees the kernel. */
 		__atomic_thread_fence(__ATOMIC_SEQ_CST);
@@ -386,16 +415,9 @@ static OUT_OF_LINE struct cache_entry *miss(struct cache *cache, uint8_t *start,
 	return entry ? hold(cache, entry) : NULL;
 }
 
-/*
- * An entry that reaches from @start on, though for a long range not to its end.
- * NULL if none can be had, in which case the caller copies.
- */
-struct cache_entry *cache_get(struct cache *cache, uint8_t *start, size_t length,
-			      enum cache_class class)
+static OUT_OF_LINE struct cache_entry *look_up(struct cache *cache, uint8_t *start, size_t length,
+					       enum cache_class class, struct cache_entry **recent)
 {
-	uint32_t hash = (uint32_t)((uintptr_t)start >> 12) * 0x9e3779b9U;
-	struct cache_entry **recent = &cache->recent[class][hash / (UINT32_MAX / CACHE_RECENT + 1)];
-
 	length = smaller(length, largest_entry(cache));
 	if (!length)
 		return NULL;
@@ -419,6 +441,37 @@ struct cache_entry *cache_get(struct cache *cache, uint8_t *start, size_t length
 		}
 		cache_put(cache, entry);
 	}
+}
+
+/* The recent entry has been taken in vain. */
+static COLD struct cache_entry *look_up_anew(struct cache *cache, uint8_t *start, size_t length,
+					     enum cache_class class, struct cache_entry **recent)
+{
+	cache_put(cache, *recent);
+	return look_up(cache, start, length, class, recent);
+}
+
+/*
+ * An entry that reaches from @start on, though for a long range not to its end.
+ * NULL if none can be had, in which case the caller copies.
+ */
+struct cache_entry *cache_get(struct cache *cache, uint8_t *start, size_t length,
+			      enum cache_class class)
+{
+	uint32_t hash = (uint32_t)((uintptr_t)start >> 12) * 0x9e3779b9U;
+	struct cache_entry **recent = &cache->recent[class][hash / (UINT32_MAX / CACHE_RECENT + 1)];
+	struct cache_entry *entry = *recent;
+
+	if (unlikely(!length || cache_reach(entry, start) < length || entry->unpinnable))
+		return look_up(cache, start, length, class, recent);
+	hold(cache, entry);
+	if (unlikely(has_stale(cache)))
+		return look_up_anew(cache, start, length, class, recent);
+	cache->clock += length;
+	entry->used_at = cache->clock;
+	entry->served += length;
+	cache->rail->info.cache_hits++;
+	return entry;
 }
 
 /* As cache_get(), for a source that cannot be copied. Only the kernel's refusal gives NULL. */

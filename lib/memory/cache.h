@@ -17,7 +17,7 @@ enum cache_class {
 	CACHE_CLASSES
 };
 
-#define CACHE_RECENT 64
+#define CACHE_RECENT 256
 
 struct cache_entry {
 	uint8_t *start, *end;
@@ -38,8 +38,8 @@ struct cache {
 	struct cache_entry *recent[CACHE_CLASSES][CACHE_RECENT]; /* by a hash of the page */
 	void *by_range[CACHE_CLASSES]; /* entries may overlap, but none lies within another */
 	void *by_handle;
-	struct list idle; /* least recently used first */
-	struct list busy;
+	struct list idle; /* least recently used first; some may have got a user since */
+	struct list busy; /* those that have been found so */
 	uint32_t count;
 	uint64_t clock; /* bytes that have been looked up */
 	uint64_t extra_patience; /* by that clock, learnt from evictions */

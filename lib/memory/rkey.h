@@ -35,18 +35,44 @@ static HOT_INLINE const struct rkey_record *rkey_find(const struct ucx1_rkey *rk
 	return NULL;
 }
 
+/* Sets *@key if so. */
+static HOT_INLINE bool rkey_allows(const struct ucx1_rkey *rkey, const struct conn *conn,
+				   uint64_t address, uint64_t length, unsigned int access,
+				   uint32_t *key)
+{
+	const struct rkey_record *record = rkey ? rkey_find(rkey, conn->peer_pd) : NULL;
+
+	*key = record ? record->key : 0;
+	return likely(record && (record->access & access) &&
+		      range_holds(rkey->address, rkey->length, address, length));
+}
+
 /* Sets *@key. While the connection dials, that is not known, and the check has to be repeated. */
 static HOT_INLINE int rkey_check(const struct ucx1_rkey *rkey, const struct conn *conn,
 				 uint64_t address, uint64_t length, unsigned int access,
 				 uint32_t *key)
 {
-	const struct rkey_record *record = rkey ? rkey_find(rkey, conn->peer_pd) : NULL;
-
-	*key = record ? record->key : 0;
-	if (likely(record && (record->access & access) &&
-		   range_holds(rkey->address, rkey->length, address, length)))
+	if (rkey_allows(rkey, conn, address, length, access, key))
 		return 0;
 	return rkey_explain(rkey, conn, address, length, access);
+}
+
+/* As rkey_check_atomic(), for a connection that knows its peer. It gives no reason. */
+static HOT_INLINE bool rkey_allows_atomic(const struct conn *conn, const struct ucx1_atomic *atomic,
+					  struct ucx1_remote at, uint32_t *key)
+{
+	const struct ucx1_rkey *rkey = at.rkey;
+	uint32_t width = atomic->width;
+
+	if (unlikely(!rkey || atomic->op > UCX1_ATOMIC_COMPARE_SWAP || (width != 4 && width != 8) ||
+		     (at.address & (width - 1))))
+		return false;
+	*key = rkey->records->key;
+	return likely(rkey->records->pd == conn->peer_pd &&
+		      (rkey->records->access & UCX1_MEM_REMOTE_ATOMIC) &&
+		      (conn->rail->other_atomics ||
+		       (conn->rail->basic_atomics && atomic_is_basic(atomic))) &&
+		      range_holds(rkey->address, rkey->length, at.address, width));
 }
 
 #endif

@@ -104,7 +104,33 @@ FLATTEN void arrive_first(void *worker, const struct ucx1_message *from)
 	}
 }
 
-void arrive_more(void *worker, const struct ucx1_message *from)
+FLATTEN void arrive_active(void *worker, const struct ucx1_message *from)
+{
+	size_t header_length = ACTIVE_HEADER_LENGTH(from->header);
+	uint16_t flags = ACTIVE_FLAGS(from->header);
+	struct ucx1_message payload = { ACTIVE_ID(from->header),
+					(const uint8_t *)from->data + header_length,
+					from->length - header_length, NULL };
+	struct incoming message;
+
+	if (unlikely(payload.header >= UCX1_RECEIVER_IDS || (flags & ~WIRE_REPLY) ||
+		     header_length > smaller(from->length, UCX1_AM_HEADER_MAX))) {
+		peer_reject(worker, from);
+		return;
+	}
+	incoming_borrow(&message, worker, KIND_ACTIVE, &payload);
+	message.shown.header = header_length ? from->data : NULL;
+	message.shown.header_length = header_length;
+	if (flags) {
+		message.flags = flags;
+		message.peer = peer_of_message(worker, from);
+		if (!message.peer)
+			return;
+	}
+	run_handler(&message);
+}
+
+FLATTEN void arrive_more(void *worker, const struct ucx1_message *from)
 {
 	struct peer *peer = peer_of_message(worker, from);
 	struct incoming *message = peer ? peer->assembling : NULL;

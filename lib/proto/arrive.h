@@ -6,6 +6,7 @@
 #include "proto/types.h"
 
 void arrive_first(void *worker, const struct ucx1_message *from);
+void arrive_active(void *worker, const struct ucx1_message *from);
 void arrive_more(void *worker, const struct ucx1_message *from);
 void arrive_unmatched(struct rail_group *group, const struct tag_message *tagged);
 

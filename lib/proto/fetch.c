@@ -19,7 +19,7 @@ static int read_window(struct ucx1_request *request)
 
 	request->address = window->address;
 	memcpy(request->keys, window->keys, sizeof(request->keys));
-	err = transfer_part(request, smaller(window->length, request->end - request->offset));
+	err = transfer_read(request, smaller(window->length, request->end - request->offset));
 
 	window->address = request->address;
 	window->length -= request->offset - before;
@@ -53,7 +53,7 @@ static bool ends_message(const struct incoming *message)
 	return message->kind != KIND_STREAM || message->taken == message->shown.length;
 }
 
-static int fetch_step(struct ucx1_request *request)
+static FLATTEN int fetch_step(struct ucx1_request *request)
 {
 	struct incoming *message = request->message;
 	int err = ep_await_pair(request->ep) ?: stripe_finish(request);
@@ -78,7 +78,7 @@ static int fetch_step(struct ucx1_request *request)
 	return 0;
 }
 
-static void fetch_settled(struct ucx1_request *request)
+static FLATTEN void fetch_settled(struct ucx1_request *request)
 {
 	struct incoming *message = request->message;
 	int error = request->error;
@@ -99,8 +99,8 @@ static void fetch_settled(struct ucx1_request *request)
 }
 
 /* Fetches the message's next @length bytes into its request, after what that holds. */
-OUT_OF_LINE void fetch_start(struct incoming *message, size_t length,
-			     void (*fetched)(struct incoming *message, int error))
+OUT_OF_LINE FLATTEN void fetch_start(struct incoming *message, size_t length,
+				     void (*fetched)(struct incoming *message, int error))
 {
 	struct ucx1_request *request = message->request;
 

@@ -26,43 +26,37 @@ static void count_unexpected(struct ucx1_worker *worker, int64_t change)
 	worker->proto->held_bytes += change;
 }
 
-static bool store(struct incoming *message, bool with_payload)
+static HOT_INLINE bool store(struct incoming *message, bool with_payload)
 {
 	struct ucx1_incoming *shown = &message->shown;
 	size_t size = with_payload && !incoming_is_remote(message) ? shown->length : 0;
 	uint8_t *storage = message->small;
 
 	if (shown->header_length + size > sizeof(message->small))
-		storage = malloc(shown->header_length + size);
+		storage = storage_get(&message->worker->proto->storage,
+				      shown->header_length + size);
 	if (!storage)
 		return false;
 
 	if (size && message->arrived)
-		memcpy(storage, shown->data, message->arrived);
+		copy_bytes(storage, shown->data, message->arrived);
 	if (shown->header_length)
 		shown->header = memcpy(storage + size, shown->header, shown->header_length);
 	shown->data = with_payload && !incoming_is_remote(message) ? storage : NULL;
 	message->storage = storage;
 	message->stored = size;
+	message->storage_size = shown->header_length + size;
 	count_unexpected(message->worker, (int64_t)size);
 	return true;
 }
 
-/* Makes a borrowed message outlive its receive buffer. NULL without memory. */
-OUT_OF_LINE struct incoming *incoming_own(struct incoming *borrowed, bool with_payload)
+/* For a message from the pool whose bytes are still borrowed. NULL without memory. */
+static HOT_INLINE struct incoming *hold(struct incoming *message, bool with_payload)
 {
-	struct proto *proto = borrowed->worker->proto;
-	struct freelist *spare = &proto->spare_incoming;
-	struct incoming *message;
+	struct proto *proto = message->worker->proto;
 
-	if (borrowed->state != INCOMING_BORROWED)
-		return borrowed;
-	message = freelist_get(spare, sizeof(*message));
-	if (!message)
-		return NULL;
-	memcpy(message, borrowed, offsetof(struct incoming, match));
-	if (!store(message, with_payload)) {
-		freelist_put(spare, message);
+	if (unlikely(!store(message, with_payload))) {
+		freelist_put(&proto->spare_incoming, message);
 		return NULL;
 	}
 
@@ -77,11 +71,38 @@ OUT_OF_LINE struct incoming *incoming_own(struct incoming *borrowed, bool with_p
 		/* While its own sends keep a closed endpoint alive, the peer cannot tell. */
 		message->late = ep->state == EP_LINGERING && !ep->conn->half_close &&
 				list_empty(&message->peer->waiting);
-		list_move_last(&message->peer->incoming, &message->peer_entry);
+		list_add_last(&message->peer->incoming, &message->peer_entry);
 		if (!incoming_is_remote(message) && !incoming_is_whole(message))
 			message->peer->assembling = message;
 	}
 	return message;
+}
+
+/* Makes a borrowed message outlive its receive buffer. NULL without memory. */
+OUT_OF_LINE FLATTEN struct incoming *incoming_own(struct incoming *borrowed, bool with_payload)
+{
+	struct incoming *message;
+
+	if (borrowed->state != INCOMING_BORROWED)
+		return borrowed;
+	message = freelist_get(&borrowed->worker->proto->spare_incoming, sizeof(*message));
+	if (!message)
+		return NULL;
+	memcpy(message, borrowed, offsetof(struct incoming, match));
+	return hold(message, with_payload);
+}
+
+/* As incoming_borrow() and then incoming_own(). @peer may be NULL. */
+struct incoming *incoming_copy(struct ucx1_worker *worker, enum wire_kind kind,
+			       const struct ucx1_message *from, struct peer *peer)
+{
+	struct incoming *message = freelist_get(&worker->proto->spare_incoming, sizeof(*message));
+
+	if (unlikely(!message))
+		return NULL;
+	incoming_borrow(message, worker, kind, from);
+	message->peer = peer;
+	return hold(message, true);
 }
 
 /* A closed endpoint may have been kept only for this message. */
@@ -103,8 +124,9 @@ void incoming_acknowledge(struct incoming *message, uint64_t flags)
 static void free_storage(struct incoming *message)
 {
 	count_unexpected(message->worker, -(int64_t)message->stored);
-	if (message->storage != message->small)
-		free(message->storage);
+	if (message->storage && message->storage != message->small)
+		storage_put(&message->worker->proto->storage, &message->worker->group,
+			    message->storage, message->storage_size);
 	message->storage = NULL;
 	message->stored = 0;
 	message->shown.data = NULL;
@@ -120,8 +142,8 @@ void incoming_free(struct incoming *message)
 	if (message->peer && message->peer->assembling == message)
 		message->peer->assembling = NULL;
 	let_go_of_endpoint(message);
-	list_remove(&message->entry);
-	list_remove(&message->peer_entry);
+	list_unlink(&message->entry);
+	list_unlink(&message->peer_entry);
 	free_storage(message);
 	freelist_put(&proto->spare_incoming, message);
 	proto->held_bytes -= MESSAGE_COST;
@@ -153,7 +175,7 @@ static void end_receive(struct ucx1_request *request, int error)
 }
 
 /* Ends the receive of a tagged or active message. */
-void incoming_finish(struct incoming *message, int error)
+OUT_OF_LINE FLATTEN void incoming_finish(struct incoming *message, int error)
 {
 	struct ucx1_request *request = message->request;
 
@@ -194,8 +216,8 @@ void incoming_give_up(struct incoming *message)
 	incoming_finish(message, message->error);
 }
 
-/* Gives a tagged or active message, which is on no queue, to its receive. */
-OUT_OF_LINE void incoming_deliver(struct incoming *message, struct ucx1_request *request)
+static OUT_OF_LINE FLATTEN void deliver_in_steps(struct incoming *message,
+						 struct ucx1_request *request)
 {
 	struct incoming *owned = message;
 
@@ -228,6 +250,25 @@ OUT_OF_LINE void incoming_deliver(struct incoming *message, struct ucx1_request 
 			    incoming_finish);
 	else if (is_cut_off(owned->peer->ep))
 		incoming_give_up(owned);
+}
+
+/* Gives a tagged or active message, which is on no queue, to its receive. */
+void incoming_deliver(struct incoming *message, struct ucx1_request *request)
+{
+	size_t length = message->shown.length;
+
+	if (unlikely(message->peer || message->error || !incoming_is_whole(message) ||
+		     request->data.type != UCX1_CONTIGUOUS || length > request->data.length)) {
+		deliver_in_steps(message, request);
+		return;
+	}
+	request->match.tag = message->shown.tag;
+	request->message_length = length;
+	request->offset = length;
+	request->protocol = PROTOCOL_COPIED;
+	copy_bytes(request->data.buffer, message->shown.data, length);
+	incoming_free(message);
+	request_end(request, 0);
 }
 
 /* The next fragment, which has been checked to fit. */

@@ -7,6 +7,8 @@
 
 void incoming_borrow(struct incoming *message, struct ucx1_worker *worker, enum wire_kind kind,
 		     const struct ucx1_message *from);
+struct incoming *incoming_copy(struct ucx1_worker *worker, enum wire_kind kind,
+			       const struct ucx1_message *from, struct peer *peer);
 struct incoming *incoming_own(struct incoming *borrowed, bool with_payload);
 void incoming_acknowledge(struct incoming *message, uint64_t flags);
 void incoming_free(struct incoming *message);

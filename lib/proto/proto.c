@@ -24,6 +24,7 @@ static ucx1_am_handler *const handlers[WIRE_END] = {
 	[WIRE_PULL]			= send_receive_pull,
 	[WIRE_WINDOW]			= fetch_receive_window,
 	[WIRE_DATA]			= fetch_receive_data,
+	[WIRE_ACTIVE]			= arrive_active,
 	[WIRE_DONE]			= send_receive_done,
 	[WIRE_ASK]			= allowance_receive_request,
 	[WIRE_ALLOW]			= allowance_receive_grant,
@@ -199,6 +200,7 @@ static void destroy(struct ucx1_worker *worker)
 	match_destroy(&proto->unexpected);
 	freelist_destroy(&proto->spare_incoming);
 	freelist_destroy(&proto->spare_notes);
+	storage_trim(&proto->storage);
 	free(proto->ids);
 	munmap(proto, sizeof(*proto));
 }

@@ -165,6 +165,19 @@ static void completed(struct ucx1_completion *completion)
 	request_settle(request);
 }
 
+/* As completed(), after request_await_adapter(). */
+FLATTEN void request_end_posted(struct ucx1_completion *completion)
+{
+	struct ucx1_request *request = container_of(completion, struct ucx1_request, completion);
+
+	if (unlikely(completion->status || request->ep->state != EP_OPEN)) {
+		request_settle(request);
+		return;
+	}
+	request_unpin(request);
+	request_end(request, 0);
+}
+
 static void conclude(struct ucx1_request *request);
 
 /* Leaves its entry alone, since a stream receive keeps its place in its queue. */
@@ -181,7 +194,7 @@ void request_bind(struct ucx1_request *request, struct ucx1_ep *ep,
 }
 
 /* Only a request that has failed has any. Its offset then counts bytes that never went. */
-static void discard_stripes(struct ucx1_request *request)
+static COLD void discard_stripes(struct ucx1_request *request)
 {
 	while (request->stripes) {
 		struct stripe *stripe = request->stripes;
@@ -192,13 +205,14 @@ static void discard_stripes(struct ucx1_request *request)
 	}
 }
 
-void request_settle(struct ucx1_request *request)
+OUT_OF_LINE void request_settle(struct ucx1_request *request)
 {
 	if (request->completion.count || request->state == REQUEST_RUNNING ||
 	    request->phase == PHASE_AWAITING)
 		return;
 	request->error = request->error ?: request->completion.status;
-	discard_stripes(request);
+	if (unlikely(request->stripes))
+		discard_stripes(request);
 	request->settled(request);
 }
 
@@ -227,7 +241,7 @@ bool request_dequeue(struct ucx1_request *request)
 	return true;
 }
 
-static void after_step(struct ucx1_request *request, int err)
+static HOT_INLINE void after_step(struct ucx1_request *request, int err)
 {
 	/* The peer would wait for the rest of a message for ever. This one is still running. */
 	if (unlikely(err) && request->kind <= REQUEST_STREAM_SEND &&
@@ -273,7 +287,7 @@ void request_run(struct ucx1_request *request)
 }
 
 /* The result for a call that sends: work that is done at once needs no request. */
-int request_start(struct ucx1_request *request, struct ucx1_request **result)
+OUT_OF_LINE FLATTEN int request_start(struct ucx1_request *request, struct ucx1_request **result)
 {
 	request->message_length = request->data.length;
 	request->holder = HOLDER_CALL;
@@ -312,7 +326,7 @@ void request_unpin(struct ucx1_request *request)
 }
 
 /* A send does not end while its peer could still read the buffer. */
-static void conclude(struct ucx1_request *request)
+static FLATTEN void conclude(struct ucx1_request *request)
 {
 	struct ucx1_ep *ep = request->ep;
 

@@ -24,6 +24,7 @@ void request_bind(struct ucx1_request *request, struct ucx1_ep *ep,
 int request_start(struct ucx1_request *request, struct ucx1_request **result);
 void request_run(struct ucx1_request *request);
 void request_settle(struct ucx1_request *request);
+void request_end_posted(struct ucx1_completion *completion);
 void request_stop(struct ucx1_request *request, int error);
 bool request_dequeue(struct ucx1_request *request);
 void request_pin(struct ucx1_request *request, uint8_t *start, size_t length,
@@ -49,12 +50,18 @@ struct call {
 	uint32_t flags; /* that it accepts */
 };
 
-/* Whether they ask for no more than contiguous data and some of @flags. */
+/* Whether they ask for no more than contiguous data, which may be registered, and some of @flags. */
+static HOT_INLINE bool options_are_usual(const struct ucx1_request_options *options, uint32_t flags)
+{
+	return !options || (options->size == sizeof(*options) &&
+			    !(options->mem && mem_is_dmabuf(options->mem)) &&
+			    !((options->flags & (~flags | UCX1_PIECES)) | options->datatype |
+			      (flags & UCX1_WAIT_ALL ? 0 : options->unit)));
+}
+
 static HOT_INLINE bool options_are_plain(const struct ucx1_request_options *options, uint32_t flags)
 {
-	return !options ||
-	       (options->size == sizeof(*options) && !options->mem &&
-		!((options->flags & (~flags | UCX1_PIECES)) | options->datatype | options->unit));
+	return !options || (options_are_usual(options, flags) && !options->mem);
 }
 
 static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call call,
@@ -62,7 +69,7 @@ static HOT_INLINE int request_create(struct ucx1_worker *worker, struct call cal
 {
 	const struct ucx1_request_options *options = call.options ?: &request_defaults;
 	struct freelist *spare = &worker->proto->spare_requests;
-	bool plain = options_are_plain(call.options, call.flags);
+	bool plain = options_are_usual(call.options, call.flags);
 	struct ucx1_request *request;
 	int err = 0;
 
@@ -105,12 +112,41 @@ static HOT_INLINE int request_hand_over(struct ucx1_request *request, struct ucx
 	return UCX1_IN_PROGRESS;
 }
 
+/* For a new, bound request that has posted all that it will, and now waits for the adapter. */
+static HOT_INLINE int request_await_adapter(struct ucx1_request *request, enum protocol protocol,
+					    struct ucx1_request **result)
+{
+	request->completion.done = request_end_posted;
+	request->offset = request->data.length;
+	request->message_length = request->data.length;
+	request->protocol = protocol;
+	request->phase = PHASE_BEGUN;
+	return request_hand_over(request, result);
+}
+
 /* The peer may have seen something of it. */
 static HOT_INLINE void request_begin(struct ucx1_request *request, enum protocol protocol)
 {
 	request->protocol = larger(request->protocol, protocol);
 	if (request->phase == PHASE_UNSENT)
 		request->phase = PHASE_BEGUN;
+}
+
+/* For one that has nothing pinned. Sets the key of @entry, if one covers all of it. */
+static HOT_INLINE bool request_pin_whole(struct ucx1_request *request, struct sge *entry,
+					 enum cache_class class)
+{
+	struct cache *cache = &request->worker->cache;
+	const struct key *key;
+
+	request_pin(request, entry->buffer, entry->length, class);
+	if (unlikely(cache_reach(request->pinned, entry->buffer) < entry->length))
+		return false;
+	key = likely(request->ep->conn->rail == cache->rail) ?
+		      request->pinned->mem->keys :
+		      mem_key(request->pinned->mem, request->ep->conn->rail);
+	entry->key = key->value;
+	return key->handle;
 }
 
 /* The connection that its puts, gets or atomic take, apart from stripes. */

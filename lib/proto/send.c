@@ -97,7 +97,7 @@ static size_t pack_message(void *to, size_t room, void *arg)
 }
 
 /* Sends one message: the prefix, then as much of the request's data as fits. */
-static FLATTEN int send_piece(struct ucx1_request *request, struct send send)
+static OUT_OF_LINE FLATTEN int send_piece(struct ucx1_request *request, struct send send)
 {
 	struct conn *conn = request->ep->conn;
 	struct ucx1_iov iov = { .mem = request->mem };
@@ -137,9 +137,45 @@ static FLATTEN int send_piece(struct ucx1_request *request, struct send send)
 	return 0;
 }
 
+/* Sends the prefix and then @entry, which has to fit. */
+static HOT_INLINE int send_pinned(struct ucx1_request *request, struct send send,
+				  const struct sge *entry)
+{
+	send.form = FORM_ZCOPY;
+	send.entries = entry;
+	send.count = 1;
+	send.completion = &request->completion;
+	return conn_send(request->ep->conn, &send);
+}
+
+/* The whole pieces of an eager message whose buffer is pinned. */
+static OUT_OF_LINE FLATTEN int send_pinned_pieces(struct ucx1_request *request, enum wire_id id)
+{
+	const struct conn *conn = request->ep->conn;
+	const struct key *key = mem_key(request->pinned->mem, conn->rail);
+
+	while (key && request->end - request->offset > UCX1_SHORT_MAX) {
+		struct sge entry = { (uint8_t *)request->data.buffer + request->offset,
+				     smaller(request->end - request->offset, conn->max_message),
+				     key->value };
+		int err = send_pinned(request,
+				      (struct send) { .id = id, .header = request->offset },
+				      &entry);
+
+		if (unlikely(err < 0))
+			return err;
+		request->offset += entry.length;
+		request_begin(request, PROTOCOL_ZCOPY);
+	}
+	return 0;
+}
+
 static int send_rest(struct ucx1_request *request, enum wire_id id)
 {
 	int err = 0;
+
+	if (id != WIRE_DATA && request->pinned && !request->mem && request->offset < request->end)
+		err = send_pinned_pieces(request, id);
 
 	while (!err && request->offset < request->end) {
 		uint64_t header = id == WIRE_DATA ? request->peer_id : request->offset;
@@ -206,7 +242,9 @@ static int send_envelope(struct ucx1_request *request, uint16_t flags, const str
 
 	send.id = is_matchable(request->ep, request->kind) ? MESSAGE_TAGGED_ENVELOPE : WIRE_FIRST;
 	send.prefix_length = envelope_write(prefix, envelope, window, request->header);
-	return send_piece(request, send);
+	if (!window || send.prefix_length > UCX1_SHORT_MAX)
+		return send_piece(request, send);
+	return peer_send(request->ep, send.id, send.header, prefix, send.prefix_length);
 }
 
 /* An adapter puts all that follows the frame in the receive, so a send's id goes in the frame. */
@@ -339,7 +377,7 @@ static int send_eager_or_offer(struct ucx1_request *request, uint16_t flags)
 }
 
 /* Until it has begun, each attempt chooses anew: the receiver may have filled up meanwhile. */
-static int send_step(struct ucx1_request *request)
+static FLATTEN int send_step(struct ucx1_request *request)
 {
 	struct conn *conn = request->ep->conn;
 	uint16_t flags = wire_flags(request);
@@ -362,85 +400,145 @@ static int send_step(struct ucx1_request *request)
 	return err;
 }
 
-static OUT_OF_LINE int send_by_request(struct ucx1_ep *ep, const struct call *call, uint64_t tag,
-				       const struct ucx1_am *am, struct ucx1_request **result)
+/* What a call that sends was given, beyond its struct call. */
+struct label {
+	uint64_t tag;
+	const struct ucx1_am *am;
+};
+
+/* Starts the message that carries all of a send, if it needs neither an answer nor a greeting. */
+static HOT_INLINE bool describe_whole(const struct ucx1_ep *ep, struct call call,
+				      struct label label, struct send *send)
 {
-	struct ucx1_request *request;
-	int err = request_create(ep->worker, *call, &request);
+	uint32_t flags = call.options && call.kind != REQUEST_TAG_SEND ? call.options->flags : 0;
 
-	if (err)
-		return err;
-	request_bind(request, ep, send_step);
-	request->match.tag = tag;
-	if (am) {
-		request->header_length = am->header_length;
-		copy_short(request->header, am->header, am->header_length);
-	}
-	return request_start(request, result);
-}
-
-/*
- * A message that is copied in one piece has ended when it is posted, and so needs no request.
- * This sends what send_step() would. False, with nothing sent, if it takes more than that.
- */
-static HOT_INLINE bool send_at_once(struct ucx1_ep *ep, struct call call, uint64_t tag,
-				    const struct ucx1_am *am)
-{
-	struct send send = { .header = tag, .data = call.buffer, .length = call.length };
-	struct conn *conn = ep->conn;
-	uint8_t prefix[ENVELOPE_MAX];
-	uint32_t flags, cost;
-
-	if (!ep->direct || conn->state != CONN_READY || (!call.buffer && call.length) ||
-	    !options_are_plain(call.options, call.flags & (UCX1_REPLY | UCX1_EAGER)))
-		return false;
-	flags = call.options && call.kind != REQUEST_TAG_SEND ? call.options->flags : 0;
-	if (wants_rendezvous(ep, call.kind, flags, call.length) ||
-	    (call.length > UCX1_SHORT_MAX &&
-	     call.length >= ep->worker->group.options.zcopy_threshold && !conn->rail->local) ||
+	if (!options_are_plain(call.options, call.flags & (UCX1_REPLY | UCX1_EAGER)) ||
+	    (!call.buffer && call.length) ||
 	    ((call.kind == REQUEST_STREAM_SEND || (flags & UCX1_REPLY)) && !peer_is_greeted(ep)))
 		return false;
-	if (am) {
-		struct envelope envelope = { call.length, 0, am->header_length, KIND_ACTIVE,
-					     flags & UCX1_REPLY ? WIRE_REPLY : 0 };
-
-		send.prefix = prefix;
-		send.prefix_length = envelope_write(prefix, envelope, NULL, am->header);
+	if (label.am) {
+		send->id = WIRE_ACTIVE;
+		send->header = ACTIVE_HEADER(label.am->id, label.am->header_length,
+					     flags & UCX1_REPLY ? WIRE_REPLY : 0);
+		send->prefix = label.am->header;
+		send->prefix_length = label.am->header_length;
+	} else {
+		send->id = call.kind == REQUEST_STREAM_SEND ? WIRE_STREAM : WIRE_TAG;
+		send->header = label.tag;
 	}
-	send.id = am ? WIRE_FIRST : whole_id(ep, call.kind);
-	send.form = copied_form(&send);
-	if (send.form == FORM_COPY &&
-	    send.prefix_length + send.length > piece_limit(conn, call.length))
-		return false;
+	/* A quick transport matches no tags. */
+	if (send->quick && call.kind == REQUEST_TAG_SEND)
+		return call.length < ep->conn->rail->eager_tags;
+	if (is_matchable(ep, call.kind))
+		send->id = MESSAGE_TAGGED;
+	return !wants_rendezvous(ep, call.kind, flags, call.length);
+}
+
+/* A message that is copied in one piece has ended when it is posted, and needs no request. */
+static HOT_INLINE bool send_copy(struct conn *conn, struct call call, struct send send)
+{
+	uint32_t cost = call.kind == REQUEST_AM_SEND ? 0 : call.length + MESSAGE_COST;
+
 	if (call.kind == REQUEST_STREAM_SEND && !call.length)
 		return true;
-	cost = cost_of(ep, call.kind, call.length);
+	send.data = call.buffer;
+	send.length = call.length;
 	if (unlikely(cost > conn->allowance) || conn_send(conn, &send))
 		return false;
 	conn->allowance -= cost;
 	return true;
 }
 
-static HOT_INLINE int send_message(struct ucx1_ep *ep, struct call call, uint64_t tag,
-				   const struct ucx1_am *am, struct ucx1_request **request)
+/* Likewise from the program's buffer, if that can be pinned. Its request is new. */
+static HOT_INLINE bool send_in_place(struct ucx1_request *request, struct send send)
+{
+	struct sge entry = { request->data.buffer, request->data.length, 0 };
+	uint32_t cost = request->kind == REQUEST_AM_SEND ? 0 : entry.length + MESSAGE_COST;
+	struct conn *conn = request->ep->conn;
+
+	if (unlikely(cost > conn->allowance || !request_pin_whole(request, &entry, CACHE_SOURCE) ||
+		     send_pinned(request, send, &entry) < 0))
+		return false;
+	conn->allowance -= cost;
+	return true;
+}
+
+/* What goes in one message here is what send_step() would send, apart from WIRE_ACTIVE. */
+static HOT_INLINE int send_message(struct ucx1_ep *ep, struct call call, struct label label,
+				   struct ucx1_request **result)
 {
 	WORKER_GUARD(ep_worker(ep));
+	bool whole, in_place = false;
+	struct ucx1_request *request;
+	struct send send = {};
+	struct conn *conn;
 	int err = ep_check(ep);
 
 	if (likely(!err) && call.kind == REQUEST_STREAM_SEND && ep->stream_refused)
 		err = fail_because(UCX1_FAILURE_ENDPOINT_CLOSED);
-	if (unlikely(err) || likely(send_at_once(ep, call, tag, am)))
+	if (unlikely(err))
 		return err;
-	return send_by_request(ep, (struct call[]) { call }, tag, am, request);
+	conn = ep->conn;
+	whole = ep->direct && conn->state == CONN_READY && call.length <= WIRE_EAGER_MAX &&
+		describe_whole(ep, call, label, &send) &&
+		send.prefix_length + call.length <= piece_limit(conn, call.length);
+	if (whole) {
+		send.form = send.prefix_length + call.length <= UCX1_SHORT_MAX ? FORM_SHORT :
+										 FORM_COPY;
+		in_place = call.length >= ep->worker->group.options.zcopy_threshold &&
+			   call.length > UCX1_SHORT_MAX && !conn->rail->local &&
+			   send.prefix_length <= UCX1_INLINE_MAX;
+		if (!in_place && likely(send_copy(conn, call, send)))
+			return 0;
+	}
+
+	err = request_create(ep->worker, call, &request);
+	if (unlikely(err))
+		return err;
+	request_bind(request, ep, send_step);
+	request->match.tag = label.tag;
+	if (in_place && likely(send_in_place(request, send)))
+		return request_await_adapter(request, PROTOCOL_ZCOPY, result);
+	if (label.am) {
+		request->header_length = label.am->header_length;
+		copy_short(request->header, label.am->header, label.am->header_length);
+	}
+	return request_start(request, result);
+}
+
+/* False, with nothing sent, if the message takes more than straight code. */
+static HOT_INLINE bool send_quickly(struct ucx1_ep *ep, struct call call, struct label label)
+{
+	size_t room = UCX1_SHORT_MAX - (label.am ? label.am->header_length : 0);
+	struct send send = { FORM_SHORT, .quick = true };
+
+	return call.length <= room && likely(ep && ep->quick) &&
+	       (call.kind != REQUEST_STREAM_SEND || !ep->stream_refused) &&
+	       likely(describe_whole(ep, call, label, &send) && send_copy(ep->conn, call, send));
+}
+
+#define TAG_CALL(buffer, length, options) \
+	((struct call) { buffer, length, options, REQUEST_TAG_SEND, SEND_FLAGS | UCX1_SYNC })
+#define AM_CALL(buffer, length, options) \
+	((struct call) { buffer, length, options, REQUEST_AM_SEND, AM_FLAGS })
+#define STREAM_CALL(buffer, length, options) \
+	((struct call) { buffer, length, options, REQUEST_STREAM_SEND, SEND_FLAGS | UCX1_EAGER })
+
+static OUT_OF_LINE FLATTEN int send_tagged(struct ucx1_ep *ep, const void *buffer, size_t length,
+					   uint64_t tag, const struct ucx1_request_options *options,
+					   struct ucx1_request **request)
+{
+	return send_message(ep, TAG_CALL(buffer, length, options), (struct label) { tag, NULL },
+			    request);
 }
 
 EXPORT FLATTEN int ucx1_tag_send(struct ucx1_ep *ep, const void *buffer, size_t length,
 				 uint64_t tag, const struct ucx1_request_options *options,
 				 struct ucx1_request **request)
 {
-	struct call call = { buffer, length, options, REQUEST_TAG_SEND, SEND_FLAGS | UCX1_SYNC };
-
-	return send_message(ep, call, tag, NULL, request);
+	if (send_quickly(ep, TAG_CALL(buffer, length, options), (struct label) { tag, NULL }))
+		return 0;
+	return send_tagged(ep, buffer, length, tag, options, request);
 }
 
 int send_check_id(unsigned int id)
@@ -451,29 +549,47 @@ int send_check_id(unsigned int id)
 	return 0;
 }
 
-EXPORT FLATTEN int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length,
-				const struct ucx1_am *am,
-				const struct ucx1_request_options *options,
-				struct ucx1_request **request)
+static OUT_OF_LINE FLATTEN int send_active(struct ucx1_ep *ep, const void *buffer, size_t length,
+					   const struct ucx1_am *am,
+					   const struct ucx1_request_options *options,
+					   struct ucx1_request **request)
 {
-	struct call call = { buffer, length, options, REQUEST_AM_SEND, AM_FLAGS };
-
 	if (!am || (!am->header && am->header_length))
 		return fail_null(am ? "the header" : "am");
 	if (am->header_length > UCX1_AM_HEADER_MAX)
 		return fail(-EMSGSIZE, "a header of %u bytes is more than UCX1_AM_HEADER_MAX (%d)",
 			    am->header_length, UCX1_AM_HEADER_MAX);
-	return send_check_id(am->id) ?: send_message(ep, call, am->id, am, request);
+	return send_check_id(am->id) ?:
+				       send_message(ep, AM_CALL(buffer, length, options),
+						    (struct label) { am->id, am }, request);
+}
+
+EXPORT FLATTEN int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length,
+				const struct ucx1_am *am,
+				const struct ucx1_request_options *options,
+				struct ucx1_request **request)
+{
+	if (likely(am && am->id < UCX1_RECEIVER_IDS && am->header_length <= UCX1_AM_HEADER_MAX &&
+		   (am->header || !am->header_length)) &&
+	    send_quickly(ep, AM_CALL(buffer, length, options), (struct label) { am->id, am }))
+		return 0;
+	return send_active(ep, buffer, length, am, options, request);
+}
+
+static OUT_OF_LINE FLATTEN int send_stream(struct ucx1_ep *ep, const void *buffer, size_t length,
+					   const struct ucx1_request_options *options,
+					   struct ucx1_request **request)
+{
+	return send_message(ep, STREAM_CALL(buffer, length, options), (struct label) {}, request);
 }
 
 EXPORT FLATTEN int ucx1_stream_send(struct ucx1_ep *ep, const void *buffer, size_t length,
 				    const struct ucx1_request_options *options,
 				    struct ucx1_request **request)
 {
-	struct call call = { buffer, length, options, REQUEST_STREAM_SEND,
-			     SEND_FLAGS | UCX1_EAGER };
-
-	return send_message(ep, call, 0, NULL, request);
+	if (length && send_quickly(ep, STREAM_CALL(buffer, length, options), (struct label) {}))
+		return 0;
+	return send_stream(ep, buffer, length, options, request);
 }
 
 /* NULL if the send has ended since, which is no fault of the peer's. */
@@ -496,7 +612,7 @@ static void end_as_told(struct ucx1_request *request, int error)
 	request_stop(request, error);
 }
 
-void send_receive_done(void *worker, const struct ucx1_message *message)
+FLATTEN void send_receive_done(void *worker, const struct ucx1_message *message)
 {
 	struct ucx1_request *request = find_send(worker, message);
 

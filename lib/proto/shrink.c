@@ -23,6 +23,8 @@ COLD void shrink_after_burst(struct ucx1_worker *worker)
 
 	if (worker->closing)
 		return;
+	storage_trim(&proto->storage);
+	proto->storage.draining = true;
 	if (timer_now() - proto->shrunk_at >= TRIM_INTERVAL) {
 		shrink_messages(proto);
 		return;
@@ -38,6 +40,7 @@ bool shrink_pools(struct ucx1_worker *worker)
 	struct proto *proto = worker->proto;
 	size_t before = proto->pooled_count;
 
+	storage_trim(&proto->storage);
 	if (before > KEPT_SPARES) {
 		request_free_pool(proto, true);
 		match_shrink(&proto->expected);

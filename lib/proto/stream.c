@@ -42,8 +42,8 @@ static void copy_next(struct incoming *message, struct ucx1_request *request)
 
 static bool has_enough(const struct ucx1_request *request)
 {
-	return request->offset && !(request->offset % request->unit) &&
-	       !(request->flags & UCX1_WAIT_ALL);
+	return request->offset && !(request->flags & UCX1_WAIT_ALL) &&
+	       !(request->offset % request->unit);
 }
 
 /* The error at which the stream stops once the bytes that are here have been read, or 0. */
@@ -105,7 +105,18 @@ static bool has_no_reader(const struct peer *peer)
 	       ((peer->ep->conn->status & UCX1_ENDPOINT_REMADE) && peer->ep->owner == OWNER_PEER);
 }
 
-OUT_OF_LINE void stream_advance(struct peer *peer)
+/* Whether stream_advance() would find nothing to do. */
+static HOT_INLINE bool is_settled(const struct peer *peer)
+{
+	const struct ucx1_request *request = first_receive(peer);
+
+	if (!list_empty(&peer->stream))
+		return !request && !has_no_reader(peer);
+	return !request || (request->offset < request->data.length && !request->cancelling &&
+			    !has_enough(request) && !stream_error(peer));
+}
+
+OUT_OF_LINE FLATTEN void stream_advance(struct peer *peer)
 {
 	struct ucx1_request *request;
 
@@ -168,7 +179,8 @@ bool stream_arrive(struct incoming *borrowed)
 		list_move_last(&peer->stream, &message->entry);
 		mark_readable(peer);
 	}
-	stream_advance(peer);
+	if (!is_settled(peer))
+		stream_advance(peer);
 	return true;
 }
 
@@ -207,14 +219,37 @@ void stream_close(struct ucx1_ep *ep)
 		stream_advance(peer);
 }
 
-void stream_receive_eager(void *worker, const struct ucx1_message *from)
+static OUT_OF_LINE FLATTEN void receive_in_steps(void *worker, const struct ucx1_message *from,
+						 struct peer *peer)
 {
 	struct incoming message;
 
 	incoming_borrow(&message, worker, KIND_STREAM, from);
-	message.peer = peer_of_message(worker, from);
-	if (message.peer && !stream_arrive(&message))
+	message.peer = peer;
+	if (!stream_arrive(&message))
 		peer_defer(worker, from->ep);
+}
+
+FLATTEN void stream_receive_eager(void *worker, const struct ucx1_message *from)
+{
+	struct peer *peer = peer_of_message(worker, from);
+	struct ucx1_request *request = peer ? first_receive(peer) : NULL;
+
+	if (unlikely(!peer))
+		return;
+	if (unlikely(!request || peer->heir || first_message(peer) ||
+		     request->data.type != UCX1_CONTIGUOUS ||
+		     from->length - 1 >= request->data.length - request->offset)) {
+		receive_in_steps(worker, from, peer);
+		return;
+	}
+	copy_bytes((uint8_t *)request->data.buffer + request->offset, from->data, from->length);
+	request->protocol = larger(request->protocol, PROTOCOL_COPIED);
+	request->offset += from->length;
+	if (request->offset == request->data.length)
+		end_receive(request, 0);
+	if (!is_settled(peer))
+		stream_advance(peer);
 }
 
 /* The last message that is still unread answers it, unless that has a send of its own to end. */
@@ -246,9 +281,9 @@ void stream_cancel(struct ucx1_request *request)
 		end_receive(request, -ECANCELED);
 }
 
-EXPORT int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
-			       const struct ucx1_request_options *options,
-			       struct ucx1_request **request_out)
+EXPORT FLATTEN int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
+				       const struct ucx1_request_options *options,
+				       struct ucx1_request **request_out)
 {
 	WORKER_GUARD(ep_worker(ep));
 	struct call call = { buffer, length, options, REQUEST_STREAM_RECEIVE, UCX1_WAIT_ALL };
@@ -271,7 +306,8 @@ EXPORT int ucx1_stream_receive(struct ucx1_ep *ep, void *buffer, size_t length,
 	request->unit = options && options->unit ? options->unit : 1;
 	list_add_last(&peer->stream_receives, &request->entry);
 	err = request_hand_over(request, request_out);
-	stream_advance(peer);
+	if (!is_settled(peer))
+		stream_advance(peer);
 	return err;
 }
 

@@ -8,17 +8,15 @@
 /* A copy, because another thread may receive the message that a probe has seen. */
 static __thread struct incoming peeked;
 
-static bool add_unexpected(struct incoming *borrowed)
+/* False for NULL, which stands for a message that has found no memory. */
+static HOT_INLINE bool add_unexpected(struct proto *proto, struct incoming *message)
 {
-	struct incoming *message = incoming_own(borrowed, true);
-	struct proto *proto = borrowed->worker->proto;
-
 	if (!message)
 		return false;
 	message->state = INCOMING_UNEXPECTED;
 	message->match.tag = message->shown.tag;
 	match_add(&proto->unexpected, &message->match);
-	list_move_last(&proto->arrivals, &message->entry);
+	list_add_last(&proto->arrivals, &message->entry);
 	worker_stats(message->worker)->unexpected_messages = ++proto->arrival_count;
 	return true;
 }
@@ -44,11 +42,18 @@ OUT_OF_LINE bool tag_arrive(struct incoming *message)
 		return false;
 	request = expected_take(proto, message->shown.tag);
 	if (!request)
-		return add_unexpected(message);
+		return add_unexpected(proto, incoming_own(message, true));
 	if (offload_rail(message->worker))
 		offload_withdraw(request);
 	incoming_deliver(message, request);
 	return true;
+}
+
+static OUT_OF_LINE FLATTEN void receive_early(struct ucx1_worker *worker,
+					      const struct ucx1_message *from)
+{
+	if (!add_unexpected(worker->proto, incoming_copy(worker, KIND_TAG, from, NULL)))
+		peer_defer(worker, from->ep);
 }
 
 static OUT_OF_LINE void receive_otherwise(struct ucx1_worker *worker,
@@ -58,10 +63,7 @@ static OUT_OF_LINE void receive_otherwise(struct ucx1_worker *worker,
 	struct incoming message;
 
 	incoming_borrow(&message, worker, KIND_TAG, from);
-	if (request)
-		incoming_deliver(&message, request);
-	else if (!add_unexpected(&message))
-		peer_defer(worker, from->ep);
+	incoming_deliver(&message, request);
 }
 
 void tag_receive_eager(void *arg, const struct ucx1_message *message)
@@ -70,8 +72,11 @@ void tag_receive_eager(void *arg, const struct ucx1_message *message)
 	struct ucx1_request *request = expected_take(worker->proto, message->header);
 	size_t length = message->length;
 
-	if (unlikely(!request || request->data.type != UCX1_CONTIGUOUS ||
-		     length > request->data.length)) {
+	if (unlikely(!request)) {
+		receive_early(worker, message);
+		return;
+	}
+	if (unlikely(request->data.type != UCX1_CONTIGUOUS || length > request->data.length)) {
 		receive_otherwise(worker, message, request);
 		return;
 	}
@@ -119,7 +124,8 @@ static struct incoming *find_unexpected(struct proto *proto, struct ucx1_match m
 }
 
 /* False if the receive has to be posted. */
-static OUT_OF_LINE bool receive_unexpected(struct ucx1_request *request, struct ucx1_match match)
+static OUT_OF_LINE FLATTEN bool receive_unexpected(struct ucx1_request *request,
+						   struct ucx1_match match)
 {
 	struct incoming *message = find_unexpected(request->worker->proto, match);
 	bool lost = worker_is_lost(request->worker);

@@ -25,8 +25,49 @@ static int find_memory(struct ucx1_request *request, struct ucx1_iov *iov)
 	return 0;
 }
 
-/* Posts at most @limit bytes, and advances the request's offset and address. */
-OUT_OF_LINE FLATTEN int transfer_part(struct ucx1_request *request, size_t limit)
+/*
+ * Posts @length contiguous bytes at the request's offset to an adapter, and returns their form.
+ * An error, with nothing posted, if they cannot go now and in one piece.
+ */
+static HOT_INLINE int post_whole(struct ucx1_request *request, uint32_t key, size_t length,
+				 bool puts)
+{
+	const struct ucx1_options *options = &request->worker->group.options;
+	struct ucx1_iov iov = { (uint8_t *)request->data.buffer + request->offset, length,
+				request->mem };
+	struct rma rma = { FORM_ZCOPY,
+			   key,
+			   request->address,
+			   iov.buffer,
+			   length,
+			   .count = 1,
+			   .completion = &request->completion };
+	struct conn *conn = request->ep->conn;
+	struct sge entry = { iov.buffer, length, 0 };
+	int err;
+
+	if (unlikely(length > UCX1_ZCOPY_MAX || ep_would_stripe(request->ep, length)))
+		return NOT_QUICK;
+	if (iov.mem) {
+		if (unlikely(mem_resolve(&iov, conn->rail, puts ? 0 : UCX1_MEM_LOCAL_WRITE,
+					 &entry)))
+			return NOT_QUICK;
+	} else if (length >= options->zcopy_threshold) {
+		if (unlikely(!request_pin_whole(request, &entry, puts ? CACHE_SOURCE : CACHE_SINK)))
+			return NOT_QUICK;
+	} else if (!puts && length <= options->segment_size) {
+		rma.form = FORM_COPY;
+		err = conn_get(conn, &rma);
+		return err < 0 ? err : FORM_COPY;
+	} else {
+		return NOT_QUICK;
+	}
+	rma.entries = &entry;
+	err = puts ? conn_put(conn, &rma) : conn_get(conn, &rma);
+	return err < 0 ? err : FORM_ZCOPY;
+}
+
+static OUT_OF_LINE FLATTEN int post_some(struct ucx1_request *request, size_t limit)
 {
 	struct rma rma = { .address = request->address, .completion = &request->completion };
 	struct ucx1_iov iov = {};
@@ -64,6 +105,21 @@ OUT_OF_LINE FLATTEN int transfer_part(struct ucx1_request *request, size_t limit
 	return striped ? stripe_finish(request) : 0;
 }
 
+/* Reads at most @limit bytes, and advances the request's offset and address. */
+OUT_OF_LINE FLATTEN int transfer_read(struct ucx1_request *request, size_t limit)
+{
+	const struct conn *conn = request->ep->conn;
+	int form = NOT_QUICK;
+
+	if (likely(request->data.type == UCX1_CONTIGUOUS && !conn->rail->local && !request->pinned))
+		form = post_whole(request, request->keys[conn->peer_rail], limit, false);
+	if (unlikely(form < 0))
+		return form == NOT_QUICK ? post_some(request, limit) : form;
+	request->offset += limit;
+	request->address += limit;
+	return 0;
+}
+
 static bool is_one_short_put(const struct ucx1_request *request)
 {
 	return request->kind == REQUEST_PUT && request->data.type == UCX1_CONTIGUOUS &&
@@ -79,7 +135,7 @@ static int transfer_step(struct ucx1_request *request)
 	if (!err)
 		err = stripe_finish(request);
 	while (!err && request->offset < request->end)
-		err = transfer_part(request, request->end - request->offset);
+		err = post_some(request, request->end - request->offset);
 	return err;
 }
 
@@ -96,7 +152,7 @@ static int atomic_step(struct ucx1_request *request)
 		return err ?: -EAGAIN;
 	rma.key = request->keys[conn->peer_rail];
 	err = request->detours ? detour_post(request->ep, RMA_ATOMIC, &rma, &request->atomic) :
-				 conn->rail->transport->atomic(conn, &request->atomic, &rma);
+				 conn_atomic(conn, &request->atomic, &rma);
 	if (err < 0)
 		return err;
 	request->offset = request->atomic.width;
@@ -162,67 +218,117 @@ static int check_memory(struct ucx1_request *request)
 	return err;
 }
 
-static HOT_INLINE int start(struct ucx1_ep *ep, struct call call, const struct ucx1_atomic *atomic,
-			    struct ucx1_remote remote, struct ucx1_request **result)
+static OUT_OF_LINE FLATTEN int start_in_steps(struct ucx1_request *request,
+					      const struct ucx1_rkey *rkey,
+					      struct ucx1_request **result)
 {
-	struct ucx1_request *request;
-	int err = request_create(ep->worker, call, &request);
+	int err = take_keys(request, rkey) ?: request->mem ? check_memory(request) : 0;
 
-	if (err)
-		return err;
-	if (atomic) {
-		request->atomic = *atomic;
-		request->data.length = atomic->width;
-	}
-	request_bind(request, ep, NULL);
-	request->address = remote.address;
-	request->mem = call.options && !atomic ? call.options->mem : NULL;
-	err = take_keys(request, remote.rkey) ?: request->mem ? check_memory(request) : 0;
 	if (err) {
+		request_unpin(request);
 		request_free(request);
 		return err;
 	}
-	if (unlikely(ep->conn->state == CONN_DIALLING)) {
-		request->rkey = *remote.rkey;
+	if (unlikely(request->ep->conn->state == CONN_DIALLING)) {
+		request->rkey = *rkey;
 		request->step = step_once_dialled;
 	}
 	return request_start(request, result);
 }
 
-/* Whether work that has ended when it is posted may go without a request. */
-static HOT_INLINE bool may_go_at_once(const struct ucx1_ep *ep,
-				      const struct ucx1_request_options *options)
+/* Whether work may go to the connection without joining the pending queue. */
+static HOT_INLINE bool may_go_at_once(const struct ucx1_ep *ep)
 {
-	return ep->direct && ep->conn->state == CONN_READY && options_are_plain(options, 0);
+	return ep->direct && ep->conn->state == CONN_READY;
 }
 
-static OUT_OF_LINE FLATTEN int put_by_request(struct ucx1_ep *ep, const struct call *call,
-					      struct ucx1_remote to, struct ucx1_request **request)
+/* Posts a new request's work to an adapter, and returns its protocol, or else an error. */
+static HOT_INLINE int post_at_once(struct ucx1_request *request, enum request_kind kind,
+				   const struct ucx1_atomic *atomic, struct ucx1_remote remote)
 {
-	return start(ep, *call, NULL, to, request);
+	struct rma rma = { .address = remote.address, .completion = &request->completion };
+	unsigned int access = kind == REQUEST_PUT ? UCX1_MEM_REMOTE_WRITE : UCX1_MEM_REMOTE_READ;
+	struct conn *conn = request->ep->conn;
+	size_t length = request->data.length;
+	int form;
+
+	if (unlikely(!may_go_at_once(request->ep) || conn->rail->local || request->flags))
+		return NOT_QUICK;
+	if (atomic) {
+		if (!atomic->result || !rkey_allows_atomic(conn, atomic, remote, &rma.key))
+			return NOT_QUICK;
+		return conn_atomic(conn, atomic, &rma) < 0 ? NOT_QUICK : PROTOCOL_NONE;
+	}
+	if (unlikely(request->data.type != UCX1_CONTIGUOUS ||
+		     length <= (kind == REQUEST_PUT ? UCX1_SHORT_MAX : 0) ||
+		     !rkey_allows(remote.rkey, conn, remote.address, length, access, &rma.key)))
+		return NOT_QUICK;
+	form = post_whole(request, rma.key, length, kind == REQUEST_PUT);
+	return form < 0 ? form : (int)protocol_of(form);
+}
+
+static HOT_INLINE int start(struct ucx1_ep *ep, struct call call, const struct ucx1_atomic *atomic,
+			    struct ucx1_remote remote, struct ucx1_request **result)
+{
+	struct ucx1_request *request;
+	int protocol, err = request_create(ep->worker, call, &request);
+
+	if (unlikely(err))
+		return err;
+	if (atomic)
+		request->data.length = atomic->width;
+	request_bind(request, ep, NULL);
+	request->address = remote.address;
+	request->mem = call.options && !atomic ? call.options->mem : NULL;
+	protocol = post_at_once(request, call.kind, atomic, remote);
+	if (likely(protocol >= 0))
+		return request_await_adapter(request, protocol, result);
+	if (atomic)
+		request->atomic = *atomic;
+	return start_in_steps(request, remote.rkey, result);
+}
+
+/* A put that is copied has ended when it is posted, and needs no request. */
+static HOT_INLINE bool put_copy(struct conn *conn, struct rma rma, const struct ucx1_rkey *rkey)
+{
+	return rma.data &&
+	       rkey_allows(rkey, conn, rma.address, rma.length, UCX1_MEM_REMOTE_WRITE, &rma.key) &&
+	       !conn_put(conn, &rma);
+}
+
+static OUT_OF_LINE FLATTEN int put(struct ucx1_ep *ep, const void *buffer, size_t length,
+				   uint64_t address, const struct ucx1_rkey *rkey,
+				   const struct ucx1_request_options *options,
+				   struct ucx1_request **request)
+{
+	WORKER_GUARD(ep_worker(ep));
+	struct call call = { buffer, length, options, REQUEST_PUT, UCX1_AT_ONCE };
+	struct rma rma = { length <= UCX1_SHORT_MAX ? FORM_SHORT : FORM_COPY, .address = address,
+			   .data = (void *)buffer, .length = length };
+	int err = ep_check(ep);
+
+	if (unlikely(err))
+		return err;
+	if ((rma.form == FORM_SHORT ||
+	     (length <= ep->worker->group.options.segment_size &&
+	      (length < ep->worker->group.options.zcopy_threshold || ep->conn->rail->local))) &&
+	    length && may_go_at_once(ep) && options_are_plain(options, 0) &&
+	    put_copy(ep->conn, rma, rkey))
+		return 0;
+	return start(ep, call, NULL, (struct ucx1_remote) { address, rkey }, request);
 }
 
 EXPORT FLATTEN int ucx1_put(struct ucx1_ep *ep, const void *buffer, size_t length,
 			    struct ucx1_remote to, const struct ucx1_request_options *options,
 			    struct ucx1_request **request)
 {
-	WORKER_GUARD(ep_worker(ep));
-	struct rma rma = { length <= UCX1_SHORT_MAX ? FORM_SHORT : FORM_COPY, .address = to.address,
-			   .data = (void *)buffer, .length = length };
-	int err = ep_check(ep);
+	struct rma rma = { FORM_SHORT, .address = to.address, .data = (void *)buffer,
+			   .length = length, .quick = true };
 
-	if (unlikely(err))
-		return err;
-	if (may_go_at_once(ep, options) && buffer && length &&
-	    (rma.form == FORM_SHORT ||
-	     ((length < ep->worker->group.options.zcopy_threshold || ep->conn->rail->local) &&
-	      length <= ep->worker->group.options.segment_size)) &&
-	    !rkey_check(to.rkey, ep->conn, to.address, length, UCX1_MEM_REMOTE_WRITE, &rma.key) &&
-	    !conn_put(ep->conn, &rma))
+	if (length - 1 < UCX1_SHORT_MAX && likely(ep && ep->quick) &&
+	    options_are_plain(options, 0) && likely(put_copy(ep->conn, rma, to.rkey)))
 		return 0;
-	return put_by_request(ep,
-			      &(struct call) { buffer, length, options, REQUEST_PUT, UCX1_AT_ONCE },
-			      to, request);
+	return put(ep, buffer, length, to.address, to.rkey, options, request);
 }
 
 EXPORT FLATTEN int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length,
@@ -247,10 +353,9 @@ EXPORT FLATTEN int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_ato
 
 	if (unlikely(err))
 		return err;
-	if (!atomic->result && may_go_at_once(ep, options) &&
-	    !detour_is_needed(ep, at.rkey, RMA_ATOMIC) &&
-	    !rkey_check_atomic(ep->conn, atomic, at, &rma.key) &&
-	    !ep->conn->rail->transport->atomic(ep->conn, atomic, &rma))
+	if (!atomic->result && may_go_at_once(ep) && options_are_plain(options, 0) &&
+	    rkey_allows_atomic(ep->conn, atomic, at, &rma.key) &&
+	    !conn_atomic(ep->conn, atomic, &rma))
 		return 0;
 	return start(ep, call, atomic, at, request);
 }

@@ -5,6 +5,6 @@
 
 #include "proto/types.h"
 
-int transfer_part(struct ucx1_request *request, size_t limit);
+int transfer_read(struct ucx1_request *request, size_t limit);
 
 #endif

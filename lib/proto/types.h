@@ -7,6 +7,7 @@
 #include "memory/rkey.h"
 #include "proto/data.h"
 #include "proto/match.h"
+#include "proto/storage.h"
 #include "proto/wire.h"
 
 enum request_kind {
@@ -200,6 +201,7 @@ struct incoming {
 	/* A borrowed message starts as zero up to here. */
 	struct window window; /* of a rendezvous, at @taken */
 	struct match_node match;
+	size_t storage_size;
 	struct list entry; /* the unexpected, the held, or a stream's */
 	struct list peer_entry;
 	uint8_t small[INCOMING_SMALL];
@@ -289,6 +291,7 @@ struct proto {
 	uint64_t shrunk_at;
 	bool shrink_due;
 	struct freelist spare_incoming, spare_notes;
+	struct storage storage;
 	struct ucx1_ep *loopback; /* to the worker itself, or NULL */
 	struct receiver receivers[UCX1_RECEIVER_IDS];
 };

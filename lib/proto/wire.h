@@ -22,6 +22,7 @@ enum wire_id {
 	WIRE_PULL, /* header: the send's id. A struct wire_pull */
 	WIRE_WINDOW, /* header: the receive's id. A struct window at the pulled offset */
 	WIRE_DATA, /* header: the receive's id. The next of the pulled bytes */
+	WIRE_ACTIVE, /* header: ACTIVE_HEADER(). The user's header and all data; needs no pair */
 
 	/* These carry nothing of the program's. */
 	WIRE_DONE, /* header: the send's id, and WIRE_CANCELLED */
@@ -61,6 +62,13 @@ struct envelope {
 	uint16_t kind;
 	uint16_t flags;
 };
+
+/* Stands in for the envelope of an active message in one piece. Its only flag is WIRE_REPLY. */
+#define ACTIVE_HEADER(id, header_length, flags) \
+	((id) | (uint64_t)(header_length) << 32 | (uint64_t)(flags) << 48)
+#define ACTIVE_ID(header) ((uint32_t)(header))
+#define ACTIVE_HEADER_LENGTH(header) ((uint16_t)((header) >> 32))
+#define ACTIVE_FLAGS(header) ((uint16_t)((header) >> 48))
 
 struct wire_pull {
 	uint64_t receive_id;

@@ -13,13 +13,15 @@
 /* In the order in which a worker opens them. */
 static const struct transport *const transports[] = { &mlx5_transport, &shm_transport };
 
-#define DISPATCH(conn, op, argument)                                              \
-	((conn)->rail->transport == &mlx5_transport ? mlx5_##op(conn, argument) : \
-						      shm_##op(conn, argument))
+#define DISPATCH(conn, op, work, ...)                                                        \
+	((conn)->rail->transport == &mlx5_transport ? mlx5_##op(conn, ##__VA_ARGS__, work) : \
+	 (work)->quick				    ? NOT_QUICK :                            \
+						      shm_##op(conn, ##__VA_ARGS__, work))
 
 #define conn_send(conn, message) DISPATCH(conn, send, message)
 #define conn_put(conn, rma) DISPATCH(conn, put, rma)
 #define conn_get(conn, rma) DISPATCH(conn, get, rma)
+#define conn_atomic(conn, operation, rma) DISPATCH(conn, atomic, rma, operation)
 
 /* What the next message of a protocol may carry: max_message, or for the moment more. */
 static HOT_INLINE uint32_t conn_longest(const struct conn *conn)

@@ -6,6 +6,9 @@
  * An operation that posts work returns 0 if the caller's buffers are free, UCX1_IN_PROGRESS if
  * its completion will end, or an error. For -EAGAIN it has called conn_refuse(), and done
  * nothing. The caller has checked lengths, keys and ranges.
+ *
+ * A quick operation gives NOT_QUICK, and does nothing, wherever it would have to call a function.
+ * Inlined, it is then straight code without a stack frame, and its caller tries again in full.
  */
 #ifndef UCX1_TRANSPORT_TRANSPORT_H
 #define UCX1_TRANSPORT_TRANSPORT_H
@@ -16,6 +19,7 @@
 #include "transport/rail.h"
 
 #define ADDRESS_RECORD_MAX 88
+#define NOT_QUICK (-EINPROGRESS)
 #define UNREACHABLE UINT32_MAX
 #define WIRE_VERSION 3
 #define MIN_SEGMENT_SIZE 256
@@ -90,6 +94,7 @@ struct send {
 	ucx1_pack_fn *pack; /* runs only if the message is sure to go */
 	const struct sge *entries;
 	struct ucx1_completion *completion;
+	bool quick;
 };
 
 /* A put or get of @data, or with FORM_ZCOPY of the entries. An atomic uses no local memory. */
@@ -102,6 +107,7 @@ struct rma {
 	const struct sge *entries;
 	uint32_t count;
 	struct ucx1_completion *completion;
+	bool quick;
 };
 
 /* Stands for a place in a connection's order, and is finished when all before it has ended. */
@@ -181,9 +187,8 @@ struct transport {
 	void (*disconnect)(struct conn *conn, enum ucx1_ioc_ending how);
 	void (*destroy)(struct conn *conn); /* once its work has ended, which may be later */
 
-	/* Work, apart from sends, puts and gets, which dispatch.h has. */
+	/* Work, apart from sends, puts, gets and atomics, which dispatch.h has. */
 	/* flush() finishes @work unless it gives -EAGAIN; probe() is 0 if a send could go. */
-	int (*atomic)(struct conn *conn, const struct ucx1_atomic *atomic, const struct rma *rma);
 	int (*flush)(struct conn *conn, struct work *work);
 	void (*fence)(struct conn *conn);
 	int (*probe)(struct conn *conn);

@@ -8,6 +8,7 @@ struct am_handler {
 	ucp_am_callback_t run_old;
 	void *arg;
 	bool keeps;
+	bool in_place; /* it is a new one, and asks nothing of its data */
 };
 
 /* What a program may keep. Its handle is the address after this, where any data is. */
@@ -31,7 +32,11 @@ static struct am_data *make_data(struct ucp_worker *worker, struct ucx1_incoming
 	struct am_data *data;
 	void *allocation;
 
-	if (posix_memalign(&allocation, alignment, lead + stored))
+	if (alignment == _Alignof(max_align_t))
+		allocation = malloc(lead + stored);
+	else
+		allocation = aligned_alloc(alignment, (lead + stored + alignment - 1) & -alignment);
+	if (!allocation)
 		return NULL;
 	data = (struct am_data *)((uint8_t *)allocation + lead) - 1;
 	data->allocation = allocation;
@@ -39,8 +44,7 @@ static struct am_data *make_data(struct ucp_worker *worker, struct ucx1_incoming
 	data->length = message->length;
 	if (stored)
 		memcpy(data + 1, message->data, stored);
-	list_init(&data->entry);
-	list_move_last(&worker->am_data, &data->entry);
+	list_add_last(&worker->am_data, &data->entry);
 	return data;
 }
 
@@ -91,9 +95,8 @@ static void offer(struct ucp_worker *worker, struct am_handler handler,
 		ucx1_incoming_keep(message, &data->remote);
 }
 
-static void dispatch(void *arg, struct ucx1_incoming *message)
+static OUT_OF_LINE void dispatch_fully(struct ucp_worker *worker, struct ucx1_incoming *message)
 {
-	struct ucp_worker *worker = arg;
 	struct am_handler handler = worker->handlers[message->tag];
 	ucp_am_recv_param_t param = {};
 
@@ -116,12 +119,28 @@ static void dispatch(void *arg, struct ucx1_incoming *message)
 		call_handler(handler, message, (void *)message->data, &param);
 }
 
+/* Most handlers can be shown the message where it is. */
+static void dispatch(void *arg, struct ucx1_incoming *message)
+{
+	static const ucp_am_recv_param_t no_param;
+	struct ucp_worker *worker = arg;
+	const struct am_handler *handler = &worker->handlers[message->tag];
+
+	if (unlikely(!handler->in_place || worker->closing || message->wants_reply ||
+		     !message->data || (uintptr_t)message->header % sizeof(uint64_t)))
+		dispatch_fully(worker, message);
+	else
+		handler->run(handler->arg, message->header, message->header_length,
+			     (void *)message->data, message->length, &no_param);
+}
+
 static ucs_status_t set_handler(struct ucp_worker *worker, unsigned int id,
 				struct am_handler handler)
 {
 	TAKE_TURN(worker);
 	bool runs = handler.run || handler.run_old;
 
+	handler.in_place = handler.run && !handler.keeps && worker->am_alignment <= 1;
 	if (id < UCX1_RECEIVER_IDS && id >= worker->handler_count) {
 		size_t count = larger(id + 1, 2 * worker->handler_count);
 		struct am_handler *grown = reallocarray(worker->handlers, count, sizeof(*grown));
@@ -142,7 +161,7 @@ ucs_status_t ucp_worker_set_am_handler(ucp_worker_h worker, uint16_t id, ucp_am_
 {
 	bool keeps = flags & UCP_AM_FLAG_PERSISTENT_DATA;
 
-	return set_handler(worker, id, (struct am_handler) { NULL, callback, arg, keeps });
+	return set_handler(worker, id, (struct am_handler) { NULL, callback, arg, .keeps = keeps });
 }
 
 ucs_status_t ucp_worker_set_am_recv_handler(ucp_worker_h worker,
@@ -155,26 +174,50 @@ ucs_status_t ucp_worker_set_am_recv_handler(ucp_worker_h worker,
 
 	if (~param->field_mask & needed)
 		return refuse(UCS_ERR_INVALID_PARAM, "a handler needs an id and a callback");
-	return set_handler(worker, param->id, (struct am_handler) { param->cb, NULL, arg, keeps });
+	return set_handler(worker, param->id,
+			   (struct am_handler) { param->cb, NULL, arg, .keeps = keeps });
 }
 
-ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned int id, const void *header,
-				 size_t header_length, const void *start, size_t count,
-				 const ucp_request_param_t *param)
+static HOT_INLINE uint32_t send_flags(const ucp_request_param_t *param)
 {
-	TAKE_TURN(ep->worker);
-	struct ucx1_am am = { id, smaller(header_length, UINT32_MAX), header };
 	uint32_t flags = flags_of(param);
+
+	if (!flags)
+		return 0;
+	return (flags & UCP_AM_SEND_FLAG_REPLY ? UCX1_REPLY : 0) |
+	       (flags & UCP_AM_SEND_FLAG_EAGER ? UCX1_EAGER : 0) |
+	       (flags & UCP_AM_SEND_FLAG_RNDV ? UCX1_RENDEZVOUS : 0);
+}
+
+static OUT_OF_LINE ucs_status_ptr_t submit(struct ucp_ep *ep, const struct ucx1_am *am,
+					   const void *start, size_t count,
+					   const ucp_request_param_t *param)
+{
 	struct submission send;
 	ucs_status_t status = submission_begin_send(&send, ep, start, count, param);
 
 	if (status)
 		return submission_refuse(&send, status);
-	send.options.flags |= (flags & UCP_AM_SEND_FLAG_REPLY ? UCX1_REPLY : 0) |
-			      (flags & UCP_AM_SEND_FLAG_EAGER ? UCX1_EAGER : 0) |
-			      (flags & UCP_AM_SEND_FLAG_RNDV ? UCX1_RENDEZVOUS : 0);
+	send.options.flags |= send_flags(param);
 	return submission_end(&send, ucx1_am_send(ep->inner, send.buffer.start, send.buffer.length,
-						  &am, &send.options, &send.request));
+						  am, &send.options, &send.request));
+}
+
+FLATTEN ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned int id, const void *header,
+					 size_t header_length, const void *start, size_t count,
+					 const ucp_request_param_t *param)
+{
+	TAKE_TURN(ep->worker);
+	struct ucx1_request_options options = plain_options(param, finish_send, send_flags(param));
+	struct ucx1_am am = { id, smaller(header_length, UINT32_MAX), header };
+	struct ucx1_request *request;
+	size_t length;
+	int result;
+
+	if (unlikely(!is_plain_send(param, count, &length)))
+		return submit(ep, &am, start, count, param);
+	result = ucx1_am_send(ep->inner, start, length, &am, &options, &request);
+	return plain_send_end(ep, result, &request, param);
 }
 
 /* The program has given the descriptor up, also if its receive cannot start. */
@@ -200,7 +243,7 @@ static ucs_status_ptr_t fetch(struct submission *receive, struct am_data *data)
 	return submission_end(receive, result);
 }
 
-static ucs_status_ptr_t copy(struct submission *receive, struct am_data *data)
+static OUT_OF_LINE ucs_status_ptr_t copy(struct submission *receive, struct am_data *data)
 {
 	const ucp_request_param_t *param = receive->param;
 	size_t length = data->length;
@@ -222,8 +265,8 @@ static ucs_status_ptr_t copy(struct submission *receive, struct am_data *data)
 	return handle;
 }
 
-ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *handle, void *start, size_t count,
-				      const ucp_request_param_t *param)
+FLATTEN ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *handle, void *start,
+					      size_t count, const ucp_request_param_t *param)
 {
 	TAKE_TURN(worker);
 	struct am_data *data = (struct am_data *)handle - 1;

@@ -42,12 +42,11 @@ static inline size_t operation_size(const struct ucp_context *context)
 }
 
 /* Whether a call needs nothing of this layer but perhaps a callback. */
-static HOT_INLINE bool is_plain_call(const struct ucp_worker *worker,
-				     const ucp_request_param_t *param, uint32_t unusual)
+static HOT_INLINE bool is_plain_call(const ucp_request_param_t *param, uint32_t unusual)
 {
 	unusual |= UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_MEMORY_TYPE |
 		   UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
-	return !(param->op_attr_mask & unusual) && !worker->shared;
+	return !(param->op_attr_mask & unusual);
 }
 
 static HOT_INLINE bool has_callback(const ucp_request_param_t *param)

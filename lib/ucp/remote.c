@@ -66,12 +66,21 @@ ucs_status_t ucp_rkey_ptr(ucp_rkey_h rkey, uint64_t address, void **pointer)
 	return UCS_OK;
 }
 
+/* A copy is cheaper than a request up to here, so a shorter put makes no use of its handle. */
+#define LONGEST_COPIED_PUT 1024
+
+static HOT_INLINE struct ucx1_mem *handle_of(const ucp_request_param_t *param)
+{
+	return (param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMH) && param->memh ?
+		       region_mem(param->memh) :
+		       NULL;
+}
+
 static OUT_OF_LINE ucs_status_ptr_t transfer(struct ucp_ep *ep, const void *start, size_t count,
 					     struct ucx1_remote remote,
 					     const ucp_request_param_t *param,
 					     enum direction direction)
 {
-	TAKE_TURN(ep->worker);
 	bool generic = datatype_class(datatype_of(param)) == UCP_DATATYPE_GENERIC;
 	struct submission work;
 	struct buffer *buffer = &work.buffer;
@@ -86,9 +95,8 @@ static OUT_OF_LINE ucs_status_ptr_t transfer(struct ucp_ep *ep, const void *star
 	if (!buffer->length)
 		return submission_end(&work, 0);
 
-	if ((param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMH) && param->memh &&
-	    buffer->type == UCX1_CONTIGUOUS && buffer->length > UCX1_SHORT_MAX)
-		work.options.mem = region_mem(param->memh);
+	if (buffer->type == UCX1_CONTIGUOUS && buffer->length > UCX1_SHORT_MAX)
+		work.options.mem = handle_of(param);
 	if (direction == SENDING)
 		return submission_end(&work, ucx1_put(ep->inner, buffer->start, buffer->length,
 						      remote, &work.options, &work.request));
@@ -96,34 +104,51 @@ static OUT_OF_LINE ucs_status_ptr_t transfer(struct ucp_ep *ep, const void *star
 					      &work.options, &work.request));
 }
 
-FLATTEN ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *start, size_t count, uint64_t address,
-				     ucp_rkey_h rkey, const ucp_request_param_t *param)
+static HOT_INLINE ucs_status_ptr_t transfer_plainly(struct ucp_ep *ep, const void *start,
+						    size_t count, struct ucx1_remote remote,
+						    const ucp_request_param_t *param,
+						    enum direction direction)
 {
-	struct ucx1_remote to = remote_at(address, rkey);
+	TAKE_TURN(ep->worker);
+	struct ucx1_request_options options = plain_options(param, finish_send, 0);
 	struct ucx1_request *request;
 	size_t length;
 	int result;
 
-	if (unlikely(!is_plain_send(ep, param, count, &length) || !length ||
-		     (param->op_attr_mask & UCP_OP_ATTR_FIELD_MEMH)))
-		return transfer(ep, start, count, to, param, SENDING);
-	result = ucx1_put(ep->inner, start, length, to, plain_send_options(param), &request);
+	if (unlikely(!is_plain_send(param, count, &length)))
+		return transfer(ep, start, count, remote, param, direction);
+	if (unlikely(!length))
+		return ep->inner ? NULL : UCS_STATUS_PTR(UCS_ERR_CONNECTION_RESET);
+	if (length > (direction == SENDING ? LONGEST_COPIED_PUT : UCX1_SHORT_MAX))
+		options.mem = handle_of(param);
+	if (direction == SENDING)
+		result = ucx1_put(ep->inner, start, length, remote, &options, &request);
+	else
+		result = ucx1_get(ep->inner, (void *)start, length, remote, &options, &request);
 	return plain_send_end(ep, result, &request, param);
 }
 
-ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *start, size_t count, uint64_t address,
-			     ucp_rkey_h rkey, const ucp_request_param_t *param)
+FLATTEN ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *start, size_t count, uint64_t address,
+				     ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
-	return transfer(ep, start, count, remote_at(address, rkey), param, RECEIVING);
+	return transfer_plainly(ep, start, count, remote_at(address, rkey), param, SENDING);
+}
+
+FLATTEN ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *start, size_t count, uint64_t address,
+				     ucp_rkey_h rkey, const ucp_request_param_t *param)
+{
+	return transfer_plainly(ep, start, count, remote_at(address, rkey), param, RECEIVING);
 }
 
 static uint64_t read_operand(const void *operand, uint32_t width)
 {
-	uint64_t wide;
-	uint32_t narrow;
+	uint64_t value = 0;
 
-	memcpy(width == sizeof(wide) ? (void *)&wide : &narrow, operand, width);
-	return width == sizeof(wide) ? wide : narrow;
+	if (width == sizeof(value))
+		memcpy(&value, operand, sizeof(value));
+	else
+		memcpy(&value, operand, sizeof(uint32_t));
+	return value;
 }
 
 static ucs_status_t describe_atomic(struct ucx1_atomic *atomic, ucp_atomic_op_t opcode,
@@ -159,11 +184,11 @@ static ucs_status_t describe_atomic(struct ucx1_atomic *atomic, ucp_atomic_op_t 
 	return UCS_OK;
 }
 
-ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void *operand,
-				   size_t count, uint64_t address, ucp_rkey_h rkey,
-				   const ucp_request_param_t *param)
+static OUT_OF_LINE ucs_status_ptr_t submit_atomic(struct ucp_ep *ep, ucp_atomic_op_t opcode,
+						  const void *operand, size_t count,
+						  const struct ucx1_remote *at,
+						  const ucp_request_param_t *param)
 {
-	TAKE_TURN(ep->worker);
 	struct ucx1_atomic atomic;
 	struct submission work;
 	ucs_status_t status = submission_begin_send(&work, ep, operand, count, param) ?:
@@ -171,7 +196,30 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
 
 	if (status)
 		return submission_refuse(&work, status);
-	return submission_end(&work,
-			      ucx1_atomic_request(ep->inner, &atomic, remote_at(address, rkey),
-						  &work.options, &work.request));
+	return submission_end(&work, ucx1_atomic_request(ep->inner, &atomic, *at, &work.options,
+							 &work.request));
+}
+
+FLATTEN ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void *operand,
+					   size_t count, uint64_t address, ucp_rkey_h rkey,
+					   const ucp_request_param_t *param)
+{
+	TAKE_TURN(ep->worker);
+	struct ucx1_request_options options = plain_options(param, finish_send, 0);
+	struct buffer buffer = { (void *)operand,
+				 .length = datatype_of(param) >> UCP_DATATYPE_SHIFT };
+	struct ucx1_remote at = remote_at(address, rkey);
+	struct ucx1_request *request;
+	struct ucx1_atomic atomic;
+	ucs_status_t status;
+	int result;
+
+	if (unlikely(!is_plain_call(param, UCP_OP_ATTR_FLAG_NO_IMM_CMPL) || count != 1))
+		return submit_atomic(ep, opcode, operand, count, (struct ucx1_remote[]) { at },
+				     param);
+	status = describe_atomic(&atomic, opcode, &buffer, param);
+	if (unlikely(status))
+		return UCS_STATUS_PTR(status);
+	result = ucx1_atomic_request(ep->inner, &atomic, at, &options, &request);
+	return plain_send_end(ep, result, &request, param);
 }

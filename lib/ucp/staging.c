@@ -134,8 +134,8 @@ static void stage_whole(struct staging *staging)
 }
 
 /* @buffer comes with the program's start and count. */
-ucs_status_t staging_open(struct buffer *buffer, const ucp_generic_dt_ops_t *ops, void *context,
-			  enum direction direction)
+OUT_OF_LINE ucs_status_t staging_open(struct buffer *buffer, const ucp_generic_dt_ops_t *ops,
+				      void *context, enum direction direction)
 {
 	struct staging *staging = malloc(sizeof(*staging));
 

@@ -4,11 +4,9 @@
 
 #define POLL_BATCH 64
 
-/* Eagerly, because ucp_stream_recv_data_nb() hands out only what has arrived. */
-ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *start, size_t count,
-				     const ucp_request_param_t *param)
+static OUT_OF_LINE ucs_status_ptr_t submit_send(struct ucp_ep *ep, const void *start, size_t count,
+						const ucp_request_param_t *param)
 {
-	TAKE_TURN(ep->worker);
 	struct submission send;
 	ucs_status_t status = submission_begin_send(&send, ep, start, count, param);
 
@@ -22,18 +20,36 @@ ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *start, size_t coun
 					       &send.options, &send.request));
 }
 
-/* A receive of contiguous data takes whole elements. */
-static void choose_amount(struct submission *receive)
+/* Eagerly, because ucp_stream_recv_data_nb() hands out only what has arrived. */
+FLATTEN ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *start, size_t count,
+					     const ucp_request_param_t *param)
 {
-	ucp_datatype_t datatype = datatype_of(receive->param);
+	TAKE_TURN(ep->worker);
+	struct ucx1_request_options options = plain_options(param, finish_send, UCX1_EAGER);
+	struct ucx1_request *request;
+	size_t length;
+	int result;
+
+	if (unlikely(!is_plain_send(param, count, &length) ||
+		     !(ep->worker->context->features & UCP_FEATURE_STREAM)))
+		return submit_send(ep, start, count, param);
+	result = ucx1_stream_send(ep->inner, start, length, &options, &request);
+	return plain_send_end(ep, result, &request, param);
+}
+
+/* A receive of contiguous data takes whole elements. */
+static HOT_INLINE void choose_amount(struct ucx1_request_options *options,
+				     const ucp_request_param_t *param)
+{
+	ucp_datatype_t datatype = datatype_of(param);
 	uint64_t element = datatype_class(datatype) == UCP_DATATYPE_CONTIG ?
 				   datatype >> UCP_DATATYPE_SHIFT :
 				   1;
 
-	if ((flags_of(receive->param) & UCP_STREAM_RECV_FLAG_WAITALL) || element > UINT32_MAX)
-		receive->options.flags = UCX1_WAIT_ALL;
+	if ((flags_of(param) & UCP_STREAM_RECV_FLAG_WAITALL) || element > UINT32_MAX)
+		options->flags = UCX1_WAIT_ALL;
 	else
-		receive->options.unit = element;
+		options->unit = element;
 }
 
 static bool would_end_at_once(const struct submission *receive, struct ucx1_ep *ep)
@@ -45,10 +61,9 @@ static bool would_end_at_once(const struct submission *receive, struct ucx1_ep *
 	return receive->buffer.type == UCX1_CONTIGUOUS && ready >= (ssize_t)receive->buffer.length;
 }
 
-ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *start, size_t count, size_t *length,
-				     const ucp_request_param_t *param)
+static OUT_OF_LINE ucs_status_ptr_t submit_receive(struct ucp_ep *ep, void *start, size_t count,
+						   size_t *length, const ucp_request_param_t *param)
 {
-	TAKE_TURN(ep->worker);
 	struct submission receive;
 	struct ucx1_result outcome;
 	ucs_status_t status;
@@ -61,7 +76,7 @@ ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *start, size_t count, siz
 	if (status)
 		return submission_refuse(&receive, status);
 
-	choose_amount(&receive);
+	choose_amount(&receive.options, param);
 	at_once = !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && receive.buffer.length &&
 		  would_end_at_once(&receive, ep->inner);
 	if (at_once)
@@ -76,6 +91,36 @@ ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *start, size_t count, siz
 	status = submission_end_at_once(&receive, result, &outcome);
 	*length = outcome.length;
 	return UCS_STATUS_PTR(status);
+}
+
+FLATTEN ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *start, size_t count, size_t *length,
+					     const ucp_request_param_t *param)
+{
+	TAKE_TURN(ep->worker);
+	struct ucx1_request_options options = plain_options(param, finish_data_receive, 0);
+	struct operation *operation;
+	struct ucx1_request *request;
+	size_t wanted;
+	ssize_t ready;
+	int result;
+
+	if (unlikely(!is_plain_send(param, count, &wanted) || !ep->inner || !wanted || !start))
+		return submit_receive(ep, start, count, length, param);
+	choose_amount(&options, param);
+	ready = ucx1_stream_ready(ep->inner);
+	if (ready > 0 && (size_t)ready >= wanted) {
+		result = ucx1_stream_receive(ep->inner, start, wanted, NULL, NULL);
+		*length = wanted;
+		return result < 0 ? send_refused(ep, result) : NULL;
+	}
+	if (ready > 0 && options.unit == 1)
+		return submit_receive(ep, start, count, length, param);
+	result = ucx1_stream_receive(ep->inner, start, wanted, &options, &request);
+	if (unlikely(result < 0))
+		return send_refused(ep, result);
+	operation = ucx1_request_area(request);
+	operation->copied = 0;
+	return operation_hand_over(operation, request, param);
 }
 
 ucs_status_ptr_t ucp_stream_recv_data_nb(ucp_ep_h ep, size_t *length)

@@ -41,22 +41,21 @@ static inline uint32_t flags_of(const ucp_request_param_t *param)
 }
 
 /* The short way, for a call that sends contiguous bytes. */
-static HOT_INLINE bool is_plain_send(const struct ucp_ep *ep, const ucp_request_param_t *param,
-				     size_t count, size_t *length)
+static HOT_INLINE bool is_plain_send(const ucp_request_param_t *param, size_t count, size_t *length)
 {
-	return is_plain_call(ep->worker, param, UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+	return is_plain_call(param, UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
 	       contiguous_length(param, count, length);
 }
 
-static HOT_INLINE const struct ucx1_request_options *
-plain_send_options(const ucp_request_param_t *param)
+/* The compiler sees through these, as far as a call is inlined. */
+static HOT_INLINE struct ucx1_request_options plain_options(const ucp_request_param_t *param,
+							    finisher *finish, uint32_t flags)
 {
-	static const struct ucx1_request_options with_callback = {
-		.size = sizeof(with_callback),
-		.done = finish_send,
+	return (struct ucx1_request_options) {
+		.size = sizeof(struct ucx1_request_options),
+		.flags = flags,
+		.done = has_callback(param) ? finish : NULL,
 	};
-
-	return has_callback(param) ? &with_callback : NULL;
 }
 
 static HOT_INLINE ucs_status_ptr_t plain_send_end(const struct ucp_ep *ep, int result,

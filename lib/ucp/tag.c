@@ -20,13 +20,15 @@ static OUT_OF_LINE ucs_status_ptr_t send_tagged(struct ucp_ep *ep, const void *s
 FLATTEN ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *start, size_t count,
 					  ucp_tag_t tag, const ucp_request_param_t *param)
 {
+	TAKE_TURN(ep->worker);
+	struct ucx1_request_options options = plain_options(param, finish_send, 0);
 	struct ucx1_request *request;
 	size_t length;
 	int result;
 
-	if (unlikely(!is_plain_send(ep, param, count, &length)))
+	if (unlikely(!is_plain_send(param, count, &length)))
 		return send_tagged(ep, start, count, tag, param, 0);
-	result = ucx1_tag_send(ep->inner, start, length, tag, plain_send_options(param), &request);
+	result = ucx1_tag_send(ep->inner, start, length, tag, &options, &request);
 	return plain_send_end(ep, result, &request, param);
 }
 
@@ -77,6 +79,7 @@ FLATTEN ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *start, size
 					  ucp_tag_t tag, ucp_tag_t mask,
 					  const ucp_request_param_t *param)
 {
+	TAKE_TURN(worker);
 	static const struct ucx1_request_options with_callback = {
 		.size = sizeof(with_callback),
 		.done = finish_tag_receive,
@@ -86,7 +89,7 @@ FLATTEN ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *start, size
 	size_t length;
 	int result;
 
-	if (unlikely(!is_plain_call(worker, param, 0) || !start ||
+	if (unlikely(!is_plain_call(param, 0) || !start ||
 		     !contiguous_length(param, count, &length)))
 		return receive_tagged(worker, start, count, tag, mask, param);
 

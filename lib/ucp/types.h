@@ -14,6 +14,7 @@
 #pragma GCC visibility pop
 
 #include "base/list.h"
+#include "base/lock.h"
 
 #define NAME_SIZE UCP_ENTITY_NAME_MAX
 
@@ -50,7 +51,7 @@ struct ucp_worker {
 	bool signalled;
 	struct ucp_context *context;
 	struct list entry;
-	pthread_mutex_t lock; /* recursive, because callbacks hold it */
+	struct lock lock; /* callbacks hold it */
 
 	pthread_rwlock_t in_use; /* read while any thread maps memory through it */
 	struct list endpoints;
@@ -90,14 +91,14 @@ static inline struct ucp_worker *take_turn(struct ucp_worker *worker)
 {
 	if (likely(!worker->shared))
 		return NULL;
-	pthread_mutex_lock(&worker->lock);
+	lock_take(&worker->lock);
 	return worker;
 }
 
 static inline void end_turn(struct ucp_worker *const *worker)
 {
 	if (unlikely(*worker))
-		pthread_mutex_unlock(&(*worker)->lock);
+		lock_release(&(*worker)->lock);
 }
 
 /* Holds a shared worker's lock to the end of the scope. */

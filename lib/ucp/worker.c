@@ -78,17 +78,6 @@ int add_spare_worker(struct ucp_context *context)
 	return 0;
 }
 
-static void share(struct ucp_worker *worker)
-{
-	pthread_mutexattr_t attributes;
-
-	pthread_mutexattr_init(&attributes);
-	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
-	pthread_mutex_init(&worker->lock, &attributes);
-	pthread_mutexattr_destroy(&attributes);
-	worker->shared = true;
-}
-
 static ucs_status_t join_epoll(struct ucp_worker *worker, const ucp_worker_params_t *params)
 {
 	bool edge = GIVEN(params, UCP_WORKER_PARAM_FIELD_EVENTS, events, 0) & UCP_WAKEUP_EDGE;
@@ -125,8 +114,7 @@ static ucs_status_t configure(struct ucp_worker *worker, const ucp_worker_params
 	if (status)
 		return status;
 
-	if (mode == UCS_THREAD_MODE_MULTI)
-		share(worker);
+	worker->shared = mode == UCS_THREAD_MODE_MULTI;
 	worker->thread_mode = mode;
 	worker->am_alignment = alignment;
 	worker->client_id = GIVEN(params, UCP_WORKER_PARAM_FIELD_CLIENT_ID, client_id, 0);

@@ -69,7 +69,7 @@ static int post_operation(struct detour *detour)
 	if (detour->fenced)
 		transport->fence(detour->conn);
 	if (detour->kind == RMA_ATOMIC)
-		return transport->atomic(detour->conn, &detour->atomic, &detour->rma);
+		return conn_atomic(detour->conn, &detour->atomic, &detour->rma);
 	return detour->kind == RMA_PUT ? conn_put(detour->conn, &detour->rma) :
 					 conn_get(detour->conn, &detour->rma);
 }

@@ -52,7 +52,7 @@ static int flush_dirty(struct ucx1_worker *worker, struct ucx1_completion *compl
 			continue;
 		/* The next send then marks the endpoint again. */
 		bitmap_remove(&worker->dirty, index);
-		ep->direct = false;
+		ep_set_direct(ep, false);
 	}
 	return result;
 }

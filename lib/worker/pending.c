@@ -17,7 +17,7 @@ OUT_OF_LINE void ep_mark_dirty(struct ucx1_ep *ep)
 	if (ep_has_failed(ep))
 		return;
 	bitmap_add(&ep->worker->dirty, ep_index(ep));
-	ep->direct = ep->state == EP_OPEN && !ep->pending.first;
+	ep_set_direct(ep, ep->state == EP_OPEN && !ep->pending.first);
 }
 
 OUT_OF_LINE int ep_admit_slowly(struct ucx1_ep *ep)
@@ -153,7 +153,7 @@ int ep_resume_first(struct ucx1_ep *ep)
 	}
 	fifo_insert(&ep->pending, kind_of(item) == ITEM_URGENT ? NULL : last_urgent(ep), item);
 	count(ep, item, 1);
-	ep->direct = false;
+	ep_set_direct(ep, false);
 	return -EAGAIN;
 }
 

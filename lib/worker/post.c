@@ -305,5 +305,5 @@ EXPORT int ucx1_atomic(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, uin
 		return err;
 	if (conn != ep->conn)
 		return detour_post(ep, RMA_ATOMIC, &rma, atomic);
-	return result_of(ep, conn->rail->transport->atomic(conn, atomic, &rma), completion);
+	return result_of(ep, conn_atomic(conn, atomic, &rma), completion);
 }

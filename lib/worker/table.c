@@ -53,7 +53,7 @@ void ep_become(struct ucx1_ep *ep, enum ep_state state, enum ep_owner owner)
 	conn->rail->info.endpoints -= ep_is_programs(ep);
 	ep->state = state;
 	ep->owner = owner;
-	ep->direct = false;
+	ep_set_direct(ep, false);
 	conn->rail->info.endpoints += ep_is_programs(ep);
 	conn->closing = state != EP_OPEN;
 	conn_show(conn, UCX1_STATS_CLOSING, conn->closing);

@@ -3,6 +3,7 @@
 #ifndef UCX1_WORKER_TYPES_H
 #define UCX1_WORKER_TYPES_H
 
+#include "base/lock.h"
 #include "base/freelist.h"
 #include "memory/cache.h"
 #include "transport/dispatch.h"
@@ -54,6 +55,7 @@ struct ucx1_ep {
 	uint8_t owner; /* enum ep_owner */
 	uint8_t close_flags;
 	bool direct; /* it is open and in the dirty set, and nothing is pending */
+	bool quick; /* likewise, and its worker has no lock; so it may be read without that */
 	bool vital : 1;
 	bool peer_vital : 1;
 	bool one_way : 1;
@@ -128,7 +130,7 @@ struct ucx1_worker {
 	struct freelist spare_markers;
 	uint64_t trim_at;
 
-	pthread_mutex_t lock; /* recursive, because callbacks hold it */
+	struct lock lock; /* callbacks hold it */
 	uint32_t wakes, wakes_seen; /* calls of ucx1_worker_wake() */
 	int poll_fd; /* that of its one rail, or an epoll set of all rails' */
 	ucx1_loss_handler *on_loss;
@@ -143,14 +145,14 @@ static inline struct ucx1_worker *worker_lock(struct ucx1_worker *worker)
 {
 	if (likely(!worker || !worker->multi_threaded))
 		return NULL;
-	pthread_mutex_lock(&worker->lock);
+	lock_take(&worker->lock);
 	return worker;
 }
 
 static inline void worker_unlock(struct ucx1_worker *const *worker)
 {
 	if (unlikely(*worker))
-		pthread_mutex_unlock(&(*worker)->lock);
+		lock_release(&(*worker)->lock);
 }
 
 /* Holds a multi-thread worker's lock to the end of the scope, as the kernel's guard() does. */
@@ -200,6 +202,13 @@ static inline int ep_check(const struct ucx1_ep *ep)
 	if (likely(ep->state == EP_OPEN) || (ep->state != EP_FREE && conn_is_served(ep->conn)))
 		return 0;
 	return fail_handle("endpoint");
+}
+
+static inline void ep_set_direct(struct ucx1_ep *ep, bool direct)
+{
+	ep->direct = direct;
+	if (!ep->worker->multi_threaded)
+		ep->quick = direct;
 }
 
 static inline uint32_t ep_index(const struct ucx1_ep *ep)

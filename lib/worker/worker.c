@@ -37,17 +37,6 @@ static void rouse(struct loop *loop)
 	rail->transport->wake(rail);
 }
 
-static void init_lock(struct ucx1_worker *worker)
-{
-	pthread_mutexattr_t attributes;
-
-	pthread_mutexattr_init(&attributes);
-	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
-	pthread_mutex_init(&worker->lock, &attributes);
-	pthread_mutexattr_destroy(&attributes);
-	worker->multi_threaded = worker->group.options.threads == UCX1_THREADS_MULTI;
-}
-
 int worker_open(const struct ucx1_options *given, struct ucx1_worker **result)
 {
 	struct ucx1_worker *worker = map_sparse(sizeof(*worker));
@@ -74,7 +63,7 @@ int worker_open(const struct ucx1_options *given, struct ucx1_worker **result)
 		return err;
 	}
 	options_settle_threshold(group);
-	init_lock(worker);
+	worker->multi_threaded = group->options.threads == UCX1_THREADS_MULTI;
 	cache_init(&worker->cache, worker->domain, group->first);
 	worker->alive = true;
 	*result = worker;

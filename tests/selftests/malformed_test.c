@@ -51,6 +51,10 @@ struct forgery {
 /* clang-format off */
 static const struct forgery forgeries[] = {
 	{ "short envelope", IDLE, FORGED_FIRST, 0, 23 },
+	{ "active id out of range", IDLE, FORGED_ACTIVE, UCX1_RECEIVER_IDS, 0 },
+	{ "active header missing", IDLE, FORGED_ACTIVE, 8ULL << 32, 7 },
+	{ "active header too long", IDLE, FORGED_ACTIVE, 129ULL << 32, 129 },
+	{ "active flag unknown", IDLE, FORGED_ACTIVE, (uint64_t)REMOTE << 48, 0 },
 	{ "unknown kind", IDLE, FORGED_FIRST, 0, 24, { 0, 0, SHAPE(0, 3, 0) } },
 	{ "unknown flag", IDLE, FORGED_FIRST, 0, 24, { 0, 0, SHAPE(0, AS_TAG, 8) } },
 	{ "flag of another kind", IDLE, FORGED_FIRST, 0, 24, { 0, 0, SHAPE(0, AS_TAG, REPLY) } },
@@ -214,7 +218,8 @@ TEST_F(on, peer_cannot_name_the_requests_of_another)
 			   UINT32_MAX, INT64_MAX };
 
 	for (unsigned int id = FORGED_CANCEL; id <= FORGED_IDS; id++) {
-		for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+		/* The header of a whole active message names no request. */
+		for (size_t i = 0; id != FORGED_ACTIVE && i < ARRAY_SIZE(ids); i++) {
 			struct forgery forgery = { .id = id, ids[i], FORGED_BYTES };
 
 			send_forgery(other.from, forgery);

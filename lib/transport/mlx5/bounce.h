@@ -18,10 +18,15 @@ void bounce_pool_start(struct bounce_pool *pool, struct sge memory);
 bool bounce_pool_trim(struct bounce_pool *pool);
 int bounce_provide(struct mlx5_conn *conn, struct bounce_pool *pool);
 
+static HOT_INLINE bool bounce_is_ready(const struct bounce_pool *pool)
+{
+	return pool->free && !pool->rationed;
+}
+
 /* 0 if the connection may take a buffer. */
 static HOT_INLINE int bounce_reserve(struct mlx5_conn *conn, struct bounce_pool *pool)
 {
-	return likely(pool->free && !pool->rationed) ? 0 : bounce_provide(conn, pool);
+	return likely(bounce_is_ready(pool)) ? 0 : bounce_provide(conn, pool);
 }
 
 static HOT_INLINE struct bounce *bounce_take(struct bounce_pool *pool)

@@ -91,15 +91,15 @@ static void update_fast_end(struct channel *channel)
 void queue_ring(struct mlx5_rail *rail, struct sq *sq, uint32_t id, const uint8_t *wqe,
 		uint32_t blocks)
 {
-	if (rail->direct_ring_mode == RING_PLAIN) {
-		sq_ring_plain(sq, &rail->doorbell, wqe);
-	} else if (rail->direct_ring_mode == RING_SYSCALL) {
-		sq_write_dbrec(sq);
-		device_ring(&rail->device, &id, 1);
-	} else {
+	if (likely(rail->direct_ring_mode <= RING_FENCED)) {
 		sq_ring_blueflame(sq, &rail->doorbell, wqe, blocks);
 		if (rail->direct_ring_mode == RING_FENCED)
 			flush_doorbell();
+	} else if (rail->direct_ring_mode == RING_PLAIN) {
+		sq_ring_plain(sq, &rail->doorbell, wqe);
+	} else {
+		sq_write_dbrec(sq);
+		device_ring(&rail->device, (uint32_t[]) { id }, 1);
 	}
 }
 

@@ -66,11 +66,20 @@ static inline void channel_place_reply(const struct mlx5_cqe64 *cqe)
 	       smaller(reply.length, sizeof(reply.data)));
 }
 
+/* For a rail that rings by BlueFlame. */
+static HOT_INLINE void channel_ring_quickly(struct mlx5_rail *rail, struct channel *channel,
+					    uint8_t *wqe, uint32_t blocks)
+{
+	sq_ring_blueflame(&channel->sq, &rail->doorbell, wqe, blocks);
+	if (unlikely(rail->ring_mode == RING_FENCED))
+		flush_doorbell();
+}
+
 static HOT_INLINE void channel_ring(struct mlx5_rail *rail, struct channel *channel, uint8_t *wqe,
 				    uint32_t blocks)
 {
-	if (likely(rail->ring_mode == RING_BLUEFLAME))
-		sq_ring_blueflame(&channel->sq, &rail->doorbell, wqe, blocks);
+	if (likely(rail->ring_mode <= RING_FENCED))
+		channel_ring_quickly(rail, channel, wqe, blocks);
 	else
 		channel_ring_otherwise(rail, channel, wqe, blocks);
 }

@@ -13,8 +13,10 @@ bool device_memory_fill(struct mlx5_rail *rail, struct op *op, const void *data,
 static HOT_INLINE bool device_memory_take(struct mlx5_rail *rail, struct op *op, const void *data,
 					  size_t length)
 {
-	return length <= rail->device_memory.pool.size && length > UCX1_SHORT_MAX &&
-	       device_memory_fill(rail, op, data, length);
+	const struct device_memory *memory = &rail->device_memory;
+
+	return (memory->pool.free || !memory->start) && length <= memory->pool.size &&
+	       length > UCX1_SHORT_MAX && device_memory_fill(rail, op, data, length);
 }
 
 static HOT_INLINE uint8_t *device_memory_add(uint8_t *at, const struct op *op, size_t length)

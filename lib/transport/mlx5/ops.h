@@ -22,6 +22,5 @@ int progress_arm(struct rail *base, unsigned int timeout_ms);
 int progress_wake(struct rail *base);
 
 /* rma.c */
-int rma_atomic(struct conn *base, const struct ucx1_atomic *atomic, const struct rma *rma);
 
 #endif

@@ -13,6 +13,8 @@ struct post {
 	struct channel *channel; /* NULL if the WQE needs more than to be appended and rung */
 	uint8_t *wqe;
 	uint8_t *body;
+	struct mlx5_rail *rail;
+	bool quick;
 };
 
 int post_probe(struct conn *base);
@@ -37,20 +39,27 @@ static HOT_INLINE uint8_t *post_body(const struct mlx5_conn *conn, uint8_t *wqe)
 	return at + UCX1_AV_SIZE;
 }
 
-static HOT_INLINE int post_begin(struct mlx5_conn *conn, struct post *post)
+static HOT_INLINE int post_begin_as(struct mlx5_conn *conn, struct post *post, bool quick)
 {
 	struct channel *channel = conn->fast;
+	struct mlx5_rail *rail = rail_of(conn);
 	int err;
 
-	if (likely(channel) && likely((int32_t)(channel->sq.head - channel->fast_end) < 0)) {
-		post->channel = channel;
-		post->wqe = sq_at(&channel->sq, channel->sq.head);
-		post->body = post_body(conn, post->wqe);
+	if (likely(channel) && likely((int32_t)(channel->sq.head - channel->fast_end) < 0) &&
+	    likely(!quick || rail->is_quick)) {
+		uint8_t *wqe = sq_at(&channel->sq, channel->sq.head);
+
+		*post = (struct post) { channel, wqe, post_body(conn, wqe), rail, quick };
 		return 0;
 	}
-	err = post_prepare(conn);
-	*post = (struct post) { .body = err ? NULL : post_prepared_body(conn) };
+	err = quick ? NOT_QUICK : post_prepare(conn);
+	*post = (struct post) { .body = err ? NULL : post_prepared_body(conn), .rail = rail };
 	return err;
+}
+
+static HOT_INLINE int post_begin(struct mlx5_conn *conn, struct post *post)
+{
+	return post_begin_as(conn, post, false);
 }
 
 /* The WQE that is being built, if it is going to be parked. */
@@ -62,11 +71,17 @@ static HOT_INLINE struct parked *post_parked(const struct mlx5_conn *conn, const
 }
 
 /* Sees to it that post_take_op() can follow. @pool may be NULL. */
-static HOT_INLINE int post_reserve_op(struct mlx5_conn *conn, struct bounce_pool *pool)
+static HOT_INLINE int post_reserve_op(struct mlx5_conn *conn, const struct post *post,
+				      struct bounce_pool *pool)
 {
-	int err = pool ? bounce_reserve(conn, pool) : 0;
+	int err;
 
-	return err ?: op_reserve(rail_of(conn)) ? 0 : fail_memory();
+	if (post->quick)
+		return likely(post->rail->spare_ops.next && (!pool || bounce_is_ready(pool))) ?
+			       0 :
+			       NOT_QUICK;
+	err = pool ? bounce_reserve(conn, pool) : 0;
+	return err ?: op_reserve(post->rail) ? 0 : fail_memory();
 }
 
 static HOT_INLINE struct op *post_take_op(struct mlx5_conn *conn, struct bounce_pool *pool)
@@ -92,7 +107,10 @@ static HOT_INLINE void post_end(struct mlx5_conn *conn, const struct post *post,
 		work->end = channel->sq.head;
 		fifo_push(&channel->works, &work->item);
 	}
-	channel_ring(rail_of(conn), channel, post->wqe, blocks);
+	if (post->quick)
+		channel_ring_quickly(post->rail, channel, post->wqe, blocks);
+	else
+		channel_ring(post->rail, channel, post->wqe, blocks);
 }
 
 static HOT_INLINE uint8_t *post_add_entries(uint8_t *at, const struct sge *entries, uint32_t count)

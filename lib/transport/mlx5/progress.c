@@ -14,22 +14,39 @@
 #define POLL_BATCH 32
 #define RESET_RETRY 5000 /* us */
 
-static HOT_INLINE void complete_send(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
+static OUT_OF_LINE void complete_other(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
 {
 	struct channel *channel = channel_of(rail, cqe);
 
-	if (unlikely(!channel)) {
-		window_complete(rail, cqe);
-		rail->cq_free += cqe_queue_id(cqe) == CQE_VOID;
-		waitq_wake(&rail->base, &rail->cq_waiters);
-	} else if (unlikely(cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)) {
+	if (channel) {
 		channel_note_error(rail, channel, cqe);
-	} else {
-		uint32_t index = sq_widen(&channel->sq, from_be16(cqe->wqe_counter));
-
-		channel_place_reply(cqe);
-		channel_retire(rail, channel, sq_after(&channel->sq, index));
+		return;
 	}
+	window_complete(rail, cqe);
+	rail->cq_free += cqe_queue_id(cqe) == CQE_VOID;
+	waitq_wake(&rail->base, &rail->cq_waiters);
+}
+
+/* Also takes the successes of the same queue that follow. Returns how many those were. */
+static OUT_OF_LINE FLATTEN uint32_t complete_sends(struct mlx5_rail *rail,
+						   const struct mlx5_cqe64 *cqe, uint32_t limit)
+{
+	struct channel *channel = channel_of(rail, cqe);
+	uint32_t more, index;
+
+	if (unlikely(!channel)) {
+		complete_other(rail, cqe);
+		return 0;
+	}
+	channel_place_reply(cqe);
+	for (more = 0; more < limit && cq_continues(&rail->cq, cqe); more++) {
+		cqe = rail->cq.next;
+		cq_advance(&rail->cq);
+		channel_place_reply(cqe);
+	}
+	index = sq_widen(&channel->sq, from_be16(cqe->wqe_counter));
+	channel_retire(rail, channel, sq_after(&channel->sq, index));
+	return more;
 }
 
 static OUT_OF_LINE FLATTEN int poll_cq(struct mlx5_rail *rail, uint32_t limit)
@@ -39,12 +56,20 @@ static OUT_OF_LINE FLATTEN int poll_cq(struct mlx5_rail *rail, uint32_t limit)
 	uint32_t count;
 
 	for (count = 0; count < limit && (cqe = cq_take(&rail->cq)); count++) {
-		if (cqe_opcode(cqe) == MLX5_CQE_REQ || cqe_opcode(cqe) == MLX5_CQE_REQ_ERR)
-			complete_send(rail, cqe);
-		else if (unlikely(rail_frames(rail)))
+		uint8_t opcode = cqe_opcode(cqe);
+
+		if (likely(opcode == MLX5_CQE_RESP_SEND_IMM && !rail_frames(rail))) {
+			if (!receive_message(rail, cqe))
+				break;
+		} else if (opcode == MLX5_CQE_REQ) {
+			count += complete_sends(rail, cqe, limit - count - 1);
+		} else if (opcode == MLX5_CQE_REQ_ERR) {
+			complete_other(rail, cqe);
+		} else if (rail_frames(rail)) {
 			taglist_complete(rail, cqe);
-		else if (!receive_message(rail, cqe))
-			break;
+		} else {
+			receive_error(rail, cqe);
+		}
 	}
 	cq_publish(&rail->cq);
 	if (rail->srq.posted != posted) {

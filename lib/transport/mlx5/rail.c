@@ -77,6 +77,7 @@ static int configure(struct rail *base)
 	base->info.doorbell = choice;
 	rail->direct_ring_mode = modes[choice];
 	rail->ring_mode = base->group->batching ? RING_BATCH : modes[choice];
+	rail->is_quick = rail->ring_mode <= RING_FENCED && !base->group->options.tag_offload;
 	return 0;
 }
 
@@ -285,7 +286,6 @@ const struct transport mlx5_transport = {
 	.half_close = disconnect_half,
 	.disconnect = disconnect,
 	.destroy = disconnect_destroy,
-	.atomic = rma_atomic,
 	.flush = flush_work,
 	.fence = flush_fence,
 	.probe = post_probe,

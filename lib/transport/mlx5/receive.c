@@ -117,21 +117,29 @@ static COLD void put_back(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
 	rail->base.group->starved = true;
 }
 
-/* For every completion that took a receive buffer, good or bad. False if it was put back. */
+/* For a completion that took a receive buffer, but brought no message. */
+COLD void receive_error(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
+{
+	rail->base.stats->dropped++;
+	buffers_give_back(rail, buffer_index(rail, cqe));
+}
+
+/* For a send with immediate data. False if it was put back. */
 bool receive_message(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
 {
 	uint16_t index = buffer_index(rail, cqe);
 	size_t length = from_be32(cqe->byte_cnt);
+	struct ucx1_message message;
+	const uint8_t *data;
 
-	if (likely(cqe_opcode(cqe) == MLX5_CQE_RESP_SEND_IMM && length >= MESSAGE_HEADER)) {
-		const uint8_t *data = cqe_inline_data(cqe) ?: srq_buffer(&rail->srq, index);
-		struct ucx1_message message = { message_get_word(data), data + MESSAGE_HEADER,
-						length - MESSAGE_HEADER, NULL };
-
-		deliver(rail, cqe, from_be32(cqe->imm_inval_pkey), &message);
-	} else {
-		rail->base.stats->dropped++;
+	if (unlikely(length < MESSAGE_HEADER)) {
+		receive_error(rail, cqe);
+		return true;
 	}
+	data = cqe_inline_data(cqe) ?: srq_buffer(&rail->srq, index);
+	message = (struct ucx1_message) { message_get_word(data), data + MESSAGE_HEADER,
+					  length - MESSAGE_HEADER, NULL };
+	deliver(rail, cqe, from_be32(cqe->imm_inval_pkey), &message);
 	if (unlikely(rail->base.group->put_back)) {
 		put_back(rail, cqe);
 		return false;

@@ -9,7 +9,7 @@
 /* As post_begin(), and adds the remote address. */
 static HOT_INLINE int rma_begin(struct mlx5_conn *conn, struct post *post, const struct rma *rma)
 {
-	int err = post_begin(conn, post);
+	int err = post_begin_as(conn, post, rma->quick);
 
 	if (likely(!err))
 		post->body = wqe_add_remote(post->body, rma->address, rma->key);
@@ -44,7 +44,7 @@ int mlx5_put(struct conn *base, const struct rma *rma)
 	int result = rma_begin(conn, &post, rma);
 
 	if (likely(!result) && rma->form != FORM_SHORT)
-		result = post_reserve_op(conn, pool);
+		result = post_reserve_op(conn, &post, pool);
 	if (unlikely(result))
 		return result;
 	if (rma->form == FORM_SHORT) {
@@ -64,15 +64,15 @@ int mlx5_put(struct conn *base, const struct rma *rma)
 	return result;
 }
 
-static HOT_INLINE int check_read_budget(struct mlx5_conn *conn, size_t length)
+static HOT_INLINE int check_read_budget(struct mlx5_conn *conn, const struct rma *rma)
 {
 	struct mlx5_rail *rail = rail_of(conn);
 	uint64_t reading = rail->base.info.reading;
 
-	if (must_queue(&conn->base, &rail->read_waiters) ||
-	    (reading + length > rail->options.read_budget && reading))
-		return conn_refuse(&conn->base, &rail->read_waiters);
-	return 0;
+	if (likely(!must_queue(&conn->base, &rail->read_waiters) &&
+		   (reading + rma->length <= rail->options.read_budget || !reading)))
+		return 0;
+	return rma->quick ? NOT_QUICK : conn_refuse(&conn->base, &rail->read_waiters);
 }
 
 int mlx5_get(struct conn *base, const struct rma *rma)
@@ -89,7 +89,7 @@ int mlx5_get(struct conn *base, const struct rma *rma)
 		pool = rma->length <= rail->results.size ? &rail->results : &rail->segments;
 	err = rma_begin(conn, &post, rma);
 	if (likely(!err))
-		err = check_read_budget(conn, rma->length) ?: post_reserve_op(conn, pool);
+		err = check_read_budget(conn, rma) ?: post_reserve_op(conn, &post, pool);
 	if (unlikely(err))
 		return err;
 	op = post_take_op(conn, pool);
@@ -149,7 +149,7 @@ static enum op_kind reply_kind(const struct mlx5_rail *rail, uint32_t width)
 	return width == sizeof(uint64_t) && host_order ? OP_ATOMIC : OP_ATOMIC_SWAPPED;
 }
 
-FLATTEN int rma_atomic(struct conn *base, const struct ucx1_atomic *atomic, const struct rma *rma)
+int mlx5_atomic(struct conn *base, const struct ucx1_atomic *atomic, const struct rma *rma)
 {
 	struct mlx5_conn *conn = to_conn(base);
 	struct mlx5_rail *rail = rail_of(conn);
@@ -160,7 +160,7 @@ FLATTEN int rma_atomic(struct conn *base, const struct ucx1_atomic *atomic, cons
 	int result = rma_begin(conn, &post, rma);
 
 	if (likely(!result) && awaited)
-		result = post_reserve_op(conn, fetches ? &rail->results : NULL);
+		result = post_reserve_op(conn, &post, fetches ? &rail->results : NULL);
 	if (unlikely(result))
 		return result;
 	end = add_operands(post.body, atomic);

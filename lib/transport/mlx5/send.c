@@ -32,12 +32,13 @@ int mlx5_send(struct conn *base, const struct send *send)
 	struct post post;
 	size_t length;
 	bool stamped;
-	int result = likely(base->stats->credits > 0) ? 0 : credit_obtain(conn);
+	struct ucx1_ioc_endpoint_stats *stats = base->stats;
+	int result = likely(stats->credits > 0) ? 0 : send->quick ? NOT_QUICK : credit_obtain(conn);
 
 	if (likely(!result))
-		result = post_begin(conn, &post);
+		result = post_begin_as(conn, &post, send->quick);
 	if (likely(!result) && send->form != FORM_SHORT)
-		result = post_reserve_op(conn, pool);
+		result = post_reserve_op(conn, &post, pool);
 	if (unlikely(result))
 		return result;
 
@@ -76,9 +77,9 @@ int mlx5_send(struct conn *base, const struct send *send)
 	if (stamped)
 		conn->stamp += STAMP_STEP;
 	count_form(&rail->base.info, am, send->form);
-	base->stats->credits--;
-	base->stats->messages++;
-	base->stats->bytes += length;
+	stats->credits--;
+	stats->messages++;
+	stats->bytes += length;
 	control = message_control(conn->peer_tag | send->id);
 	if (send->id == MESSAGE_OFFER)
 		control = (struct wqe_control) { .opcode = MLX5_OPCODE_SEND };

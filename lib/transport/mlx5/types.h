@@ -180,7 +180,8 @@ struct mlx5_rail {
 	struct rail base;
 	const uint32_t *events; /* in the status page */
 	uint32_t events_seen;
-	uint32_t ring_mode;
+	uint8_t ring_mode;
+	bool is_quick; /* it rings by BlueFlame, and its messages have no frame */
 	struct doorbell doorbell;
 	struct cq cq;
 	struct srq srq;

@@ -51,7 +51,7 @@ static struct mlx5_window *pop(struct fifo *windows)
 	return container_of(fifo_pop(windows), struct mlx5_window, item);
 }
 
-static void destroy_key(struct mlx5_rail *rail, struct mlx5_window *window)
+static COLD void destroy_key(struct mlx5_rail *rail, struct mlx5_window *window)
 {
 	if (window->handle)
 		device_object_command(&rail->device, UCX1_IOC(DEREGISTER), window->handle);
@@ -59,7 +59,7 @@ static void destroy_key(struct mlx5_rail *rail, struct mlx5_window *window)
 	window->base.key = 0;
 }
 
-static void discard(struct mlx5_rail *rail, struct mlx5_window *window)
+static COLD void discard(struct mlx5_rail *rail, struct mlx5_window *window)
 {
 	destroy_key(rail, window);
 	rail->key_queue->window_count--;
@@ -109,7 +109,7 @@ static void end_wqe(struct mlx5_rail *rail, struct mlx5_window *window, bool suc
 		loop_finish(loop_of(rail), &window->item, 0);
 }
 
-static void post(struct mlx5_rail *rail, struct mlx5_window *window)
+static HOT_INLINE void post(struct mlx5_rail *rail, struct mlx5_window *window)
 {
 	struct key_queue *queue = rail->key_queue;
 	uint8_t *end, *wqe = sq_at(&queue->sq, queue->sq.head);
@@ -132,7 +132,7 @@ static void post(struct mlx5_rail *rail, struct mlx5_window *window)
 	queue_ring(rail, &queue->sq, queue->id, wqe, sq_append(&queue->sq, wqe, end, control));
 }
 
-static void post_waiting(struct mlx5_rail *rail)
+static OUT_OF_LINE FLATTEN void post_waiting(struct mlx5_rail *rail)
 {
 	struct key_queue *queue = rail->key_queue;
 
@@ -144,32 +144,40 @@ static void post_waiting(struct mlx5_rail *rail)
 	}
 }
 
-/* False if the completion is not the key queue's. */
-OUT_OF_LINE bool window_complete(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
+static HOT_INLINE bool complete(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
 {
 	struct key_queue *queue = rail->key_queue;
+	bool succeeded = cqe_opcode(cqe) == MLX5_CQE_REQ;
 
-	if (!queue || cqe_queue_id(cqe) != queue->id || !queue->posted_count)
+	if (cqe_queue_id(cqe) != queue->id || !queue->posted_count)
 		return false;
-	queue->broken |= cqe_opcode(cqe) != MLX5_CQE_REQ;
+	if (unlikely(!succeeded))
+		queue->broken = true;
 	queue->posted_count--;
-	end_wqe(rail, pop(&queue->posted), cqe_opcode(cqe) == MLX5_CQE_REQ);
-	post_waiting(rail);
+	end_wqe(rail, pop(&queue->posted), succeeded);
+	if (unlikely(queue->waiting.first))
+		post_waiting(rail);
 	return true;
 }
 
+/* False if the completion is not the key queue's. */
+OUT_OF_LINE bool window_complete(struct mlx5_rail *rail, const struct mlx5_cqe64 *cqe)
+{
+	return rail->key_queue && complete(rail, cqe);
+}
+
 /* Takes the queue's completions out of turn, and voids them as channel_collect() does. */
-static void collect(struct mlx5_rail *rail)
+static HOT_INLINE void collect(struct mlx5_rail *rail, const struct mlx5_window *awaited)
 {
 	struct cq *ahead = &rail->key_queue->ahead;
 	struct mlx5_cqe64 *cqe;
 
 	if (ahead->consumed - rail->cq.consumed > ahead->entries)
 		*ahead = rail->cq;
-	while (rail->cq_free > 0 && (cqe = cq_take(ahead))) {
+	while (awaited->busy && rail->cq_free > 0 && (cqe = cq_take(ahead))) {
 		if (cqe_opcode(cqe) != MLX5_CQE_REQ && cqe_opcode(cqe) != MLX5_CQE_REQ_ERR)
 			continue;
-		if (window_complete(rail, cqe)) {
+		if (complete(rail, cqe)) {
 			cqe->srqn_uidx = to_be32(CQE_VOID);
 			rail->cq_free--;
 		}
@@ -177,14 +185,20 @@ static void collect(struct mlx5_rail *rail)
 }
 
 /* Has the window's WQE carried out. False if @completion has to wait for that. */
-static bool run(struct mlx5_rail *rail, struct mlx5_window *window, unsigned int polls,
-		struct ucx1_completion *completion)
+static HOT_INLINE bool run(struct mlx5_rail *rail, struct mlx5_window *window, unsigned int polls,
+			   struct ucx1_completion *completion)
 {
+	struct key_queue *queue = rail->key_queue;
+
 	window->busy = true;
-	fifo_push(&rail->key_queue->waiting, &window->item);
-	post_waiting(rail);
+	if (likely(!queue->waiting.first && !queue->broken && queue->posted_count < MAX_POSTED)) {
+		post(rail, window);
+	} else {
+		fifo_push(&queue->waiting, &window->item);
+		post_waiting(rail);
+	}
 	while (window->busy && polls--)
-		collect(rail);
+		collect(rail, window);
 	if (!window->busy)
 		return true;
 	window->completion = completion;
@@ -272,8 +286,8 @@ static COLD bool provide(struct mlx5_rail *rail, uint32_t length)
 	return false;
 }
 
-struct exposure *window_bind(struct rail *base, const struct sge *memory, uint64_t address,
-			     struct ucx1_completion *completion)
+FLATTEN struct exposure *window_bind(struct rail *base, const struct sge *memory, uint64_t address,
+				     struct ucx1_completion *completion)
 {
 	struct mlx5_rail *rail = to_rail(base);
 	struct mlx5_window *window;
@@ -296,7 +310,7 @@ struct exposure *window_bind(struct rail *base, const struct sge *memory, uint64
 	return &window->base;
 }
 
-void window_revoke(struct exposure *exposure, struct ucx1_completion *completion)
+FLATTEN void window_revoke(struct exposure *exposure, struct ucx1_completion *completion)
 {
 	struct mlx5_window *window = container_of(exposure, struct mlx5_window, base);
 	struct mlx5_rail *rail = to_rail(exposure->rail);

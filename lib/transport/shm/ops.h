@@ -11,7 +11,6 @@ int shm_flush(struct conn *base, struct work *work);
 void shm_fence(struct conn *base);
 
 /* rma.c */
-int shm_atomic(struct conn *base, const struct ucx1_atomic *atomic, const struct rma *rma);
 void *shm_pointer(struct conn *base, uint32_t key, uint64_t address, size_t length);
 
 /* progress.c */

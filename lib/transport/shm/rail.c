@@ -189,7 +189,6 @@ const struct transport shm_transport = {
 	.half_close = shm_half_close,
 	.disconnect = shm_disconnect,
 	.destroy = shm_destroy,
-	.atomic = shm_atomic,
 	.flush = shm_flush,
 	.fence = shm_fence,
 	.probe = shm_probe,

@@ -135,7 +135,8 @@ int shm_get(struct conn *base, const struct rma *rma)
 	return result;
 }
 
-int shm_atomic(struct conn *base, const struct ucx1_atomic *atomic, const struct rma *rma)
+OUT_OF_LINE int shm_atomic(struct conn *base, const struct ucx1_atomic *atomic,
+			   const struct rma *rma)
 {
 	int result = post(base, RELAY_ATOMIC, rma, atomic);
 

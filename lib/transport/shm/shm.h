@@ -11,6 +11,7 @@ int shm_send(struct conn *base, const struct send *send);
 uint32_t shm_longest(const struct conn *base);
 int shm_put(struct conn *base, const struct rma *rma);
 int shm_get(struct conn *base, const struct rma *rma);
+int shm_atomic(struct conn *base, const struct ucx1_atomic *atomic, const struct rma *rma);
 int shm_poll(struct rail *base);
 
 #endif

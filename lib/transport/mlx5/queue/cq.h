@@ -79,6 +79,17 @@ static HOT_INLINE uint8_t cqe_opcode(const struct mlx5_cqe64 *cqe)
 	return cqe->op_own >> 4;
 }
 
+/* Whether the next entry is there, and reports a success of the same send queue as @last. */
+static HOT_INLINE bool cq_continues(const struct cq *cq, const struct mlx5_cqe64 *last)
+{
+	uint8_t op_own = __atomic_load_n(&cq->next->op_own, __ATOMIC_RELAXED);
+
+	if ((op_own & (0xf0 | MLX5_CQE_OWNER_MASK)) != (MLX5_CQE_REQ << 4 | cq->lap))
+		return false;
+	barrier_after_owner();
+	return cq->next->srqn_uidx == last->srqn_uidx;
+}
+
 static HOT_INLINE uint32_t cqe_queue_id(const struct mlx5_cqe64 *cqe)
 {
 	return from_be32(cqe->srqn_uidx) & 0xffffff;

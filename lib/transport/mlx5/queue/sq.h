@@ -88,8 +88,12 @@ static HOT_INLINE void sq_ring_blueflame(struct sq *sq, struct doorbell *doorbel
 	uint8_t *target = sq_publish(sq, doorbell);
 
 	simd_copy_block(target, wqe);
-	for (size_t i = 1; unlikely(i < blocks); i++)
+#pragma GCC unroll 3
+	for (size_t i = 1; i < WQE_MAX_BLOCKS; i++) {
+		if (i >= blocks)
+			break;
 		simd_copy_block(target + i * WQE_BLOCK, wqe + i * WQE_BLOCK);
+	}
 	flush_blueflame();
 }
 
