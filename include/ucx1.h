@@ -819,6 +819,33 @@ int ucx1_get(struct ucx1_ep *ep, void *buffer, size_t length, struct ucx1_remote
 int ucx1_atomic_request(struct ucx1_ep *ep, const struct ucx1_atomic *atomic, struct ucx1_remote at,
 			const struct ucx1_request_options *options, struct ucx1_request **request);
 
+struct ucx1_block {
+	void *local;
+	uint64_t remote;
+	size_t length; /* UCX1_ZCOPY_MAX at most */
+};
+
+struct ucx1_list {
+	uint32_t size;
+	uint32_t timeout_ms; /* after which it is stopped with -ETIME; 0 for none */
+	const struct ucx1_block *blocks; /* stay unchanged until the request ends */
+	size_t count;
+	const struct ucx1_rkey *rkey; /* covers all of them; may be freed after the call */
+	/* An active message without data, sent once all blocks are in place; or NULL. */
+	const struct ucx1_am *notice;
+	size_t *refused; /* gets the index of a block that makes the call fail; may be NULL */
+};
+
+/*
+ * Moves the blocks, in any order, as one request that ends when they are in place. It is fastest
+ * if the options' @mem covers them all. If it is cancelled or its time is up, it posts no
+ * more, and ends once what it has posted is in place. Its length then counts those bytes.
+ */
+int ucx1_put_list(struct ucx1_ep *ep, const struct ucx1_list *list,
+		  const struct ucx1_request_options *options, struct ucx1_request **request);
+int ucx1_get_list(struct ucx1_ep *ep, const struct ucx1_list *list,
+		  const struct ucx1_request_options *options, struct ucx1_request **request);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,11 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The posted tagged receives: exact ones by their tag, and those with a mask in order. */
+/*
+ * The posted tagged receives. Exact ones are hashed by their tag. The first few with a mask are
+ * in a list, and later ones are hashed by the bits of their mask, in a table for each mask.
+ */
 #ifndef UCX1_PROTO_EXPECTED_H
 #define UCX1_PROTO_EXPECTED_H
 
 #include "proto/types.h"
 
 #define EXACT UINT64_MAX
+#define LISTED_WILDCARDS 16
+
+bool expected_hash_masked(struct proto *proto, struct ucx1_request *request);
+struct ucx1_request *expected_take_among_all(struct proto *proto, uint64_t tag);
+void expected_remove(struct ucx1_request *request);
+void expected_drain(struct proto *proto, void (*take)(struct match_node *node));
+void expected_shrink(struct proto *proto);
+void expected_destroy(struct proto *proto);
 
 static HOT_INLINE bool tag_matches(uint64_t tag, struct ucx1_match match)
 {
@@ -20,38 +31,31 @@ static HOT_INLINE void expected_add(struct proto *proto, struct ucx1_request *re
 	if (request->mask == EXACT) {
 		request->sequence = proto->sequence;
 		match_add(&proto->expected, &request->match);
-	} else {
-		request->sequence = ++proto->sequence;
-		list_add_last(&proto->wildcards, &request->entry);
+		return;
 	}
+	request->sequence = ++proto->sequence;
+	request->masked = NULL;
+	if (likely(proto->wildcard_count < LISTED_WILDCARDS) ||
+	    !expected_hash_masked(proto, request))
+		list_add_last(&proto->wildcards, &request->entry);
+	proto->wildcard_count++;
 }
 
-static inline void expected_remove(struct ucx1_request *request)
+static HOT_INLINE struct ucx1_request *oldest_at(struct match_node *const *slot)
 {
-	if (request->mask == EXACT)
-		match_remove(&request->worker->proto->expected, &request->match);
-	else
-		list_remove(&request->entry);
-	request->state = REQUEST_WAITING;
+	return *slot ? container_of(*slot, struct ucx1_request, match) : NULL;
 }
 
 /* Takes the oldest receive that the tag matches. NULL if there is none. */
 static HOT_INLINE struct ucx1_request *expected_take(struct proto *proto, uint64_t tag)
 {
-	struct match_node **slot = match_slot(&proto->expected, tag);
-	struct ucx1_request *exact = *slot ? container_of(*slot, struct ucx1_request, match) : NULL;
+	struct match_node **slot;
+	struct ucx1_request *exact;
 
-	for (struct list *at = proto->wildcards.next; at != &proto->wildcards; at = at->next) {
-		struct ucx1_request *request = container_of(at, struct ucx1_request, entry);
-
-		if (exact && exact->sequence < request->sequence)
-			break;
-		if (tag_matches(tag, (struct ucx1_match) { request->match.tag, request->mask })) {
-			list_remove(&request->entry);
-			request->state = REQUEST_WAITING;
-			return request;
-		}
-	}
+	if (unlikely(proto->wildcard_count))
+		return expected_take_among_all(proto, tag);
+	slot = match_slot(&proto->expected, tag);
+	exact = oldest_at(slot);
 	if (exact) {
 		match_remove_oldest(&proto->expected, slot);
 		exact->state = REQUEST_WAITING;

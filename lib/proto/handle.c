@@ -2,6 +2,7 @@
 /* What a program can do with a request that it holds. */
 #include <stdio.h>
 
+#include "proto/blocks.h"
 #include "proto/fetch.h"
 #include "proto/incoming.h"
 #include "proto/peer.h"
@@ -87,7 +88,7 @@ EXPORT int ucx1_request_wait(struct ucx1_request *request, int timeout_ms)
 
 	if (err < 0 && check(request))
 		return err;
-	return worker_wait_for(request->worker, status_of, request, timeout_ms);
+	return worker_wait_for(request->worker, status_of, request, &request->status, timeout_ms);
 }
 
 EXPORT struct ucx1_result ucx1_request_result(const struct ucx1_request *request)
@@ -185,7 +186,9 @@ EXPORT int ucx1_request_cancel(struct ucx1_request *request)
 	if (err || request->state == REQUEST_ENDING || request->cancelling)
 		return err;
 	request->cancelling = true;
-	if (request->kind < REQUEST_TAG_RECEIVE)
+	if (request->kind < REQUEST_TAG_RECEIVE && request->list)
+		blocks_stop(request, -ECANCELED);
+	else if (request->kind < REQUEST_TAG_RECEIVE)
 		cancel_send(request);
 	else if (request->state == REQUEST_POSTED)
 		tag_cancel(request);

@@ -45,7 +45,7 @@ static HOT_INLINE bool store(struct incoming *message, bool with_payload)
 	shown->data = with_payload && !incoming_is_remote(message) ? storage : NULL;
 	message->storage = storage;
 	message->stored = size;
-	message->storage_size = shown->header_length + size;
+	message->storage_size = smaller(shown->header_length + size, UINT32_MAX);
 	count_unexpected(message->worker, (int64_t)size);
 	return true;
 }

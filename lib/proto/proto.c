@@ -2,6 +2,7 @@
 /* Opening and closing a worker with the request layer on it, and following its endpoints. */
 #include "proto/allowance.h"
 #include "proto/arrive.h"
+#include "proto/expected.h"
 #include "proto/fetch.h"
 #include "proto/incoming.h"
 #include "proto/offload.h"
@@ -10,6 +11,7 @@
 #include "proto/shrink.h"
 #include "proto/stream.h"
 #include "proto/tag.h"
+#include "proto/unexpected.h"
 #include "worker/worker.h"
 
 /* clang-format off */
@@ -193,10 +195,11 @@ static void destroy(struct ucx1_worker *worker)
 		return;
 	for (uint32_t index = 0; index < worker->endpoints_end; index++)
 		ep_notify(&worker->endpoints[index], EP_DESTROYED);
+	unexpected_drop_indexes(proto);
 	free_messages(&proto->arrivals);
 	free_messages(&proto->held);
 	request_free_pool(proto, false);
-	match_destroy(&proto->expected);
+	expected_destroy(proto);
 	match_destroy(&proto->unexpected);
 	freelist_destroy(&proto->spare_incoming);
 	freelist_destroy(&proto->spare_notes);

@@ -274,6 +274,7 @@ void request_run(struct ucx1_request *request)
 	int err = -EAGAIN;
 
 	request->state = REQUEST_RUNNING;
+	item_init(&request->item);
 	if (unlikely(ep_has_failed(ep)))
 		err = conn_explain(ep->conn);
 	else if (likely(ep_may_go(ep)))

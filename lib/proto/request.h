@@ -176,6 +176,16 @@ static HOT_INLINE int request_post(const struct ucx1_request *request, struct co
 	return err ?: request->kind == REQUEST_PUT ? conn_put(conn, &rma) : conn_get(conn, &rma);
 }
 
+/* Likewise for blocks in the request's memory, which has a key on the connection's adapter. */
+static inline int request_post_run(const struct ucx1_request *request, struct conn *conn,
+				   struct run *run, struct ucx1_completion *completion)
+{
+	run->local_key = mem_key(request->mem, conn->rail)->value;
+	run->key = request->keys[conn->peer_rail];
+	run->writes = request->kind == REQUEST_PUT;
+	return conn->rail->transport->post_run(conn, run, completion);
+}
+
 /* How a receive that has had its whole message ends. */
 static HOT_INLINE int receive_status(const struct ucx1_request *request)
 {

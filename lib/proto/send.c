@@ -549,19 +549,24 @@ int send_check_id(unsigned int id)
 	return 0;
 }
 
-static OUT_OF_LINE FLATTEN int send_active(struct ucx1_ep *ep, const void *buffer, size_t length,
-					   const struct ucx1_am *am,
-					   const struct ucx1_request_options *options,
-					   struct ucx1_request **request)
+int send_check_am(const struct ucx1_am *am)
 {
 	if (!am || (!am->header && am->header_length))
 		return fail_null(am ? "the header" : "am");
 	if (am->header_length > UCX1_AM_HEADER_MAX)
 		return fail(-EMSGSIZE, "a header of %u bytes is more than UCX1_AM_HEADER_MAX (%d)",
 			    am->header_length, UCX1_AM_HEADER_MAX);
-	return send_check_id(am->id) ?:
-				       send_message(ep, AM_CALL(buffer, length, options),
-						    (struct label) { am->id, am }, request);
+	return send_check_id(am->id);
+}
+
+static OUT_OF_LINE FLATTEN int send_active(struct ucx1_ep *ep, const void *buffer, size_t length,
+					   const struct ucx1_am *am,
+					   const struct ucx1_request_options *options,
+					   struct ucx1_request **request)
+{
+	return send_check_am(am) ?:
+				   send_message(ep, AM_CALL(buffer, length, options),
+						(struct label) { am->id, am }, request);
 }
 
 EXPORT FLATTEN int ucx1_am_send(struct ucx1_ep *ep, const void *buffer, size_t length,

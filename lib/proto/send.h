@@ -6,6 +6,7 @@
 #include "proto/types.h"
 
 int send_check_id(unsigned int id);
+int send_check_am(const struct ucx1_am *am);
 void send_receive_done(void *worker, const struct ucx1_message *message);
 void send_receive_fetched(struct ucx1_worker *worker, const struct tag_message *message);
 void send_receive_pull(void *worker, const struct ucx1_message *message);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <malloc.h>
 
+#include "proto/expected.h"
 #include "proto/request.h"
 #include "proto/shrink.h"
 #include "worker/progress.h"
@@ -43,7 +44,7 @@ bool shrink_pools(struct ucx1_worker *worker)
 	storage_trim(&proto->storage);
 	if (before > KEPT_SPARES) {
 		request_free_pool(proto, true);
-		match_shrink(&proto->expected);
+		expected_shrink(proto);
 	}
 	if (proto->shrink_due || before - proto->pooled_count >= KEPT_SPARES)
 		shrink_messages(proto);

@@ -34,7 +34,8 @@ void storage_put(struct storage *storage, struct rail_group *group, void *block,
 	struct freelist *list = list_for(storage, &size);
 	size_t limit = group->options.unexpected_limit, spare = storage->spare_bytes + size;
 
-	if (unlikely(!list || storage->draining || spare > SPARE_MAX || (limit && spare > limit / LIMIT_SHARE))) {
+	if (unlikely(!list || storage->draining || spare > SPARE_MAX ||
+		     (limit && spare > limit / LIMIT_SHARE))) {
 		free(block);
 		return;
 	}

@@ -10,15 +10,32 @@ struct share {
 	uint64_t speed;
 };
 
-static int post(const struct stripe *stripe, struct conn *conn, struct ucx1_completion *completion)
+static int post_blocks(struct stripe *stripe, struct conn *conn, struct ucx1_completion *completion)
+{
+	while (stripe->blocks_posted < stripe->run.count) {
+		struct run rest = { stripe->run.blocks + stripe->blocks_posted,
+				    .count = stripe->run.count - stripe->blocks_posted };
+		int result = request_post_run(stripe->request, conn, &rest, completion);
+
+		if (result < 0)
+			return result;
+		stripe->blocks_posted += result;
+	}
+	return UCX1_IN_PROGRESS;
+}
+
+static int post(struct stripe *stripe, struct conn *conn, struct ucx1_completion *completion)
 {
 	struct rma rma = { FORM_ZCOPY, .address = stripe->address, .completion = completion };
 
+	if (stripe->run.blocks)
+		return post_blocks(stripe, conn, completion);
 	return request_post(stripe->request, conn, &stripe->iov, rma);
 }
 
 static void leave_to_endpoint(struct stripe *stripe)
 {
+	stripe->blocks_posted = 0;
 	stripe->next = stripe->request->stripes;
 	stripe->request->stripes = stripe;
 }
@@ -112,12 +129,30 @@ static int await_earlier_work(struct ucx1_request *request)
 	return request->completion.count ? conn_refuse(request->ep->conn, NULL) : 0;
 }
 
-/* Takes on all of @iov, which lies at the request's address, or nothing. Then stripe_finish(). */
-OUT_OF_LINE int stripe_start(struct ucx1_request *request, const struct ucx1_iov *iov)
+/* Moves about @length bytes from the front of @rest to @stripe, which is a copy of it. */
+static void split(struct stripe *stripe, struct stripe *rest, size_t length)
+{
+	size_t bytes = 0;
+
+	if (!rest->run.blocks) {
+		stripe->iov.length = length;
+		rest->iov.buffer = (uint8_t *)rest->iov.buffer + length;
+		rest->iov.length -= length;
+		rest->address += length;
+		return;
+	}
+	for (stripe->run.count = 0; stripe->run.count < rest->run.count && bytes < length;)
+		bytes += rest->run.blocks[stripe->run.count++].length;
+	rest->run.blocks += stripe->run.count;
+	rest->run.count -= stripe->run.count;
+}
+
+/* @whole has the request, the memory and the length, and says what to move. */
+static int share_out(const struct stripe *whole)
 {
 	struct share shares[UCX1_RAILS_MAX];
-	unsigned int count = find_shares(request, iov->mem, shares);
-	int err = count > 1 ? await_earlier_work(request) : 0;
+	unsigned int count = find_shares(whole->request, whole->iov.mem, shares);
+	int err = count > 1 ? await_earlier_work(whole->request) : 0;
 	struct stripe *rest;
 	uint64_t total = 0;
 
@@ -126,25 +161,39 @@ OUT_OF_LINE int stripe_start(struct ucx1_request *request, const struct ucx1_iov
 	rest = malloc(sizeof(*rest));
 	if (!rest)
 		return fail_memory();
-	*rest = (struct stripe) { .request = request, .iov = *iov, .address = request->address };
+	*rest = *whole;
 	for (unsigned int i = 0; i < count; i++)
 		total += shares[i].speed;
 	for (unsigned int i = 1; i < count; i++) {
-		size_t length = iov->length * shares[i].speed / total / GRAIN * GRAIN;
+		size_t length = whole->iov.length * shares[i].speed / total / GRAIN * GRAIN;
 		struct stripe *stripe = length ? malloc(sizeof(*stripe)) : NULL;
 
 		if (!stripe)
 			continue;
 		*stripe = *rest;
 		stripe->lane = shares[i].lane;
-		stripe->iov.length = length;
-		rest->iov.buffer = (uint8_t *)rest->iov.buffer + length;
-		rest->iov.length -= length;
-		rest->address += length;
+		split(stripe, rest, length);
 		send_away(stripe);
 	}
 	leave_to_endpoint(rest);
 	return 0;
+}
+
+/* Takes on all of @iov, which lies at the request's address, or nothing. Then stripe_finish(). */
+OUT_OF_LINE int stripe_start(struct ucx1_request *request, const struct ucx1_iov *iov)
+{
+	struct stripe whole = { .request = request, .iov = *iov, .address = request->address };
+
+	return share_out(&whole);
+}
+
+/* Likewise for blocks in the request's memory, whose bytes @run gives. */
+int stripe_start_blocks(struct ucx1_request *request, struct run run)
+{
+	struct stripe whole = { .request = request, .run = run };
+
+	whole.iov = (struct ucx1_iov) { NULL, run.bytes, request->mem };
+	return share_out(&whole);
 }
 
 OUT_OF_LINE int stripe_post_rest(struct ucx1_request *request)

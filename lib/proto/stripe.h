@@ -11,6 +11,7 @@
 #include "worker/lane.h"
 
 int stripe_start(struct ucx1_request *request, const struct ucx1_iov *iov);
+int stripe_start_blocks(struct ucx1_request *request, struct run run);
 int stripe_post_rest(struct ucx1_request *request);
 
 /* 0 once every stripe is posted on the endpoint, or has been carried by its lane. */

@@ -4,6 +4,7 @@
 #include "proto/offload.h"
 #include "proto/peer.h"
 #include "proto/tag.h"
+#include "proto/unexpected.h"
 
 /* A copy, because another thread may receive the message that a probe has seen. */
 static __thread struct incoming peeked;
@@ -11,23 +12,9 @@ static __thread struct incoming peeked;
 /* False for NULL, which stands for a message that has found no memory. */
 static HOT_INLINE bool add_unexpected(struct proto *proto, struct incoming *message)
 {
-	if (!message)
-		return false;
-	message->state = INCOMING_UNEXPECTED;
-	message->match.tag = message->shown.tag;
-	match_add(&proto->unexpected, &message->match);
-	list_add_last(&proto->arrivals, &message->entry);
-	worker_stats(message->worker)->unexpected_messages = ++proto->arrival_count;
-	return true;
-}
-
-static void remove_unexpected(struct incoming *message)
-{
-	match_remove(&message->worker->proto->unexpected, &message->match);
-	list_remove(&message->entry);
-	message->state = INCOMING_INTERNAL;
-	worker_stats(message->worker)->unexpected_messages =
-		--message->worker->proto->arrival_count;
+	if (message)
+		unexpected_add(proto, message);
+	return message;
 }
 
 /* False without memory. */
@@ -92,46 +79,26 @@ void tag_receive_eager(void *arg, const struct ucx1_message *message)
 void tag_receive_cancel(void *worker, const struct ucx1_message *from)
 {
 	struct peer *peer = peer_of_message(worker, from);
+	struct incoming *message = NULL;
 
-	for (struct list *at = peer ? peer->incoming.next : NULL; at && at != &peer->incoming;
-	     at = at->next) {
-		struct incoming *message = container_of(at, struct incoming, peer_entry);
-
-		if (message->send_id && message->send_id == from->header &&
-		    message->state == INCOMING_UNEXPECTED) {
-			remove_unexpected(message);
-			incoming_acknowledge(message, WIRE_CANCELLED);
-			incoming_drop(message);
-			return;
-		}
-	}
-}
-
-static struct incoming *find_unexpected(struct proto *proto, struct ucx1_match match)
-{
-	if (match.mask == EXACT) {
-		struct match_node *node = *match_slot(&proto->unexpected, match.tag);
-
-		return node ? container_of(node, struct incoming, match) : NULL;
-	}
-	for (struct list *at = proto->arrivals.next; at != &proto->arrivals; at = at->next) {
-		struct incoming *message = container_of(at, struct incoming, entry);
-
-		if (tag_matches(message->shown.tag, match))
-			return message;
-	}
-	return NULL;
+	if (peer && from->header)
+		message = unexpected_find_sent(peer->ep->worker->proto, peer, from->header);
+	if (!message)
+		return;
+	unexpected_remove(message);
+	incoming_acknowledge(message, WIRE_CANCELLED);
+	incoming_drop(message);
 }
 
 /* False if the receive has to be posted. */
 static OUT_OF_LINE FLATTEN bool receive_unexpected(struct ucx1_request *request,
 						   struct ucx1_match match)
 {
-	struct incoming *message = find_unexpected(request->worker->proto, match);
+	struct incoming *message = unexpected_find(request->worker->proto, match);
 	bool lost = worker_is_lost(request->worker);
 
 	if (message) {
-		remove_unexpected(message);
+		unexpected_remove(message);
 		incoming_deliver(message, request);
 	} else if (lost) {
 		request_end(request, -ENODEV);
@@ -172,13 +139,13 @@ EXPORT int ucx1_tag_probe(struct ucx1_worker *worker, struct ucx1_match match, i
 
 	if (err)
 		return err;
-	message = find_unexpected(worker->proto, match);
+	message = unexpected_find(worker->proto, match);
 	if (!message)
 		return -ENOMSG;
 
 	message->shown.whole = incoming_is_whole(message);
 	if (claim) {
-		remove_unexpected(message);
+		unexpected_remove(message);
 		message->state = INCOMING_HELD;
 		list_move_last(&worker->proto->held, &message->entry);
 		*message_out = &message->shown;
@@ -219,9 +186,5 @@ static void abandon(struct match_node *node)
 
 void tag_cancel_all(struct ucx1_worker *worker)
 {
-	struct proto *proto = worker->proto;
-
-	match_drain(&proto->expected, abandon);
-	while (!list_empty(&proto->wildcards))
-		abandon(&list_first(&proto->wildcards, struct ucx1_request, entry)->match);
+	expected_drain(worker->proto, abandon);
 }

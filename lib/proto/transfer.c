@@ -67,7 +67,8 @@ static HOT_INLINE int post_whole(struct ucx1_request *request, uint32_t key, siz
 	return err < 0 ? err : FORM_ZCOPY;
 }
 
-static OUT_OF_LINE FLATTEN int post_some(struct ucx1_request *request, size_t limit)
+/* Posts at most @limit bytes, and advances the request's offset and address. */
+OUT_OF_LINE FLATTEN int transfer_part(struct ucx1_request *request, size_t limit)
 {
 	struct rma rma = { .address = request->address, .completion = &request->completion };
 	struct ucx1_iov iov = {};
@@ -105,7 +106,7 @@ static OUT_OF_LINE FLATTEN int post_some(struct ucx1_request *request, size_t li
 	return striped ? stripe_finish(request) : 0;
 }
 
-/* Reads at most @limit bytes, and advances the request's offset and address. */
+/* As transfer_part(), for a receive. */
 OUT_OF_LINE FLATTEN int transfer_read(struct ucx1_request *request, size_t limit)
 {
 	const struct conn *conn = request->ep->conn;
@@ -114,7 +115,7 @@ OUT_OF_LINE FLATTEN int transfer_read(struct ucx1_request *request, size_t limit
 	if (likely(request->data.type == UCX1_CONTIGUOUS && !conn->rail->local && !request->pinned))
 		form = post_whole(request, request->keys[conn->peer_rail], limit, false);
 	if (unlikely(form < 0))
-		return form == NOT_QUICK ? post_some(request, limit) : form;
+		return form == NOT_QUICK ? transfer_part(request, limit) : form;
 	request->offset += limit;
 	request->address += limit;
 	return 0;
@@ -135,7 +136,7 @@ static int transfer_step(struct ucx1_request *request)
 	if (!err)
 		err = stripe_finish(request);
 	while (!err && request->offset < request->end)
-		err = post_some(request, request->end - request->offset);
+		err = transfer_part(request, request->end - request->offset);
 	return err;
 }
 
@@ -161,7 +162,7 @@ static int atomic_step(struct ucx1_request *request)
 }
 
 /* Checks the remote key, and takes from it the keys for the endpoint's connection and lanes. */
-static HOT_INLINE int take_keys(struct ucx1_request *request, const struct ucx1_rkey *rkey)
+int transfer_take_keys(struct ucx1_request *request, const struct ucx1_rkey *rkey)
 {
 	enum rma_kind kind = request->kind == REQUEST_ATOMIC ? RMA_ATOMIC : RMA_GET;
 	const struct lanes *lanes;
@@ -197,7 +198,7 @@ static int step_once_dialled(struct ucx1_request *request)
 {
 	int err = request->end ? ep_await_ready(request->ep) : 0;
 
-	return err ?: take_keys(request, &request->rkey) ?: request->step(request);
+	return err ?: transfer_take_keys(request, &request->rkey) ?: request->step(request);
 }
 
 /* Now, because a request that has to wait would find out only after the call. */
@@ -222,7 +223,7 @@ static OUT_OF_LINE FLATTEN int start_in_steps(struct ucx1_request *request,
 					      const struct ucx1_rkey *rkey,
 					      struct ucx1_request **result)
 {
-	int err = take_keys(request, rkey) ?: request->mem ? check_memory(request) : 0;
+	int err = transfer_take_keys(request, rkey) ?: request->mem ? check_memory(request) : 0;
 
 	if (err) {
 		request_unpin(request);

@@ -116,6 +116,7 @@ struct ucx1_request {
 	uint64_t sequence; /* of a posted receive */
 	struct list entry; /* on the one list that says what it waits for */
 	struct ucx1_pending item; /* in the pending queue, and then waiting for its callback */
+	struct masked_receives *masked; /* that a posted receive with a mask is among, or NULL */
 	struct tag_entry *listed; /* of a posted receive that the adapter has too, or NULL */
 	struct ucx1_request *next_pooled; /* of all that the pool has made */
 
@@ -137,6 +138,7 @@ struct ucx1_request {
 	uint16_t header_length;
 	uint64_t id; /* that the peer names it by, or 0 */
 	struct cache_entry *pinned;
+	struct block_list *list; /* of a put or get of blocks, until it is concluded */
 	struct stripe *stripes; /* that the endpoint itself has yet to post */
 	uint32_t stripes_away;
 	uint32_t keys[UCX1_RAILS_MAX]; /* to the peer's memory, by its rail; 0 for none */
@@ -159,7 +161,7 @@ struct ucx1_request {
 #define REQUEST_SPAN(from, to) \
 	(offsetof(struct ucx1_request, to) - offsetof(struct ucx1_request, from))
 
-/* Part of a large put or get. */
+/* Part of a large put or get, or of a list. */
 struct stripe {
 	struct ucx1_pending item; /* in its lane's pending queue */
 	struct work flush; /* after a put */
@@ -169,6 +171,8 @@ struct stripe {
 	struct lane *lane;
 	struct ucx1_iov iov;
 	uint64_t address;
+	struct run run; /* in place of those two, if it has blocks */
+	uint32_t blocks_posted;
 	bool posted;
 };
 
@@ -198,10 +202,11 @@ struct incoming {
 	uint8_t failure; /* that @error stands for */
 	bool vital; /* to fail its receive is a loss that the program must hear of */
 	bool late; /* it came after its endpoint was closed, and does not keep that alive */
+	uint32_t storage_size; /* UINT32_MAX for any more */
 	/* A borrowed message starts as zero up to here. */
 	struct window window; /* of a rendezvous, at @taken */
 	struct match_node match;
-	size_t storage_size;
+	struct index_node *index_nodes; /* while it is unexpected */
 	struct list entry; /* the unexpected, the held, or a stream's */
 	struct list peer_entry;
 	uint8_t small[INCOMING_SMALL];
@@ -256,10 +261,29 @@ struct receiver {
 	void *arg;
 };
 
+#define HASHED_MASKS 16
+#define MESSAGE_INDEXES 4
+
+/* Posted receives that have one mask, by the bits of their tags that it covers. */
+struct masked_receives {
+	uint64_t mask;
+	size_t count;
+	struct match_table table;
+};
+
+/* Likewise, all unexpected messages. */
+struct message_index {
+	uint64_t mask;
+	struct match_table table;
+};
+
 struct proto {
 	struct freelist spare_requests;
 	struct match_table expected;
-	struct list wildcards; /* posted receives with a mask, in order */
+	struct list wildcards; /* posted receives with a mask that are not hashed, in order */
+	size_t wildcard_count; /* with those that are */
+	uint32_t masked_end;
+	uint32_t index_count;
 	uint64_t sequence;
 	size_t unlisted, unlisted_wildcards; /* posted receives that a matching adapter lacks */
 	struct match_table unexpected;
@@ -292,6 +316,8 @@ struct proto {
 	bool shrink_due;
 	struct freelist spare_incoming, spare_notes;
 	struct storage storage;
+	struct masked_receives masked[HASHED_MASKS];
+	struct message_index indexes[MESSAGE_INDEXES];
 	struct ucx1_ep *loopback; /* to the worker itself, or NULL */
 	struct receiver receivers[UCX1_RECEIVER_IDS];
 };

@@ -110,6 +110,15 @@ struct rma {
 	bool quick;
 };
 
+/* Puts or gets of registered memory, in any order. */
+struct run {
+	const struct ucx1_block *blocks;
+	uint32_t count; /* not 0 */
+	uint32_t local_key, key;
+	bool writes;
+	size_t bytes; /* grows by what is posted */
+};
+
 /* Stands for a place in a connection's order, and is finished when all before it has ended. */
 struct work {
 	struct ucx1_pending item;
@@ -189,6 +198,8 @@ struct transport {
 
 	/* Work, apart from sends, puts, gets and atomics, which dispatch.h has. */
 	/* flush() finishes @work unless it gives -EAGAIN; probe() is 0 if a send could go. */
+	/* Only an adapter has post_run(). It returns how many blocks it has posted, if any. */
+	int (*post_run)(struct conn *conn, struct run *run, struct ucx1_completion *completion);
 	int (*flush)(struct conn *conn, struct work *work);
 	void (*fence)(struct conn *conn);
 	int (*probe)(struct conn *conn);

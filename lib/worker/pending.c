@@ -6,10 +6,40 @@ static enum item_kind kind_of(const struct ucx1_pending *item)
 	return (uintptr_t)item->internal[2];
 }
 
+/* The queue is also linked backwards, through the word that later holds an item's status. */
+static void insert(struct fifo *queue, struct ucx1_pending *after, struct ucx1_pending *item,
+		   enum item_kind kind)
+{
+	fifo_insert(queue, after, item);
+	item->internal[1] = after;
+	item->internal[2] = (void *)(uintptr_t)kind;
+	if (item_next(item))
+		item_next(item)->internal[1] = item;
+}
+
 /* The statistics page does not count markers. */
 static void count(struct ucx1_ep *ep, const struct ucx1_pending *item, int change)
 {
 	ep->conn->stats->waiting += kind_of(item) == ITEM_MARKER ? 0 : change;
+}
+
+/* Returns the item's kind. */
+static enum item_kind take(struct ucx1_ep *ep, struct ucx1_pending *item)
+{
+	struct ucx1_pending *next = item_next(item), *previous = item->internal[1];
+	enum item_kind kind = kind_of(item);
+
+	if (previous)
+		previous->internal[0] = next;
+	else
+		ep->pending.first = next;
+	if (next)
+		next->internal[1] = previous;
+	else
+		ep->pending.last = previous;
+	count(ep, item, -1);
+	item_init(item);
+	return kind;
 }
 
 OUT_OF_LINE void ep_mark_dirty(struct ucx1_ep *ep)
@@ -52,11 +82,9 @@ static struct ucx1_pending *last_urgent(const struct ucx1_ep *ep)
 /* The endpoint has not failed. */
 OUT_OF_LINE void ep_enqueue(struct ucx1_ep *ep, struct ucx1_pending *item, enum item_kind kind)
 {
-	item->internal[2] = (void *)(uintptr_t)kind;
-	if (kind == ITEM_URGENT)
-		fifo_insert(&ep->pending, last_urgent(ep), item);
-	else
-		fifo_push(&ep->pending, item);
+	struct ucx1_pending *last = ep->pending.first ? ep->pending.last : NULL;
+
+	insert(&ep->pending, kind == ITEM_URGENT ? last_urgent(ep) : last, item, kind);
 	count(ep, item, 1);
 	ep_mark_dirty(ep);
 	ep->conn->queued = true;
@@ -89,33 +117,38 @@ EXPORT int ucx1_ep_queue(struct ucx1_ep *ep, struct ucx1_pending *pending)
 	return 0;
 }
 
-/* Moves @only, or else all of the program's own items, from the queue to @taken. */
-static void take(struct ucx1_ep *ep, const struct ucx1_pending *only, struct fifo *taken)
+/* What is first now may not need what the item that has left was waiting for. */
+static void try_anew(struct ucx1_ep *ep)
 {
-	struct ucx1_pending *item;
-	struct fifo kept = {};
-
-	if (!ep->pending.first)
-		return;
-	while ((item = fifo_pop(&ep->pending))) {
-		bool goes = only ? item == only : kind_of(item) == ITEM_PROGRAM;
-
-		fifo_push(goes ? taken : &kept, item);
-		count(ep, item, -goes);
-	}
-	ep->pending = kept;
 	if (ep->conn->rail->refused == ep->conn)
 		ep->conn->rail->refused = NULL;
 	conn_wake_anew(ep->conn);
 }
 
-/* False if the item was not in the queue. */
+/* False if the item was not in the queue. It has had item_init(). */
 bool ep_dequeue(struct ucx1_ep *ep, struct ucx1_pending *item)
 {
-	struct fifo taken = {};
+	if (kind_of(item) == ITEM_NONE)
+		return false;
+	take(ep, item);
+	try_anew(ep);
+	return true;
+}
 
-	take(ep, item, &taken);
-	return taken.first;
+static void take_programs_items(struct ucx1_ep *ep, struct fifo *taken)
+{
+	struct ucx1_pending *item = ep->pending.first, *next;
+
+	if (!item)
+		return;
+	for (; item; item = next) {
+		next = item_next(item);
+		if (kind_of(item) != ITEM_PROGRAM)
+			continue;
+		take(ep, item);
+		fifo_push(taken, item);
+	}
+	try_anew(ep);
 }
 
 EXPORT int ucx1_ep_purge(struct ucx1_ep *ep, void (*give)(struct ucx1_pending *pending, void *arg),
@@ -128,7 +161,7 @@ EXPORT int ucx1_ep_purge(struct ucx1_ep *ep, void (*give)(struct ucx1_pending *p
 
 	if (err)
 		return err;
-	take(ep, NULL, &taken);
+	take_programs_items(ep, &taken);
 	for (; (item = fifo_pop(&taken)); given++) {
 		if (give)
 			give(item, arg);
@@ -139,19 +172,20 @@ EXPORT int ucx1_ep_purge(struct ucx1_ep *ep, void (*give)(struct ucx1_pending *p
 /* The connection is writable. */
 int ep_resume_first(struct ucx1_ep *ep)
 {
-	struct ucx1_pending *item = fifo_pop(&ep->pending);
+	struct ucx1_pending *item = ep->pending.first;
+	enum item_kind kind;
 
 	ep->conn->queued = !!item;
 	if (!item)
 		return NOTHING_QUEUED;
-	count(ep, item, -1);
+	kind = take(ep, item);
 	if (item->resume(item, 0) != -EAGAIN)
 		return 0;
 	if (ep_has_failed(ep)) {
 		loop_finish(&ep->worker->group.loop, item, conn_error(ep->conn));
 		return 0;
 	}
-	fifo_insert(&ep->pending, kind_of(item) == ITEM_URGENT ? NULL : last_urgent(ep), item);
+	insert(&ep->pending, kind == ITEM_URGENT ? NULL : last_urgent(ep), item, kind);
 	count(ep, item, 1);
 	ep_set_direct(ep, false);
 	return -EAGAIN;
@@ -162,9 +196,8 @@ void ep_end_pending(struct ucx1_ep *ep, int error)
 {
 	struct ucx1_pending *item;
 
-	while ((item = fifo_pop(&ep->pending))) {
-		count(ep, item, -1);
-		if (kind_of(item) == ITEM_MARKER)
+	while ((item = ep->pending.first)) {
+		if (take(ep, item) == ITEM_MARKER)
 			item->resume(item, error);
 		else
 			loop_finish(&ep->worker->group.loop, item, error);

@@ -6,6 +6,7 @@
 #include "worker/types.h"
 
 enum item_kind {
+	ITEM_NONE, /* it is not in the queue */
 	ITEM_REQUEST,
 	ITEM_URGENT, /* goes ahead of the other kinds, which may be waiting for its answer */
 	ITEM_PROGRAM, /* from ucx1_ep_queue() */
@@ -19,6 +20,11 @@ bool ep_dequeue(struct ucx1_ep *ep, struct ucx1_pending *item);
 int ep_resume_first(struct ucx1_ep *ep);
 void ep_end_pending(struct ucx1_ep *ep, int error);
 int ep_await_slowly(struct ucx1_ep *ep, bool pair);
+
+static inline void item_init(struct ucx1_pending *item)
+{
+	item->internal[2] = NULL;
+}
 
 /* For a call of the program's: 0 if its work may go to the connection now. */
 static HOT_INLINE int ep_admit(struct ucx1_ep *ep)

@@ -15,6 +15,6 @@ bool worker_has_work(const struct ucx1_worker *worker);
 
 /* sleep.c */
 int worker_wait_for(struct ucx1_worker *worker, int (*status_of)(const void *subject),
-		    const void *subject, int timeout_ms);
+		    const void *subject, const int *outstanding, int timeout_ms);
 
 #endif

@@ -9,8 +9,6 @@
 
 /* A reply is often this near, and a sleep costs an interrupt and two system calls. */
 #define POLLS_BEFORE_SLEEP 64
-/* Another thread's progress may end the wait, and cannot know who sleeps. */
-#define SHARED_SLEEP_MS 1
 
 EXPORT int ucx1_worker_fd(struct ucx1_worker *worker)
 {
@@ -36,12 +34,14 @@ EXPORT int ucx1_worker_arm(struct ucx1_worker *worker)
 
 	if (err)
 		return err;
-	if (worker_has_work(worker) || worker_can_report(worker))
+	/* Arming would take back the wake-up of a thread that has yet to see it. */
+	if (worker_has_work(worker) || worker_can_report(worker) ||
+	    (worker->sleepers.watcher && worker->sleepers.watcher->woken))
 		return -EBUSY;
 	for (struct rail *rail = worker->group.first; rail && !err; rail = rail->next)
 		err = rail->transport->arm(rail, rail->number ? 0 : longest_sleep_ms(worker));
-	if (!err)
-		worker->group.loop.armed = true;
+	if (!err || worker->sleepers.watcher)
+		worker->group.loop.armed = !err;
 	return err;
 }
 
@@ -63,21 +63,73 @@ static int64_t now_ms(void)
 	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
 }
 
-static int sleep_for(struct ucx1_worker *worker, int timeout_ms)
+/* 1 if the thread may sleep on the descriptor, 0 if it has to look first, or an error. */
+static int arm_for_sleep(struct ucx1_worker *worker)
 {
-	struct pollfd descriptor = { .fd = worker->poll_fd, .events = POLLIN };
 	int err = ucx1_worker_arm(worker);
 
 	/* A lost device is progress's to report, once it has ended the work. */
-	if (err)
-		return err == -EBUSY || err == -ENODEV ? 0 : err;
-	if (worker->multi_threaded)
-		timeout_ms = SHARED_SLEEP_MS;
-	err = poll(&descriptor, 1, timeout_ms) < 0 && errno != EINTR ? fail_errno("poll") : 0;
+	return err == -EBUSY || err == -ENODEV ? 0 : err ?: 1;
+}
+
+static int watch(const struct ucx1_worker *worker, int timeout_ms)
+{
+	struct pollfd descriptor = { .fd = worker->poll_fd, .events = POLLIN };
+
+	return poll(&descriptor, 1, timeout_ms) < 0 && errno != EINTR ? fail_errno("poll") : 0;
+}
+
+static int sleep_alone(struct ucx1_worker *worker, int timeout_ms)
+{
+	int result = arm_for_sleep(worker);
+
+	if (result <= 0)
+		return result;
+	result = watch(worker, timeout_ms);
 	/* Only another thread could still be asleep. */
 	if (worker->group.options.threads == UCX1_THREADS_SINGLE)
 		worker->group.loop.armed = false;
-	return err;
+	return result;
+}
+
+/* As arm_for_sleep(). Leaving the worker wakes the sleeper at once if its wait is over. */
+static int join_sleepers(struct ucx1_worker *worker, struct sleeper *sleeper, bool *watches)
+{
+	WORKER_GUARD(worker);
+	int result;
+
+	*watches = !worker->sleepers.watcher;
+	result = *watches ? arm_for_sleep(worker) : 1;
+	if (result <= 0)
+		return result;
+	if (*watches)
+		worker->sleepers.watcher = sleeper;
+	sleeper->woken = 0;
+	list_add_last(&worker->sleepers.all, &sleeper->entry);
+	return result;
+}
+
+static void leave_sleepers(struct ucx1_worker *worker, struct sleeper *sleeper)
+{
+	WORKER_GUARD(worker);
+
+	list_remove(&sleeper->entry);
+	if (worker->sleepers.watcher == sleeper)
+		worker->sleepers.watcher = NULL;
+}
+
+static int sleep_among_threads(struct ucx1_worker *worker, struct sleeper *sleeper, int timeout_ms)
+{
+	bool watches;
+	int result = join_sleepers(worker, sleeper, &watches);
+
+	if (result <= 0)
+		return result;
+	result = watches ? watch(worker, timeout_ms) : 0;
+	if (!watches)
+		futex_wait(&sleeper->woken, 0, timeout_ms);
+	leave_sleepers(worker, sleeper);
+	return result;
 }
 
 /* Calls progress once, unless the wait is over. Returns its result, and the subject's status. */
@@ -109,13 +161,11 @@ static bool is_woken(struct ucx1_worker *worker, uint32_t seen)
 	return wakes != seen;
 }
 
-/* Without a @subject, waits until progress has run anything. @status_of explains an error. */
-int worker_wait_for(struct ucx1_worker *worker, int (*status_of)(const void *subject),
-		    const void *subject, int timeout_ms)
+static int wait_as(struct ucx1_worker *worker, struct sleeper *sleeper,
+		   int (*status_of)(const void *subject), const void *subject, int timeout_ms)
 {
 	int64_t deadline = timeout_ms < 0 ? 0 : now_ms() + timeout_ms;
-	int status, result = worker_check(worker);
-	uint32_t wakes = result ? 0 : __atomic_load_n(&worker->wakes_seen, __ATOMIC_RELAXED);
+	int status, result = 0;
 
 	for (unsigned int polls = 1; result >= 0; polls++) {
 		int64_t left = -1;
@@ -123,7 +173,7 @@ int worker_wait_for(struct ucx1_worker *worker, int (*status_of)(const void *sub
 		result = look(worker, status_of, subject, &status);
 		if (status <= 0)
 			return status;
-		if (result >= 0 && is_woken(worker, wakes))
+		if (result >= 0 && is_woken(worker, sleeper->wakes))
 			return subject ? fail(-EINTR, "ucx1_worker_wake() has ended the wait") : 0;
 		if (result < 0 || polls % POLLS_BEFORE_SLEEP)
 			continue;
@@ -133,9 +183,37 @@ int worker_wait_for(struct ucx1_worker *worker, int (*status_of)(const void *sub
 			if (left <= 0)
 				return fail(-ETIME, "nothing came within %d ms", timeout_ms);
 		}
-		if (!result)
-			result = sleep_for(worker, (int)left);
+		if (!result && worker->multi_threaded)
+			result = sleep_among_threads(worker, sleeper, (int)left);
+		else if (!result)
+			result = sleep_alone(worker, (int)left);
 	}
+	return result;
+}
+
+static void pass_watch(struct ucx1_worker *worker)
+{
+	WORKER_GUARD(worker);
+
+	sleepers_pass_watch(worker);
+}
+
+/*
+ * Waits while *@outstanding is above 0, and returns @status_of the subject, which explains an
+ * error. Without those, it waits until progress has run anything.
+ */
+int worker_wait_for(struct ucx1_worker *worker, int (*status_of)(const void *subject),
+		    const void *subject, const int *outstanding, int timeout_ms)
+{
+	struct sleeper sleeper = { .outstanding = outstanding };
+	int result = worker_check(worker);
+
+	if (result)
+		return result;
+	sleeper.wakes = __atomic_load_n(&worker->wakes_seen, __ATOMIC_RELAXED);
+	result = wait_as(worker, &sleeper, status_of, subject, timeout_ms);
+	if (worker->multi_threaded)
+		pass_watch(worker);
 	return result;
 }
 
@@ -151,5 +229,6 @@ static int completion_status(const void *subject)
 EXPORT int ucx1_worker_wait(struct ucx1_worker *worker, struct ucx1_completion *completion,
 			    int timeout_ms)
 {
-	return worker_wait_for(worker, completion_status, completion, timeout_ms);
+	return worker_wait_for(worker, completion_status, completion,
+			       completion ? (const int *)&completion->count : NULL, timeout_ms);
 }

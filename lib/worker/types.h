@@ -7,6 +7,7 @@
 #include "base/freelist.h"
 #include "memory/cache.h"
 #include "transport/dispatch.h"
+#include "worker/sleepers.h"
 #include "transport/schedule.h"
 
 /*
@@ -131,6 +132,7 @@ struct ucx1_worker {
 	uint64_t trim_at;
 
 	struct lock lock; /* callbacks hold it */
+	struct sleepers sleepers;
 	uint32_t wakes, wakes_seen; /* calls of ucx1_worker_wake() */
 	int poll_fd; /* that of its one rail, or an epoll set of all rails' */
 	ucx1_loss_handler *on_loss;
@@ -151,8 +153,11 @@ static inline struct ucx1_worker *worker_lock(struct ucx1_worker *worker)
 
 static inline void worker_unlock(struct ucx1_worker *const *worker)
 {
-	if (unlikely(*worker))
-		lock_release(&(*worker)->lock);
+	if (likely(!*worker))
+		return;
+	if (unlikely(!list_empty(&(*worker)->sleepers.all)) && !(*worker)->lock.depth)
+		sleepers_review(*worker);
+	lock_release(&(*worker)->lock);
 }
 
 /* Holds a multi-thread worker's lock to the end of the scope, as the kernel's guard() does. */

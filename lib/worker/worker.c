@@ -63,6 +63,7 @@ int worker_open(const struct ucx1_options *given, struct ucx1_worker **result)
 		return err;
 	}
 	options_settle_threshold(group);
+	list_init(&worker->sleepers.all);
 	worker->multi_threaded = group->options.threads == UCX1_THREADS_MULTI;
 	cache_init(&worker->cache, worker->domain, group->first);
 	worker->alive = true;

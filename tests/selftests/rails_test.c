@@ -2,6 +2,7 @@
 /* Workers with two rails, in a guest with --nics 2. */
 #include <arpa/inet.h>
 
+#include "common/blocks.h"
 #include "common/duo.h"
 #include "common/gids.h"
 #include "common/scene.h"
@@ -466,6 +467,27 @@ TEST_F(loss, worker_outlives_a_later_rail)
 	settle();
 	node_arm(duo.to->node);
 	EXPECT_FALSE(node_wakes(duo.to->node, 0));
+}
+
+TEST_F(rails, a_list_takes_both_rails)
+{
+	struct duo duo = duo_open("%s", variant->settings);
+
+	duo_exchange(duo, TAGGED, 1);
+	for (int puts = 0; puts < 2; puts++) {
+		struct scatter *scatter = scatter_open(duo, 1500, 2000, puts);
+		struct job job = {};
+
+		MUST(scatter_start(scatter, &job));
+		ASSERT_EQ(0, JOB_AWAIT(&job));
+		EXPECT_EQ(scatter->list.count, scatter_arrived(scatter));
+		for (unsigned int rail = 0; rail < 2; rail++) {
+			struct ucx1_worker_info info = rail_info(duo.from->node, rail);
+
+			EXPECT_GT(puts ? info.put_zcopy : info.get_zcopy, 500);
+		}
+		scatter_close(scatter);
+	}
 }
 
 TEST_HARNESS_MAIN

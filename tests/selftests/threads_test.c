@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Workers that several threads use, in turn or at once. */
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include "common/duo.h"
 #include "common/transports.h"
@@ -8,6 +9,8 @@
 #define THREADS 4
 #define ROUNDS 40
 #define TICK_US 300
+#define QUIET_US 400000
+#define MOST_WAKE_UPS 100 /* a thread that looked every millisecond would have 400 */
 
 /* Held round every call, if the worker has no lock of its own. */
 static pthread_mutex_t *turn;
@@ -182,6 +185,43 @@ TEST_F(on, sleepers_wake_when_another_thread_ends_their_requests)
 		}
 		ASSERT_EQ(0, pthread_join(sleepers[i], &status));
 		EXPECT_EQ(i & 1 ? -ECANCELED : 0, (intptr_t)status);
+	}
+}
+
+static void *count_wake_ups(void *request)
+{
+	struct rusage before, after;
+
+	getrusage(RUSAGE_THREAD, &before);
+	CHECK_EQ(0, (intptr_t)sleep_on(request));
+	getrusage(RUSAGE_THREAD, &after);
+	return (void *)(after.ru_nvcsw - before.ru_nvcsw);
+}
+
+/* No thread but the sleepers calls progress, so each has to hand the descriptor on. */
+TEST_F(on, sleepers_sleep_until_their_messages_come)
+{
+	struct duo duo = duo_open("%s threads=multi", variant->settings);
+	struct ucx1_request *requests[THREADS];
+	pthread_t sleepers[THREADS];
+
+	duo_exchange(duo, TAGGED, 1);
+	duo.to->node->stopped = true;
+	for (int i = 0; i < THREADS; i++) {
+		MUST(ucx1_tag_receive(duo.to->node->worker, NULL, 0, EXACTLY(i), NULL,
+				      &requests[i]));
+		ASSERT_EQ(0, pthread_create(&sleepers[i], NULL, count_wake_ups, requests[i]));
+		usleep(10000);
+	}
+	usleep(QUIET_US);
+	for (int i = 0; i < THREADS; i++) {
+		struct job send = {};
+		void *wake_ups;
+
+		tag_send(duo.from->ep, payload_open(UCX1_CONTIGUOUS, 0), i, &send);
+		ASSERT_EQ(0, JOB_AWAIT(&send));
+		ASSERT_EQ(0, pthread_join(sleepers[i], &wake_ups));
+		EXPECT_LT((intptr_t)wake_ups, MOST_WAKE_UPS);
 	}
 }
 

@@ -14,6 +14,22 @@ function flat(title, name, first, last, slack)
 	row(title ", " label_of[last], name "_" last, 0, "<=", known("ucx1." name "_" first) * slack)
 }
 
+# A hash chain may be longer.
+function growth(title, name)
+{
+	row(title, "rc." name "_100")
+	row("  among 100,000", "rc." name "_100000", 0, "<=",
+	    int(1.1 * known("ucx1.rc." name "_100")))
+}
+
+function list(name)
+{
+	row(name ", instructions a block, RC", "rc.list_" name, 0, "<=", 120)
+	row(name ", instructions a block, DC", "dc.list_" name, 0, "<=", 120)
+	row(name ", doorbells for 32 blocks, RC", "rc.list_" name "_doorbells", 0, "<=", 1)
+	row(name ", doorbells for 32 blocks, DC", "dc.list_" name "_doorbells", 0, "<=", 1)
+}
+
 function scale(transport, few, many,    prefix)
 {
 	prefix = tolower(transport) "."
@@ -26,11 +42,11 @@ function scale(transport, few, many,    prefix)
 	flat("making one, " transport, prefix "create", "first", "last", 1.25)
 }
 
-# A figure at its usual size and at ten times that, with @growth times the limit for the latter.
-function scaled(usual, large, name, limit, growth, compared)
+# A figure at its usual size and at ten times that, with @factor times the limit for the latter.
+function scaled(usual, large, name, limit, factor, compared)
 {
 	row(usual, "dc." name "_1", compared, limit == "" ? "" : "<=", limit)
-	row(large, "dc." name "_10", compared, limit == "" ? "" : "<=", limit * (growth ? growth : 1))
+	row(large, "dc." name "_10", compared, limit == "" ? "" : "<=", limit * (factor ? factor : 1))
 }
 
 function footprint()
@@ -81,6 +97,17 @@ END {
 	# One more link of a hash chain may be followed, when posting and when matching.
 	row("post and match, 100,000 waiting", "rc.match_many", 0, "<=",
 	    known("ucx1.rc.match_few") + 12)
+
+	heading("Instructions with 100 and with 100,000 outstanding")
+	growth("exact message behind masked receives", "past_masked")
+	growth("message for the last masked receive", "masked")
+	growth("masked probe for the last message", "probe")
+	growth("cancelling the last queued send", "cancel_queued")
+	growth("cancelling the last send that arrived", "cancel_arrived")
+
+	heading("A list of 4,096 blocks of 4 to 64 KiB")
+	list("put")
+	list("get")
 
 	heading("Doorbells for a batch of 16 puts")
 	row("RC", "rc.batch_doorbells", 0, "<=", 1)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Every WQE on a DCI asks for a completion, so a DCI is free the moment it is
- * idle. It stays with its last connection until another wants it, which keeps a
- * steady sender on the fast path.
+ * The last WQE on a DCI always asks for a completion, so a DCI is free the moment
+ * it is idle. It stays with its last connection until another wants it, which
+ * keeps a steady sender on the fast path.
  *
  * Nothing orders two QPs, and an acknowledged put may not be in memory yet. So
  * a connection that has put is tied to that DCI until a flush has confirmed it.

@@ -21,6 +21,7 @@ void progress_stop(struct rail *base, unsigned int failure);
 int progress_arm(struct rail *base, unsigned int timeout_ms);
 int progress_wake(struct rail *base);
 
-/* rma.c */
+/* run.c */
+int run_post(struct conn *base, struct run *run, struct ucx1_completion *completion);
 
 #endif

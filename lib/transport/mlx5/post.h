@@ -89,6 +89,17 @@ static HOT_INLINE struct op *post_take_op(struct mlx5_conn *conn, struct bounce_
 	return op_take(conn, pool ? bounce_take(pool) : NULL);
 }
 
+static HOT_INLINE int check_read_budget(struct mlx5_conn *conn, const struct rma *rma)
+{
+	struct mlx5_rail *rail = rail_of(conn);
+	uint64_t reading = rail->base.info.reading;
+
+	if (likely(!must_queue(&conn->base, &rail->read_waiters) &&
+		   (reading + rma->length <= rail->options.read_budget || !reading)))
+		return 0;
+	return rma->quick ? NOT_QUICK : conn_refuse(&conn->base, &rail->read_waiters);
+}
+
 /* The body runs to @end. @work, which may be NULL, ends with the WQE. */
 static HOT_INLINE void post_end(struct mlx5_conn *conn, const struct post *post, const uint8_t *end,
 				struct wqe_control control, struct work *work)

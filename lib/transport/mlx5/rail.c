@@ -286,6 +286,7 @@ const struct transport mlx5_transport = {
 	.half_close = disconnect_half,
 	.disconnect = disconnect,
 	.destroy = disconnect_destroy,
+	.post_run = run_post,
 	.flush = flush_work,
 	.fence = flush_fence,
 	.probe = post_probe,

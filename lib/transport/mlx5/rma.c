@@ -64,17 +64,6 @@ int mlx5_put(struct conn *base, const struct rma *rma)
 	return result;
 }
 
-static HOT_INLINE int check_read_budget(struct mlx5_conn *conn, const struct rma *rma)
-{
-	struct mlx5_rail *rail = rail_of(conn);
-	uint64_t reading = rail->base.info.reading;
-
-	if (likely(!must_queue(&conn->base, &rail->read_waiters) &&
-		   (reading + rma->length <= rail->options.read_budget || !reading)))
-		return 0;
-	return rma->quick ? NOT_QUICK : conn_refuse(&conn->base, &rail->read_waiters);
-}
-
 int mlx5_get(struct conn *base, const struct rma *rma)
 {
 	struct mlx5_conn *conn = to_conn(base);

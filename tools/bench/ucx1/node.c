@@ -15,6 +15,7 @@ const struct scenario library_scenarios[] = {
 	{ "tags", measure_tags },	    { "protocols", measure_protocols },
 	{ "cache", measure_cache },	    { "memory", measure_memory },
 	{ "footprint", measure_footprint }, { "liveness", measure_liveness },
+	{ "growth", measure_growth },	    { "lists", measure_lists },
 	{ "software", measure_software },   { 0 },
 };
 

@@ -16,6 +16,8 @@ void measure_calls(void);
 void measure_scaling(void);
 void measure_software(void);
 void measure_tags(void);
+void measure_growth(void);
+void measure_lists(void);
 void measure_protocols(void);
 void measure_cache(void);
 void measure_memory(void);

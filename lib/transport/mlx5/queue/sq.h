@@ -50,16 +50,23 @@ static inline uint32_t sq_after(const struct sq *sq, uint32_t index)
 }
 
 /* Completes the WQE at the head, which runs to @end, and returns its size in blocks. */
-static HOT_INLINE uint32_t sq_append(struct sq *sq, uint8_t *wqe, const uint8_t *end,
-				     struct wqe_control control)
+static HOT_INLINE uint32_t sq_append_plainly(struct sq *sq, uint8_t *wqe, const uint8_t *end,
+					     struct wqe_control control)
 {
 	uint32_t segments = (size_t)(end - wqe) / WQE_SEGMENT;
 	uint32_t head = sq->head;
 
-	control.flags |= sq->flags;
 	wqe_set_control(wqe, control, head, sq->qpn | segments);
 	sq->head = head + wqe_blocks(segments);
 	return wqe_blocks(segments);
+}
+
+/* Likewise, with the queue's flags. */
+static HOT_INLINE uint32_t sq_append(struct sq *sq, uint8_t *wqe, const uint8_t *end,
+				     struct wqe_control control)
+{
+	control.flags |= sq->flags;
+	return sq_append_plainly(sq, wqe, end, control);
 }
 
 static HOT_INLINE void sq_write_dbrec(struct sq *sq)
