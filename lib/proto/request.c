@@ -190,7 +190,10 @@ void request_bind(struct ucx1_request *request, struct ucx1_ep *ep,
 	request->end = request->data.length;
 	request->mem = request->data.type == DATA_DMABUF ? request->data.dmabuf : NULL;
 	request->completion = (struct ucx1_completion) { .done = completed };
-	memset(&request->error, 0, REQUEST_SPAN(error, peer_id));
+	/* The compiler would make a loop of one longer call. */
+	memset(&request->error, 0, REQUEST_SPAN(error, stripes_away));
+	keep_order();
+	memset(&request->stripes_away, 0, REQUEST_SPAN(stripes_away, peer_id));
 }
 
 /* Only a request that has failed has any. Its offset then counts bytes that never went. */
