@@ -13,15 +13,14 @@
 /* In the order in which a worker opens them. */
 static const struct transport *const transports[] = { &mlx5_transport, &shm_transport };
 
-#define DISPATCH(conn, op, work, ...)                                                        \
-	((conn)->rail->transport == &mlx5_transport ? mlx5_##op(conn, ##__VA_ARGS__, work) : \
-	 (work)->quick				    ? NOT_QUICK :                            \
-						      shm_##op(conn, ##__VA_ARGS__, work))
+#define DISPATCH(conn, op, ...)                                                      \
+	((conn)->rail->transport == &mlx5_transport ? mlx5_##op(conn, __VA_ARGS__) : \
+						      shm_##op(conn, __VA_ARGS__))
 
 #define conn_send(conn, message) DISPATCH(conn, send, message)
 #define conn_put(conn, rma) DISPATCH(conn, put, rma)
 #define conn_get(conn, rma) DISPATCH(conn, get, rma)
-#define conn_atomic(conn, operation, rma) DISPATCH(conn, atomic, rma, operation)
+#define conn_atomic(conn, operation, rma) DISPATCH(conn, atomic, operation, rma)
 
 /* What the next message of a protocol may carry: max_message, or for the moment more. */
 static HOT_INLINE uint32_t conn_longest(const struct conn *conn)

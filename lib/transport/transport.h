@@ -7,8 +7,8 @@
  * its completion will end, or an error. For -EAGAIN it has called conn_refuse(), and done
  * nothing. The caller has checked lengths, keys and ranges.
  *
- * A quick operation gives NOT_QUICK, and does nothing, wherever it would have to call a function.
- * Inlined, it is then straight code without a stack frame, and its caller tries again in full.
+ * A quick operation gives NOT_QUICK, and does nothing, if it would have to prepare anything.
+ * Inlined, it is then straight code, and its caller tries again in full.
  */
 #ifndef UCX1_TRANSPORT_TRANSPORT_H
 #define UCX1_TRANSPORT_TRANSPORT_H
