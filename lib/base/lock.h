@@ -20,9 +20,8 @@ struct lock {
 	void *owner;
 };
 
-void futex_wait(uint32_t *word, uint32_t value, int timeout_ms);
-void futex_wake(uint32_t *word);
 void lock_wait(struct lock *lock);
+void lock_wake(struct lock *lock);
 
 #ifdef __CHECKER__
 void *__builtin_thread_pointer(void);
@@ -52,7 +51,7 @@ static HOT_INLINE void lock_release(struct lock *lock)
 	__atomic_store_n(&lock->owner, NULL, __ATOMIC_RELAXED);
 	if (unlikely(__atomic_exchange_n(&lock->state, LOCK_FREE, __ATOMIC_RELEASE) ==
 		     LOCK_CONTENDED))
-		futex_wake(&lock->state);
+		lock_wake(lock);
 }
 
 #endif

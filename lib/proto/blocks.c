@@ -92,7 +92,7 @@ static int post_all(struct ucx1_request *request, struct block_list *list)
 /* The blocks have been checked against the key's range, so this is for its rights. */
 static int take_keys(struct ucx1_request *request, struct block_list *list)
 {
-	int (*step)(struct ucx1_request * request) = request->step;
+	typeof(request->step) step = request->step;
 	size_t total = request->data.length;
 	int err;
 
@@ -131,7 +131,7 @@ static int step(struct ucx1_request *request)
 
 static void settled(struct ucx1_request *request)
 {
-	void (*conclude)(struct ucx1_request * request) = request->list->conclude;
+	typeof(request->settled) conclude = request->list->conclude;
 
 	timer_stop(&request->list->deadline);
 	free(request->list);

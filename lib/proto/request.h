@@ -50,7 +50,7 @@ struct call {
 	uint32_t flags; /* that it accepts */
 };
 
-/* Whether they ask for no more than contiguous data, which may be registered, and some of @flags. */
+/* Whether they ask for no more than contiguous data, maybe registered, and some of @flags. */
 static HOT_INLINE bool options_are_usual(const struct ucx1_request_options *options, uint32_t flags)
 {
 	return !options || (options->size == sizeof(*options) &&

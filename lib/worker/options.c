@@ -122,7 +122,7 @@ static const struct setting settings[] = {
 	SETTING(doorbell, 0, 0, 4, "auto, blueflame, blueflame_fenced, plain or syscall",
 		.words = doorbells),
 	SETTING(dci_policy, 0, 0, 2, "dcs_quota, dcs or rand", .words = policies),
-	COUNT(dci_count, 32, 1, 64, "1 to 64"),
+	COUNT(dci_count, 8, 1, 64, "1 to 64"),
 	COUNT(dci_quota, 32, 1, 32768, "1 to 32768"),
 	COUNT(paths, 1, 1, 4, "1 to 4"),
 	COUNT(window, DEFAULT_WINDOW, 2, 65535, "2 to 65535, or 0 or off", .words = off),

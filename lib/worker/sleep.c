@@ -104,18 +104,58 @@ static int join_sleepers(struct ucx1_worker *worker, struct sleeper *sleeper, bo
 		return result;
 	if (*watches)
 		worker->sleepers.watcher = sleeper;
-	sleeper->woken = 0;
+	sleeper->woken = false;
+	sem_init(&sleeper->alarm, 0, 0);
 	list_add_last(&worker->sleepers.all, &sleeper->entry);
 	return result;
 }
 
-static void leave_sleepers(struct ucx1_worker *worker, struct sleeper *sleeper)
+static void leave_sleepers(struct sleeper *sleeper)
 {
+	struct ucx1_worker *worker = sleeper->worker;
+
 	WORKER_GUARD(worker);
 
 	list_remove(&sleeper->entry);
+	sem_destroy(&sleeper->alarm);
 	if (worker->sleepers.watcher == sleeper)
 		worker->sleepers.watcher = NULL;
+}
+
+static void pass_watch(struct ucx1_worker *worker)
+{
+	WORKER_GUARD(worker);
+
+	sleepers_pass_watch(worker);
+}
+
+/* Its thread is cancelled in its sleep. */
+static void abandon_sleep(void *arg)
+{
+	struct sleeper *sleeper = arg;
+
+	leave_sleepers(sleeper);
+	pass_watch(sleeper->worker);
+}
+
+/* It may end early, and is never an error. */
+static int await_alarm(struct sleeper *sleeper, int timeout_ms)
+{
+	int64_t end_ms = now_ms() + (timeout_ms < 0 ? INT_MAX : timeout_ms);
+	struct timespec end = { end_ms / 1000, end_ms % 1000 * 1000000 };
+
+	sem_clockwait(&sleeper->alarm, CLOCK_MONOTONIC, &end);
+	return 0;
+}
+
+static OUT_OF_LINE int sleep_as(struct sleeper *sleeper, bool watches, int timeout_ms)
+{
+	int result;
+
+	pthread_cleanup_push(abandon_sleep, sleeper);
+	result = watches ? watch(sleeper->worker, timeout_ms) : await_alarm(sleeper, timeout_ms);
+	pthread_cleanup_pop(false);
+	return result;
 }
 
 static int sleep_among_threads(struct ucx1_worker *worker, struct sleeper *sleeper, int timeout_ms)
@@ -125,10 +165,8 @@ static int sleep_among_threads(struct ucx1_worker *worker, struct sleeper *sleep
 
 	if (result <= 0)
 		return result;
-	result = watches ? watch(worker, timeout_ms) : 0;
-	if (!watches)
-		futex_wait(&sleeper->woken, 0, timeout_ms);
-	leave_sleepers(worker, sleeper);
+	result = sleep_as(sleeper, watches, timeout_ms);
+	leave_sleepers(sleeper);
 	return result;
 }
 
@@ -191,13 +229,6 @@ static int wait_as(struct ucx1_worker *worker, struct sleeper *sleeper,
 	return result;
 }
 
-static void pass_watch(struct ucx1_worker *worker)
-{
-	WORKER_GUARD(worker);
-
-	sleepers_pass_watch(worker);
-}
-
 /*
  * Waits while *@outstanding is above 0, and returns @status_of the subject, which explains an
  * error. Without those, it waits until progress has run anything.
@@ -205,7 +236,7 @@ static void pass_watch(struct ucx1_worker *worker)
 int worker_wait_for(struct ucx1_worker *worker, int (*status_of)(const void *subject),
 		    const void *subject, const int *outstanding, int timeout_ms)
 {
-	struct sleeper sleeper = { .outstanding = outstanding };
+	struct sleeper sleeper = { .worker = worker, .outstanding = outstanding };
 	int result = worker_check(worker);
 
 	if (result)

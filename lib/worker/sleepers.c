@@ -5,12 +5,13 @@ static void wake(struct ucx1_worker *worker, struct sleeper *sleeper)
 {
 	struct rail *rail = worker->group.first;
 
-	if (__atomic_exchange_n(&sleeper->woken, 1, __ATOMIC_RELAXED))
+	if (sleeper->woken)
 		return;
+	sleeper->woken = true;
 	if (sleeper == worker->sleepers.watcher)
 		rail->transport->wake(rail);
 	else
-		futex_wake(&sleeper->woken);
+		sem_post(&sleeper->alarm);
 }
 
 OUT_OF_LINE void sleepers_review(struct ucx1_worker *worker)

@@ -104,6 +104,19 @@ TEST_F(on, bad_block_is_refused_by_its_index_and_nothing_moves)
 	EXPECT_EQ(0, scatter_arrived(scatter));
 }
 
+TEST_F(on, list_keeps_to_the_read_budget)
+{
+	struct duo duo = duo_open("%s read_budget=16k", variant->settings);
+	struct scatter *scatter = scatter_open(duo, FEW, 9000, false);
+	struct job job = {};
+
+	duo_exchange(duo, TAGGED, 1);
+	MUST(scatter_start(scatter, &job));
+	EXPECT_LE(node_info(duo.from->node).reading, KIB(16));
+	ASSERT_EQ(0, JOB_AWAIT(&job));
+	EXPECT_EQ(FEW, scatter_arrived(scatter));
+}
+
 /* The list is stopped while the ring is full, since its worker makes no progress until then. */
 static void stop_midway(struct duo duo, bool puts, bool by_deadline)
 {

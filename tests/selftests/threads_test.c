@@ -9,6 +9,7 @@
 #define THREADS 4
 #define ROUNDS 40
 #define TICK_US 300
+#define SETTLE_US 100000
 #define QUIET_US 400000
 #define MOST_WAKE_UPS 100 /* a thread that looked every millisecond would have 400 */
 
@@ -223,6 +224,37 @@ TEST_F(on, sleepers_sleep_until_their_messages_come)
 		ASSERT_EQ(0, pthread_join(sleepers[i], &wake_ups));
 		EXPECT_LT((intptr_t)wake_ups, MOST_WAKE_UPS);
 	}
+}
+
+TEST_F(on, sleepers_go_on_when_others_are_cancelled)
+{
+	struct duo duo = duo_open("%s threads=multi", variant->settings);
+	struct ucx1_request *requests[THREADS];
+	pthread_t sleepers[THREADS];
+	struct job send = {};
+	void *result;
+
+#ifdef __SANITIZE_THREAD__
+	SKIP(return, "ThreadSanitizer sees no lock in a thread that is cancelled in poll()");
+#endif
+	duo_exchange(duo, TAGGED, 1);
+	duo.to->node->stopped = true;
+	for (int i = 0; i < THREADS; i++) {
+		MUST(ucx1_tag_receive(duo.to->node->worker, NULL, 0, EXACTLY(i), NULL,
+				      &requests[i]));
+		ASSERT_EQ(0, pthread_create(&sleepers[i], NULL, sleep_on, requests[i]));
+		usleep(SETTLE_US);
+	}
+	/* First one that does not watch the descriptor, and last the one that does. */
+	for (int i = THREADS - 1; i--;) {
+		ASSERT_EQ(0, pthread_cancel(sleepers[i]));
+		ASSERT_EQ(0, pthread_join(sleepers[i], &result));
+		EXPECT_EQ(PTHREAD_CANCELED, result);
+	}
+	tag_send(duo.from->ep, payload_open(UCX1_CONTIGUOUS, 0), THREADS - 1, &send);
+	ASSERT_EQ(0, JOB_AWAIT(&send));
+	ASSERT_EQ(0, pthread_join(sleepers[THREADS - 1], &result));
+	EXPECT_EQ(NULL, result);
 }
 
 TEST_HARNESS_MAIN

@@ -81,7 +81,7 @@ static HOT_INLINE int post_reserve_op(struct mlx5_conn *conn, const struct post 
 			       0 :
 			       NOT_QUICK;
 	err = pool ? bounce_reserve(conn, pool) : 0;
-	return err ?: op_reserve(post->rail) ? 0 : fail_memory();
+	return err ?: op_reserve(rail_of(conn)) ? 0 : fail_memory();
 }
 
 static HOT_INLINE struct op *post_take_op(struct mlx5_conn *conn, struct bounce_pool *pool)

@@ -25,7 +25,7 @@ static FLATTEN int post_group(struct mlx5_conn *conn, struct run *run, uint32_t 
 	uint32_t local_key = run->local_key, key = run->key;
 	struct mlx5_rail *rail = rail_of(conn);
 	struct post post;
-	size_t bytes = 0;
+	size_t bytes = 0, most = GROUP_BYTES;
 	struct op *op;
 	int count, err = post_begin(conn, &post);
 
@@ -34,8 +34,12 @@ static FLATTEN int post_group(struct mlx5_conn *conn, struct run *run, uint32_t 
 	err = err ?: post_reserve_op(conn, &post, NULL);
 	if (err)
 		return err;
+	if (!run->writes)
+		most = smaller(most,
+			       rail->options.read_budget -
+				       smaller(rail->base.info.reading, rail->options.read_budget));
 	for (struct channel *channel = post.channel;
-	     channel && block < last && bytes < GROUP_BYTES &&
+	     channel && block < last && bytes + block[0].length + block[1].length <= most &&
 	     (int32_t)(channel->sq.head + LONGEST_WQE - channel->fast_end) < 0;
 	     bytes += block++->length) {
 		sq_append_plainly(&channel->sq, post.wqe,

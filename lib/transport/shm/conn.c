@@ -249,8 +249,9 @@ int shm_start(struct conn *base, bool pair)
 	if (err || base->state == CONN_DIALLING || base->state == CONN_ACCEPTING)
 		return err;
 	if (base->state == CONN_IDLE) {
-		conn_set_state(base,
-			       conn->link->failure || base->failure ? CONN_CONNECTING : CONN_READY);
+		bool is_lost = !conn->link || conn->link->failure || base->failure;
+
+		conn_set_state(base, is_lost ? CONN_CONNECTING : CONN_READY);
 		if (base->queued)
 			conn_wake_anew(base);
 	}

@@ -106,7 +106,7 @@ static int compare(const void *first, const void *second)
 static void measure_among(const struct subject *subject, size_t count)
 {
 	char address[UCX1_ADDRESS_MAX], figure[64];
-	uint32_t spent[TURNS];
+	uint32_t spent[TURNS], median;
 
 	sender = open_worker();
 	receiver = open_worker();
@@ -127,7 +127,8 @@ static void measure_among(const struct subject *subject, size_t count)
 	/* The median leaves out pairing, making an index and trimming, which happen once. */
 	qsort(spent, TURNS, sizeof(*spent), compare);
 	snprintf(figure, sizeof(figure), "%s_%zu", subject->name, count);
-	report(figure, spent[TURNS / 2]);
+	median = spent[TURNS / 2];
+	report(figure, median);
 	check(ucx1_worker_close(sender));
 	check(ucx1_worker_close(receiver));
 	free(requests);
