@@ -12,6 +12,7 @@
 #include "kselftest_harness.h"
 
 #define ID 3
+#define INTRODUCTION_MS 500
 #define CROWD 70 /* more than the bell has bits */
 #define BURST 5000
 #define LEAST_RING KIB(12)
@@ -176,7 +177,8 @@ TEST_F(local, each_of_a_crowd_is_heard_and_wakes_a_sleeper)
 		MUST(ucx1_am_short(eps[i], ID, i, NULL, 0));
 		WAIT_FOR(inbox->count == i + 1);
 	}
-	settle();
+	/* Without the module, each sender's own thread has yet to take the receiver's bell. */
+	progress_for(INTRODUCTION_MS);
 	for (unsigned int i = 0; i < CROWD; i++) {
 		MUST(ucx1_am_short(eps[i], ID, CROWD + i, NULL, 0));
 		MUST(ucx1_worker_progress(node->worker));

@@ -254,12 +254,16 @@ TEST_F(ring, nothing_that_a_peer_has_mapped_holds_a_third_partys_message)
 {
 	struct child child = child_start(spy, &self->victim->address);
 	struct address address;
+	struct ucx1_ep *ep;
 
 	child_receive(&child, &address, sizeof(address));
 	send_secret(self->healthy.from->ep, TO_THE_VICTIM);
 	send_secret(self->healthy.to->ep, FROM_THE_VICTIM);
 	WAIT_FOR(self->inbox->count);
-	send_secret(ep_open(self->victim, &address, 0), TO_THE_SPY);
+	ep = ep_open(self->victim, &address, 0);
+	send_secret(ep, TO_THE_SPY);
+	/* It sees the ring off. The spy may have its message and be gone before this ends. */
+	ep_flush(ep);
 	EXPECT_EQ(0, child_wait(&child));
 }
 
@@ -293,6 +297,27 @@ TEST_F(ring, empty_put_ends_after_an_earlier_get)
 	self->victim->stopped = false;
 	EXPECT_EQ(0, await(&put.completion));
 	EXPECT_EQ(1, get.calls);
+}
+
+TEST_F(ring, close_behind_a_full_ring_needs_no_more_of_its_sender)
+{
+	struct node *node = node_open(ONLY_SHM);
+	struct link *link, *other_end;
+	int result;
+
+	pair_open(node, self->victim, &link, &other_end);
+	ASSERT_EQ(0, ep_flush(link->ep));
+	settle();
+	self->victim->stopped = true;
+	do
+		result = ucx1_am_short(link->ep, UCX1_AM_IDS - 1, 0, NULL, 0);
+	while (!result);
+	ASSERT_EQ(-EAGAIN, result);
+	MUST(ucx1_ep_close(link->ep, UCX1_CANCEL, NULL));
+	settle();
+	node->stopped = true;
+	self->victim->stopped = false;
+	EXPECT_EQ(-ECONNRESET, link_await_error(other_end));
 }
 
 /* It sleeps on a full ring, which the receiver then makes room in. */

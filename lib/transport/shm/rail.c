@@ -52,7 +52,8 @@ static void describe_rail(struct shm_rail *rail, const struct ucx1_options *opti
 	rail->pid = getpid();
 	rail->conn_stats = (void *)((uint8_t *)base->stats + UCX1_STATS_HEAD);
 	rail->longest_record = sizeof(struct wire_relay) + options->segment_size;
-	rail->least_ring = whole_pages(RING_START + record_size(rail->longest_record) + LINE);
+	rail->least_ring =
+		whole_pages(RING_START + record_size(rail->longest_record) + LINE + CONTROL_ROOM);
 	rail->window = options->window && options->window < DEFAULT_WINDOW ? options->window :
 									     UINT32_MAX;
 	base->stale_keys = &base->stale_seen;

@@ -112,7 +112,8 @@ static bool write_first(struct link *link)
 	struct relay *relay = relay_of(link->backlog.next), *piece;
 	uint32_t length = piece_length(relay);
 
-	if (!room_find(link, record_size(sizeof(struct wire_relay) + length)))
+	if (!(relay->conn ? room_find(link, record_size(sizeof(struct wire_relay) + length)) :
+			    room_find_any(link, record_size(0))))
 		return false;
 	if (!relay->conn) {
 		room_commit(link, LABEL(RECORD_CONTROL, 0, relay->channel), relay->header);

@@ -16,6 +16,8 @@
 #define RING_BYTES (1536U << 10)
 #define RING_LAP (2U << 20)
 #define RING_START sizeof(struct ring)
+/* Data leaves this for control records, as a sender that has closed may not come back. */
+#define CONTROL_ROOM (8UL * LINE)
 #define BELL_BITS 64
 /* A protocol's record may have this many times max_message, as long copies are faster. */
 #define RECORD_SEGMENTS 4

@@ -62,19 +62,25 @@ static uint64_t limit_of(const struct link *link)
 	return lap + (link->tail < lap ? smaller(link->tail % RING_LAP, end) : end);
 }
 
-/* Whether a record of @size bytes can be written at the head, going by the tail as last seen. */
-bool room_find(struct link *link, size_t size)
+/* Not into a lap that has no room for control, unless only that moves the tail. */
+static bool may_wrap(const struct link *link)
+{
+	return link->tail % RING_LAP >= RING_START + CONTROL_ROOM || link->tail == link->head;
+}
+
+/* Whether @size bytes can be written at the head, going by the tail as last seen. */
+bool room_find_any(struct link *link, size_t size)
 {
 	bool same_lap = link->tail >= lap_of(link->head);
 
 	if (same_lap && link->head + size > limit_of(link))
 		grow(link, size);
-	if (same_lap && link->head + size > limit_of(link)) {
+	if (same_lap && link->head + size > limit_of(link) && may_wrap(link)) {
 		wrap(link);
 		bell_notify(link);
 	}
-	link->limit = link->failure ? 0 : limit_of(link);
-	return link->head + size <= link->limit;
+	link->limit = link->failure ? 0 : limit_of(link) - CONTROL_ROOM;
+	return !link->failure && link->head + size <= limit_of(link);
 }
 
 /* Has the peer notify this worker when the tail has moved. */

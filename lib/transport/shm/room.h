@@ -8,9 +8,15 @@
 #define PREFETCH_BYTES 2048
 
 bool room_read_tail(struct link *link);
-bool room_find(struct link *link, size_t size);
+bool room_find_any(struct link *link, size_t size);
 void room_want(struct link *link);
 bool room_trim(struct link *link);
+
+/* As room_find_any(), for a record that is not one of control. */
+static inline bool room_find(struct link *link, size_t size)
+{
+	return room_find_any(link, size + CONTROL_ROOM);
+}
 
 static HOT_INLINE struct record *room_next(const struct link *link)
 {
