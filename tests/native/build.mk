@@ -31,7 +31,8 @@ endef
 $(eval $(call native-rules,asan,$(ASAN_FLAGS)))
 $(eval $(call native-rules,tsan,$(TSAN_FLAGS)))
 
-$(O)/tsan/tests/%: private LIBS += -Wl,--wrap=pthread_create
+$(O)/asan/tests/% $(O)/tsan/tests/%: private LIBS += -Wl,--wrap=pthread_create
+$(addprefix $(O)/asan/,$(NATIVE_PROGRAMS)): $(O)/obj/asan/tests/native/stacks.o
 $(addprefix $(O)/tsan/,$(NATIVE_PROGRAMS)): $(O)/obj/tsan/tests/native/stacks.o
 
 .PHONY: native-tests native-asan native-tsan

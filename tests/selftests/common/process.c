@@ -23,10 +23,6 @@ struct child child_start(void (*body)(struct child *parent, void *arg), void *ar
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets))
 		FAIL("socketpair: %m");
-#ifdef __SANITIZE_ADDRESS__
-	/* A thread that is still starting holds a lock of the sanitizer's, which fork() copies. */
-	usleep(50000);
-#endif
 	pid = fork();
 	if (pid < 0)
 		FAIL("fork: %m");
